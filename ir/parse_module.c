@@ -1,0 +1,67 @@
+/* The top of a TTIR file: aliases, the module and its functions. */
+#include "ir/parser.h"
+
+static void skip_alias_definitions(Parser *parser) {
+    while (*parser->at == '#')
+        skip_to(parser, parser->at + strcspn(parser->at, "\n"));
+}
+
+static void parse_function(Parser *parser) {
+    IrFunction *function = NEW(parser->arena, IrFunction);
+    const Location *start = text_location(parser, parser->at);
+    expect(parser, "tt.func");
+    function->is_public = !accept(parser, "private");
+    accept(parser, "public");
+    function->name = scan_text(parser);
+    ParameterList parameters = parse_parameters(parser);
+    if (accept(parser, "->"))
+        function->results = parse_result_types(parser);
+    if (accept(parser, "attributes"))
+        parse_dictionary(parser, NULL);
+    parse_region(parser, &function->body, parameters);
+    function->location = parse_location(parser, start);
+
+    IrModule *module = parser->module;
+    void **place = table_place(parser->arena, &module->functions_by_name, function->name, strlen(function->name));
+    if (*place)
+        refuse(parser->arena, "invalid-ir", start, "two functions are called `%s`", function->name);
+    *place = function;
+    PUSH(parser->arena, module->functions, function);
+}
+
+static void parse_module(Parser *parser) {
+    if (*parser->at == '@')
+        scan_text(parser);
+    if (accept(parser, "attributes"))
+        parse_dictionary(parser, NULL);
+    expect(parser, "{");
+    while (!accept(parser, "}"))
+        parse_function(parser);
+    parse_location(parser, NULL);
+}
+
+IrModule *ir_parse(Arena *arena, const char *text, const char *file) {
+    IrModule *module = NEW(arena, IrModule);
+    module->arena = arena;
+    if (starts_with(text, "\xEF\xBB\xBF"))
+        text += 3;
+    Parser parser = {.module = module, .arena = arena, .file = file, .text = text};
+    for (const IrOpInfo *info = IR_OPS; info < IR_OPS + IR_OPCODE_COUNT; info++)
+        *table_place(arena, &parser.opcodes, info->name, strlen(info->name)) = (void *)info;
+    find_aliases(&parser);
+
+    skip_to(&parser, text);
+    skip_alias_definitions(&parser);
+    if (looking_at(&parser, ".version"))
+        refuse(arena, "unsupported", NULL, "%s is PTX: pass the .ttir file that lies beside it", file);
+    do {
+        if (accept(&parser, "module"))
+            parse_module(&parser);
+        else if (looking_at(&parser, "tt.func"))
+            parse_function(&parser);
+        else
+            expected(&parser, "Triton IR, which starts with `module` or `tt.func`");
+        skip_alias_definitions(&parser);
+    } while (*parser.at);
+    return module;
+}

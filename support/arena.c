@@ -1,0 +1,99 @@
+#include "support/arena.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { CHUNK_BYTES = 64 << 10, CACHE_LINE = 64 };
+static const size_t MAX_ARENA_BYTES = (size_t)1 << 30;
+
+typedef struct ArenaChunk {
+    struct ArenaChunk *next;
+    size_t used, size;
+    _Alignas(CACHE_LINE) char bytes[];
+} ArenaChunk;
+
+bool arena_try(Arena *arena, Diagnostic *diagnostic, void (*work)(void *), void *context) {
+    jmp_buf escape;
+    arena->escape = &escape;
+    arena->diagnostic = diagnostic;
+    if (setjmp(escape)) {
+        arena->escape = NULL;
+        return false;
+    }
+    work(context);
+    arena->escape = NULL;
+    return true;
+}
+
+void arena_escape(Arena *arena) { longjmp(*arena->escape, 1); }
+
+void refuse(Arena *arena, const char *kind, const Location *location, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    diagnose_with_list(arena->diagnostic, SEVERITY_BAD_INPUT, kind, location, format, arguments);
+    va_end(arguments);
+    arena_escape(arena);
+}
+
+void arena_free(Arena *arena) {
+    while (arena->chunks) {
+        ArenaChunk *next = arena->chunks->next;
+        free(arena->chunks);
+        arena->chunks = next;
+    }
+    arena->total_bytes = 0;
+}
+
+static ArenaChunk *add_chunk(Arena *arena, size_t bytes) {
+    size_t size = round_up(MAX(bytes, (size_t)CHUNK_BYTES), CACHE_LINE);
+    ArenaChunk *chunk = aligned_alloc(CACHE_LINE, sizeof *chunk + size);
+    if (!chunk)
+        refuse(arena, "out-of-memory", NULL, "out of memory");
+    *chunk = (ArenaChunk){.next = arena->chunks, .size = size};
+    arena->total_bytes += size;
+    return arena->chunks = chunk;
+}
+
+void *arena_allocate(Arena *arena, size_t count, size_t size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > MAX_ARENA_BYTES ||
+        arena->total_bytes + bytes > MAX_ARENA_BYTES)
+        refuse(arena, "limit", NULL, "reading this input would take more than 1 GiB of memory");
+    ArenaChunk *chunk = arena->chunks;
+    size_t start = chunk ? round_up(chunk->used, bytes >= CACHE_LINE ? CACHE_LINE : sizeof(void *)) : 0;
+    if (!chunk || start + bytes > chunk->size) {
+        chunk = add_chunk(arena, bytes);
+        start = 0;
+    }
+    chunk->used = start + bytes;
+    return memset(chunk->bytes + start, 0, bytes);
+}
+
+void *arena_copy(Arena *arena, const void *bytes, size_t size) {
+    void *copy = arena_allocate(arena, size, 1);
+    return size ? memcpy(copy, bytes, size) : copy;
+}
+
+char *arena_text(Arena *arena, const char *text, size_t length) {
+    return memcpy(arena_allocate(arena, length + 1, 1), text, length);
+}
+
+char *arena_format(Arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *text = arena_allocate(arena, size, 1);
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void *arena_make_room(Arena *arena, void *items, uint32_t count, uint32_t *capacity, size_t size) {
+    if (count < *capacity)
+        return items;
+    *capacity = MAX(2U, count * 2);
+    void *larger = arena_allocate(arena, *capacity, size);
+    return count ? memcpy(larger, items, count * size) : larger;
+}

@@ -1,0 +1,38 @@
+#include "support/diagnostic.h"
+
+#include <stdio.h>
+
+void diagnose_with_list(Diagnostic *diagnostic, Severity severity, const char *kind, const Location *location,
+                        const char *format, va_list arguments) {
+    *diagnostic = (Diagnostic){.severity = severity, .kind = kind, .location = location};
+    vsnprintf(diagnostic->message, sizeof diagnostic->message, format, arguments);
+}
+
+void diagnose(Diagnostic *diagnostic, Severity severity, const char *kind, const Location *location,
+              const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    diagnose_with_list(diagnostic, severity, kind, location, format, arguments);
+    va_end(arguments);
+}
+
+static void append_with_list(char *buffer, size_t size, const char *format, va_list arguments) {
+    size_t used = strlen(buffer);
+    vsnprintf(buffer + used, size - used, format, arguments);
+}
+
+void append_text(char *buffer, size_t size, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    append_with_list(buffer, size, format, arguments);
+    va_end(arguments);
+}
+
+void diagnostic_add_detail(Diagnostic *diagnostic, const char *format, ...) {
+    if (diagnostic->detail[0])
+        append_text(diagnostic->detail, sizeof diagnostic->detail, "\n");
+    va_list arguments;
+    va_start(arguments, format);
+    append_with_list(diagnostic->detail, sizeof diagnostic->detail, format, arguments);
+    va_end(arguments);
+}

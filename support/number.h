@@ -1,0 +1,11 @@
+/* Numbers as text, whatever locale the host program has set. */
+#pragma once
+
+#include "support/util.h"
+
+/* Like strtod. */
+double read_double(const char *text, const char **end);
+/* The shortest "d.ddde+dd" form that reads back as `value`. */
+void write_double(char *buffer, size_t size, double value);
+/* Reads all of `text` as a whole number that fits in `bits` bits, signed or not. */
+bool read_integer(const char *text, unsigned bits, int64_t *value);
