@@ -1,0 +1,148 @@
+/* Vector loops, built once for each instruction set. All tiers give the same bits, NaN payloads aside.
+ *
+ * Loops work on lanes of 4 or 8 bytes. Narrower integers are sign-extended into a lane, so true is -1, and
+ * narrower floats are held as float32. Only loads and stores see the narrow types. */
+#pragma once
+
+#include "support/element.h"
+#include "support/util.h"
+
+enum {
+    /* Loops take this many lanes at a time. A shorter value repeats to fill one group. */
+    LANE_GROUP = 16,
+    MAX_LOOP_OPERANDS = 4,
+    MAX_INDEX_BITS = 21 /* a block's 20, and one for the halves of a packed byte */
+};
+
+static inline unsigned lane_bytes(Element element) { return ELEMENTS[element].bytes == 8 ? 8 : 4; }
+static inline size_t padded_lanes(size_t count) { return round_up(count, LANE_GROUP); }
+
+/* An operand whose lane i is data[i & wrap], so a short one is broadcast for free. */
+typedef struct {
+    const void *data;
+    size_t wrap;
+} Lanes;
+
+static inline Lanes all_lanes(const void *data) { return (Lanes){data, SIZE_MAX}; }
+
+/* Writes `count` lanes and may go on to the end of their group. `out` may be an operand of its width. */
+typedef void Loop(void *out, const Lanes *in, size_t count);
+
+typedef enum {
+#define LOOP(name, ...) LOOP_##name,
+#include "cpu/loops.def"
+#define MATH(name, ...) LOOP_##name##32, LOOP_##name##64,
+#include "cpu/math.def"
+    LOOP_COUNT
+} LoopId;
+
+typedef struct {
+    const char *name;
+    uint8_t arity, result_bytes, operand_bytes[3];
+} LoopInfo;
+
+extern const LoopInfo LOOPS[LOOP_COUNT];
+
+/* The twin of a 32-bit loop for lanes of `bytes`. */
+static inline LoopId loop_for_width(LoopId loop32, unsigned bytes) { return loop32 + (bytes == 8); }
+/* The twin of an E4M3 loop for another narrow float. */
+static inline LoopId loop_for_format(LoopId e4m3_loop, Element element) {
+    return e4m3_loop + (element - ELEMENT_E4M3) * (LOOP_ROUND_E5M2 - LOOP_ROUND_E4M3);
+}
+/* The loop that brings a lane's result back into `element`'s range, or LOOP_COUNT if it needs none. */
+LoopId loop_to_normalize(Element element);
+
+/* Rows of contiguous elements in memory, and the lanes that they come from or go to. Pitches are in bytes. */
+typedef struct {
+    char *memory;
+    ptrdiff_t memory_pitch;
+    char *lanes;
+    size_t lane_pitch;
+    size_t rows, length;
+} Rows;
+typedef void RowCopy(const Rows *rows);
+
+/* Moves lanes so that bit k of an output index adds `strides[k]` to the input index. With strides of 0 or
+ * distinct powers of two, that is any broadcast, transposition or slice of a block. */
+typedef struct {
+    enum { REMAP_COPY, REMAP_SPLAT, REMAP_SHUFFLE, REMAP_GATHER } kind; /* what happens within a group */
+    uint32_t bytes, offset;
+    uint32_t strides[MAX_INDEX_BITS];
+    uint32_t within_group[LANE_GROUP];
+    int32_t next_group[MAX_INDEX_BITS]; /* the step to a group whose number has so many trailing zeros */
+} Remap;
+
+/* Derives the other fields from `strides`. */
+void remap_prepare(Remap *remap);
+
+/* A block seen as [outer, length, inner] around the axis that is reduced or scanned. */
+typedef struct {
+    size_t outer, length, inner;
+} AxisSplit;
+
+/* Combines the two halves of the axis until one is left. `scratch` holds as many lanes as `in`. */
+typedef void Reduction(void *out, const void *in, AxisSplit split, void *scratch);
+/* Combines in order along the axis. */
+typedef void Scan(void *out, const void *in, AxisSplit split, bool reverse);
+
+/* out = sum + left * right, for row-major [rows, depth] and [depth, columns]. `out` may be `sum`. */
+typedef struct {
+    void *out;
+    Lanes sum;
+    const void *left, *right;
+    size_t rows, columns, depth;
+    void *scratch; /* as many lanes as `right` */
+} Dot;
+
+typedef struct {
+    const char *name;
+    Loop *loops[LOOP_COUNT];
+    Reduction *reductions[LOOP_COUNT]; /* NULL for a loop that is no common combiner */
+    Scan *scans[LOOP_COUNT];
+    RowCopy *load[ELEMENT_COUNT], *store[ELEMENT_COUNT];
+    /* Output lanes `first` to `first + count` go to the start of `out`. */
+    void (*remap)(void *out, const void *in, const Remap *remap, size_t first, size_t count);
+    void (*transpose)(void *out, const void *in, size_t rows, size_t columns, unsigned bytes);
+    /* out[i] = start + i * step, for `count` lanes exactly. */
+    void (*ramp)(void *out, int64_t start, int64_t step, size_t count, unsigned bytes);
+    /* Each is a chain of multiply-adds in order of depth, fused for floats. */
+    void (*dot_f32)(const Dot *), (*dot_f64)(const Dot *), (*dot_i32)(const Dot *), (*dot_i64)(const Dot *);
+} Cpu;
+
+typedef enum { TIER_PORTABLE, TIER_AVX2, TIER_AVX512, TIER_COUNT } Tier;
+
+Tier cpu_best_tier(void);
+/* Fills in the loops of `tier`, which this machine must support. */
+void cpu_select(Cpu *cpu, Tier tier);
+
+/* Repeats `count` lanes until they fill a group. */
+static inline void pad_lanes(void *lanes, size_t count, unsigned bytes) {
+    for (size_t i = count; i < LANE_GROUP; i++) {
+        if (bytes == 4)
+            ((uint32_t *)lanes)[i] = ((uint32_t *)lanes)[i & (count - 1)];
+        else
+            ((uint64_t *)lanes)[i] = ((uint64_t *)lanes)[i & (count - 1)];
+    }
+}
+
+static inline int64_t read_lane(const void *lanes, size_t index, unsigned bytes) {
+    return bytes == 4 ? ((const int32_t *)lanes)[index] : ((const int64_t *)lanes)[index];
+}
+
+static inline void write_lane(void *lanes, size_t index, unsigned bytes, int64_t value) {
+    if (bytes == 4)
+        ((int32_t *)lanes)[index] = (int32_t)value;
+    else
+        ((int64_t *)lanes)[index] = value;
+}
+
+static inline void splat_lanes(void *lanes, unsigned bytes, int64_t value) {
+    for (size_t i = 0; i < LANE_GROUP; i++)
+        write_lane(lanes, i, bytes, value);
+}
+
+/* Single values, for arguments, constants and reports. A lane travels as its bits in an int64_t. */
+int64_t lane_from_bits(Element element, uint64_t bits);
+uint64_t lane_to_bits(Element element, int64_t lane);
+int64_t lane_from_double(Element element, double value);
+double lane_to_double(Element element, int64_t lane);

@@ -1,0 +1,47 @@
+/* What the files that are built once for each tier share. The build defines TIER as its name. */
+#pragma once
+
+#include "cpu/cpu.h"
+
+#define PASTE(a, b) a##_##b
+#define PASTE_EXPANDED(a, b) PASTE(a, b)
+#define TIERED(name) PASTE_EXPANDED(name, TIER)
+
+void TIERED(fill_elementwise)(Cpu *cpu);
+void TIERED(fill_math)(Cpu *cpu);
+void TIERED(fill_combiners)(Cpu *cpu);
+void TIERED(fill_rows)(Cpu *cpu);
+void TIERED(fill_shapes)(Cpu *cpu);
+void TIERED(fill_dots)(Cpu *cpu);
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
+enum { VECTOR_LANES = 16 };
+#elif defined(__AVX2__)
+enum { VECTOR_LANES = 8 };
+#else
+enum { VECTOR_LANES = 4 };
+#endif
+
+/* The widest register of floats. It may be loaded from any address. */
+typedef float Vector __attribute__((vector_size(4 * VECTOR_LANES), aligned(1), may_alias));
+
+/* Runs the statement that follows for lane `j` of a group, as straight-line vector code. */
+#define FOR_GROUP(j) _Pragma("omp simd") for (size_t j = 0; j < LANE_GROUP; j++)
+
+/* Defines a Loop whose lanes are `function(a, b, c)`. */
+#define DEFINE_LOOP(name, function, arity, Result, A, B, C)                                                  \
+    static void name(void *out, const Lanes *in, size_t count) {                                             \
+        const Lanes left = in[0], middle = in[(arity) > 1], right = in[(arity) > 2 ? 2 : 0];                 \
+        for (size_t i = 0; i < count; i += LANE_GROUP) {                                                     \
+            const A *a = (const A *)left.data + (i & left.wrap);                                             \
+            const B *b = (const B *)middle.data + (i & middle.wrap);                                         \
+            const C *c = (const C *)right.data + (i & right.wrap);                                           \
+            Result *result = (Result *)out + i;                                                              \
+            FOR_GROUP (j)                                                                                    \
+                result[j] = function(a[j], (arity) > 1 ? b[j] : 0, (arity) > 2 ? c[j] : 0);                  \
+        }                                                                                                    \
+    }

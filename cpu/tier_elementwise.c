@@ -1,0 +1,26 @@
+/* The loops of loops.def, vectorized by the compiler for this tier. */
+#include "cpu/lanewise.h"
+#include "cpu/tier.h"
+
+#define LOOP(name, width, arity, Result, A, B, C, expression)                                                \
+    DEFINE_LOOP(loop_##name, lane_##name, arity, TYPE(Result, width), TYPE(A, width), TYPE(B, width),        \
+                TYPE(C, width))
+#include "cpu/loops.def"
+
+#ifdef __F16C__
+static void round_f16_in_hardware(void *out, const Lanes *in, size_t count) {
+    const Lanes source = in[0];
+    for (size_t i = 0; i < padded_lanes(count); i += 8) {
+        __m256 values = _mm256_loadu_ps((const float *)source.data + (i & source.wrap));
+        _mm256_storeu_ps((float *)out + i, _mm256_cvtph_ps(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)));
+    }
+}
+#endif
+
+void TIERED(fill_elementwise)(Cpu *cpu) {
+#define LOOP(name, ...) cpu->loops[LOOP_##name] = loop_##name;
+#include "cpu/loops.def"
+#ifdef __F16C__
+    cpu->loops[LOOP_ROUND_F16] = round_f16_in_hardware;
+#endif
+}
