@@ -104,11 +104,14 @@ ALWAYS_INLINE float format_truncate(Format format, float value) {
     return keep_nan(format, value, bits_of_float(cut > format.largest && !stays_infinite ? format.largest : cut));
 }
 
+ALWAYS_INLINE float narrow_toward_zero(double value) {
+    float nearest = (float)value;
+    return float_of_bits(bits_of_float(nearest) - (fabs((double)nearest) > fabs(value)));
+}
+
 /* Rounds to odd, so that rounding the result again to a narrower format is as if rounded once. */
 ALWAYS_INLINE float narrow_to_odd(double value) {
-    float nearest = (float)value;
-    uint32_t toward_zero = bits_of_float(nearest) - (fabs((double)nearest) > fabs(value));
-    return float_of_bits(toward_zero | ((double)nearest != value));
+    return float_of_bits(bits_of_float(narrow_toward_zero(value)) | ((double)(float)value != value));
 }
 
 ALWAYS_INLINE float flush_subnormal(float value) {

@@ -1,0 +1,84 @@
+/* The interpreter: a kernel is planned once, and the plan is then launched on any grid and arguments. */
+#pragma once
+
+#include "cpu/cpu.h"
+#include "ir/ir.h"
+
+typedef enum { NUMERICS_DEFAULT, NUMERICS_HARDWARE, NUMERICS_IEEE } Numerics;
+
+/* Each can be turned off without changing a result. */
+typedef enum {
+    FAST_STRUCTURE = 1 << 0, /* indices and masks as strides and boxes */
+    FAST_FUSION = 1 << 1,    /* chains of elementwise ops, a strip at a time */
+    FAST_BORROWING = 1 << 2, /* loads that copy nothing */
+    FAST_REUSE = 1 << 3,     /* shared storage and updates in place */
+    FAST_COMBINERS = 1 << 4, /* dedicated loops for common reductions */
+    FAST_RUNS = 1 << 5,      /* neighbouring lanes of a gather or scatter, moved together */
+} FastPath;
+
+typedef struct Event Event;
+
+/* Hears of each op that a program has run, bar those with regions. It may be called from any thread. */
+typedef struct {
+    void (*after_op)(void *context, const Event *event);
+    void *context;
+} Observer;
+
+const IrOp *event_op(const Event *event);
+const uint32_t *event_program(const Event *event);
+/* Element `index` of `value`, an operand or result of the op. */
+int64_t event_lane(const Event *event, const IrValue *value, uint32_t index);
+
+typedef struct {
+    Tier tier;
+    unsigned disabled; /* FastPath bits */
+    Numerics numerics;
+    unsigned capability; /* 90 for sm_90 */
+    const Observer *observer;
+} PlanSettings;
+
+typedef struct Plan Plan;
+
+/* `kernel` has no calls. What cannot be run is refused through the module's arena, which holds the plan. */
+const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings settings);
+
+/* Memory that a launch may touch. */
+typedef struct {
+    char *start;
+    size_t bytes;
+    bool is_read_only;
+} Buffer;
+
+typedef struct {
+    int64_t lane;       /* a number, or an address */
+    uint32_t buffer;    /* for a pointer or a descriptor */
+    bool pads_with_nan; /* for a descriptor */
+} Argument;
+
+typedef struct {
+    uint32_t grid[3];
+    uint64_t first_program, end_program; /* numbered with x fastest; the range is cut to the grid */
+    const Argument *arguments;
+    const Buffer *buffers;
+    uint32_t buffer_count;
+    unsigned threads; /* 0 for OpenMP's choice */
+    double timeout;   /* seconds; 0 for none */
+    /* Both are called on the launching thread alone, and may be NULL. */
+    bool (*should_stop)(void *context);
+    void (*print)(void *context, const char *text);
+    void *context;
+} Launch;
+
+enum { MAX_WARNINGS = 8 };
+
+typedef struct {
+    Diagnostic fault; /* of the lowest program that had one */
+    uint32_t warning_count;
+    Diagnostic warnings[MAX_WARNINGS]; /* one for each place */
+} Outcome;
+
+/* A plan may be launched by several threads at once. */
+void plan_launch(const Plan *plan, const Launch *launch, Outcome *outcome);
+
+/* The name that the kernel's source gives to an argument. */
+const char *argument_name(const IrFunction *kernel, uint32_t index);
