@@ -38,7 +38,7 @@ typedef enum {
 
 typedef struct {
     const char *name;
-    uint8_t arity, result_bytes, operand_bytes[3];
+    uint8_t arity, result_bytes, operand_bytes[MAX_LOOP_OPERANDS];
 } LoopInfo;
 
 extern const LoopInfo LOOPS[LOOP_COUNT];
@@ -61,6 +61,24 @@ typedef struct {
     size_t rows, length;
 } Rows;
 typedef void RowCopy(const Rows *rows);
+
+/* A kernel's pointers are plain numbers until they are checked. */
+static inline char *memory_at(uint64_t address) { return (char *)(uintptr_t)address; } // NOLINT(*-int-to-ptr)
+
+/* The lowest and highest address in use. If none is, low > high. */
+typedef struct {
+    uint64_t low, high;
+} AddressRange;
+
+/* Elements at unrelated addresses. A gather yields zero bits where the mask is off, and pads to a group. */
+typedef struct {
+    char *packed;
+    const uint64_t *addresses;
+    const int32_t *mask;
+    size_t count;
+    unsigned bytes;
+    bool finds_runs; /* moves a group of neighbours at once */
+} Scattered;
 
 /* Moves lanes so that bit k of an output index adds `strides[k]` to the input index. With strides of 0 or
  * distinct powers of two, that is any broadcast, transposition or slice of a block. */
@@ -94,12 +112,33 @@ typedef struct {
     void *scratch; /* as many lanes as `right` */
 } Dot;
 
+enum { MAX_TENSOR_CORE_GROUP = 32 };
+
+/* How a tensor core adds products. */
+typedef struct {
+    uint32_t group;                /* how many at once */
+    uint32_t fraction_bits;        /* that each keeps, counted from the group's largest exponent */
+    uint32_t result_fraction_bits; /* that a float32 total keeps */
+    int32_t least_exponents[2];    /* of normal numbers in each factor's format */
+    int32_t least_top_exponent;    /* a group of smaller terms is aligned to this */
+    uint32_t depth_per_flush;      /* so many products go to a fresh total, which is then added; 0 for never */
+    bool takes_pairs;              /* of each 32 products, those with k mod 4 < 2 go first */
+    bool rounds_to_half;
+} TensorCore;
+
+/* The scratch that a Dot needs on tensor cores. */
+static inline size_t tensor_core_scratch_bytes(size_t columns, size_t depth) {
+    return 8 * depth * (padded_lanes(columns) + 1);
+}
+
 typedef struct {
     const char *name;
     Loop *loops[LOOP_COUNT];
     Reduction *reductions[LOOP_COUNT]; /* NULL for a loop that is no common combiner */
     Scan *scans[LOOP_COUNT];
     RowCopy *load[ELEMENT_COUNT], *store[ELEMENT_COUNT];
+    AddressRange (*find_range)(const uint64_t *addresses, const int32_t *mask, size_t count);
+    void (*gather)(const Scattered *), (*scatter)(const Scattered *);
     /* Output lanes `first` to `first + count` go to the start of `out`. */
     void (*remap)(void *out, const void *in, const Remap *remap, size_t first, size_t count);
     void (*transpose)(void *out, const void *in, size_t rows, size_t columns, unsigned bytes);
@@ -107,6 +146,7 @@ typedef struct {
     void (*ramp)(void *out, int64_t start, int64_t step, size_t count, unsigned bytes);
     /* Each is a chain of multiply-adds in order of depth, fused for floats. */
     void (*dot_f32)(const Dot *), (*dot_f64)(const Dot *), (*dot_i32)(const Dot *), (*dot_i64)(const Dot *);
+    void (*dot_on_tensor_cores)(const Dot *, const TensorCore *);
 } Cpu;
 
 typedef enum { TIER_PORTABLE, TIER_AVX2, TIER_AVX512, TIER_COUNT } Tier;

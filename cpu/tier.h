@@ -11,6 +11,8 @@ void TIERED(fill_elementwise)(Cpu *cpu);
 void TIERED(fill_math)(Cpu *cpu);
 void TIERED(fill_combiners)(Cpu *cpu);
 void TIERED(fill_rows)(Cpu *cpu);
+void TIERED(fill_scattered)(Cpu *cpu);
+void TIERED(fill_tensor_cores)(Cpu *cpu);
 void TIERED(fill_shapes)(Cpu *cpu);
 void TIERED(fill_dots)(Cpu *cpu);
 

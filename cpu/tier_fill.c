@@ -10,6 +10,8 @@ void TIERED(cpu_fill)(Cpu *cpu) {
     TIERED(fill_math)(cpu);
     TIERED(fill_combiners)(cpu);
     TIERED(fill_rows)(cpu);
+    TIERED(fill_scattered)(cpu);
+    TIERED(fill_tensor_cores)(cpu);
     TIERED(fill_shapes)(cpu);
     TIERED(fill_dots)(cpu);
 }

@@ -16,7 +16,7 @@ typedef struct {
     Loop *loop;
     const Remap *remap; /* in place of a loop */
     uint32_t arity;
-    Port result, operands[3];
+    Port result, operands[MAX_LOOP_OPERANDS];
 } Step;
 
 struct Chain {
@@ -40,7 +40,7 @@ static bool run_chain(Frame *frame, const Instruction *instruction) {
                 frame->cpu->remap(out, frame->lanes[step->operands[0].slot], step->remap, first, chain->strip);
                 continue;
             }
-            Lanes in[3];
+            Lanes in[MAX_LOOP_OPERANDS];
             for (uint32_t i = 0; i < step->arity; i++)
                 in[i] = (Lanes){strip_of(frame, &step->operands[i], first), step->operands[i].wrap};
             step->loop(out, in, chain->strip);

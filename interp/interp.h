@@ -34,6 +34,7 @@ typedef struct {
     unsigned disabled; /* FastPath bits */
     Numerics numerics;
     unsigned capability; /* 90 for sm_90 */
+    unsigned warps;      /* only tensor cores depend on this */
     const Observer *observer;
 } PlanSettings;
 

@@ -69,7 +69,7 @@ void bind_packed_results(Planner *p, Term *parts, uint32_t pack);
 void lower_dot(Planner *p);
 void lower_dot_scaled(Planner *p);
 
-/* load.c, store.c and atomic.c: through pointers, block pointers and descriptors */
+/* load_store.c and atomic.c: through pointers, block pointers and descriptors */
 void lower_load(Planner *p);
 void lower_store(Planner *p);
 void lower_atomic(Planner *p);
@@ -93,6 +93,10 @@ void end_counted_loop(Planner *p, CountedLoop *loop);
 void lower_assert(Planner *p);
 void lower_print(Planner *p);
 
-/* libdevice.c and ptx.c */
+/* extern.c */
 void lower_extern(Planner *p);
+/* `name` is a function of libdevice, without its prefix. */
+Term call_libdevice(Planner *p, const char *name, const Term *operands);
+
+/* ptx/ */
 void lower_inline_asm(Planner *p);

@@ -146,6 +146,7 @@ void ir_simplify(IrModule *module, IrFunction *function) {
     /* Dead code goes first too: most of the front end's IR is overflow checks that nothing reads. */
     ir_remove_dead(module, function);
     ir_fold(module, function);
+    ir_fold_dot_sums(module, function);
     ir_hoist_invariants(module, function);
     ir_merge_common(module, function);
     ir_remove_dead(module, function);

@@ -155,10 +155,11 @@ IrFunction *ir_find_kernel(IrModule *module, const char *name);
 /* A copy of `kernel` with no calls and no unreachable blocks. */
 IrFunction *ir_inline(IrModule *module, const IrFunction *kernel);
 void ir_fold(IrModule *module, IrFunction *function);
+void ir_fold_dot_sums(IrModule *module, IrFunction *function);
 void ir_merge_common(IrModule *module, IrFunction *function);
 void ir_remove_dead(IrModule *module, IrFunction *function);
 void ir_hoist_invariants(IrModule *module, IrFunction *function);
-/* All four passes above. */
+/* All the passes above. */
 void ir_simplify(IrModule *module, IrFunction *function);
 void ir_print(FILE *out, const IrFunction *function);
 

@@ -1,0 +1,61 @@
+/* Memory that is reached through one address per lane. Elements travel packed, as they are stored. */
+#include "cpu/tier.h"
+
+static AddressRange find_range(const uint64_t *addresses, const int32_t *mask, size_t count) {
+    uint64_t low = UINT64_MAX, high = 0;
+#pragma omp simd reduction(min : low) reduction(max : high)
+    for (size_t i = 0; i < count; i++) {
+        uint64_t keep = (uint64_t)(int64_t)mask[i];
+        low = MIN(low, addresses[i] | ~keep);
+        high = MAX(high, addresses[i] & keep);
+    }
+    return (AddressRange){low, high};
+}
+
+ALWAYS_INLINE bool is_run(const uint64_t *addresses, const int32_t *mask, unsigned bytes) {
+    uint64_t strays = 0;
+#pragma omp simd reduction(| : strays)
+    for (size_t j = 0; j < LANE_GROUP; j++)
+        strays |= (addresses[j] - addresses[0] - j * bytes) | (uint32_t)~mask[j];
+    return !strays;
+}
+
+ALWAYS_INLINE void move_bytes(char *packed, uint64_t address, size_t size, bool is_store) {
+    if (is_store)
+        memcpy(memory_at(address), packed, size);
+    else
+        memcpy(packed, memory_at(address), size);
+}
+
+ALWAYS_INLINE void move_width(Scattered s, unsigned bytes, bool is_store) {
+    for (size_t first = 0; first < s.count; first += LANE_GROUP) {
+        const size_t end = MIN(first + LANE_GROUP, s.count);
+        if (s.finds_runs && end - first == LANE_GROUP && is_run(s.addresses + first, s.mask + first, bytes)) {
+            move_bytes(s.packed + first * bytes, s.addresses[first], (size_t)LANE_GROUP * bytes, is_store);
+            continue;
+        }
+        if (!is_store)
+            memset(s.packed + first * bytes, 0, (size_t)LANE_GROUP * bytes);
+        for (size_t i = first; i < end; i++)
+            if (s.mask[i])
+                move_bytes(s.packed + i * bytes, s.addresses[i], bytes, is_store);
+    }
+}
+
+ALWAYS_INLINE void move(const Scattered *scattered, bool is_store) {
+    switch (scattered->bytes) {
+    case 1: move_width(*scattered, 1, is_store); break;
+    case 2: move_width(*scattered, 2, is_store); break;
+    case 4: move_width(*scattered, 4, is_store); break;
+    default: move_width(*scattered, 8, is_store);
+    }
+}
+
+static void gather(const Scattered *scattered) { move(scattered, false); }
+static void scatter(const Scattered *scattered) { move(scattered, true); }
+
+void TIERED(fill_scattered)(Cpu *cpu) {
+    cpu->find_range = find_range;
+    cpu->gather = gather;
+    cpu->scatter = scatter;
+}

@@ -1,0 +1,133 @@
+#include "interp/access.h"
+
+Access plan_access(Planner *p, const IrType *block, const IrValue *mask, Layout more) {
+    const IrValue *address = ir_operand(p->op, 0);
+    const bool is_window = address->type->kind != IR_BLOCK;
+    Access access = {.element = block->element,
+                     .element_bytes = ELEMENTS[block->element].bytes,
+                     .lane_bytes = lane_bytes(block->element),
+                     .layout = is_window ? full_layout(block) : term_of(p, address).layout | more,
+                     .has_mask = mask != NULL,
+                     .writes = ir_has_trait(p->op, IR_WRITES),
+                     .origin = p->bindings[address->id].origin};
+    access.layout |= mask ? term_of(p, mask).layout : 0;
+    access.lanes = layout_lanes(access.layout);
+    access.window = is_window ? plan_window_use(p, block) : NULL;
+    access.may_be_regular = find_dims(is_window ? access.window->type : block, access.layout, &access.dims) &&
+                            plan_uses(p->plan, FAST_STRUCTURE);
+    if (!access.may_be_regular)
+        access.dims.rank = 0;
+    if (!is_window)
+        access.pointer = view_for_access(p, &access, term_of(p, address));
+    if (mask)
+        access.mask = view_for_access(p, &access, term_of(p, mask));
+    access.room_bytes = (padded_lanes(access.lanes) + LANE_GROUP) * sizeof(uint64_t);
+    need_scratch(p, ROOM_COUNT * access.room_bytes);
+    return access;
+}
+
+View view_for_access(Planner *p, const Access *access, Term term) {
+    input(p, term);
+    return make_view(p, term, access->layout, &access->dims);
+}
+
+const Buffer *find_buffer(const Launch *launch, const Access *access, AddressRange range) {
+    if (access->origin >= 0) {
+        const Buffer *own = &launch->buffers[launch->arguments[access->origin].buffer];
+        return buffer_holds(own, range, access->element_bytes) ? own : NULL;
+    }
+    for (const Buffer *buffer = launch->buffers; buffer < launch->buffers + launch->buffer_count; buffer++)
+        if (buffer_holds(buffer, range, access->element_bytes))
+            return buffer;
+    return NULL;
+}
+
+static bool is_allowed(const Frame *frame, const Access *access, AddressRange range) {
+    const Buffer *buffer = range.low <= range.high ? find_buffer(frame->run->launch, access, range) : NULL;
+    return buffer && !(access->writes && buffer->is_read_only);
+}
+
+static AddressRange range_within(const Sum *sum, const Box *box, const Dims *dims) {
+    int64_t low = sum->base, high = low;
+    for (uint32_t dim = 0; dim < dims->rank; dim++) {
+        int64_t first = sum_part(sum, dim, box->from[dim]), last = sum_part(sum, dim, box->to[dim] - 1);
+        int64_t least = MIN(first, last), most = MAX(first, last);
+        const int64_t *table = sum->parts[dim].table;
+        for (uint32_t i = box->from[dim]; table && i < box->to[dim]; i++) {
+            least = MIN(least, table[i]);
+            most = MAX(most, table[i]);
+        }
+        low += least;
+        high += most;
+    }
+    return (AddressRange){(uint64_t)low, (uint64_t)high};
+}
+
+static bool find_regular_reach(Frame *frame, const Access *access, Reach *reach) {
+    const Dims *dims = &access->dims;
+    bool has_sum, has_box = true;
+    if (access->window) {
+        has_sum = has_box = describe_window(frame, access->window, &reach->sum, &reach->box);
+    } else {
+        has_sum = view_sum(frame, &access->pointer, dims, &reach->sum, room_for(frame, access, ROOM_ADDRESSES));
+        has_box = access->has_mask && view_box(frame, &access->mask, dims, &reach->box);
+    }
+    if (has_box && reach->box.is_empty) {
+        reach->form = REACH_NOTHING;
+        return true;
+    }
+    reach->form = !has_box && access->has_mask ? REACH_MASKED : REACH_BOX;
+    if (!has_sum || (reach->form == REACH_MASKED && access->writes))
+        return false;
+    if (!has_box)
+        make_full_box(&reach->box, dims);
+    reach->range = range_within(&reach->sum, &reach->box, dims);
+    if (reach->form == REACH_MASKED)
+        reach->mask = view_lanes(frame, &access->mask, access->lanes, room_for(frame, access, ROOM_MASK));
+    return is_allowed(frame, access, reach->range);
+}
+
+static void list_lanes(Frame *frame, const Access *access, Reach *reach) {
+    uint64_t *addresses = room_for(frame, access, ROOM_ADDRESSES);
+    int32_t *mask = room_for(frame, access, ROOM_MASK);
+    reach->addresses = addresses;
+    reach->mask = mask;
+    if (access->window) {
+        spell_out_window(frame, access->window, addresses, mask);
+        pad_lanes(mask, access->lanes, sizeof *mask);
+        return;
+    }
+    reach->addresses = view_lanes(frame, &access->pointer, access->lanes, addresses);
+    /* Another thread could change borrowed addresses after they are checked. */
+    if (reach->addresses != addresses && reach->addresses != own_lanes(frame, access->pointer.slot))
+        reach->addresses = memcpy(addresses, reach->addresses, access->lanes * sizeof *addresses);
+    if (access->has_mask)
+        reach->mask = view_lanes(frame, &access->mask, access->lanes, mask);
+    else
+        memset(mask, -1, padded_lanes(access->lanes) * sizeof *mask);
+}
+
+bool find_reach(Frame *frame, const Instruction *instruction, const Access *access, Reach *reach) {
+    if (access->may_be_regular && find_regular_reach(frame, access, reach))
+        return true;
+    list_lanes(frame, access, reach);
+    reach->range = frame->cpu->find_range(reach->addresses, reach->mask, access->lanes);
+    reach->form = reach->range.low > reach->range.high ? REACH_NOTHING : REACH_SCATTERED;
+    reach->safe = reach->mask;
+    if (reach->form == REACH_NOTHING || is_allowed(frame, access, reach->range))
+        return true;
+    int32_t *safe = room_for(frame, access, ROOM_MORE_VALUES);
+    reach->safe = memcpy(safe, reach->mask, access->lanes * sizeof *safe);
+    return check_each_lane(frame, instruction, access, reach->addresses, safe);
+}
+
+void settle_borrowers(Frame *frame, const Instruction *instruction, AddressRange range) {
+    EACH (slot, instruction->borrowers) {
+        void *own = own_lanes(frame, *slot);
+        const uint64_t start = (uintptr_t)frame->lanes[*slot];
+        const size_t size = (size_t)frame->slots[*slot].lanes * frame->slots[*slot].bytes;
+        bool overlaps = range.low < start + size && start - sizeof(uint64_t) < range.high;
+        if (frame->lanes[*slot] != own && overlaps)
+            frame->lanes[*slot] = memcpy(own, frame->lanes[*slot], size);
+    }
+}

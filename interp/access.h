@@ -1,0 +1,66 @@
+/* What loads, stores and atomics share: finding the addresses of an access, and checking every one of them
+ * against the launch's buffers before any is touched. */
+#pragma once
+
+#include "interp/window.h"
+
+typedef struct {
+    Element element;
+    unsigned element_bytes, lane_bytes;
+    Layout layout;
+    uint32_t lanes;
+    Dims dims;
+    bool may_be_regular, has_mask, writes;
+    int origin;
+    View pointer, mask;
+    const WindowUse *window; /* in place of those two */
+    size_t room_bytes;       /* of each Room */
+} Access;
+
+/* The parts of a worker's scratch during an access. */
+typedef enum { ROOM_ADDRESSES, ROOM_MASK, ROOM_VALUES, ROOM_MORE_VALUES, ROOM_STAGING, ROOM_COUNT } Room;
+
+static inline void *room_for(const Frame *frame, const Access *access, Room room) {
+    return frame->scratch + room * access->room_bytes;
+}
+
+/* The memory that one run of an access may touch. */
+typedef struct {
+    enum {
+        REACH_NOTHING,
+        REACH_BOX,      /* the addresses of `sum` within `box` */
+        REACH_MASKED,   /* those of `sum` under `mask`, though all of them are safe to read */
+        REACH_SCATTERED /* `addresses` under `mask` */
+    } form;
+    AddressRange range;
+    Sum sum;
+    Box box;
+    const uint64_t *addresses;
+    const int32_t *mask;
+    const int32_t *safe; /* the scattered lanes of a load that do not stray */
+} Reach;
+
+/* Declares the address and mask of the planner's current op as inputs. `block` is the type that it moves, and
+ * `mask` may be NULL. The access has a lane for each combination of their bits and those of `more`. */
+Access plan_access(Planner *p, const IrType *block, const IrValue *mask, Layout more);
+View view_for_access(Planner *p, const Access *access, Term term);
+
+/* Lanes of a load that stray are masked off, with a warning. Returns false if a write faults. */
+bool find_reach(Frame *frame, const Instruction *instruction, const Access *access, Reach *reach);
+/* Gives their own copy to the live loads that point into `range`, which is about to change. */
+void settle_borrowers(Frame *frame, const Instruction *instruction, AddressRange range);
+
+/* strays.c: the slow look at each lane, once a range has failed. It clears the mask of lanes that stray. */
+bool check_each_lane(Frame *frame, const Instruction *instruction, const Access *access, const uint64_t *addresses,
+                     int32_t *mask);
+
+static inline bool buffer_holds(const Buffer *buffer, AddressRange range, unsigned element_bytes) {
+    const uint64_t start = (uintptr_t)buffer->start;
+    return buffer->bytes >= element_bytes && range.low >= start && range.high - start <= buffer->bytes - element_bytes;
+}
+/* The buffer that holds all of `range`, of those that the access may use; or NULL. */
+const Buffer *find_buffer(const Launch *launch, const Access *access, AddressRange range);
+
+/* planes.c: between lanes and a box of memory */
+void load_box(Frame *frame, const Access *access, const Reach *reach, void *lanes);
+void store_box(Frame *frame, const Access *access, const Reach *reach, const void *lanes);
