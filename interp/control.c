@@ -80,9 +80,8 @@ static CountedLoop *begin_loop(Planner *p, const Term bounds[3], Element element
     flush_all(p);
     *counter = new_term(p, 0, lane_bytes(element));
     CountedLoop *loop = DETAIL(p, CountedLoop, output(p, *counter), input(p, bounds[0]), input(p, bounds[1]),
-                               input(p, bounds[2]), ELEMENTS[element].bits, ir_attribute(p->op, "unsigned") != NULL);
-    loop->top = new_label(p);
-    loop->done = new_label(p);
+                               input(p, bounds[2]), ELEMENTS[element].bits, ir_attribute(p->op, "unsigned") != NULL,
+                               new_label(p), new_label(p));
     emit_jump(p, run_enter_loop, loop, loop->done);
     place_label(p, loop->top);
     return loop;

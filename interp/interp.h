@@ -14,6 +14,7 @@ typedef enum {
     FAST_REUSE = 1 << 3,     /* shared storage and updates in place */
     FAST_COMBINERS = 1 << 4, /* dedicated loops for common reductions */
     FAST_RUNS = 1 << 5,      /* neighbouring lanes of a gather or scatter, moved together */
+    FAST_ALL = (1 << 6) - 1
 } FastPath;
 
 typedef struct Event Event;
@@ -42,6 +43,9 @@ typedef struct Plan Plan;
 
 /* `kernel` has no calls. What cannot be run is refused through the module's arena, which holds the plan. */
 const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings settings);
+
+const IrFunction *plan_function(const Plan *plan);
+const PlanSettings *plan_settings(const Plan *plan);
 
 /* Memory that a launch may touch. */
 typedef struct {

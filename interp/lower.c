@@ -193,3 +193,6 @@ const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings
     assign_storage(&planner);
     return plan;
 }
+
+const IrFunction *plan_function(const Plan *plan) { return plan->kernel; }
+const PlanSettings *plan_settings(const Plan *plan) { return &plan->settings; }

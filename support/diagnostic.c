@@ -36,3 +36,22 @@ void diagnostic_add_detail(Diagnostic *diagnostic, const char *format, ...) {
     append_with_list(diagnostic->detail, sizeof diagnostic->detail, format, arguments);
     va_end(arguments);
 }
+
+void diagnostic_add_note(Diagnostic *diagnostic, const Location *location, const char *format, ...) {
+    if (diagnostic->note_count == MAX_NOTES || !location)
+        return;
+    Note *note = &diagnostic->notes[diagnostic->note_count++];
+    note->location = location;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note->text, sizeof note->text, format, arguments);
+    va_end(arguments);
+}
+
+bool reject(Diagnostic *diagnostic, const char *kind, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    diagnose_with_list(diagnostic, SEVERITY_BAD_INPUT, kind, NULL, format, arguments);
+    va_end(arguments);
+    return false;
+}

@@ -22,6 +22,14 @@ typedef enum {
     SEVERITY_INTERRUPTED /* the caller asked to stop */
 } Severity;
 
+/* Another place that is part of the story. */
+typedef struct {
+    const Location *location;
+    char text[200];
+} Note;
+
+enum { MAX_NOTES = 3 };
+
 typedef struct {
     Severity severity;
     const char *kind; /* a stable word for programs, such as "out-of-bounds" */
@@ -30,6 +38,8 @@ typedef struct {
     uint32_t program[3];
     char message[512];
     char detail[1024]; /* further lines */
+    uint32_t note_count;
+    Note notes[MAX_NOTES];
 } Diagnostic;
 
 void diagnose(Diagnostic *diagnostic, Severity severity, const char *kind, const Location *location,
@@ -37,6 +47,10 @@ void diagnose(Diagnostic *diagnostic, Severity severity, const char *kind, const
 void diagnose_with_list(Diagnostic *diagnostic, Severity severity, const char *kind, const Location *location,
                         const char *format, va_list arguments);
 void diagnostic_add_detail(Diagnostic *diagnostic, const char *format, ...) PRINTF_LIKE(2);
+void diagnostic_add_note(Diagnostic *diagnostic, const Location *location, const char *format, ...) PRINTF_LIKE(3);
+/* Says that an input cannot be used, and returns false. */
+bool reject(Diagnostic *diagnostic, const char *kind, const char *format, ...) PRINTF_LIKE(3);
+static inline bool out_of_memory(Diagnostic *diagnostic) { return reject(diagnostic, "out-of-memory", "out of memory"); }
 
 /* Appends to the string in `buffer`, cutting off what does not fit. */
 void append_text(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);

@@ -36,6 +36,12 @@ void write_double(char *buffer, size_t size, double value) {
     leave_c_locale(previous);
 }
 
+void write_rounded(char *buffer, size_t size, double value, int digits) {
+    locale_t previous = enter_c_locale();
+    snprintf(buffer, size, "%.*g", digits, value);
+    leave_c_locale(previous);
+}
+
 bool read_integer(const char *text, unsigned bits, int64_t *value) {
     bool negative = *text == '-';
     const char *digits = text + (negative || *text == '+');

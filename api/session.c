@@ -1,0 +1,77 @@
+/* The public face of sessions and kernels. */
+#include "api/error.h"
+
+#include <stdlib.h>
+
+const char *tilesim_version(void) { return TILESIM_VERSION; }
+
+const char *tilesim_vector_tier(void) {
+    Cpu cpu;
+    cpu_select(&cpu, cpu_best_tier());
+    return cpu.name;
+}
+
+TilesimSession *tilesim_session_create(void) {
+    Session *session = malloc(sizeof *session);
+    if (!session)
+        return NULL;
+    *session = (Session){.findings = json_array(), .findings_by_place = json_object()};
+    options_init(&session->options);
+    pthread_mutex_init(&session->lock, NULL);
+    return session;
+}
+
+TilesimError *tilesim_session_set(TilesimSession *session, const char *name, const char *value) {
+    Diagnostic error;
+    bool ok = session->tool_state && same_text(name, "verb") ? reject(&error, "usage", "the verb cannot change after a launch")
+                                                              : options_set(&session->options, name, value, &error);
+    return error_unless(ok, &error, NULL, session);
+}
+
+void tilesim_session_set_host(TilesimSession *session, TilesimWriter *report, TilesimWriter *print,
+                              TilesimPoll *should_stop, void *context) {
+    session->host = (Host){report, print, should_stop, context};
+}
+
+TilesimError *tilesim_session_finish(TilesimSession *session) {
+    const Tool *tool = session_tool(session);
+    Diagnostic error;
+    json_t *document = json_pack("{sO}", "findings", session->findings);
+    bool ok = document || out_of_memory(&error);
+    ok = ok && (!tool->finish || tool->finish(session, document, &error));
+    ok = ok && (!session->options.json || write_json(session->options.json, document, &error));
+    json_decref(document);
+    return error_unless(ok, &error, NULL, session);
+}
+
+TilesimStatus tilesim_session_status(TilesimSession *session) { return session->has_failed ? TILESIM_KERNEL_FAILED : TILESIM_OK; }
+
+void tilesim_session_free(TilesimSession *session) {
+    if (!session)
+        return;
+    if (session->tool_state)
+        session_tool(session)->free_state(session->tool_state);
+    options_free(&session->options);
+    json_decref(session->findings);
+    json_decref(session->findings_by_place);
+    pthread_mutex_destroy(&session->lock);
+    free(session);
+}
+
+TilesimError *tilesim_kernel_parse(const char *text, size_t size, const char *file, TilesimKernel **kernel) {
+    Diagnostic diagnostic;
+    const bool ok = kernel_parse(kernel, text, size, file, NULL, &diagnostic);
+    TilesimError *error = error_unless(ok, &diagnostic, *kernel, NULL);
+    if (error) {
+        kernel_free(*kernel);
+        *kernel = NULL;
+    }
+    return error;
+}
+
+TilesimError *tilesim_kernel_describe(TilesimKernel *kernel, const char *key, const char *value) {
+    Diagnostic error;
+    return error_unless(kernel_describe(kernel, key, value, &error), &error, NULL, NULL);
+}
+
+void tilesim_kernel_free(TilesimKernel *kernel) { kernel_free(kernel); }

@@ -1,0 +1,80 @@
+#include "cli/usage.h"
+
+#include <string.h>
+
+static const VerbInfo VERBS[] = {
+    {"run", "Runs kernels on the CPU.",
+     "  tilesim run train.py --epochs 1\n"
+     "  tilesim run -m pytest tests/\n"
+     "  tilesim run launch.safetensors -o result.safetensors\n"
+     "  tilesim run add.ttir --grid 4 --arg x=randn:1000 --arg out=zeros:1000 --arg count=1000 -o results/\n"},
+    {"emit", "Prints each kernel as tilesim runs it.", "  tilesim emit --ir launch.safetensors\n"},
+    {0},
+};
+
+static const OptionInfo OPTIONS[] = {
+    {"output", "-o", "PATH", "run", FOR_FILE, "write a case (PATH.safetensors), or .npy files into a folder"},
+    {"output", "-o", "FILE", "emit", FOR_FILE, "write to a file"},
+    {"ir", NULL, NULL, "emit", FOR_SESSION, "the block IR, inlined and simplified (the default)"},
+    {"target", NULL, "GPU", NULL, FOR_SESSION, "t4, a100, rtx3090, l4, h100 (the default) or sm_NN"},
+    {"numerics", NULL, "MODE", NULL, FOR_SESSION, "how dots round: default, hardware (tensor cores, bit for bit) or ieee"},
+    {"threads", NULL, "N", NULL, FOR_SESSION, "how many to use; 1 makes every kernel repeatable"},
+    {"kernel", NULL, "NAME", NULL, FOR_SESSION, "apply the verb to this kernel alone; others just run"},
+    {"programs", NULL, "RANGE", NULL, FOR_SESSION, "run only these programs, x fastest: 3, 0:4, 0-3 or -2:"},
+    {"timeout", NULL, "SECONDS", NULL, FOR_SESSION, "stop a launch that takes longer, and say where it was"},
+    {"json", NULL, "FILE", NULL, FOR_SESSION, "also write what was found as JSON"},
+    {"disable", NULL, "LIST", NULL, FOR_SESSION, "turn fast paths off: all, or some of avx512, avx2, structure, fusion, "
+                                                 "borrowing, reuse, combiners, runs"},
+    {"benchmarks", NULL, NULL, NULL, FOR_SCRIPT, "script: really run do_bench, perf_report and autotune's timing"},
+    {"optimized", NULL, NULL, NULL, FOR_FILE, "case: take the IR that Triton's passes have optimized"},
+    {"grid", NULL, "X[,Y[,Z]]", NULL, FOR_LAUNCH, ".ttir: how many programs to launch"},
+    {"arg", NULL, "NAME=VALUE", NULL, FOR_LAUNCH, ".ttir: a number, a .npy file, or a generator such as randn:128x64"},
+    {0},
+};
+
+const VerbInfo *find_verb(const char *name) {
+    for (const VerbInfo *verb = VERBS; verb->name; verb++)
+        if (strcmp(verb->name, name) == 0)
+            return verb;
+    return NULL;
+}
+
+static bool takes(const VerbInfo *verb, const OptionInfo *option) {
+    return !verb || !option->verbs || strstr(option->verbs, verb->name);
+}
+
+const OptionInfo *find_option(const VerbInfo *verb, const char *spelling) {
+    const size_t length = strcspn(spelling, "=");
+    for (const OptionInfo *option = OPTIONS; option->name; option++) {
+        const bool is_long = length == 2 + strlen(option->name) && spelling[1] == '-' && strncmp(spelling + 2, option->name, length - 2) == 0;
+        const bool is_short = option->short_name && length == strlen(option->short_name) && strncmp(spelling, option->short_name, length) == 0;
+        if ((is_long || is_short) && takes(verb, option))
+            return option;
+    }
+    return NULL;
+}
+
+#define TARGETS                                                                                              \
+    "TARGET is script.py, -m MODULE, a case file or a .ttir file. What follows a script or a module is\n"    \
+    "passed to it. Options may follow the other two.\n"
+
+void print_usage(FILE *out) {
+    fputs("usage: tilesim VERB [options] TARGET [arguments of the target]\n\n"
+          "Runs Triton kernels without a GPU.\n\n", out);
+    for (const VerbInfo *verb = VERBS; verb->name; verb++)
+        fprintf(out, "  %-7s %s\n", verb->name, verb->summary);
+    fputs("\n" TARGETS "\n`tilesim VERB --help` lists a verb's options, and `tilesim --version` what this machine has.\n"
+          "Exit status: 0 all well; 1 a finding, a difference or a fault; 2 bad usage or input.\n", out);
+}
+
+void print_verb_help(FILE *out, const VerbInfo *verb) {
+    fprintf(out, "usage: tilesim %s [options] TARGET [arguments of the target]\n\n%s\n" TARGETS "\n", verb->name, verb->summary);
+    for (const OptionInfo *option = OPTIONS; option->name; option++) {
+        char spelling[64];
+        snprintf(spelling, sizeof spelling, "%s%s--%s %s", option->short_name ? option->short_name : "",
+                 option->short_name ? ", " : "", option->name, option->value ? option->value : "");
+        if (takes(verb, option))
+            fprintf(out, "  %-22s %s\n", spelling, option->help);
+    }
+    fprintf(out, "\nExamples:\n%s", verb->examples);
+}

@@ -1,0 +1,24 @@
+/* Reading whole files, and writing them so that a failure leaves the old one as it was. */
+#pragma once
+
+#include "support/diagnostic.h"
+
+#include <stdio.h>
+
+typedef struct {
+    char *bytes; /* followed by a NUL; the caller frees it */
+    size_t size;
+} Contents;
+
+bool read_file(const char *path, size_t limit, Contents *contents, Diagnostic *error);
+
+/* `write` fills a temporary file, which then takes the place of `path`. It returns false, having filled in
+ * `error`, to give up. A device or a pipe is written directly. */
+typedef bool Writer(FILE *out, const void *context, Diagnostic *error);
+bool write_file(const char *path, Writer *write, const void *context, Diagnostic *error);
+/* Makes the folder and its parents, if they are missing. */
+bool make_folder(const char *path, Diagnostic *error);
+bool is_folder(const char *path);
+
+/* Copies `name` if it is a plain identifier, and so harmless in a path or in code. Otherwise `fallback`. */
+const char *plain_name(const char *name, const char *fallback);

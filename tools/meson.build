@@ -1,0 +1,15 @@
+sources += files(
+  'case/arguments.c',
+  'case/case_read.c',
+  'case/case_write.c',
+  'case/npy.c',
+  'case/stored_types.c',
+  'emit.c',
+  'job.c',
+  'kernel.c',
+  'options.c',
+  'report.c',
+  'run.c',
+  'session.c',
+  'tensor.c',
+)

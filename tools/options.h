@@ -1,0 +1,33 @@
+/* What the user can choose. Every option has one name, in the C API, on the command line and in Python. */
+#pragma once
+
+#include "interp/interp.h"
+
+typedef enum { VERB_RUN, VERB_EMIT, VERB_COUNT } Verb;
+extern const char *const VERB_NAMES[];
+
+/* Like a Python slice of the programs, numbered with x fastest. */
+typedef struct {
+    int64_t first, end;
+    bool has_end;
+} ProgramRange;
+
+typedef struct {
+    Verb verb;
+    unsigned capability; /* 0 unless the user chose a target */
+    Numerics numerics;
+    bool has_numerics;
+    Tier tier;
+    unsigned disabled; /* FastPath bits */
+    unsigned threads;
+    double timeout;
+    ProgramRange programs;
+    bool optimized, emits_ir;
+    char *kernel, *json, *output;
+} Options;
+
+void options_init(Options *options);
+void options_free(Options *options);
+bool options_set(Options *options, const char *name, const char *value, Diagnostic *error);
+/* The compute capability of a target such as "h100" or "sm_86", or 0. */
+unsigned capability_of_target(const char *target);

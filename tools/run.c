@@ -1,0 +1,55 @@
+/* The verb `run`. */
+#include "tools/case/case.h"
+#include "tools/session.h"
+
+static bool wants_folder(const char *path) {
+    const char *name = strrchr(path, '/');
+    return is_folder(path) || !strchr(name ? name + 1 : path, '.');
+}
+
+static bool save_results(const Session *session, const Job *job, const char *observed_on, Diagnostic *error) {
+    const char *path = session->options.output;
+    const PlanSettings settings = session_settings(session, job->kernel);
+    return wants_folder(path) ? job_write_tensors(job, path, error) : case_write(job, &settings, observed_on, path, error);
+}
+
+static void show_tensor(const Session *session, const Job *job, uint32_t argument) {
+    enum { VALUES_SHOWN = 6 };
+    const Tensor tensor = job_tensor(job, argument);
+    char line[1024] = "";
+    append_text(line, sizeof line, "%.100s: ", tensor.name);
+    append_tensor_type(line, sizeof line, &tensor);
+    for (uint64_t i = 0; i < MIN(tensor.count, (uint64_t)VALUES_SHOWN); i++) {
+        append_text(line, sizeof line, i ? ", " : " = ");
+        const char *memory = job->buffers[tensor.buffer].start + tensor_byte(&tensor, i);
+        append_lane(line, sizeof line, tensor.element, tensor.is_unsigned, load_element(memory, tensor.element));
+    }
+    append_text(line, sizeof line, tensor.count > VALUES_SHOWN ? ", ...\n" : "\n");
+    session_print(session, line);
+}
+
+static void show_results(const Session *session, const Job *job) {
+    bool has_shown = false;
+    for (uint32_t i = 0; i < job->argument_count; i++) {
+        const uint32_t buffer = job->arguments[i].buffer;
+        if (buffer != NO_BUFFER && memcmp(job->buffer_facts[buffer].before, job->buffers[buffer].start, job->buffers[buffer].bytes) != 0) {
+            show_tensor(session, job, i);
+            has_shown = true;
+        }
+    }
+    if (!has_shown)
+        session_print(session, "the launch changed none of its tensors\n");
+}
+
+static bool run_launch(Session *session, Job *job, Diagnostic *error) {
+    const char *output = session->options.output;
+    if (output && ends_with(output, ".npy"))
+        return reject(error, "usage", "a launch has several tensors: give -o a folder for .npy files, or a .safetensors file");
+    if (((output || job->is_from_file) && !job_remember(job, error)) || !session_run(session, job, error))
+        return false;
+    if (!output && job->is_from_file)
+        show_results(session, job);
+    return !output || save_results(session, job, "tilesim on a CPU", error);
+}
+
+const Tool RUN_TOOL = {.launch = run_launch};

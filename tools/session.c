@@ -1,0 +1,114 @@
+#include "tools/session.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { DEFAULT_CAPABILITY = 90, DEFAULT_WARPS = 4 };
+
+const Tool *session_tool(const Session *session) {
+    static const Tool *const tools[VERB_COUNT] = {[VERB_RUN] = &RUN_TOOL, [VERB_EMIT] = &EMIT_TOOL};
+    return tools[session->options.verb];
+}
+
+void session_report(const Session *session, const char *text) {
+    if (session->host.report)
+        session->host.report(session->host.context, text);
+    else
+        fputs(text, stderr);
+}
+
+bool session_uses_colour(const Session *session) {
+    const char *refusal = getenv("NO_COLOR");
+    return !session->host.report && isatty(STDERR_FILENO) && !(refusal && *refusal);
+}
+
+bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count) {
+    const Location *location = users_location(finding->location);
+    char place[1024];
+    snprintf(place, sizeof place, "%s %u:%u %s %s", finding->kind, location ? location->line : 0,
+             location ? location->column : 0, kernel->original->name, location ? location->file : "");
+    pthread_mutex_lock(&session->lock);
+    json_t *kept = json_object_get(session->findings_by_place, place);
+    const bool is_first = !kept;
+    if (is_first) {
+        kept = diagnostic_as_json(finding, kernel);
+        json_object_set_nocheck(session->findings_by_place, place, kept);
+        json_array_append_new(session->findings, kept);
+    }
+    json_object_set_new(kept, "count", json_integer(json_integer_value(json_object_get(kept, "count")) + (json_int_t)count));
+    pthread_mutex_unlock(&session->lock);
+    return is_first;
+}
+
+void session_announce(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count) {
+    if (!session_keep(session, kernel, finding, count))
+        return;
+    char *text = render_diagnostic(finding, kernel, session_uses_colour(session));
+    session_report(session, text ? text : finding->message);
+    free(text);
+}
+
+bool session_selects(const Session *session, const Kernel *kernel) {
+    return !session->options.kernel || same_text(session->options.kernel, kernel->original->name);
+}
+
+PlanSettings session_settings(const Session *session, const Kernel *kernel) {
+    const Options *options = &session->options;
+    const unsigned capability = options->capability ? options->capability : kernel->capability;
+    return (PlanSettings){.tier = options->tier,
+                          .disabled = options->disabled,
+                          .numerics = options->numerics,
+                          .capability = capability ? capability : DEFAULT_CAPABILITY,
+                          .warps = kernel->warps ? kernel->warps : DEFAULT_WARPS};
+}
+
+static uint64_t place_in_grid(int64_t place, uint64_t programs) {
+    return place >= 0 ? (uint64_t)place : programs - MIN(0 - (uint64_t)place, programs);
+}
+
+void session_print(const Session *session, const char *text) {
+    if (session->host.print)
+        session->host.print(session->host.context, text);
+    else
+        print_safely(stdout, text, strlen(text));
+}
+
+static void print_to_host(void *context, const char *text) { session_print(context, text); }
+
+static bool host_wants_stop(void *context) {
+    const Session *session = context;
+    return session->host.should_stop && session->host.should_stop(session->host.context);
+}
+
+Launch session_launch(Session *session, const Job *job) {
+    const Options *options = &session->options;
+    const ProgramRange range = session_selects(session, job->kernel) ? options->programs : (ProgramRange){0};
+    return (Launch){.grid = {job->grid[0], job->grid[1], job->grid[2]},
+                    .first_program = place_in_grid(range.first, job_programs(job)),
+                    .end_program = range.has_end ? place_in_grid(range.end, job_programs(job)) : UINT64_MAX,
+                    .arguments = job->arguments,
+                    .buffers = job->buffers,
+                    .buffer_count = job->buffer_count,
+                    .threads = options->threads,
+                    .timeout = options->timeout,
+                    .should_stop = host_wants_stop,
+                    .print = print_to_host,
+                    .context = session};
+}
+
+bool session_execute(Session *session, const Job *job, const Plan *plan, const Launch *launch, Diagnostic *error) {
+    Outcome outcome;
+    plan_launch(plan, launch, &outcome);
+    for (uint32_t i = 0; i < outcome.warning_count; i++)
+        session_announce(session, job->kernel, &outcome.warnings[i], 1);
+    if (outcome.fault.severity == SEVERITY_NONE)
+        return true;
+    *error = outcome.fault;
+    return false;
+}
+
+bool session_run(Session *session, const Job *job, Diagnostic *error) {
+    const Plan *plan = kernel_plan(job->kernel, false, session_settings(session, job->kernel), error);
+    const Launch launch = session_launch(session, job);
+    return plan && session_execute(session, job, plan, &launch, error);
+}

@@ -1,0 +1,55 @@
+/* A session applies one verb to any number of launches, and keeps what was found. */
+#pragma once
+
+#include "tools/job.h"
+#include "tools/options.h"
+#include "tools/report.h"
+
+/* The program that hosts tilesim. Any of its functions may be NULL. */
+typedef struct {
+    void (*report)(void *context, const char *text);
+    void (*print)(void *context, const char *text);
+    bool (*should_stop)(void *context);
+    void *context;
+} Host;
+
+typedef struct TilesimSession {
+    Options options;
+    Host host;
+    pthread_mutex_t lock; /* over the rest, as launches may come from several threads */
+    json_t *findings;     /* in order */
+    json_t *findings_by_place;
+    atomic_bool has_failed; /* the exit status is 1 */
+    void *tool_state;
+} Session;
+
+/* What a verb does. Only `launch` is required. Each returns false if it fills in `error`. */
+typedef struct {
+    bool (*launch)(Session *session, Job *job, Diagnostic *error);
+    /* After the last launch. It may add to the JSON `document`. */
+    bool (*finish)(Session *session, json_t *document, Diagnostic *error);
+    void (*free_state)(void *state);
+} Tool;
+
+extern const Tool RUN_TOOL, EMIT_TOOL;
+const Tool *session_tool(const Session *session);
+
+/* Writes to the host's report, or to standard error. */
+void session_report(const Session *session, const char *text);
+/* Likewise for its output, or standard output. */
+void session_print(const Session *session, const char *text);
+bool session_uses_colour(const Session *session);
+/* Keeps a kernel's bug, `count` times over. Returns whether it is the first of its kind at that place. */
+bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count);
+/* Keeps it, and reports it if it is the first. */
+void session_announce(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count);
+
+/* Whether --kernel leaves this one in. */
+bool session_selects(const Session *session, const Kernel *kernel);
+PlanSettings session_settings(const Session *session, const Kernel *kernel);
+/* The job as the interpreter takes it, with the programs that the user chose. */
+Launch session_launch(Session *session, const Job *job);
+/* Launches, announces the warnings and passes a fault on. */
+bool session_execute(Session *session, const Job *job, const Plan *plan, const Launch *launch, Diagnostic *error);
+/* A plain run on the CPU. */
+bool session_run(Session *session, const Job *job, Diagnostic *error);
