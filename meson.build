@@ -2,7 +2,7 @@ project(
   'tilesim',
   'c',
   version: '0.1.0',
-  meson_version: '>= 1.0',
+  meson_version: '>= 1.3',
   default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'],
 )
 

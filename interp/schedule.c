@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #define POLL_SECONDS 0.05
 #define MAX_PARKED_BYTES ((size_t)4 << 30)
@@ -252,6 +253,10 @@ static void work(Team *team, unsigned index) {
         wait_for_team(&worker);
 }
 
+/* OpenMP's threads do not survive a fork, and its runtime would wait for them for ever. */
+static pid_t loading_process;
+__attribute__((constructor)) static void note_loading_process(void) { loading_process = getpid(); }
+
 static unsigned choose_threads(const Plan *plan, const Launch *launch, uint64_t programs) {
     if (plan->prints)
         return 1; /* so that lines come in order, and on the launching thread */
@@ -260,7 +265,8 @@ static unsigned choose_threads(const Plan *plan, const Launch *launch, uint64_t 
         double worthwhile = (double)plan->lane_work * (double)programs / LANE_WORK_PER_THREAD;
         threads = worthwhile < 2 ? 1 : (uint64_t)MIN(worthwhile, omp_get_max_threads());
     }
-    return (unsigned)MIN(MIN(threads, programs), MAX_THREADS);
+    threads = MIN(MIN(threads, programs), MAX_THREADS);
+    return threads > 1 && getpid() == loading_process ? (unsigned)threads : 1;
 }
 
 static void work_in_parallel(Team *team, unsigned threads) {

@@ -1,0 +1,268 @@
+/* The extension module tilesim._core: the C API and the command line, for Python. _core.pyi describes it. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "cli/command.h"
+#include "include/tilesim.h"
+#include "python/unwritten.h"
+
+/* Set once, when the module is loaded. */
+static PyObject *make_error, *untyped_storage_name, *data_ptr_name, *nbytes_name;
+
+/* Turns an error into an exception, unless a callback has raised one already. Returns whether all is well. */
+static bool check(TilesimError *error) {
+    if (error && !PyErr_Occurred()) {
+        PyObject *exception = PyObject_CallFunction(make_error, "ssi", tilesim_error_text(error), tilesim_error_kind(error),
+                                                    (int)tilesim_error_status(error));
+        if (exception)
+            PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+        Py_XDECREF(exception);
+    } else if (tilesim_error_status(error) == TILESIM_INTERRUPTED) {
+        PySys_FormatStderr("%s", tilesim_error_text(error));
+    }
+    tilesim_error_free(error);
+    return !PyErr_Occurred();
+}
+
+static PyObject *none_if(bool ok) { return ok ? Py_NewRef(Py_None) : NULL; }
+
+/* Sessions */
+
+static void write_to_stream(const char *name, const char *text) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *stream = PyErr_Occurred() ? NULL : PySys_GetObject(name);
+    if (stream && stream != Py_None)
+        PyFile_WriteString(text, stream);
+    PyGILState_Release(state);
+}
+
+static void report(void *context, const char *text) {
+    (void)context;
+    write_to_stream("stderr", text);
+}
+
+static void print(void *context, const char *text) {
+    (void)context;
+    write_to_stream("stdout", text);
+}
+
+static bool should_stop(void *context) {
+    (void)context;
+    PyGILState_STATE state = PyGILState_Ensure();
+    const bool has_raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+    PyGILState_Release(state);
+    return has_raised;
+}
+
+static TilesimSession *session_in(PyObject *capsule) { return PyCapsule_GetPointer(capsule, "session"); }
+static void free_session(PyObject *capsule) { tilesim_session_free(session_in(capsule)); }
+
+static PyObject *create_session(PyObject *module, PyObject *reports_to_terminal) {
+    (void)module;
+    TilesimSession *session = tilesim_session_create();
+    if (!session)
+        return PyErr_NoMemory();
+    tilesim_session_set_host(session, reports_to_terminal == Py_True ? NULL : report, print, should_stop, NULL);
+    return PyCapsule_New(session, "session", free_session);
+}
+
+static PyObject *set_option(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *session;
+    const char *name, *value;
+    return none_if(PyArg_ParseTuple(arguments, "Osy", &session, &name, &value) && session_in(session) &&
+                   check(tilesim_session_set(session_in(session), name, value)));
+}
+
+static PyObject *finish_session(PyObject *module, PyObject *capsule) {
+    (void)module;
+    TilesimSession *session = session_in(capsule);
+    return session && check(tilesim_session_finish(session)) ? PyLong_FromLong(tilesim_session_status(session)) : NULL;
+}
+
+/* Kernels */
+
+static TilesimKernel *kernel_in(PyObject *capsule) { return PyCapsule_GetPointer(capsule, "kernel"); }
+static void free_kernel(PyObject *capsule) { tilesim_kernel_free(kernel_in(capsule)); }
+
+static PyObject *parse_kernel(PyObject *module, PyObject *arguments) {
+    (void)module;
+    const char *text, *file;
+    Py_ssize_t size;
+    TilesimKernel *kernel;
+    if (!PyArg_ParseTuple(arguments, "s#s", &text, &size, &file) || !check(tilesim_kernel_parse(text, (size_t)size, file, &kernel)))
+        return NULL;
+    return PyCapsule_New(kernel, "kernel", free_kernel);
+}
+
+static PyObject *describe_kernel(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *kernel;
+    const char *key, *value;
+    return none_if(PyArg_ParseTuple(arguments, "Oyy", &kernel, &key, &value) && kernel_in(kernel) &&
+                   check(tilesim_kernel_describe(kernel_in(kernel), key, value)));
+}
+
+/* Launches */
+
+static size_t call_for_size(PyObject *object, PyObject *method) {
+    PyObject *result = object && !PyErr_Occurred() ? PyObject_CallMethodObjArgs(object, method, NULL) : NULL;
+    const size_t size = result ? PyLong_AsSize_t(result) : 0;
+    Py_XDECREF(result);
+    return size;
+}
+
+static void *as_pointer(size_t address) { return (void *)address; } // NOLINT(*-int-to-ptr)
+
+static bool set_plain_tensor(TilesimLaunch *launch, uint32_t index, PyObject *tensor) {
+    PyObject *storage = PyObject_CallMethodObjArgs(tensor, untyped_storage_name, NULL);
+    const size_t start = call_for_size(storage, data_ptr_name), size = call_for_size(storage, nbytes_name);
+    const size_t address = call_for_size(tensor, data_ptr_name);
+    Py_XDECREF(storage);
+    return !PyErr_Occurred() && check(tilesim_launch_set_tensor(launch, index, as_pointer(start), size, address ? address - start : 0, 0));
+}
+
+static bool set_described_tensor(TilesimLaunch *launch, uint32_t index, PyObject *memory) {
+    unsigned long long start, size, offset;
+    unsigned flags;
+    const char *view;
+    Py_ssize_t view_bytes;
+    if (!memory || !PyArg_ParseTuple(memory, "KKKIy#", &start, &size, &offset, &flags, &view, &view_bytes) ||
+        !check(tilesim_launch_set_tensor(launch, index, as_pointer(start), size, offset, flags)))
+        return false;
+    const uint32_t rank = (uint32_t)((size_t)view_bytes / (2 * sizeof(int64_t)));
+    return check(tilesim_launch_set_view(launch, index, rank, (const int64_t *)view, (const int64_t *)view + rank));
+}
+
+typedef struct {
+    PyObject *plain_type, *describe;
+} TensorReader;
+
+static bool set_argument(TilesimLaunch *launch, uint32_t index, char kind, PyObject *value, TensorReader reader) {
+    if (kind == 'i') {
+        const uint64_t bits = PyLong_AsUnsignedLongLongMask(value);
+        return !PyErr_Occurred() && check(tilesim_launch_set_integer(launch, index, (int64_t)bits));
+    }
+    if (kind == 'f') {
+        const double number = PyFloat_AsDouble(value);
+        return !PyErr_Occurred() && check(tilesim_launch_set_float(launch, index, number));
+    }
+    if ((PyObject *)Py_TYPE(value) == reader.plain_type)
+        return set_plain_tensor(launch, index, value);
+    PyObject *memory = PyObject_CallFunctionObjArgs(reader.describe, value, NULL);
+    const bool ok = set_described_tensor(launch, index, memory);
+    Py_XDECREF(memory);
+    return ok;
+}
+
+static bool set_arguments(TilesimLaunch *launch, const char *kinds, PyObject *values, TensorReader reader) {
+    if (!kinds || PyTuple_Size(values) != (Py_ssize_t)strlen(kinds))
+        return PyErr_Occurred() ? false : PyErr_Format(PyExc_TypeError, "the kernel takes %zu arguments, not %zd", strlen(kinds), PyTuple_Size(values));
+    for (uint32_t place = 0, index = 0; kinds[place]; place++)
+        if (kinds[place] != '-' && !set_argument(launch, index++, kinds[place], PyTuple_GetItem(values, place), reader))
+            return false;
+    return true;
+}
+
+static bool add_memories(TilesimLaunch *launch, PyObject *memories) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(memories); i++) {
+        unsigned long long start, size;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(memories, i), "KK", &start, &size) ||
+            !check(tilesim_launch_add_memory(launch, as_pointer(start), size)))
+            return false;
+    }
+    return !PyErr_Occurred();
+}
+
+enum { SESSION, KERNEL, KINDS, PLAIN_TYPE, DESCRIBE, GRID_X, GRID_Y, GRID_Z, VALUES, MEMORIES, LAUNCH_ARGUMENTS };
+
+static PyObject *launch_kernel(PyObject *module, PyObject *const *given, Py_ssize_t count) {
+    (void)module;
+    if (count != LAUNCH_ARGUMENTS)
+        return PyErr_Format(PyExc_TypeError, "launch takes %d arguments", LAUNCH_ARGUMENTS);
+    int64_t grid[3];
+    for (size_t axis = 0; axis < 3; axis++)
+        if ((grid[axis] = PyLong_AsLongLong(given[GRID_X + axis])) == -1 && PyErr_Occurred())
+            return NULL;
+    TilesimSession *session = session_in(given[SESSION]);
+    TilesimKernel *kernel = session ? kernel_in(given[KERNEL]) : NULL;
+    TilesimLaunch *launch = NULL;
+    bool ok = kernel && check(tilesim_launch_create(session, kernel, &launch)) &&
+              check(tilesim_launch_set_grid(launch, grid[0], grid[1], grid[2])) &&
+              set_arguments(launch, PyBytes_AsString(given[KINDS]), given[VALUES], (TensorReader){given[PLAIN_TYPE], given[DESCRIBE]}) &&
+              add_memories(launch, given[MEMORIES]);
+    if (ok) {
+        PyThreadState *thread = PyEval_SaveThread();
+        TilesimError *error = tilesim_launch_run(launch);
+        PyEval_RestoreThread(thread);
+        ok = check(error);
+    }
+    tilesim_launch_free(launch);
+    return none_if(ok);
+}
+
+static PyObject *fill_unwritten(PyObject *module, PyObject *arguments) {
+    (void)module;
+    unsigned long long start, size;
+    if (!PyArg_ParseTuple(arguments, "KK", &start, &size))
+        return NULL;
+    fill_unwritten_lazily(as_pointer(start), size);
+    Py_RETURN_NONE;
+}
+
+/* The command line */
+
+static int note_script(const ScriptCommand *command, void *result) {
+    PyObject *settings = PyList_New(0);
+    for (size_t i = 0; settings && i < command->setting_count; i++) {
+        PyObject *pair = Py_BuildValue("sy", command->settings[i].name, command->settings[i].value);
+        if (!pair || PyList_Append(settings, pair) < 0)
+            Py_CLEAR(settings);
+        Py_XDECREF(pair);
+    }
+    int words = 0;
+    while (command->target[words])
+        words++;
+    *(PyObject **)result = Py_BuildValue("Ni", settings, words);
+    return 0;
+}
+
+static PyObject *run_command(PyObject *module, PyObject *words) {
+    (void)module;
+    const Py_ssize_t count = PyTuple_Size(words);
+    char **argv = count < 0 ? NULL : PyMem_Calloc((size_t)count + 1, sizeof *argv);
+    if (!argv)
+        return count < 0 ? NULL : PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++)
+        argv[i] = PyBytes_AsString(PyTuple_GetItem(words, i));
+    PyObject *script = NULL;
+    const int status = PyErr_Occurred() ? 0 : command_main((int)count, argv, note_script, &script);
+    PyMem_Free(argv);
+    return script || PyErr_Occurred() ? script : PyLong_FromLong(status);
+}
+
+static PyMethodDef FUNCTIONS[] = {
+    {"create_session", create_session, METH_O, NULL},
+    {"set_option", set_option, METH_VARARGS, NULL},
+    {"finish_session", finish_session, METH_O, NULL},
+    {"parse_kernel", parse_kernel, METH_VARARGS, NULL},
+    {"describe_kernel", describe_kernel, METH_VARARGS, NULL},
+    {"launch", (PyCFunction)(void (*)(void))launch_kernel, METH_FASTCALL, NULL},
+    {"fill_unwritten", fill_unwritten, METH_VARARGS, NULL},
+    {"run_command", run_command, METH_O, NULL},
+    {0},
+};
+
+PyMODINIT_FUNC PyInit__core(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tilesim._core", .m_size = -1, .m_methods = FUNCTIONS};
+    PyObject *errors = PyImport_ImportModule("tilesim._errors");
+    make_error = errors ? PyObject_GetAttrString(errors, "from_core") : NULL;
+    Py_XDECREF(errors);
+    untyped_storage_name = PyUnicode_InternFromString("untyped_storage");
+    data_ptr_name = PyUnicode_InternFromString("data_ptr");
+    nbytes_name = PyUnicode_InternFromString("nbytes");
+    PyObject *module = PyErr_Occurred() ? NULL : PyModule_Create(&definition);
+    if (module && PyModule_AddStringConstant(module, "VERSION", tilesim_version()) < 0)
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,18 @@
+python = import('python').find_installation(pure: false)
+python.extension_module(
+  '_core',
+  'core.c',
+  'unwritten.c',
+  command_sources,
+  dependencies: core_dependency,
+  limited_api: '3.10',
+  link_args: '-Wl,--exclude-libs,ALL',
+  subdir: 'tilesim',
+  install: true,
+)
+install_subdir(
+  'tilesim',
+  install_dir: python.get_install_dir(),
+  exclude_directories: ['__pycache__', '_startup/__pycache__', '_torch/__pycache__', '_triton/__pycache__'],
+  install_tag: 'python-runtime',
+)

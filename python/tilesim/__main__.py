@@ -1,0 +1,5 @@
+import sys
+
+from tilesim._command import main
+
+sys.exit(main())

@@ -1,0 +1,103 @@
+"""The `tilesim` command. The core reads its words; what is left to do here is running a script."""
+
+import importlib.metadata
+import importlib.util
+import os
+import runpy
+import sys
+import traceback
+from types import TracebackType
+
+from tilesim import _core, _session
+from tilesim._errors import BAD_INPUT, Error, refusal
+
+_INTERRUPTED = 130
+
+
+def _run_target(words: list[str]) -> None:
+    if sys.path and sys.path[0] in ("", os.getcwd(), os.path.dirname(os.path.abspath(sys.argv[0]))):
+        del sys.path[0]
+    if words[0] == "-m":
+        sys.path.insert(0, os.getcwd())
+        if not importlib.util.find_spec(words[1].partition(".")[0]):
+            raise refusal("usage", f"there is no module `{words[1]}` in {sys.executable}")
+        sys.argv = words[1:]
+        runpy.run_module(words[1], run_name="__main__", alter_sys=True)
+        return
+    try:
+        open(words[0], "rb").close()
+    except OSError as error:
+        raise refusal("file", f"cannot read {words[0]}: {error.strerror}") from None
+    sys.path.insert(0, os.path.dirname(os.path.realpath(words[0])))
+    sys.argv = words
+    runpy.run_path(words[0], run_name="__main__")
+
+
+def _package_of(frames: TracebackType) -> str:
+    return str(frames.tb_frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
+def _print_uncaught(error: BaseException) -> None:
+    """An error that we have explained needs only the user's own frames."""
+    frames = error.__traceback__
+    while frames and _package_of(frames) in ("tilesim", "runpy"):
+        frames = frames.tb_next
+    report = getattr(error, "_report", None)
+    if report is None:
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        return
+    own = []
+    while frames:
+        if _package_of(frames) not in ("tilesim", "triton", "torch", "importlib", "_frozen_importlib"):
+            own.append((frames.tb_frame, frames.tb_lineno))
+        frames = frames.tb_next
+    print(report, file=sys.stderr)
+    for frame in reversed(traceback.StackSummary.extract(iter(own))):
+        print(f"   from {frame.filename}:{frame.lineno} in {frame.name}: {frame.line}", file=sys.stderr)
+
+
+def _status_of_target(words: list[str]) -> int:
+    try:
+        _run_target(words)
+    except SystemExit as request:
+        if request.code is None or isinstance(request.code, int):
+            return request.code or 0
+        print(request.code, file=sys.stderr)
+        return 1
+    except BaseException as error:
+        sys.stdout.flush()
+        _print_uncaught(error)
+        if isinstance(error, KeyboardInterrupt):
+            return _INTERRUPTED
+        return error._status if isinstance(error, Error) else 1
+    return 0
+
+
+def _run_script(settings: _session.Settings, words: list[str]) -> int:
+    session = _session.start(settings)
+    _session.pass_to_subprocesses(settings)
+    status = _status_of_target(words)
+    try:
+        verdict = session.finish()
+    except Error as error:
+        print(error._report, file=sys.stderr)
+        verdict = BAD_INPUT
+    return status or verdict
+
+
+def _version_of(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def main() -> int:
+    words = sys.argv[1:]
+    outcome = _core.run_command(tuple(map(os.fsencode, ["tilesim", *words])))
+    if isinstance(outcome, int):
+        if words[:1] == ["--version"]:
+            print(f"Triton: {_version_of('triton')}\nPyTorch: {_version_of('torch')}")
+        return outcome
+    settings, own_words = outcome
+    return _run_script([(name, os.fsdecode(value)) for name, value in settings], words[-own_words:])

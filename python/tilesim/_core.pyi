@@ -1,0 +1,36 @@
+from collections.abc import Callable
+from typing import Any, NewType
+
+Session = NewType("Session", object)
+Kernel = NewType("Kernel", object)
+
+VERSION: str
+
+def create_session(reports_to_terminal: bool, /) -> Session: ...
+def set_option(session: Session, name: str, value: bytes, /) -> None: ...
+def finish_session(session: Session, /) -> int:
+    """Returns the exit status."""
+
+def parse_kernel(text: str, file: str, /) -> Kernel: ...
+def describe_kernel(kernel: Kernel, key: bytes, value: bytes, /) -> None: ...
+def launch(
+    session: Session,
+    kernel: Kernel,
+    kinds: bytes,
+    plain_type: type | None,
+    describe: Callable[[Any], tuple[int, int, int, int, bytes]],
+    x: int,
+    y: int,
+    z: int,
+    values: tuple[Any, ...],
+    memories: tuple[tuple[int, int], ...],
+    /,
+) -> None:
+    """`kinds` has a letter for each value: `i`, `f`, `p` for a tensor, or `-` to skip it.
+
+    A tensor of `plain_type` is read directly, without its view. `describe` is asked about the others.
+    """
+
+def fill_unwritten(start: int, size: int, /) -> None: ...
+def run_command(argv: tuple[bytes, ...], /) -> int | tuple[list[tuple[str, bytes]], int]:
+    """Returns the exit status; or, for a script, its settings and how many of the last words are its own."""

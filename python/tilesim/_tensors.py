@@ -1,0 +1,120 @@
+"""Where the memory of a tensor argument is. Nothing is copied."""
+
+import contextlib
+import struct
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilesim._errors import refusal
+
+READ_ONLY, UNSIGNED, PAD_WITH_NAN, UNWRITTEN = 1, 2, 4, 8
+
+# The PyTorch adapter fills these in.
+plain_type: type | None = None
+without_redirection: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+# Storages whose address a script has asked for, so that it may be in a table of pointers.
+exposed: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+class Memory(NamedTuple):
+    start: int
+    size: int
+    offset: int
+    flags: int
+    view: bytes  # the shape, then the strides
+
+
+class ArrayArgument:
+    """A NumPy array with the methods that Triton expects of a tensor."""
+
+    def __init__(self, array: np.ndarray[Any, Any]) -> None:
+        if not array.dtype.isnative:
+            raise refusal("argument", f"an array of {array.dtype} has the wrong byte order for a kernel")
+        self.array = array
+        self.dtype = array.dtype
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.array, name)
+
+    def data_ptr(self) -> int:
+        return _address(self.array)
+
+
+def wrap_arrays(value: Any) -> Any:
+    if isinstance(value, tuple):
+        items = [wrap_arrays(item) for item in value]
+        return value._make(items) if hasattr(value, "_make") else tuple(items)
+    return ArrayArgument(value) if isinstance(value, np.ndarray) else value
+
+
+def _address(array: np.ndarray[Any, Any]) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _pack_view(shape: Any, strides: Any) -> bytes:
+    return struct.pack(f"{2 * len(shape)}q", *shape, *strides)
+
+
+def _bounds(array: np.ndarray[Any, Any]) -> tuple[int, int]:
+    reaches = [(side - 1) * stride for side, stride in zip(array.shape, array.strides, strict=True)]
+    low = _address(array) + sum(reach for reach in reaches if reach < 0)
+    high = _address(array) + sum(reach for reach in reaches if reach > 0) + array.itemsize
+    return (low, high) if array.size else (_address(array), _address(array))
+
+
+def _describe_array(array: np.ndarray[Any, Any]) -> Memory:
+    owner = array
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    low, high = _bounds(owner)
+    flags = READ_ONLY * (not array.flags.writeable) | UNSIGNED * (array.dtype.kind == "u")
+    strides = [stride // array.itemsize for stride in array.strides]
+    return Memory(low, high - low, max(_address(array) - low, 0), flags, _pack_view(array.shape, strides))
+
+
+def _describe_torch(tensor: Any) -> Memory:
+    storage = tensor.untyped_storage()
+    if storage.device.type != "cpu":
+        raise refusal("argument", f"a tensor on `{storage.device}` cannot be read here; create it after tilesim is on")
+    flags = UNWRITTEN * hasattr(storage, "_tilesim_unwritten") | UNSIGNED * ("uint" in str(tensor.dtype))
+    offset = tensor.storage_offset() * tensor.element_size()
+    return Memory(storage.data_ptr(), storage.nbytes(), offset, flags, _pack_view(tensor.shape, tensor.stride()))
+
+
+def exposed_memories() -> tuple[tuple[int, int], ...]:
+    return tuple((storage.data_ptr(), storage.nbytes()) for storage in list(exposed.values()))
+
+
+def _describe_address(address: int) -> Memory:
+    """An address in no known tensor reaches nothing, so any access through it is reported."""
+    for start, size in exposed_memories():
+        if start <= address < start + size:
+            return Memory(start, size, address - start, 0, _pack_view([-1], [1]))
+    return Memory(address, 0, 0, 0, _pack_view([0], [1]))
+
+
+def describe(value: Any) -> Memory:
+    torch = sys.modules.get("torch")
+    if isinstance(value, Memory):
+        return value
+    if torch and isinstance(value, torch.Tensor):
+        return _describe_torch(value)
+    if isinstance(value, np.ndarray | ArrayArgument):
+        return _describe_array(getattr(value, "array", value))
+    if value is None or isinstance(value, int):
+        return _describe_address(value or 0)
+    if not hasattr(value, "data_ptr"):
+        raise refusal("argument", f"a `{type(value).__name__}` was passed where the kernel takes a tensor")
+    if not hasattr(value, "base"):
+        return _describe_address(value.data_ptr())
+    memory = describe(value.base)  # of `triton.reinterpret`
+    return memory._replace(flags=memory.flags & ~UNSIGNED | UNSIGNED * ("uint" in str(value.dtype)))
+
+
+def describe_window(base: Any, shape: Any, strides: Any, pads_with_nan: bool) -> Memory:
+    memory = describe(base)
+    return memory._replace(flags=memory.flags | PAD_WITH_NAN * pads_with_nan, view=_pack_view(shape, strides))

@@ -1,0 +1,154 @@
+"""The functions of `torch.cuda`, for a GPU that is always idle."""
+
+import collections
+import contextlib
+import time
+import uuid
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from tilesim import _gpus, _session
+from tilesim._errors import refusal
+from tilesim._torch.devices import CUDA, is_called_by_torch
+
+
+def _returning(value: Any) -> Any:
+    return lambda *args, **kwargs: value
+
+
+class Event:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._seconds = 0.0
+
+    def record(self, stream: Any = None) -> None:
+        self._seconds = time.perf_counter()
+
+    def elapsed_time(self, end: "Event") -> float:
+        return (end._seconds - self._seconds) * 1000
+
+    query = _returning(True)
+    wait = synchronize = _returning(None)
+
+
+class _Scope(contextlib.ContextDecorator):
+    """Choosing a device or a stream changes nothing."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        pass
+
+
+class Stream(_Scope):
+    device = CUDA
+    cuda_stream = stream_id = device_index = priority = 0
+
+    def record_event(self, event: Event | None = None) -> Event:
+        event = event or Event()
+        event.record()
+        return event
+
+    query = _returning(True)
+    wait_event = wait_stream = synchronize = _returning(None)
+
+
+def _properties(device: Any = None) -> SimpleNamespace:
+    gpu = _session.current.gpu
+    return SimpleNamespace(
+        name=gpu.name,
+        gcnArchName=gpu.name,
+        major=gpu.capability // 10,
+        minor=gpu.capability % 10,
+        total_memory=gpu.memory_mib << 20,
+        multi_processor_count=gpu.multiprocessors,
+        max_threads_per_multi_processor=gpu.threads_per_multiprocessor,
+        max_threads_per_block=_gpus.MAX_THREADS_PER_PROGRAM,
+        regs_per_multiprocessor=_gpus.REGISTERS_PER_MULTIPROCESSOR,
+        warp_size=_gpus.WARP_SIZE,
+        L2_cache_size=gpu.l2_kib << 10,
+        shared_memory_per_block=48 << 10,
+        shared_memory_per_block_optin=gpu.shared_bytes,
+        shared_memory_per_multiprocessor=gpu.shared_bytes_per_multiprocessor,
+        clock_rate=gpu.clock_mhz * 1000,
+        memory_clock_rate=gpu.memory_clock_mhz * 1000,
+        memory_bus_width=gpu.memory_bus_bits,
+        is_integrated=0,
+        is_multi_gpu_board=0,
+        uuid=uuid.UUID(int=0),
+    )
+
+
+def _seed(seed: int) -> None:
+    torch.default_generator.manual_seed(int(seed))
+
+
+def _refuse_graphs(*args: Any, **kwargs: Any) -> None:
+    raise refusal("unsupported", "CUDA graphs cannot be captured without a GPU; call the function directly")
+
+
+_STREAM = Stream()
+_FUNCTIONS = {
+    "is_available": lambda: not is_called_by_torch(1),
+    "is_initialized": lambda: not is_called_by_torch(1),
+    "device_count": lambda: 0 if is_called_by_torch(1) else 1,
+    "current_device": _returning(0),
+    "get_device_properties": _properties,
+    "get_device_name": lambda device=None: _session.current.gpu.name,
+    "get_device_capability": lambda device=None: divmod(_session.current.gpu.capability, 10),
+    "get_arch_list": lambda: [f"sm_{_session.current.gpu.capability}"],
+    "is_bf16_supported": lambda including_emulation=True: including_emulation or _properties().major >= 8,
+    "is_tf32_supported": lambda: _properties().major >= 8,
+    "is_current_stream_capturing": _returning(False),
+    "mem_get_info": lambda device=None: (_properties().total_memory,) * 2,
+    "memory_stats": lambda device=None: collections.defaultdict(int),
+    "memory_summary": _returning("tilesim keeps tensors in host memory"),
+    "current_stream": _returning(_STREAM),
+    "default_stream": _returning(_STREAM),
+    "Stream": Stream,
+    "Event": Event,
+    "graph": _refuse_graphs,
+    "make_graphed_callables": _refuse_graphs,
+    "manual_seed": _seed,
+    "manual_seed_all": _seed,
+    "initial_seed": torch.initial_seed,
+    "get_rng_state": lambda device="cuda": torch.get_rng_state(),
+    "get_rng_state_all": lambda: [torch.get_rng_state()],
+    "set_rng_state": lambda state, device="cuda": torch.set_rng_state(state),
+    "set_rng_state_all": lambda states: torch.set_rng_state(next(iter(states))),
+    "default_generators": (torch.default_generator,),
+    **dict.fromkeys(["device", "device_of", "stream", "StreamContext", "_DeviceGuard"], _Scope),
+    **dict.fromkeys(
+        ["memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"], _returning(0)
+    ),
+    **dict.fromkeys(
+        ["init", "synchronize", "set_device", "set_stream", "empty_cache", "ipc_collect", "seed", "seed_all"],
+        _returning(None),
+    ),
+    **dict.fromkeys(
+        ["reset_peak_memory_stats", "reset_max_memory_allocated", "set_per_process_memory_fraction"],
+        _returning(None),
+    ),
+}
+
+_ACCELERATOR_FUNCTIONS = {
+    "is_available": _FUNCTIONS["is_available"],
+    "device_count": _FUNCTIONS["device_count"],
+    "current_accelerator": lambda check_available=False: None if is_called_by_torch(1) else torch.device("cuda"),
+    "current_device_index": _returning(0),
+    "current_stream": _returning(_STREAM),
+    "device_index": _Scope,
+    **dict.fromkeys(["set_device_index", "synchronize", "empty_cache"], _returning(None)),
+}
+
+
+def install() -> None:
+    vars(torch.cuda).update(_FUNCTIONS)
+    vars(torch.cuda.nvtx).update(range=_Scope, **dict.fromkeys(["range_push", "range_pop", "mark"], _returning(None)))
+    if hasattr(torch, "accelerator"):
+        vars(torch.accelerator).update(_ACCELERATOR_FUNCTIONS)

@@ -1,0 +1,50 @@
+"""From a launch's Python arguments to the parameters of the kernel's IR."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tilesim import _tensors
+
+
+def _descriptor_rank(type_name: str) -> int:
+    return type_name[type_name.index("[") : type_name.index("]")].count(",") + 1
+
+
+def _kinds(type_name: Any, path: tuple[int, ...], constants: Any) -> str:
+    if path in constants or type_name == "constexpr":
+        return "-"
+    if isinstance(type_name, tuple):
+        return "".join(_kinds(item, (*path, place), constants) for place, item in enumerate(type_name))
+    if type_name.startswith("tensordesc"):
+        return "p" + "ii" * _descriptor_rank(type_name)
+    return "p" if type_name.startswith("*") else "f" if re.match("fp|bf|f\\d", type_name) else "i"
+
+
+def _flatten(type_name: Any, value: Any, path: tuple[int, ...], constants: Any) -> Iterator[Any]:
+    if path in constants or type_name == "constexpr":
+        yield None
+    elif isinstance(type_name, tuple):
+        for place, (item_type, item) in enumerate(zip(type_name, value, strict=True)):
+            yield from _flatten(item_type, item, (*path, place), constants)
+    elif type_name.startswith("tensordesc"):
+        yield _tensors.describe_window(value.base, value.shape, value.strides, value.padding == "nan")
+        yield from (*value.shape, *value.strides)
+    else:
+        yield value
+
+
+class Signature:
+    """`kinds` is what `_core.launch` takes. Tuples and descriptors must go through `flatten` first."""
+
+    def __init__(self, types: dict[int, Any], constants: Any) -> None:
+        self._types = types
+        self._constants = constants
+        self.kinds = "".join(_kinds(name, (place,), constants) for place, name in types.items()).encode()
+        self.is_flat = not any(isinstance(name, tuple) or name.startswith("tensordesc") for name in types.values())
+
+    def flatten(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        pairs = zip(self._types.items(), values, strict=True)
+        return tuple(
+            item for (place, name), value in pairs for item in _flatten(name, value, (place,), self._constants)
+        )

@@ -1,0 +1,81 @@
+"""A Triton driver for the GPU that the session pretends to have."""
+
+from typing import Any
+
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.driver import CudaDriver
+from triton.runtime import jit
+
+from tilesim import _gpus, _session, _tensors
+
+
+def current_target() -> Any:
+    return GPUTarget("cuda", _session.current.gpu.capability, _gpus.WARP_SIZE)
+
+
+class _Utilities:
+    def get_device_properties(self, device: Any = None) -> dict[str, int]:
+        gpu = _session.current.gpu
+        return {
+            "max_shared_mem": gpu.shared_bytes,
+            "max_num_regs": _gpus.REGISTERS_PER_MULTIPROCESSOR,
+            "multiprocessor_count": gpu.multiprocessors,
+            "warpSize": _gpus.WARP_SIZE,
+            "sm_clock_rate": gpu.clock_mhz * 1000,
+            "mem_clock_rate": gpu.memory_clock_mhz * 1000,
+            "mem_bus_width": gpu.memory_bus_bits,
+        }
+
+    def set_printf_fifo_size(self, size: int) -> None:
+        """Output here is never dropped."""
+
+
+class Driver(CudaDriver):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self.utils = _Utilities()
+        # Every launch calls these two, and built-in functions are the quickest way to say 0.
+        self.get_current_device = int
+        self.get_current_stream = int
+
+    def set_current_device(self, device: Any) -> None:
+        """There is only one."""
+
+    def get_device_capability(self, device: Any = None) -> tuple[int, int]:
+        return divmod(_session.current.gpu.capability, 10)
+
+    def get_current_target(self) -> Any:
+        return current_target()
+
+    def get_empty_cache_for_benchmark(self) -> None:
+        return None
+
+    def clear_cache(self, cache: None) -> None:
+        """The CPU's caches are left as they are."""
+
+
+def _accept_arrays() -> None:
+    """Wraps the function that binds a launch's arguments. PyTorch's mode would only slow it down."""
+    create_binder = jit.create_function_from_signature
+
+    def create_lenient_binder(*description: Any, **more: Any) -> Any:
+        bind = create_binder(*description, **more)
+
+        def bind_leniently(*args: Any, **kwargs: Any) -> Any:
+            with _tensors.without_redirection():
+                try:
+                    return bind(*args, **kwargs)
+                except TypeError:
+                    pass
+                wrapped = {name: _tensors.wrap_arrays(value) for name, value in kwargs.items()}
+                return bind(*_tensors.wrap_arrays(args), **wrapped)
+
+        return bind_leniently
+
+    jit.create_function_from_signature = create_lenient_binder
+
+
+def install() -> None:
+    triton.runtime.driver._default = Driver()
+    triton.runtime.driver.reset_active()
+    _accept_arrays()

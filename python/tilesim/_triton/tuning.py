@@ -1,0 +1,110 @@
+"""Autotuning and benchmarks. Times on the CPU say nothing about the GPU, so by default nothing is timed."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import triton.testing
+from triton.compiler.errors import CompileTimeAssertionFailure
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.errors import OutOfResources
+
+from tilesim import _session
+
+_OPTION = "--benchmarks runs it"
+
+
+def _do_bench(
+    fn: Callable[[], Any],
+    warmup: float = 25,
+    rep: float = 100,
+    grad_to_none: Sequence[Any] | None = None,
+    quantiles: Sequence[float] | None = None,
+    return_mode: str = "mean",
+) -> Any:
+    session = _session.current
+    if session.runs_benchmarks:
+        fn()
+    else:
+        session.notify_once(f"do_bench calls its function once, as CPU times say nothing about a GPU; {_OPTION}")
+    times: list[float] = []
+    while not times or (session.runs_benchmarks and sum(times) < rep):
+        for tensor in grad_to_none or ():
+            tensor.grad = None
+        started = time.perf_counter()
+        fn()
+        times.append((time.perf_counter() - started) * 1000)
+    if quantiles is not None:
+        values = np.quantile(times, quantiles).tolist()
+        return values[0] if len(values) == 1 else values
+    summaries: dict[str, Any] = {"min": min, "max": max, "mean": statistics.mean, "median": statistics.median, "all": list}
+    return summaries[return_mode](times)
+
+
+def _do_bench_cudagraph(fn: Callable[[], Any], rep: float = 20, *args: Any, **kwargs: Any) -> Any:
+    return _do_bench(fn, 0, rep, *args, **kwargs)
+
+
+def _skip_sweeps() -> None:
+    sweep = triton.testing.Mark.run
+
+    def sweep_if_wanted(mark: Any, *args: Any, **kwargs: Any) -> Any:
+        if _session.current.runs_benchmarks:
+            return sweep(mark, *args, **kwargs)
+        name = getattr(mark.fn, "__name__", "perf_report")
+        _session.current.notify_once(f"skipped the sweep `{name}`, as CPU times say nothing about a GPU; {_OPTION}")
+        return None
+
+    triton.testing.Mark.run = sweep_if_wanted
+
+
+def fits(tuner: Any, config: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Compiles the config without launching it."""
+    conflicts = kwargs.keys() & config.kwargs.keys()
+    if conflicts:
+        raise ValueError(f"Conflicting meta-parameters: {', '.join(conflicts)}. They are set by the autotuner.")
+    options = {**kwargs, **config.all_kwargs()}
+    if config.pre_hook:
+        config.pre_hook({**tuner.nargs, **options})
+    try:
+        kernel = tuner.fn.run(*args, **{**options, "warmup": True})
+        if hasattr(kernel, "check_fit"):
+            kernel.check_fit(suggests=False)
+    except (OutOfResources, CompileTimeAssertionFailure):
+        return False
+    return True
+
+
+def _take_first_config_that_fits() -> None:
+    time_config, prune = Autotuner._bench, Autotuner.prune_configs
+
+    def start_round(tuner: Any, kwargs: dict[str, Any]) -> Any:
+        tuner._tilesim_has_chosen = False
+        return prune(tuner, kwargs)
+
+    def score_config(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
+        if _session.current.runs_benchmarks:
+            return time_config(tuner, *args, config=config, **kwargs)
+        if getattr(tuner, "_tilesim_has_chosen", False) or not fits(tuner, config, args, kwargs):
+            return [math.inf] * 3
+        tuner._tilesim_has_chosen = True
+        return [0.0] * 3
+
+    def tune_without_disk(tuner: Any, key: Any, configs: Any, tune: Callable[[], None]) -> bool:
+        """A choice made here must not reach the cache that runs on a GPU read."""
+        tune()
+        return False
+
+    Autotuner.prune_configs = start_round
+    Autotuner._bench = score_config
+    Autotuner.check_disk_cache = tune_without_disk
+
+
+def install() -> None:
+    triton.testing.do_bench = _do_bench
+    triton.testing.do_bench_cudagraph = _do_bench_cudagraph
+    _skip_sweeps()
+    _take_first_config_that_fits()
