@@ -1,5 +1,6 @@
 /* The public face of sessions and kernels. */
 #include "api/error.h"
+#include "tools/check/check.h"
 
 #include <stdlib.h>
 
@@ -72,6 +73,12 @@ TilesimError *tilesim_kernel_parse(const char *text, size_t size, const char *fi
 TilesimError *tilesim_kernel_describe(TilesimKernel *kernel, const char *key, const char *value) {
     Diagnostic error;
     return error_unless(kernel_describe(kernel, key, value, &error), &error, NULL, NULL);
+}
+
+TilesimError *tilesim_kernel_add_finding(TilesimSession *session, TilesimKernel *kernel, const char *kind,
+                                         const char *text, const char *argument) {
+    Diagnostic error;
+    return error_unless(check_add_finding(session, kernel, kind, text, argument, &error), &error, kernel, session);
 }
 
 void tilesim_kernel_free(TilesimKernel *kernel) { kernel_free(kernel); }

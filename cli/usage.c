@@ -8,6 +8,10 @@ static const VerbInfo VERBS[] = {
      "  tilesim run -m pytest tests/\n"
      "  tilesim run launch.safetensors -o result.safetensors\n"
      "  tilesim run add.ttir --grid 4 --arg x=randn:1000 --arg out=zeros:1000 --arg count=1000 -o results/\n"},
+    {"check", "Runs them under the sanitizer, which finds their bugs.",
+     "  tilesim check train.py\n"
+     "  tilesim check --json findings.json -m pytest tests/\n"
+     "  tilesim check --programs -2: --kernel attention_kernel large_run.py\n"},
     {"emit", "Prints each kernel as tilesim runs it.", "  tilesim emit --ir launch.safetensors\n"},
     {0},
 };
@@ -15,6 +19,9 @@ static const VerbInfo VERBS[] = {
 static const OptionInfo OPTIONS[] = {
     {"output", "-o", "PATH", "run", FOR_FILE, "write a case (PATH.safetensors), or .npy files into a folder"},
     {"output", "-o", "FILE", "emit", FOR_FILE, "write to a file"},
+    {"output", "-o", "PATH", "check", FOR_SESSION, "save each launch with a new finding as a case in this folder"},
+    {"ignore", NULL, "KINDS", "check debug trace", FOR_SESSION, "do not report these kinds, such as nan,race"},
+    {"sarif", NULL, "FILE", "check", FOR_SESSION, "also write the findings as SARIF, for code review"},
     {"ir", NULL, NULL, "emit", FOR_SESSION, "the block IR, inlined and simplified (the default)"},
     {"target", NULL, "GPU", NULL, FOR_SESSION, "t4, a100, rtx3090, l4, h100 (the default) or sm_NN"},
     {"numerics", NULL, "MODE", NULL, FOR_SESSION, "how dots round: default, hardware (tensor cores, bit for bit) or ieee"},

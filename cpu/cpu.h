@@ -137,6 +137,7 @@ typedef struct {
     Reduction *reductions[LOOP_COUNT]; /* NULL for a loop that is no common combiner */
     Scan *scans[LOOP_COUNT];
     RowCopy *load[ELEMENT_COUNT], *store[ELEMENT_COUNT];
+    bool (*has_nan)(const void *lanes, size_t count, unsigned bytes);
     AddressRange (*find_range)(const uint64_t *addresses, const int32_t *mask, size_t count);
     void (*gather)(const Scattered *), (*scatter)(const Scattered *);
     /* Output lanes `first` to `first + count` go to the start of `out`. */

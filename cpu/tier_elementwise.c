@@ -17,7 +17,19 @@ static void round_f16_in_hardware(void *out, const Lanes *in, size_t count) {
 }
 #endif
 
+static bool has_nan(const void *lanes, size_t count, unsigned bytes) {
+    int32_t found = 0;
+    if (bytes == 4)
+        for (size_t i = 0; i < count; i++)
+            found |= lane_FNE32(((const F32 *)lanes)[i], ((const F32 *)lanes)[i], 0);
+    else
+        for (size_t i = 0; i < count; i++)
+            found |= lane_FNE64(((const F64 *)lanes)[i], ((const F64 *)lanes)[i], 0);
+    return found;
+}
+
 void TIERED(fill_elementwise)(Cpu *cpu) {
+    cpu->has_nan = has_nan;
 #define LOOP(name, ...) cpu->loops[LOOP_##name] = loop_##name;
 #include "cpu/loops.def"
 #ifdef __F16C__

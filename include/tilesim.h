@@ -66,6 +66,10 @@ TilesimError *tilesim_kernel_parse(const char *text, size_t size, const char *fi
 /* Adds what the compiler knew, before the first launch. `key` is "num_warps", "target", "triton", "optimized_ir",
  * "constant:NAME", or "source:FILE" for the text of a file that the IR's locations name. */
 TilesimError *tilesim_kernel_describe(TilesimKernel *kernel, const char *key, const char *value);
+/* Reports a bug that only the host can see, at the kernel's writes to `argument`. `kind` is one of `check`'s. The
+ * first line of `text` is the message. */
+TilesimError *tilesim_kernel_add_finding(TilesimSession *session, TilesimKernel *kernel, const char *kind,
+                                         const char *text, const char *argument);
 void tilesim_kernel_free(TilesimKernel *kernel);
 
 /* Launches. Arguments are numbered from 0, in the order of the IR function's parameters. */

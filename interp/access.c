@@ -1,16 +1,21 @@
 #include "interp/access.h"
 
-Access plan_access(Planner *p, const IrType *block, const IrValue *mask, Layout more) {
+Access plan_access(Planner *p, const IrValue *mask, const IrValue *data, Layout more) {
     const IrValue *address = ir_operand(p->op, 0);
+    const IrType *block = (data ? data : ir_result(p->op))->type;
     const bool is_window = address->type->kind != IR_BLOCK;
     Access access = {.element = block->element,
                      .element_bytes = ELEMENTS[block->element].bytes,
                      .lane_bytes = lane_bytes(block->element),
-                     .layout = is_window ? full_layout(block) : term_of(p, address).layout | more,
+                     .layout = is_window || is_observed(p) ? full_layout(block) : term_of(p, address).layout | more,
                      .has_mask = mask != NULL,
                      .writes = ir_has_trait(p->op, IR_WRITES),
+                     .is_observed = is_observed(p),
                      .origin = p->bindings[address->id].origin};
-    access.layout |= mask ? term_of(p, mask).layout : 0;
+    access.site = DETAIL(p, AccessSite, p->op, block, mask, data, access.origin, p->plan->sites.count);
+    PUSH(p->arena, p->plan->sites, access.site);
+    keep_for_observer(p);
+    access.layout |= (mask ? term_of(p, mask).layout : 0) | (data ? term_of(p, data).layout : 0);
     access.lanes = layout_lanes(access.layout);
     access.window = is_window ? plan_window_use(p, block) : NULL;
     access.may_be_regular = find_dims(is_window ? access.window->type : block, access.layout, &access.dims) &&
@@ -77,7 +82,7 @@ static bool find_regular_reach(Frame *frame, const Access *access, Reach *reach)
         return true;
     }
     reach->form = !has_box && access->has_mask ? REACH_MASKED : REACH_BOX;
-    if (!has_sum || (reach->form == REACH_MASKED && access->writes))
+    if (!has_sum || (reach->form == REACH_MASKED && (access->writes || access->is_observed)))
         return false;
     if (!has_box)
         make_full_box(&reach->box, dims);
@@ -107,18 +112,72 @@ static void list_lanes(Frame *frame, const Access *access, Reach *reach) {
         memset(mask, -1, padded_lanes(access->lanes) * sizeof *mask);
 }
 
-bool find_reach(Frame *frame, const Instruction *instruction, const Access *access, Reach *reach) {
-    if (access->may_be_regular && find_regular_reach(frame, access, reach))
-        return true;
-    list_lanes(frame, access, reach);
-    reach->range = frame->cpu->find_range(reach->addresses, reach->mask, access->lanes);
-    reach->form = reach->range.low > reach->range.high ? REACH_NOTHING : REACH_SCATTERED;
-    reach->safe = reach->mask;
-    if (reach->form == REACH_NOTHING || is_allowed(frame, access, reach->range))
-        return true;
-    int32_t *safe = room_for(frame, access, ROOM_MORE_VALUES);
+static bool tell_access(Frame *frame, const Access *access, const Reach *reach, const Diagnostic *fault, uint32_t lane) {
+    return !access->is_observed || frame_tell(frame, &(Event){EVENT_ACCESS, access->site->op, .fault = fault, .fault_index = lane,
+                                                              .site = access->site, .access = access, .reach = reach});
+}
+
+static bool leave_out_strays(Frame *frame, const Access *access, Reach *reach) {
+    int32_t *safe = room_for(frame, access, ROOM_SAFE);
     reach->safe = memcpy(safe, reach->mask, access->lanes * sizeof *safe);
-    return check_each_lane(frame, instruction, access, reach->addresses, safe);
+    const Strays strays = find_strays(frame, access, reach->addresses, safe);
+    if (!strays.count)
+        return tell_access(frame, access, reach, NULL, 0);
+    if (!access->writes && !access->is_observed && !frame_would_warn(frame, access->site->op->location))
+        return true;
+    Diagnostic report;
+    describe_strays(frame, access, &strays, reach->addresses[strays.first_lane], &report);
+    if (access->is_observed)
+        return tell_access(frame, access, reach, &report, strays.first_lane);
+    return frame_survive(frame, access->site->op, &report, 0);
+}
+
+bool find_reach(Frame *frame, const Access *access, Reach *reach) {
+    if (!access->may_be_regular || !find_regular_reach(frame, access, reach)) {
+        list_lanes(frame, access, reach);
+        reach->range = frame->cpu->find_range(reach->addresses, reach->mask, access->lanes);
+        reach->form = reach->range.low > reach->range.high ? REACH_NOTHING : REACH_SCATTERED;
+        reach->safe = reach->mask;
+        if (reach->form == REACH_SCATTERED && !is_allowed(frame, access, reach->range))
+            return leave_out_strays(frame, access, reach);
+    }
+    return tell_access(frame, access, reach, NULL, 0);
+}
+
+typedef struct {
+    const Access *access;
+    const Reach *reach;
+    RunVisitor *visit;
+    void *context;
+} BoxWalk;
+
+static void each_run_in_box(const BoxWalk *walk, uint32_t dim, int64_t base, uint32_t lane, uint32_t count) {
+    const Reach *reach = walk->reach;
+    if (dim == walk->access->dims.rank) {
+        walk->visit(walk->context, (MemoryRun){(uint64_t)base, lane, 1});
+        return;
+    }
+    const uint32_t from = reach->box.from[dim], to = reach->box.to[dim], pitch = count / walk->access->dims.sides[dim];
+    if (pitch == 1 && reach->sum.parts[dim].stride == walk->access->element_bytes) {
+        walk->visit(walk->context, (MemoryRun){(uint64_t)(base + sum_part(&reach->sum, dim, from)), lane + from, to - from});
+        return;
+    }
+    for (uint32_t i = from; i < to; i++)
+        each_run_in_box(walk, dim + 1, base + sum_part(&reach->sum, dim, i), lane + i * pitch, pitch);
+}
+
+void each_run(const Access *access, const Reach *reach, bool joins, RunVisitor *visit, void *context) {
+    if (reach->form == REACH_BOX)
+        each_run_in_box(&(BoxWalk){access, reach, visit, context}, 0, reach->sum.base, 0, access->lanes);
+    for (uint32_t lane = 0, end; reach->form == REACH_SCATTERED && lane < access->lanes; lane = end) {
+        end = lane + 1;
+        if (!reach->safe[lane])
+            continue;
+        while (joins && end < access->lanes && reach->safe[end] &&
+               reach->addresses[end] == reach->addresses[end - 1] + access->element_bytes)
+            end++;
+        visit(context, (MemoryRun){reach->addresses[lane], lane, end - lane});
+    }
 }
 
 void settle_borrowers(Frame *frame, const Instruction *instruction, AddressRange range) {

@@ -4,13 +4,14 @@
 
 #include "interp/window.h"
 
-typedef struct {
+typedef struct Access {
+    const AccessSite *site;
     Element element;
     unsigned element_bytes, lane_bytes;
     Layout layout;
     uint32_t lanes;
     Dims dims;
-    bool may_be_regular, has_mask, writes;
+    bool may_be_regular, has_mask, writes, is_observed;
     int origin;
     View pointer, mask;
     const WindowUse *window; /* in place of those two */
@@ -18,14 +19,14 @@ typedef struct {
 } Access;
 
 /* The parts of a worker's scratch during an access. */
-typedef enum { ROOM_ADDRESSES, ROOM_MASK, ROOM_VALUES, ROOM_MORE_VALUES, ROOM_STAGING, ROOM_COUNT } Room;
+typedef enum { ROOM_ADDRESSES, ROOM_MASK, ROOM_SAFE, ROOM_VALUES, ROOM_MORE_VALUES, ROOM_STAGING, ROOM_MORE_STAGING, ROOM_COUNT } Room;
 
 static inline void *room_for(const Frame *frame, const Access *access, Room room) {
     return frame->scratch + room * access->room_bytes;
 }
 
 /* The memory that one run of an access may touch. */
-typedef struct {
+typedef struct Reach {
     enum {
         REACH_NOTHING,
         REACH_BOX,      /* the addresses of `sum` within `box` */
@@ -37,22 +38,32 @@ typedef struct {
     Box box;
     const uint64_t *addresses;
     const int32_t *mask;
-    const int32_t *safe; /* the scattered lanes of a load that do not stray */
+    const int32_t *safe; /* the scattered lanes that do not stray */
 } Reach;
 
-/* Declares the address and mask of the planner's current op as inputs. `block` is the type that it moves, and
- * `mask` may be NULL. The access has a lane for each combination of their bits and those of `more`. */
-Access plan_access(Planner *p, const IrType *block, const IrValue *mask, Layout more);
+/* Declares the address and mask of the planner's current op as inputs. `mask` and `data` may be NULL.
+ * The access has a lane for each combination of their bits and those of `more`. */
+Access plan_access(Planner *p, const IrValue *mask, const IrValue *data, Layout more);
 View view_for_access(Planner *p, const Access *access, Term term);
 
-/* Lanes of a load that stray are masked off, with a warning. Returns false if a write faults. */
-bool find_reach(Frame *frame, const Instruction *instruction, const Access *access, Reach *reach);
+/* Lanes of a load that stray are masked off, with a warning. Returns false if the program must stop. */
+bool find_reach(Frame *frame, const Access *access, Reach *reach);
+/* Visits the lanes that touch memory, in order. Without `joins`, each scattered one is a run of its own. */
+void each_run(const Access *access, const Reach *reach, bool joins, RunVisitor *visit, void *context);
 /* Gives their own copy to the live loads that point into `range`, which is about to change. */
 void settle_borrowers(Frame *frame, const Instruction *instruction, AddressRange range);
 
-/* strays.c: the slow look at each lane, once a range has failed. It clears the mask of lanes that stray. */
-bool check_each_lane(Frame *frame, const Instruction *instruction, const Access *access, const uint64_t *addresses,
-                     int32_t *mask);
+/* strays.c: the slow look at each lane, once a range has failed. */
+
+typedef struct {
+    uint32_t first_lane, count;
+    AddressRange range;
+    bool is_read_only;
+} Strays;
+
+/* Clears the mask of the lanes that stray. */
+Strays find_strays(const Frame *frame, const Access *access, const uint64_t *addresses, int32_t *mask);
+void describe_strays(const Frame *frame, const Access *access, const Strays *strays, uint64_t address, Diagnostic *report);
 
 static inline bool buffer_holds(const Buffer *buffer, AddressRange range, unsigned element_bytes) {
     const uint64_t start = (uintptr_t)buffer->start;

@@ -37,7 +37,7 @@ static void compute_update(const Update *u, size_t offset, const char *old, char
 static void update_in_stripe(const Update *u, uint64_t address, size_t lane, size_t count) {
     const Access *access = &u->atomic->access;
     const size_t offset = lane * access->lane_bytes, size = count * access->lane_bytes;
-    char *old = room_for(u->frame, access, ROOM_STAGING), *updated = old + access->room_bytes;
+    char *old = room_for(u->frame, access, ROOM_STAGING), *updated = room_for(u->frame, access, ROOM_MORE_STAGING);
     SpinLock *locks = u->frame->run->memory_locks, *lock = locks ? &locks[address / STRIPE_BYTES % MEMORY_LOCKS] : NULL;
     Rows rows = {.memory = memory_at(address), .lanes = old, .rows = 1, .length = count};
     if (lock)
@@ -55,44 +55,13 @@ static void update_in_stripe(const Update *u, uint64_t address, size_t lane, siz
     memcpy(u->results + offset, old, size);
 }
 
-static void update_run(const Update *u, uint64_t address, size_t lane, size_t count) {
+static void update_run(void *context, MemoryRun run) {
+    const Update *u = context;
     const unsigned bytes = u->atomic->access.element_bytes;
-    while (count) {
-        size_t part = MIN(count, (STRIPE_BYTES - address % STRIPE_BYTES + bytes - 1) / bytes);
-        update_in_stripe(u, address, lane, part);
-        address += part * bytes;
-        lane += part;
-        count -= part;
-    }
-}
-
-static void update_box(const Update *u, const Reach *reach, uint32_t dim, int64_t base, size_t lane, size_t count) {
-    const Access *access = &u->atomic->access;
-    if (dim == access->dims.rank) {
-        update_run(u, (uint64_t)base, lane, 1);
-        return;
-    }
-    const uint32_t from = reach->box.from[dim], to = reach->box.to[dim];
-    const size_t pitch = count / access->dims.sides[dim];
-    if (pitch == 1 && reach->sum.parts[dim].stride == access->element_bytes) {
-        update_run(u, (uint64_t)(base + sum_part(&reach->sum, dim, from)), lane + from, to - from);
-        return;
-    }
-    for (uint32_t i = from; i < to; i++)
-        update_box(u, reach, dim + 1, base + sum_part(&reach->sum, dim, i), lane + i * pitch, pitch);
-}
-
-static void update_scattered(const Update *u, const Reach *reach) {
-    const Access *access = &u->atomic->access;
-    const bool finds_runs = plan_uses(u->frame->run->plan, FAST_RUNS);
-    for (size_t lane = 0, end; lane < access->lanes; lane = end) {
-        end = lane + 1;
-        if (!reach->mask[lane])
-            continue;
-        while (finds_runs && end < access->lanes && reach->mask[end] &&
-               reach->addresses[end] == reach->addresses[end - 1] + access->element_bytes)
-            end++;
-        update_run(u, reach->addresses[lane], lane, end - lane);
+    while (run.count) {
+        const uint32_t part = (uint32_t)MIN(run.count, (STRIPE_BYTES - run.address % STRIPE_BYTES + bytes - 1) / bytes);
+        update_in_stripe(u, run.address, run.index, part);
+        run = (MemoryRun){run.address + (uint64_t)part * bytes, run.index + part, run.count - part};
     }
 }
 
@@ -102,7 +71,7 @@ static bool run_atomic(Frame *frame, const Instruction *instruction) {
     /* After this, other programs may rightly change whatever was loaded before. */
     settle_borrowers(frame, instruction, (AddressRange){0, UINT64_MAX});
     Reach reach;
-    if (!find_reach(frame, instruction, access, &reach))
+    if (!find_reach(frame, access, &reach))
         return false;
     Update update = {frame, atomic, .results = frame->lanes[atomic->out]};
     update.values = view_lanes(frame, &atomic->values, access->lanes, room_for(frame, access, ROOM_VALUES));
@@ -110,10 +79,7 @@ static bool run_atomic(Frame *frame, const Instruction *instruction) {
         update.expected = view_lanes(frame, &atomic->expected, access->lanes, room_for(frame, access, ROOM_MORE_VALUES));
     if (reach.form != REACH_BOX || !box_is_full(&reach.box, &access->dims))
         memset(update.results, 0, (size_t)access->lanes * access->lane_bytes);
-    if (reach.form == REACH_BOX)
-        update_box(&update, &reach, 0, reach.sum.base, 0, access->lanes);
-    else if (reach.form == REACH_SCATTERED)
-        update_scattered(&update, &reach);
+    each_run(access, &reach, plan_uses(frame->run->plan, FAST_RUNS), update_run, &update);
     pad_slot(frame, atomic->out);
     return true;
 }
@@ -142,7 +108,7 @@ void lower_atomic(Planner *p) {
     const IrValue *values = is_rmw ? ir_operand(op, 1) : LAST(op->operands);
     const IrValue *mask = is_rmw && op->operands.count > 2 ? ir_operand(op, 2) : NULL;
     const Element element = values->type->element;
-    Atomic *atomic = DETAIL(p, Atomic, .access = plan_access(p, values->type, mask, full_layout(values->type)),
+    Atomic *atomic = DETAIL(p, Atomic, .access = plan_access(p, mask, values, full_layout(values->type)),
                             .combine = combining_loop(op, element), .compares = op->code == IR_ATOMIC_CAS);
     const Access *access = &atomic->access;
     atomic->normalize = atomic->combine == LOOP_COUNT ? LOOP_COUNT : loop_to_normalize(element);
@@ -151,7 +117,6 @@ void lower_atomic(Planner *p) {
         atomic->expected = view_for_access(p, access, operand_term(p, 1));
     const Term result = new_term(p, access->layout, access->lane_bytes);
     atomic->out = output(p, result);
-    need_scratch(p, (ROOM_COUNT + 1) * access->room_bytes);
     emit_write(p, run_atomic, atomic);
     p->plan->has_atomics = true;
     if (op->results.count)

@@ -24,7 +24,7 @@ static bool run_jump_unless(Frame *frame, const Instruction *instruction) {
 
 static bool run_finish(Frame *frame, const Instruction *instruction) {
     (void)instruction;
-    return frame_halt(frame, PROGRAM_FINISHED);
+    return (!frame->run->launch->observe || frame_tell(frame, &(Event){EVENT_FINISH})) && frame_halt(frame, PROGRAM_FINISHED);
 }
 
 static void jump(Planner *p, Label label) {
@@ -112,7 +112,9 @@ static const IrOp *lower_passing(Planner *p, const IrBlock *block, Merge *merges
     const IrOp *owner = p->op;
     const uint32_t outer = p->scope;
     p->scope = ++p->scopes;
-    const IrOp *end = lower_body(p, block);
+    const IrOp *end = p->op = lower_body(p, block);
+    if (end->code == IR_CONDITION)
+        observe_op(p, false);
     p->op = owner;
     pass_values(p, merges, values_after(end->operands, end->code == IR_CONDITION), true);
     p->scope = outer;
@@ -127,6 +129,7 @@ static void lower_for(Planner *p) {
     Term counter, bounds[] = {operand_term(p, 0), operand_term(p, 1), operand_term(p, 2)};
     CountedLoop *loop = begin_loop(p, bounds, operand_element(p, 0), &counter);
     p->bindings[arguments.items[0]->id] = (Binding){counter, ORIGIN_NONE};
+    observe_pass(p, (IrValueList){0}, values_from(arguments, 0, 1), true);
     bind_merges(p, carried, values_after(arguments, 1));
     lower_passing(p, ir_body(op, 0), carried);
     end_counted_loop(p, loop);
@@ -248,6 +251,7 @@ static void lower_blocks(Planner *p, const IrRegion *region, Merge *results) {
         const IrOp *end = p->op = lower_body(p, *block);
         if (end->code == IR_COND_BR) {
             Label otherwise = new_label(p);
+            observe_op(p, false);
             jump_unless(p, operand_term(p, 0), otherwise);
             branch(p, *block, &end->successors.items[0], destinations);
             place_label(p, otherwise);

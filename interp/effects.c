@@ -22,12 +22,13 @@ static bool run_assert(Frame *frame, const Instruction *instruction) {
     if (ir_operand(op, 0)->type->rank)
         diagnostic_add_detail(&fault, "lane %u of %u is the first that fails", index_of_lane(condition->layout, lane),
                               ir_operand(op, 0)->type->count);
-    return frame_fault(frame, &fault);
+    return frame_survive(frame, op, &fault, index_of_lane(condition->layout, lane));
 }
 
 void lower_assert(Planner *p) {
     Term condition = operand_term(p, 0);
     input(p, condition);
+    keep_for_observer(p);
     emit(p, run_assert, arena_copy(p->arena, &condition, sizeof condition));
 }
 

@@ -56,7 +56,7 @@ static uint64_t program_number(const Run *run, const uint32_t program[3]) {
     return ((uint64_t)program[2] * grid[1] + program[1]) * grid[0] + program[0];
 }
 
-static void name_program(const Frame *frame, Diagnostic *diagnostic) {
+void name_program(const Frame *frame, Diagnostic *diagnostic) {
     diagnostic->in_program = true;
     memcpy(diagnostic->program, frame->program, sizeof frame->program);
 }

@@ -1,6 +1,7 @@
 /* A program's state is a frame: plain data, so the program can be parked and resumed anywhere. */
 #pragma once
 
+#include "interp/events.h"
 #include "interp/plan.h"
 
 #include <stdatomic.h>
@@ -45,6 +46,7 @@ struct Frame {
     bool has_written;     /* since then */
     bool has_progressed;  /* since it was last resumed */
     const IrOp *parked_in;
+    void *observer_state;
     struct Frame *queued; /* the next in a worker's list */
     void *lanes[];        /* by slot */
 };
@@ -60,6 +62,11 @@ bool frame_should_stop(Frame *frame);
 /* Both take a diagnostic that lacks only its program. A fault ends the program, so it returns false. */
 bool frame_fault(Frame *frame, Diagnostic *fault);
 void frame_warn(Frame *frame, Diagnostic *warning);
+/* For a fault or warning that the program could go on after. An observer decides; without one, it is as above. */
+bool frame_survive(Frame *frame, const IrOp *op, Diagnostic *fault, uint32_t index);
+/* Returns false if the observer ends the launch. */
+bool frame_tell(Frame *frame, Event *event);
+void name_program(const Frame *frame, Diagnostic *diagnostic);
 /* Whether a warning here would be kept, which spares writing one for every program. */
 bool frame_would_warn(Frame *frame, const Location *location);
 

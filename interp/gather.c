@@ -13,8 +13,7 @@ static bool report_bad_index(Frame *frame, const Instruction *instruction, size_
     diagnose(&warning, SEVERITY_WARNING, "out-of-bounds", instruction->op->location,
              "gather reads index %lld of an axis of %zu; it yields 0", (long long)index, gather->source.length);
     diagnostic_add_detail(&warning, "lane %zu of %u", lane, ir_result(instruction->op)->type->count);
-    frame_warn(frame, &warning);
-    return true;
+    return frame_survive(frame, instruction->op, &warning, (uint32_t)lane);
 }
 
 static bool run_gather(Frame *frame, const Instruction *instruction) {
@@ -22,14 +21,14 @@ static bool run_gather(Frame *frame, const Instruction *instruction) {
     const AxisSplit source = gather->source;
     const unsigned bytes = frame->slots[gather->out].bytes, index_bytes = frame->slots[gather->indices].bytes;
     const void *values = dense_lanes(frame, gather->values), *indices = dense_lanes(frame, gather->indices);
-    bool has_warned = false;
+    size_t strays = 0;
     for (size_t outer = 0, lane = 0; outer < source.outer; outer++) {
         for (size_t i = 0; i < gather->length * source.inner; i++, lane++) {
             int64_t index = read_lane(indices, lane, index_bytes), value = 0;
             if ((uint64_t)index < source.length)
                 value = read_lane(values, (outer * source.length + (size_t)index) * source.inner + (i & (source.inner - 1)), bytes);
-            else if (!has_warned)
-                has_warned = report_bad_index(frame, instruction, lane, index);
+            else if (strays++ == 0 && !report_bad_index(frame, instruction, lane, index))
+                return false;
             write_lane(frame->lanes[gather->out], lane, bytes, value);
         }
     }
@@ -56,6 +55,7 @@ void lower_gather(Planner *p) {
         *(i < axis ? &gather->source.outer : &gather->source.inner) *= i == axis ? 1 : source->shape[i];
     gather->values = whole_operand(p, 0);
     gather->indices = whole_operand(p, 1);
+    keep_for_observer(p);
     gather->out = whole_result(p);
     emit(p, run_gather, gather);
 }

@@ -19,24 +19,13 @@ typedef enum {
 
 typedef struct Event Event;
 
-/* Hears of each op that a program has run, bar those with regions. It may be called from any thread. */
-typedef struct {
-    void (*after_op)(void *context, const Event *event);
-    void *context;
-} Observer;
-
-const IrOp *event_op(const Event *event);
-const uint32_t *event_program(const Event *event);
-/* Element `index` of `value`, an operand or result of the op. */
-int64_t event_lane(const Event *event, const IrValue *value, uint32_t index);
-
 typedef struct {
     Tier tier;
     unsigned disabled; /* FastPath bits */
     Numerics numerics;
     unsigned capability; /* 90 for sm_90 */
     unsigned warps;      /* only tensor cores depend on this */
-    const Observer *observer;
+    bool has_events;
 } PlanSettings;
 
 typedef struct Plan Plan;
@@ -44,6 +33,30 @@ typedef struct Plan Plan;
 /* `kernel` has no calls. What cannot be run is refused through the module's arena, which holds the plan. */
 const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings settings);
 
+/* A pointer's origin is the argument that it was derived from, or one of these. */
+enum { ORIGIN_UNKNOWN = -1, ORIGIN_NONE = -2 };
+
+/* An op that touches memory. */
+typedef struct {
+    const IrOp *op;
+    const IrType *block;        /* what it moves */
+    const IrValue *mask, *data; /* its operands that are these, or NULL */
+    int origin;
+    uint32_t number; /* among the plan's sites */
+} AccessSite;
+
+typedef LIST(const AccessSite *) AccessSites;
+
+/* A block pointer or a descriptor. Strides count elements. */
+typedef struct {
+    int64_t base, pads_with_nan;
+    int64_t shape[IR_MAX_WINDOW_RANK], strides[IR_MAX_WINDOW_RANK], offsets[IR_MAX_WINDOW_RANK];
+} Window;
+
+AccessSites plan_sites(const Plan *plan);
+const Cpu *plan_cpu(const Plan *plan);
+/* Every value of the plan's function has a smaller id. */
+uint32_t plan_value_count(const Plan *plan);
 const IrFunction *plan_function(const Plan *plan);
 const PlanSettings *plan_settings(const Plan *plan);
 
@@ -72,6 +85,9 @@ typedef struct {
     bool (*should_stop)(void *context);
     void (*print)(void *context, const char *text);
     void *context;
+    /* Hears the plan's events, and ends the launch by returning false. With it, there is one thread. */
+    bool (*observe)(void *observer, const Event *event);
+    void *observer;
 } Launch;
 
 enum { MAX_WARNINGS = 8 };

@@ -21,6 +21,15 @@ uint32_t index_of_lane(Layout layout, uint32_t lane) {
     return index;
 }
 
+void append_block_index(char *text, size_t size, const IrType *type, uint32_t index) {
+    const char *open = type->rank > 1 ? "[" : "", *close = type->rank > 1 ? "]" : "";
+    for (uint32_t axis = 0; axis < type->rank; axis++)
+        append_text(text, size, "%s%u", axis ? ", " : open, lane_of_index(axis_layout(type, axis), index));
+    for (uint32_t axis = 0; axis < type->rank; axis++)
+        append_text(text, size, "%s%s%s%u", axis ? "" : close, axis ? ", " : " of ", axis ? "" : open, type->shape[axis]);
+    append_text(text, size, "%s", close);
+}
+
 bool find_dims(const IrType *type, Layout layout, Dims *dims) {
     *dims = (Dims){0};
     if (layout & ~full_layout(type))

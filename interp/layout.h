@@ -18,6 +18,9 @@ Layout axis_layout(const IrType *type, uint32_t axis);
 uint32_t lane_of_index(Layout layout, uint32_t index);
 uint32_t index_of_lane(Layout layout, uint32_t lane);
 
+/* Appends "3 of 64" or "[1, 2] of [8, 8]"; nothing for a scalar. */
+void append_block_index(char *text, size_t size, const IrType *type, uint32_t index);
+
 enum { MAX_DIMS = IR_MAX_WINDOW_RANK };
 
 /* The axes along which a value varies, outermost first. */

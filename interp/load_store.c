@@ -63,7 +63,8 @@ static bool run_load(Frame *frame, const Instruction *instruction) {
     const Load *load = instruction->detail;
     const Access *access = &load->access;
     Reach reach;
-    find_reach(frame, instruction, access, &reach);
+    if (!find_reach(frame, access, &reach))
+        return false;
     const bool is_whole = reach.form == REACH_BOX && box_is_full(&reach.box, &access->dims);
     if (is_whole && frame->slots[load->out].may_borrow && is_like_lanes(access, &reach.sum)) {
         frame->lanes[load->out] = memory_at((uint64_t)reach.sum.base);
@@ -99,7 +100,7 @@ void lower_load(Planner *p) {
     const Term nan = element_is_float(type->element) ? float_constant(p, type->element, NAN) : zero;
     const Term padding = ir_integer(op, "padding", 0) == PAD_WITH_NAN ? nan : zero;
     const Term other = optional_operand(op, 2) ? operand_term(p, 2) : padding;
-    Load *load = DETAIL(p, Load, .access = plan_access(p, type, optional_operand(op, 1), other.layout), .nan = nan.slot);
+    Load *load = DETAIL(p, Load, .access = plan_access(p, optional_operand(op, 1), NULL, other.layout), .nan = nan.slot);
     const Access *access = &load->access;
     load->other = view_for_access(p, access, other);
     const Term result = new_term(p, access->layout, access->lane_bytes);
@@ -126,7 +127,7 @@ static bool run_store(Frame *frame, const Instruction *instruction) {
     const Store *store = instruction->detail;
     const Access *access = &store->access;
     Reach reach;
-    if (!find_reach(frame, instruction, access, &reach))
+    if (!find_reach(frame, access, &reach))
         return false;
     if (reach.form == REACH_NOTHING)
         return true;
@@ -144,7 +145,7 @@ void lower_store(Planner *p) {
     const IrOp *op = p->op;
     const IrValue *values = op->code == IR_STORE ? ir_operand(op, 1) : LAST(op->operands);
     const Term term = term_of(p, values);
-    Store *store = DETAIL(p, Store, .access = plan_access(p, values->type, optional_operand(op, 2), term.layout));
+    Store *store = DETAIL(p, Store, .access = plan_access(p, optional_operand(op, 2), values, 0));
     store->values = view_for_access(p, &store->access, term);
     emit_write(p, run_store, store);
 }

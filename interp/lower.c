@@ -124,11 +124,15 @@ static void pass_on_origin(Planner *p, const IrOp *op) {
 
 void lower_op(Planner *p, const IrOp *op) {
     p->op = op;
-    if (!op->regions.count || ir_has_trait(op, IR_COMBINES))
+    const bool combines = ir_has_trait(op, IR_COMBINES), is_control = op->regions.count && !combines;
+    if (!is_control)
         pass_on_origin(p, op);
+    observe_op(p, false);
+    p->combiner_depth += combines;
     lower_by_family(p, op);
-    if (p->plan->settings.observer && !op->regions.count)
-        emit_observation(p);
+    p->combiner_depth -= combines;
+    if (!is_control)
+        observe_op(p, true);
 }
 
 const IrOp *lower_body(Planner *p, const IrBlock *block) {
@@ -171,10 +175,10 @@ static void lower_kernel(Planner *p) {
 
 const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings settings) {
     Arena *arena = module->arena;
-    Plan blank = {.kernel = kernel, .settings = settings};
+    Binding *bindings = NEW_ARRAY(arena, Binding, module->value_count);
+    Plan blank = {.kernel = kernel, .settings = settings, .bindings = bindings, .value_count = module->value_count};
     cpu_select(&blank.cpu, settings.tier);
     Plan *plan = NEW(arena, Plan);
-    Binding *bindings = NEW_ARRAY(arena, Binding, module->value_count);
     Merge **merges = NEW_ARRAY(arena, Merge *, module->value_count);
     Planner planner;
     unsigned passes = 0;
@@ -196,3 +200,6 @@ const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings
 
 const IrFunction *plan_function(const Plan *plan) { return plan->kernel; }
 const PlanSettings *plan_settings(const Plan *plan) { return &plan->settings; }
+AccessSites plan_sites(const Plan *plan) { return plan->sites; }
+const Cpu *plan_cpu(const Plan *plan) { return &plan->cpu; }
+uint32_t plan_value_count(const Plan *plan) { return plan->value_count; }

@@ -28,6 +28,7 @@ Merge *open_merges(Planner *p, IrValueList values) {
         merge->is_used = false;
         give_slot(p, merge);
     }
+    (*kept)->values = values;
     return *kept;
 }
 
@@ -42,6 +43,8 @@ void bind_merges(Planner *p, Merge *merges, IrValueList values) {
         p->bindings[values.items[i]->id] = (Binding){merges[i].term, merges[i].origin};
         merges[i].is_used = true;
     }
+    if (values.count)
+        observe_pass(p, merges->values, values, true);
 }
 
 static void widen(Planner *p, Merge *merge, Binding incoming) {
@@ -84,6 +87,8 @@ static bool is_overwritten(Term source, const Merge *merges, const Term *sources
 
 void pass_values(Planner *p, Merge *merges, IrValueList values, bool ends_scope) {
     Term *sources = NEW_ARRAY(p->arena, Term, values.count);
+    if (values.count)
+        observe_pass(p, values, merges->values, false);
     for (uint32_t i = 0; i < values.count; i++) {
         widen(p, &merges[i], p->bindings[values.items[i]->id]);
         sources[i] = term_of(p, values.items[i]);

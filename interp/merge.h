@@ -6,6 +6,7 @@
 
 struct Merge {
     const IrType *type;
+    IrValueList values; /* in the first of a group: those that the group was opened for */
     Layout layout;
     bool is_structured;
     int origin;

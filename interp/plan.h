@@ -23,6 +23,11 @@ typedef struct {
     Layout layout;
 } Term;
 
+typedef struct {
+    Term term;
+    int origin;
+} Binding;
+
 typedef struct Instruction Instruction;
 /* Returns false if the program cannot go on now; the frame's status says why. */
 typedef bool Execute(Frame *frame, const Instruction *instruction);
@@ -42,12 +47,12 @@ struct Plan {
     LIST(Instruction) code;
     uint32_t program_start; /* what comes before is the same in every program, so a frame runs it once */
     LIST(Slot) slots;       /* the first are the kernel's arguments */
+    AccessSites sites;
+    const Binding *bindings; /* by value id */
+    uint32_t value_count;
     size_t frame_bytes, scratch_bytes;
     uint64_t lane_work; /* a rough cost of one program; huge if it has loops */
     bool has_atomics, prints;
 };
 
 static inline bool plan_uses(const Plan *plan, FastPath path) { return !(plan->settings.disabled & path); }
-
-/* A pointer's origin is the argument that it was derived from, or one of these. */
-enum { ORIGIN_UNKNOWN = -1, ORIGIN_NONE = -2 };

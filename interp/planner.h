@@ -19,11 +19,6 @@ typedef struct {
     uint32_t first, last;
 } Span;
 
-typedef struct {
-    Term term;
-    int origin;
-} Binding;
-
 typedef struct Chain Chain;
 typedef struct Merge Merge;
 typedef uint32_t Label;
@@ -42,6 +37,7 @@ typedef struct {
     IrModule *module;
     Plan *plan;
     const IrOp *op; /* being lowered */
+    unsigned combiner_depth;
     Binding *bindings;
     Table constants;
 
@@ -121,4 +117,8 @@ void lower_op(Planner *p, const IrOp *op);
 /* Lowers all but the terminator, which it returns. */
 const IrOp *lower_body(Planner *p, const IrBlock *block);
 /* observe.c */
-void emit_observation(Planner *p);
+static inline bool is_observed(const Planner *p) { return p->plan->settings.has_events && !p->combiner_depth; }
+/* Declares as inputs what an observer may read during the current op. */
+void keep_for_observer(Planner *p);
+void observe_op(Planner *p, bool has_run);
+void observe_pass(Planner *p, IrValueList from, IrValueList to, bool has_arrived);

@@ -152,6 +152,8 @@ static bool start_program(Worker *worker) {
     Frame *frame = has_unstarted(worker) ? take_frame(worker) : NULL;
     if (frame) {
         frame_start(frame, worker->next++);
+        if (frame->run->launch->observe)
+            frame_tell(frame, &(Event){EVENT_START});
         advance(worker, frame);
     }
     return frame != NULL;
@@ -258,8 +260,8 @@ static pid_t loading_process;
 __attribute__((constructor)) static void note_loading_process(void) { loading_process = getpid(); }
 
 static unsigned choose_threads(const Plan *plan, const Launch *launch, uint64_t programs) {
-    if (plan->prints)
-        return 1; /* so that lines come in order, and on the launching thread */
+    if (plan->prints || launch->observe)
+        return 1; /* so that lines and events come in order, and on the launching thread */
     uint64_t threads = launch->threads;
     if (!threads) {
         double worthwhile = (double)plan->lane_work * (double)programs / LANE_WORK_PER_THREAD;

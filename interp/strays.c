@@ -3,12 +3,6 @@
 
 #include <inttypes.h>
 
-typedef struct {
-    uint32_t first_lane, count;
-    AddressRange range;
-    bool is_read_only;
-} Strays;
-
 static const char *action_of(const IrOp *op) {
     return !ir_has_trait(op, IR_WRITES) ? "load from" : ir_has_trait(op, IR_READS) ? "atomic update of" : "store to";
 }
@@ -47,15 +41,14 @@ static void describe_by_argument(const Frame *frame, const Access *access, const
                     first, name, end - 1);
 }
 
-static void describe(const Frame *frame, const IrOp *op, const Access *access, const Strays *strays, uint64_t address,
-                     Diagnostic *report) {
-    const IrType *block = access->window ? access->window->type : ir_operand(op, 0)->type;
+void describe_strays(const Frame *frame, const Access *access, const Strays *strays, uint64_t address, Diagnostic *report) {
+    const IrOp *op = access->site->op;
+    const IrType *block = access->site->block;
     diagnose(report, access->writes ? SEVERITY_FAULT : SEVERITY_WARNING, strays->is_read_only ? "read-only" : "out-of-bounds",
              op->location, "%s", action_of(op));
-    if (block->rank)
-        append_text(report->detail, sizeof report->detail, "lane %u of %u", index_of_lane(access->layout, strays->first_lane),
-                    block->count);
-    append_text(report->detail, sizeof report->detail, "%s %s", block->rank ? "" : "it", access->writes ? "writes" : "reads");
+    append_text(report->detail, sizeof report->detail, block->rank ? "lane " : "it");
+    append_block_index(report->detail, sizeof report->detail, block, index_of_lane(access->layout, strays->first_lane));
+    append_text(report->detail, sizeof report->detail, access->writes ? " writes" : " reads");
     if (access->origin >= 0) {
         describe_by_argument(frame, access, strays, address, report);
     } else {
@@ -63,12 +56,12 @@ static void describe(const Frame *frame, const IrOp *op, const Access *access, c
                     strays->is_read_only ? "is read-only" : "belongs to no tensor of this launch");
         append_text(report->detail, sizeof report->detail, " address 0x%" PRIx64, address);
     }
-    if (!access->writes)
+    name_program(frame, report);
+    if (!access->writes && !access->is_observed)
         diagnostic_add_detail(report, "such lanes read as zero here; on a GPU they read other data or crash");
 }
 
-bool check_each_lane(Frame *frame, const Instruction *instruction, const Access *access, const uint64_t *addresses,
-                     int32_t *mask) {
+Strays find_strays(const Frame *frame, const Access *access, const uint64_t *addresses, int32_t *mask) {
     Strays strays = {.range = {UINT64_MAX, 0}};
     const Buffer *buffer = NULL;
     for (uint32_t lane = 0; lane < access->lanes; lane++) {
@@ -86,12 +79,5 @@ bool check_each_lane(Frame *frame, const Instruction *instruction, const Access 
             strays.is_read_only = buffer != NULL;
         }
     }
-    if (!strays.count || (!access->writes && !frame_would_warn(frame, instruction->op->location)))
-        return true;
-    Diagnostic report;
-    describe(frame, instruction->op, access, &strays, addresses[strays.first_lane], &report);
-    if (access->writes)
-        return frame_fault(frame, &report);
-    frame_warn(frame, &report);
-    return true;
+    return strays;
 }

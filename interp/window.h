@@ -3,12 +3,7 @@
 
 #include "interp/structure.h"
 
-/* What the lanes of a window's slot hold. Strides count elements. */
-typedef struct {
-    int64_t base, pads_with_nan;
-    int64_t shape[IR_MAX_WINDOW_RANK], strides[IR_MAX_WINDOW_RANK], offsets[IR_MAX_WINDOW_RANK];
-} Window;
-
+/* The lanes of such a value's slot hold a Window. */
 #define WINDOW_LAYOUT ((Layout)31)
 _Static_assert(sizeof(Window) <= (WINDOW_LAYOUT + 1) * sizeof(int64_t), "a window must fit in its slot");
 

@@ -1,4 +1,5 @@
 sources += files(
+  'dependence.c',
   'fold.c',
   'fold_dot_sums.c',
   'hoist.c',

@@ -18,12 +18,26 @@ static void parse_integer_array(Parser *parser, IrAttribute *attribute) {
     expect(parser, ">");
 }
 
+/* Such as `<16>` or `<[1, 16]>`. */
+static void parse_dense_integers(Parser *parser, IrAttribute *attribute) {
+    expect(parser, "<");
+    const bool is_list = accept(parser, "[");
+    do
+        PUSH(parser->arena, attribute->integers, scan_integer(parser));
+    while (is_list && accept(parser, ","));
+    if (is_list)
+        expect(parser, "]");
+    expect(parser, ">");
+}
+
 /* Keeps what a back end may ask for, and steps over the rest. */
 static void parse_value(Parser *parser, IrAttribute *attribute) {
     if (at_number(parser)) {
         PUSH(parser->arena, attribute->integers, scan_integer(parser));
     } else if (accept(parser, "array")) {
         parse_integer_array(parser, attribute);
+    } else if (accept(parser, "dense")) {
+        parse_dense_integers(parser, attribute);
     } else if (at_word(parser) || *parser->at == '"') {
         attribute->text = scan_text(parser);
         if (same_text(attribute->text, "true") || same_text(attribute->text, "false"))

@@ -103,6 +103,14 @@ static PyObject *describe_kernel(PyObject *module, PyObject *arguments) {
                    check(tilesim_kernel_describe(kernel_in(kernel), key, value)));
 }
 
+static PyObject *add_finding(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *session, *kernel;
+    const char *kind, *text, *argument;
+    return none_if(PyArg_ParseTuple(arguments, "OOsss", &session, &kernel, &kind, &text, &argument) && session_in(session) && kernel_in(kernel) &&
+                   check(tilesim_kernel_add_finding(session_in(session), kernel_in(kernel), kind, text, argument)));
+}
+
 /* Launches */
 
 static size_t call_for_size(PyObject *object, PyObject *method) {
@@ -247,6 +255,7 @@ static PyMethodDef FUNCTIONS[] = {
     {"finish_session", finish_session, METH_O, NULL},
     {"parse_kernel", parse_kernel, METH_VARARGS, NULL},
     {"describe_kernel", describe_kernel, METH_VARARGS, NULL},
+    {"add_finding", add_finding, METH_VARARGS, NULL},
     {"launch", (PyCFunction)(void (*)(void))launch_kernel, METH_FASTCALL, NULL},
     {"fill_unwritten", fill_unwritten, METH_VARARGS, NULL},
     {"run_command", run_command, METH_O, NULL},

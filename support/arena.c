@@ -56,8 +56,8 @@ static ArenaChunk *add_chunk(Arena *arena, size_t bytes) {
 
 void *arena_allocate(Arena *arena, size_t count, size_t size) {
     size_t bytes;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > MAX_ARENA_BYTES ||
-        arena->total_bytes + bytes > MAX_ARENA_BYTES)
+    const size_t limit = arena->limit ? arena->limit : MAX_ARENA_BYTES;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > limit || arena->total_bytes + bytes > limit)
         refuse(arena, "limit", NULL, "reading this input would take more than 1 GiB of memory");
     ArenaChunk *chunk = arena->chunks;
     size_t start = chunk ? round_up(chunk->used, bytes >= CACHE_LINE ? CACHE_LINE : sizeof(void *)) : 0;

@@ -10,7 +10,7 @@
 
 typedef struct {
     struct ArenaChunk *chunks;
-    size_t total_bytes;
+    size_t total_bytes, limit; /* 0 for the limit on reading input */
     jmp_buf *escape;
     Diagnostic *diagnostic;
 } Arena;

@@ -106,7 +106,7 @@ void kernel_find_sources(Kernel *kernel) {
 
 static bool same_settings(const PlanSettings *a, const PlanSettings *b) {
     return a->tier == b->tier && a->disabled == b->disabled && a->numerics == b->numerics &&
-           a->capability == b->capability && a->warps == b->warps && a->observer == b->observer;
+           a->capability == b->capability && a->warps == b->warps && a->has_events == b->has_events;
 }
 
 static void prepare(void *context) {

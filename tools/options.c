@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
-const char *const VERB_NAMES[] = {"run", "emit", NULL};
+const char *const VERB_NAMES[] = {"run", "check", "emit", NULL};
+const char *const FINDING_KINDS[] = {"out-of-bounds", "outside-view", "overflow", "race", "missing-barrier", "uninitialized", "nan",
+                                     "division-by-zero", "false-hint", "deadlock", "assert", "autotune", NULL};
 
 /* One option as the user gave it. */
 typedef struct {
@@ -165,6 +167,9 @@ bool options_set(Options *options, const char *name, const char *value, Diagnost
     OPTION("optimized", set_flag(given, &options->optimized));
     OPTION("ir", set_flag(given, &options->emits_ir));
     OPTION("kernel", set_text(given, &options->kernel));
+    OPTION("ignore", add_choices(given, FINDING_KINDS, &options->ignored));
+    OPTION("quiet", set_flag(given, &options->quiet));
+    OPTION("sarif", set_text(given, &options->sarif));
     OPTION("json", set_text(given, &options->json));
     OPTION("output", set_text(given, &options->output));
 #undef OPTION
@@ -176,5 +181,6 @@ void options_init(Options *options) { *options = (Options){.tier = cpu_best_tier
 void options_free(Options *options) {
     free(options->kernel);
     free(options->json);
+    free(options->sarif);
     free(options->output);
 }

@@ -3,8 +3,8 @@
 
 #include "interp/interp.h"
 
-typedef enum { VERB_RUN, VERB_EMIT, VERB_COUNT } Verb;
-extern const char *const VERB_NAMES[];
+typedef enum { VERB_RUN, VERB_CHECK, VERB_EMIT, VERB_COUNT } Verb;
+extern const char *const VERB_NAMES[], *const FINDING_KINDS[];
 
 /* Like a Python slice of the programs, numbered with x fastest. */
 typedef struct {
@@ -22,8 +22,9 @@ typedef struct {
     unsigned threads;
     double timeout;
     ProgramRange programs;
-    bool optimized, emits_ir;
-    char *kernel, *json, *output;
+    unsigned ignored; /* a bit for each of FINDING_KINDS */
+    bool optimized, emits_ir, quiet;
+    char *kernel, *json, *sarif, *output;
 } Options;
 
 void options_init(Options *options);

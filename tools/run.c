@@ -49,7 +49,7 @@ static bool run_launch(Session *session, Job *job, Diagnostic *error) {
         return false;
     if (!output && job->is_from_file)
         show_results(session, job);
-    return !output || save_results(session, job, "tilesim on a CPU", error);
+    return !output || save_results(session, job, CPU_NAME, error);
 }
 
 const Tool RUN_TOOL = {.launch = run_launch};

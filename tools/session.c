@@ -1,12 +1,15 @@
 #include "tools/session.h"
 
+#include "tools/case/case.h"
+
+#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 enum { DEFAULT_CAPABILITY = 90, DEFAULT_WARPS = 4 };
 
 const Tool *session_tool(const Session *session) {
-    static const Tool *const tools[VERB_COUNT] = {[VERB_RUN] = &RUN_TOOL, [VERB_EMIT] = &EMIT_TOOL};
+    static const Tool *const tools[VERB_COUNT] = {[VERB_RUN] = &RUN_TOOL, [VERB_CHECK] = &CHECK_TOOL, [VERB_EMIT] = &EMIT_TOOL};
     return tools[session->options.verb];
 }
 
@@ -46,6 +49,25 @@ void session_announce(Session *session, const Kernel *kernel, const Diagnostic *
     char *text = render_diagnostic(finding, kernel, session_uses_colour(session));
     session_report(session, text ? text : finding->message);
     free(text);
+}
+
+size_t session_finding_count(Session *session) {
+    pthread_mutex_lock(&session->lock);
+    const size_t count = json_array_size(session->findings);
+    pthread_mutex_unlock(&session->lock);
+    return count;
+}
+
+bool session_save_case(Session *session, const Job *job, const char *observed_on, Diagnostic *error) {
+    const char *output = session->options.output;
+    const PlanSettings settings = session_settings(session, job->kernel);
+    if (ends_with(output, ".safetensors"))
+        return session->saved_count++ || case_write(job, &settings, observed_on, output, error);
+    char path[PATH_MAX];
+    do
+        snprintf(path, sizeof path, "%s/%04zu-%s.safetensors", output, session->saved_count++, plain_name(job->kernel->original->name, "kernel"));
+    while (access(path, F_OK) == 0); /* an earlier run's cases stay */
+    return make_folder(output, error) && case_write(job, &settings, observed_on, path, error);
 }
 
 bool session_selects(const Session *session, const Kernel *kernel) {

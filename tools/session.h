@@ -20,6 +20,7 @@ typedef struct TilesimSession {
     json_t *findings;     /* in order */
     json_t *findings_by_place;
     atomic_bool has_failed; /* the exit status is 1 */
+    atomic_size_t launch_count, saved_count;
     void *tool_state;
 } Session;
 
@@ -31,7 +32,7 @@ typedef struct {
     void (*free_state)(void *state);
 } Tool;
 
-extern const Tool RUN_TOOL, EMIT_TOOL;
+extern const Tool RUN_TOOL, CHECK_TOOL, EMIT_TOOL;
 const Tool *session_tool(const Session *session);
 
 /* Writes to the host's report, or to standard error. */
@@ -43,6 +44,11 @@ bool session_uses_colour(const Session *session);
 bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count);
 /* Keeps it, and reports it if it is the first. */
 void session_announce(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count);
+
+size_t session_finding_count(Session *session);
+#define CPU_NAME "tilesim on a CPU"
+/* Saves a launch that was remembered in the folder that -o names; or the first one as that file. */
+bool session_save_case(Session *session, const Job *job, const char *observed_on, Diagnostic *error);
 
 /* Whether --kernel leaves this one in. */
 bool session_selects(const Session *session, const Kernel *kernel);

@@ -83,7 +83,7 @@ bool tensor_find(const Tensor *tensor, size_t byte, int64_t index[MAX_VIEW_RANK]
     return tensor->count && find_index(view, axes, rest, index, &budget);
 }
 
-static void append_list(char *text, size_t size, const char *name, const int64_t *numbers, uint32_t count) {
+void append_numbers(char *text, size_t size, const char *name, const int64_t *numbers, uint32_t count) {
     append_text(text, size, "%s[", name);
     for (uint32_t i = 0; i < count; i++)
         append_text(text, size, "%s%" PRId64, i ? ", " : "", numbers[i]);
@@ -99,7 +99,7 @@ void append_element_name(char *text, size_t size, const Job *job, uint32_t buffe
             continue;
         const Tensor tensor = job_tensor(job, argument);
         if (tensor_find(&tensor, byte, index)) {
-            append_list(text, size, tensor.name, index, tensor.view.rank);
+            append_numbers(text, size, tensor.name, index, tensor.view.rank);
             return;
         }
         owner = owner.name ? owner : tensor;
@@ -110,14 +110,14 @@ void append_element_name(char *text, size_t size, const Job *job, uint32_t buffe
     }
     const int64_t distance = (int64_t)(byte - owner.offset) / ELEMENTS[owner.element].bytes;
     if (owner.view.rank == 1 && owner.view.strides[0] == 1)
-        append_list(text, size, owner.name, &distance, 1);
+        append_numbers(text, size, owner.name, &distance, 1);
     else
         append_text(text, size, "%s %c %" PRIu64, owner.name, distance < 0 ? '-' : '+', distance < 0 ? 0 - (uint64_t)distance : (uint64_t)distance);
 }
 
 void append_tensor_type(char *text, size_t size, const Tensor *tensor) {
     append_text(text, size, "%s", tensor->is_unsigned && tensor->element != ELEMENT_I1 ? "u" : "");
-    append_list(text, size, ELEMENTS[tensor->element].user_name, tensor->view.shape, tensor->view.rank);
+    append_numbers(text, size, ELEMENTS[tensor->element].user_name, tensor->view.shape, tensor->view.rank);
 }
 
 /* The digits of `value`, without an exponent if that is as short. */
@@ -173,4 +173,20 @@ void fill_as_unwritten(char *memory, size_t bytes) {
     for (; done + sizeof bits <= bytes; done += sizeof bits)
         memcpy(memory + done, &bits, sizeof bits);
     memcpy(memory + done, &bits, bytes - done);
+}
+
+void append_value(char *text, size_t size, const Job *job, const IrType *type, int64_t lane) {
+    enum { NEARBY_BYTES = 1 << 20 }; /* masked-off lanes often point a little past a tensor */
+    uint32_t nearest = NO_BUFFER;
+    uint64_t least = NEARBY_BYTES;
+    for (uint32_t i = 0; type->pointee && i < job->buffer_count; i++) {
+        const uint64_t byte = (uint64_t)lane - (uintptr_t)job->buffers[i].start, bytes = job->buffers[i].bytes;
+        const uint64_t distance = byte < bytes ? 0 : MIN(byte - bytes + 1, 0 - byte);
+        nearest = distance < least ? i : nearest;
+        least = MIN(least, distance);
+    }
+    if (nearest == NO_BUFFER)
+        append_lane(text, size, type->element, false, lane);
+    else
+        append_element_name(text, size, job, nearest, (uint64_t)lane - (uintptr_t)job->buffers[nearest].start, -1);
 }

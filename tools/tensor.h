@@ -23,6 +23,10 @@ size_t tensor_byte(const Tensor *tensor, uint64_t position);
 bool tensor_find(const Tensor *tensor, size_t byte, int64_t index[MAX_VIEW_RANK]);
 /* Appends "x[3, 17]" for a byte of a buffer, by `preferred` if it can: an argument, or -1. */
 void append_element_name(char *text, size_t size, const Job *job, uint32_t buffer, size_t byte, int preferred);
+/* Appends `name`, then "[1, 2]". */
+void append_numbers(char *text, size_t size, const char *name, const int64_t *numbers, uint32_t count);
+/* Appends an element of a value of `type`. A pointer is shown as what it points to. */
+void append_value(char *text, size_t size, const Job *job, const IrType *type, int64_t lane);
 /* Appends "float32[128, 64]". */
 void append_tensor_type(char *text, size_t size, const Tensor *tensor);
 /* Appends as many digits as tell the value from its neighbours. */
@@ -35,4 +39,5 @@ double lane_as_number(Element element, bool is_unsigned, int64_t lane);
 /* What memory that was allocated without values holds under `check`, over and over. It is a NaN in the 16-, 32- and
  * 64-bit float types, and is no likely integer. */
 #define UNWRITTEN_BITS 0xfff5ffa7ffb3ff9dU
+#define UNWRITTEN_COMMON_BITS 0xff81 /* set in each of its 16-bit parts */
 void fill_as_unwritten(char *memory, size_t bytes);

@@ -26,10 +26,14 @@ class Session:
             if name not in _PYTHON_OPTIONS:
                 _core.set_option(self.core, name, os.fsencode(value))
         self.verb = options.get("verb", "run")
+        self.checks = self.verb in ("check", "debug", "trace")
         self.gpu = find_gpu(options.get("target", "h100"))
         self.enforces_limits = "target" in options
         self.runs_benchmarks = options.get("benchmarks") == "true"
         self._notices: set[str] = set()
+
+    def selects(self, kernel: str) -> bool:
+        return dict(self.settings).get("kernel", kernel) == kernel
 
     def notify_once(self, notice: str) -> None:
         if notice not in self._notices:

@@ -1,6 +1,7 @@
 """Where the memory of a tensor argument is. Nothing is copied."""
 
 import contextlib
+import ctypes
 import struct
 import sys
 import weakref
@@ -118,3 +119,8 @@ def describe(value: Any) -> Memory:
 def describe_window(base: Any, shape: Any, strides: Any, pads_with_nan: bool) -> Memory:
     memory = describe(base)
     return memory._replace(flags=memory.flags | PAD_WITH_NAN * pads_with_nan, view=_pack_view(shape, strides))
+
+
+def as_bytes(memory: Memory) -> np.ndarray[Any, np.dtype[np.uint8]]:
+    """The whole storage, in place."""
+    return np.frombuffer((ctypes.c_char * memory.size).from_address(memory.start), np.uint8)

@@ -136,7 +136,7 @@ def _compute(function: Function, args: Arguments, kwargs: Keywords) -> Any:
 
 def mark_unwritten(tensor: Any) -> Any:
     storage = _storage(tensor)
-    if _session.current.verb in ("check", "debug", "trace") and storage is not None and storage.device.type == "cpu":
+    if _session.current.checks and storage is not None and storage.device.type == "cpu":
         _core.fill_unwritten(storage.data_ptr(), storage.nbytes())
         storage._tilesim_unwritten = True
     return tensor

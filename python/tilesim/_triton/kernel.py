@@ -1,5 +1,6 @@
 """What `triton.compile` returns under tilesim."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -47,6 +48,13 @@ class _Metadata:
         return getattr(self._kernel.compiled.metadata, name)
 
 
+def _options_for_session(options: Any) -> Any:
+    """Without `debug`, Triton's own overflow checks are dead code. `check` wants the user's assertions alone."""
+    if options.debug:
+        return options
+    return dataclasses.replace(options, debug=_session.current.checks, sanitize_overflow=False)
+
+
 class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
     """Runs the front end's IR. Triton's compiler runs only if someone asks for what it alone knows."""
 
@@ -60,7 +68,7 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         self.options = backend.parse_options({**options, **source.parse_options()})
         if isinstance(source, ASTSource):
             source.hash()  # this is how Triton learns which globals must not change
-            self._text = front_end.make_text(source, target, backend, self.options)
+            self._text = front_end.make_text(source, target, backend, _options_for_session(self.options))
             self.name = self._text[self._text.index("public @") + 8 :].partition("(")[0].strip('"')
             names = source.fn.arg_names
             types = {names.index(name): type_name for name, type_name in source.signature.items()}
@@ -101,6 +109,11 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         facts = {f"constant:{name}": str(getattr(value, "value", value)) for name, value in self._constants.items()}
         facts |= {"num_warps": str(self.options.num_warps), "target": f"sm_{self.options.arch[2:]}"}
         self._parsed = front_end.parse(self._text, self.name, facts)
+
+    def add_finding(self, kind: str, text: str, argument: str) -> None:
+        self._init_handles()
+        assert self._parsed
+        _core.add_finding(_session.current.core, self._parsed, kind, text, argument)
 
     def launch_metadata(self, grid: Any, stream: Any, *args: Any) -> Any:
         runtime = knobs.runtime

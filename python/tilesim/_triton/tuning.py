@@ -13,6 +13,7 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources
 
 from tilesim import _session
+from tilesim._triton import tuning_check
 
 _OPTION = "--benchmarks runs it"
 
@@ -82,8 +83,12 @@ def _take_first_config_that_fits() -> None:
     time_config, prune = Autotuner._bench, Autotuner.prune_configs
 
     def start_round(tuner: Any, kwargs: dict[str, Any]) -> Any:
+        configs = prune(tuner, kwargs)
         tuner._tilesim_has_chosen = False
-        return prune(tuner, kwargs)
+        if _session.current.verb == "check" and len(configs) > 1 and not kwargs.get("warmup", True):
+            args = tuple(tuner.nargs.values())
+            tuning_check.check(tuner, [config for config in tuning_check.distinct(configs) if fits(tuner, config, args, kwargs)], kwargs)
+        return configs
 
     def score_config(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
         if _session.current.runs_benchmarks:

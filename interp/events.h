@@ -1,0 +1,68 @@
+/* What an observer hears of a launch. A plan has events only if its settings ask for them. */
+#pragma once
+
+#include "interp/interp.h"
+#include "interp/layout.h"
+
+typedef enum {
+    EVENT_START,     /* of a program; the first of each frame is followed by the ops that all programs share */
+    EVENT_BEFORE_OP, /* also of a branch, a loop, or a terminator with a condition */
+    EVENT_ACCESS,    /* between the two, once the addresses are known and before memory is touched */
+    EVENT_AFTER_OP,  /* not of control flow. A reduction is one op: those in its region have no events */
+    EVENT_PASS,      /* control flow gives the values `to` those of `from`, all at once */
+    EVENT_FAULT,     /* a bug that the program can survive, if the observer lets it */
+    EVENT_FINISH
+} EventKind;
+
+/* Neighbouring elements of a block that are neighbours in memory too. */
+typedef struct {
+    uint64_t address;
+    uint32_t index, count;
+} MemoryRun;
+
+struct Event {
+    EventKind kind;
+    const IrOp *op; /* NULL at the start and the finish */
+    uint64_t number;
+    const uint32_t *program;
+    void **state; /* the observer's own, for the frame that runs this program. It starts as NULL */
+
+    /* A pass. For a loop's counter, `from` is empty. Only `to` can be read, and only if `has_arrived`. */
+    IrValueList from, to;
+    bool has_arrived;
+    /* A fault, or an access with lanes that stray; those are left out of it. */
+    const Diagnostic *fault;
+    uint32_t fault_index; /* the first element at fault */
+    const AccessSite *site;
+
+    /* The interpreter's own */
+    struct Frame *frame;
+    const struct Access *access;
+    const struct Reach *reach;
+};
+
+/* A value as it is stored: lane_of_index(layout, i) holds element i. */
+typedef struct {
+    const void *lanes;
+    Layout layout;
+    unsigned bytes;
+} Stored;
+
+/* These read the op's operands, its results once it has run, and its ir_named_inputs. If the plan does without
+ * FAST_REUSE and FAST_FUSION, they read any value that the program has made. */
+Stored event_value(const Event *event, const IrValue *value);
+int64_t event_lane(const Event *event, const IrValue *value, uint32_t index);
+/* All the value's elements. They are put in `room`, a padded block, unless they are stored that way. */
+const void *event_lanes(const Event *event, const IrValue *value, void *room);
+/* Whether an integer value is structured, which it is only while no arithmetic on it wraps. */
+bool event_is_exact(const Event *event, const IrValue *value);
+/* What a block pointer or a descriptor holds. */
+const Window *event_window(const Event *event, const IrValue *value);
+
+/* These are for an access. */
+typedef void RunVisitor(void *context, MemoryRun run);
+void event_each_run(const Event *event, RunVisitor *visit, void *context);
+/* -1 for each element that is not masked off, or NULL if none is. */
+const int32_t *event_mask(const Event *event, int32_t *room);
+/* The address of every element, masked or not. */
+const uint64_t *event_addresses(const Event *event, uint64_t *room);

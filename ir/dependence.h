@@ -1,0 +1,32 @@
+/* Which elements of an op's operands an element of its result is made from. */
+#pragma once
+
+#include "ir/ir.h"
+
+/* Element `index` of a value, in row-major order. */
+typedef struct {
+    const IrValue *value;
+    uint32_t index;
+} IrElement;
+
+/* Whether each element of the op's results is a copy of one of its operands'. */
+bool ir_only_moves(const IrOp *op);
+/* For the result of such an op. */
+IrElement ir_moved_from(IrElement element);
+
+/* `count` elements, `step` apart. */
+typedef struct {
+    IrElement first;
+    uint32_t count, step;
+} IrElements;
+
+/* What a result's element takes from one operand. Where that depends on the data, it is all that it might take. */
+IrElements ir_sources(IrElement element, uint32_t operand);
+
+enum { IR_MAX_NAMED_INPUTS = 5 };
+
+/* The integer variables of the source that element `index` of the op's operands is computed from, nearest first.
+ * Which variables these are does not depend on the index. Returns their number. */
+uint32_t ir_named_inputs(const IrOp *op, uint32_t index, IrElement named[IR_MAX_NAMED_INPUTS]);
+/* The variable that the source assigns the value to, or NULL. */
+static inline const char *ir_variable(const IrValue *value) { return value->location ? value->location->name : NULL; }

@@ -1,0 +1,190 @@
+/* Takes each event to the checks that care, and keeps their findings. */
+#include "tools/check/checker.h"
+
+#include <stdlib.h>
+
+Diagnostic *start_finding(Checker *checker, const char *kind) {
+    const Event *event = checker->event;
+    if (checker->program->has_failed_assert)
+        return NULL;
+    EACH (known, checker->findings) {
+        if ((*known)->op == event->op && same_text((*known)->diagnostic.kind, kind)) {
+            (*known)->count++;
+            return NULL;
+        }
+    }
+    Finding *finding = NEW(&checker->arena, Finding);
+    *finding = (Finding){event->op, 1, .diagnostic = {SEVERITY_FAULT, kind, event->op->location, .in_program = true}};
+    memcpy(finding->diagnostic.program, event->program, sizeof finding->diagnostic.program);
+    PUSH(&checker->arena, checker->findings, finding);
+    return &finding->diagnostic;
+}
+
+static void add_variables(const Checker *checker, Diagnostic *finding, uint32_t index) {
+    IrElement named[IR_MAX_NAMED_INPUTS];
+    char line[400] = "";
+    for (uint32_t i = 0, count = ir_named_inputs(checker->event->op, index, named); i < count; i++) {
+        append_text(line, sizeof line, "%s%s = ", i ? ", " : "", ir_variable(named[i].value));
+        append_lane(line, sizeof line, named[i].value->type->element, false, event_lane(checker->event, named[i].value, named[i].index));
+    }
+    if (*line)
+        diagnostic_add_detail(finding, "%s", line);
+}
+
+void finish_finding(Checker *checker, uint32_t index) {
+    Finding *finding = LAST(checker->findings);
+    if (checker->event->kind != EVENT_PASS)
+        add_variables(checker, &finding->diagnostic, index);
+    finding->is_ignored = finding_is_ignored(checker->session, checker->job->kernel, &finding->diagnostic);
+    if (checker->handler && !finding->is_ignored)
+        checker->handler(checker->context, checker->event, &finding->diagnostic);
+}
+
+void append_lane_name(char *text, size_t size, const IrType *type, uint32_t index) {
+    append_text(text, size, "%s", type->rank ? "lane " : "it");
+    append_block_index(text, size, type, index);
+}
+
+uint32_t buffer_of_run(const Checker *checker, const AccessSite *site, MemoryRun run) {
+    const Job *job = checker->job;
+    if (site->origin >= 0)
+        return job->arguments[site->origin].buffer;
+    uint32_t buffer = 0;
+    while (run.address - (uintptr_t)job->buffers[buffer].start >= job->buffers[buffer].bytes)
+        buffer++;
+    return buffer;
+}
+
+static void report_fault(Checker *checker) {
+    const Event *event = checker->event;
+    Diagnostic *finding = start_finding(checker, event->fault->kind);
+    if (finding) {
+        *finding = *event->fault;
+        finding->severity = SEVERITY_FAULT;
+        finish_finding(checker, event->fault_index);
+    }
+    checker->program->has_failed_assert |= event->op->code == IR_ASSERT && !finding_is_ignored(checker->session, checker->job->kernel, event->fault);
+}
+
+static void check_access(Checker *checker) {
+    const Event *event = checker->event;
+    const int32_t *mask = event_mask(event, checker->rooms[ROOMS - 1]);
+    /* Where an address is spoilt, that is the cause, and whatever it then hits is not. */
+    if (!check_taints_of_access(checker, mask)) {
+        if (event->fault)
+            report_fault(checker);
+        else
+            check_view_and_alignment(checker);
+        check_conflicts(checker);
+    }
+    if (ir_has_trait(event->op, IR_READS))
+        taint_loaded(checker, mask);
+}
+
+static void after_op(Checker *checker) {
+    const IrOp *op = checker->event->op;
+    Actor *actor = &checker->program->actor;
+    if (op->code == IR_BARRIER || op->code == IR_TTG_BARRIER)
+        actor_pass_barrier(actor);
+    else if (op->code >= IR_DOT && op->code <= IR_SCAN)
+        actor_finish_reads(actor);
+    if (op->results.count && !ir_has_trait(op, IR_READS)) {
+        spread_taints(checker);
+        taint_arithmetic(checker);
+    }
+    if (op->attribute_text || op->code == IR_ASSUME)
+        check_hints(checker);
+}
+
+static void start_program(Checker *checker) {
+    if (!checker->program) {
+        *checker->event->state = checker->program = NEW(&checker->arena, Program);
+        checker->program->shadows = NEW_ARRAY(&checker->arena, Shadow, plan_value_count(checker->plan));
+    }
+    checker->program->has_failed_assert = false;
+    start_actor(checker);
+}
+
+static void dispatch(void *context) {
+    Checker *checker = context;
+    switch (checker->event->kind) {
+    case EVENT_START: start_program(checker); break;
+    case EVENT_BEFORE_OP: check_taints_of_branch(checker); break;
+    case EVENT_ACCESS: check_access(checker); break;
+    case EVENT_AFTER_OP: after_op(checker); break;
+    case EVENT_FAULT: report_fault(checker); break;
+    case EVENT_PASS:
+        pass_taints(checker);
+        if (checker->event->has_arrived && checker->event->op->attributes.count)
+            check_hints(checker);
+        break;
+    default: break;
+    }
+}
+
+bool checker_observe(void *context, const Event *event) {
+    Checker *checker = context;
+    if (event->kind == EVENT_BEFORE_OP && event->op->code < IR_ASSERT)
+        return true;
+    checker->event = event;
+    checker->program = *event->state;
+    checker->has_failed = !arena_try(&checker->arena, &checker->error, dispatch, checker);
+    return !checker->has_failed;
+}
+
+static void prepare(void *context) {
+    Checker *checker = context;
+    const Job *job = checker->job;
+    find_facts(checker);
+    for (size_t i = 0; i < ROOMS; i++)
+        checker->rooms[i] = NEW_ARRAY(&checker->arena, uint64_t, checker->most_lanes);
+    checker->tensors = NEW_ARRAY(&checker->arena, Tensor, job->argument_count);
+    for (uint32_t i = 0; i < job->argument_count; i++)
+        if (is_tensor_type(job_type(job, i)))
+            checker->tensors[i] = job_tensor(job, i);
+    checker->has_partial_view = find_partial_views(checker);
+    checker->conflicts = plan_conflicts(checker);
+}
+
+Checker *checker_create(const Session *session, const Job *job, const Plan *plan, FindingHandler *handler, void *context) {
+    Checker *checker = malloc(sizeof *checker);
+    if (!checker)
+        return NULL;
+    *checker = (Checker){.arena.limit = SIZE_MAX / 2, .session = session, .job = job, .plan = plan, .cpu = plan_cpu(plan),
+                         .handler = handler, .context = context};
+    if (arena_try(&checker->arena, &checker->error, prepare, checker))
+        return checker;
+    checker_free(checker);
+    return NULL;
+}
+
+int checker_conclude(Checker *checker, Session *session, bool were_shown, Diagnostic *error) {
+    int count = 0;
+    EACH (item, checker->findings) {
+        Finding *finding = *item;
+        if (finding->is_ignored)
+            continue;
+        if (finding->count > 1)
+            diagnostic_add_detail(&finding->diagnostic, "this happens %llu times in the launch", (unsigned long long)finding->count);
+        if (were_shown)
+            session_keep(session, checker->job->kernel, &finding->diagnostic, finding->count);
+        else
+            session_announce(session, checker->job->kernel, &finding->diagnostic, finding->count);
+        session->has_failed = true;
+        count++;
+    }
+    if (checker->has_failed)
+        *error = checker->error;
+    return checker->has_failed ? -1 : count;
+}
+
+void checker_free(Checker *checker) {
+    if (checker)
+        arena_free(&checker->arena);
+    free(checker);
+}
+
+bool checker_is_undefined(const Event *event, const IrValue *value, uint32_t index) {
+    const Shadow *shadow = &((const Program *)*event->state)->shadows[value->id];
+    return shadow->is_tainted && shadow->elements[index] & taint_of_kind(TAINT_UNDEFINED);
+}

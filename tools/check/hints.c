@@ -1,0 +1,134 @@
+/* Promises to the compiler: multiple_of, max_contiguous, max_constancy and assume. */
+#include "tools/check/checker.h"
+
+#include <stdlib.h>
+
+typedef enum { MULTIPLE_OF, MAX_CONTIGUOUS, MAX_CONSTANCY, HINT_KINDS } HintKind;
+
+static const struct {
+    const char *attribute, *function;
+} HINTS[HINT_KINDS] = {{"tt.divisibility", "multiple_of"}, {"tt.contiguity", "max_contiguous"}, {"tt.constancy", "max_constancy"}};
+
+typedef struct {
+    HintKind kind;
+    const IrValue *value;
+    const void *lanes;
+    int64_t promised;
+} Hint;
+
+/* The IR has a hint only as a mark on the op that made the value, so its own line is looked for in the text. */
+static void note_hint_line(Checker *checker, const Hint *hint, Diagnostic *finding) {
+    enum { LINES_SEARCHED = 100 };
+    const Location *made = users_location(finding->location);
+    const char *variable = ir_variable(hint->value);
+    for (uint32_t ahead = 0; made && ahead < LINES_SEARCHED; ahead++) {
+        Location place = {made->file, made->line + ahead};
+        size_t length;
+        const char *line = kernel_source_line(checker->job->kernel, &place, &length), *name = HINTS[hint->kind].function;
+        const char *call = line ? memmem(line, length, name, strlen(name)) : NULL;
+        if (!call || (ahead && variable && !memmem(line, length, variable, strlen(variable))))
+            continue;
+        place.column = (uint32_t)(call - line);
+        if (ahead)
+            diagnostic_add_note(finding, arena_copy(&checker->arena, &place, sizeof place), "gives the hint");
+        return;
+    }
+}
+
+static void append_element(const Checker *checker, const Hint *hint, uint32_t index, Diagnostic *finding) {
+    const IrType *type = hint->value->type;
+    append_lane_name(finding->detail, sizeof finding->detail, type, index);
+    append_text(finding->detail, sizeof finding->detail, " is ");
+    append_value(finding->detail, sizeof finding->detail, checker->job, type, read_lane(hint->lanes, index, lane_bytes(type->element)));
+}
+
+static void report(Checker *checker, const Hint *hint, uint32_t index, uint32_t previous) {
+    Diagnostic *finding = start_finding(checker, "false-hint");
+    if (!finding)
+        return;
+    append_text(finding->message, sizeof finding->message, "`tl.%s(%s, %lld)` is untrue", HINTS[hint->kind].function,
+                ir_variable(hint->value) ? ir_variable(hint->value) : "...", (long long)hint->promised);
+    append_element(checker, hint, index, finding);
+    if (hint->kind != MULTIPLE_OF) {
+        append_text(finding->detail, sizeof finding->detail, ", but ");
+        append_element(checker, hint, previous, finding);
+    } else if (hint->value->type->pointee) {
+        append_text(finding->detail, sizeof finding->detail, "; for a pointer the hint counts bytes");
+    }
+    note_hint_line(checker, hint, finding);
+    finish_finding(checker, index);
+}
+
+/* A multiple is promised only of the first element of each run of consecutive ones. */
+static void check_along_axis(Checker *checker, const Hint *hint, Layout axis) {
+    const IrType *type = hint->value->type;
+    const Taint *taints = taints_of(checker, hint->value);
+    const unsigned bytes = lane_bytes(type->element);
+    const uint64_t unit = hint->kind == MAX_CONSTANCY ? 0 : type->pointee ? ELEMENTS[type->pointee->element].bytes : 1;
+    const uint32_t step = lowest_bit(axis);
+    for (uint32_t i = 0; hint->promised > 1 && i < type->count; i++) {
+        const int64_t lane = read_lane(hint->lanes, i, bytes), place = step ? (i & axis) / step : 0;
+        const bool follows = place && (uint64_t)lane == (uint64_t)read_lane(hint->lanes, i - step, bytes) + unit;
+        if (follows || (taints && (taints[i] || (place && taints[i - step]))))
+            continue;
+        if ((hint->kind == MULTIPLE_OF ? lane : place) % hint->promised) {
+            report(checker, hint, i, i - step);
+            return;
+        }
+    }
+}
+
+static void check_hint(Checker *checker, HintKind kind, const IrValue *value, IrIntegerList promises) {
+    const IrType *type = value->type;
+    if (type->kind != IR_BLOCK || (element_is_float(type->element) && kind != MAX_CONSTANCY) || !promises.count)
+        return;
+    Hint hint = {kind, value, event_lanes(checker->event, value, checker->rooms[0]), 0};
+    int64_t contiguous_axis = -1;
+    for (uint32_t axis = 0; kind == MULTIPLE_OF && axis < type->rank; axis++) {
+        const uint32_t step = lowest_bit(axis_layout(type, axis));
+        const unsigned bytes = lane_bytes(type->element), unit = type->pointee ? ELEMENTS[type->pointee->element].bytes : 1;
+        if (step && (uint64_t)read_lane(hint.lanes, step, bytes) - (uint64_t)read_lane(hint.lanes, 0, bytes) == unit)
+            contiguous_axis = axis;
+    }
+    for (uint32_t axis = 0; axis < MAX(type->rank, 1U); axis++) {
+        hint.promised = promises.items[MIN(axis, promises.count - 1)];
+        /* Kernels commonly repeat the number for the other axes, where the compiler has no use for it. */
+        if (contiguous_axis < 0 || contiguous_axis == axis)
+            check_along_axis(checker, &hint, type->rank ? axis_layout(type, axis) : 0);
+    }
+}
+
+static void check_assumption(Checker *checker) {
+    const IrValue *condition = ir_operand(checker->event->op, 0);
+    Diagnostic *finding = event_lane(checker->event, condition, 0) ? NULL : start_finding(checker, "false-hint");
+    if (!finding)
+        return;
+    append_text(finding->message, sizeof finding->message, "the condition of `tl.assume` is false");
+    finish_finding(checker, 0);
+}
+
+/* A hint on a loop's variable is a mark on the loop, whose name ends in "_arg" and the variable's number. */
+static const IrValue *hinted_value(const Event *event, const char *suffix) {
+    if (event->kind == EVENT_AFTER_OP)
+        return !*suffix && event->op->results.count ? ir_result(event->op) : NULL;
+    const IrValueList arguments = event->to.items[0]->block ? event->to.items[0]->block->arguments : (IrValueList){0};
+    const unsigned long number = starts_with(suffix, "_arg") ? strtoul(suffix + strlen("_arg"), NULL, 10) : arguments.count;
+    EACH (value, event->to)
+        if (number < arguments.count && *value == arguments.items[number])
+            return *value;
+    return NULL;
+}
+
+void check_hints(Checker *checker) {
+    const IrOp *op = checker->event->op;
+    if (op->code == IR_ASSUME)
+        check_assumption(checker);
+    EACH (attribute, op->attributes) {
+        for (HintKind kind = 0; kind < HINT_KINDS; kind++) {
+            const char *name = HINTS[kind].attribute;
+            const IrValue *value = starts_with(attribute->name, name) ? hinted_value(checker->event, attribute->name + strlen(name)) : NULL;
+            if (value)
+                check_hint(checker, kind, value, attribute->integers);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+#include "tools/check/ordering.h"
+
+enum { RECORDS_PER_PAGE = 2048, MOST_CHAINS_KNOWN = 128 };
+
+typedef struct {
+    uint32_t number;
+    Knowledge knowledge;
+} Chain;
+
+void actor_start(Ordering *ordering, Actor *actor, uint64_t number) {
+    if (!actor->latest)
+        actor->latest = NEW_ARRAY(ordering->arena, uint32_t, ordering->site_count);
+    memset(actor->latest, 0, ordering->site_count * sizeof *actor->latest);
+    actor->number = number;
+    actor->knowledge.chains.count = actor->knowledge.floor = actor->unreleased.count = 0;
+    actor->last_release = actor->phase = actor->phase_of_barrier = 0;
+}
+
+static Record *record_at(const Ordering *ordering, uint32_t number) {
+    return &ordering->pages.items[(number - 1) / RECORDS_PER_PAGE][(number - 1) % RECORDS_PER_PAGE];
+}
+
+const Record *find_record(const Ordering *ordering, uint32_t number) { return record_at(ordering, number); }
+
+uint32_t record_access(Ordering *ordering, Actor *actor, uint32_t site) {
+    const uint32_t latest = actor->latest[site];
+    if (latest && record_at(ordering, latest)->phase == actor->phase && !record_at(ordering, latest)->release)
+        return latest;
+    if (ordering->record_count == INT32_MAX)
+        refuse(ordering->arena, "limit", NULL, "this launch has too many accesses to check for races; try --programs");
+    if (ordering->record_count % RECORDS_PER_PAGE == 0)
+        PUSH(ordering->arena, ordering->pages, NEW_ARRAY(ordering->arena, Record, RECORDS_PER_PAGE));
+    const uint32_t number = actor->latest[site] = ++ordering->record_count;
+    *record_at(ordering, number) = (Record){actor->number, site, actor->phase, 0};
+    if (ordering->has_releases)
+        PUSH(ordering->arena, actor->unreleased, number);
+    return number;
+}
+
+void record_as_released(Ordering *ordering, Actor *actor, uint32_t number) {
+    record_at(ordering, number)->release = actor->last_release;
+    actor->unreleased.count -= actor->unreleased.count && LAST(actor->unreleased) == number;
+}
+
+/* This can hide a race, but cannot invent one. */
+static void forget_oldest(Knowledge *knowledge) {
+    Heard *oldest = knowledge->chains.items;
+    EACH (heard, knowledge->chains)
+        oldest = heard->time < oldest->time ? heard : oldest;
+    knowledge->floor = MAX(knowledge->floor, oldest->time);
+    *oldest = knowledge->chains.items[--knowledge->chains.count];
+}
+
+static void hear(Arena *arena, Knowledge *knowledge, Heard news) {
+    if (news.time <= knowledge->floor)
+        return;
+    EACH (heard, knowledge->chains) {
+        if (heard->chain == news.chain) {
+            heard->time = MAX(heard->time, news.time);
+            return;
+        }
+    }
+    if (knowledge->chains.count == MOST_CHAINS_KNOWN)
+        forget_oldest(knowledge);
+    PUSH(arena, knowledge->chains, news);
+}
+
+static void learn(Arena *arena, Knowledge *knowledge, const Knowledge *more) {
+    knowledge->floor = MAX(knowledge->floor, more->floor);
+    EACH (heard, more->chains)
+        hear(arena, knowledge, *heard);
+}
+
+void actor_acquire(Ordering *ordering, Actor *actor, uint64_t address) {
+    const Chain *chain = table_find(&ordering->chains, &address, sizeof address);
+    if (chain)
+        learn(ordering->arena, &actor->knowledge, &chain->knowledge);
+}
+
+void actor_release(Ordering *ordering, Actor *actor, uint64_t address) {
+    Arena *arena = ordering->arena;
+    void **place = table_place(arena, &ordering->chains, &address, sizeof address);
+    if (!*place)
+        *place = arena_copy(arena, &(Chain){.number = (uint32_t)ordering->chains.count}, sizeof(Chain));
+    Chain *chain = *place;
+    PUSH(arena, ordering->releases, (Release){chain->number, 0});
+    const uint32_t time = ordering->releases.count;
+    if (actor->last_release)
+        ordering->releases.items[actor->last_release - 1].next = time;
+    actor->last_release = time;
+    EACH (number, actor->unreleased)
+        record_at(ordering, *number)->release = time;
+    actor->unreleased.count = 0;
+    learn(arena, &chain->knowledge, &actor->knowledge);
+    hear(arena, &chain->knowledge, (Heard){chain->number, time});
+}
+
+bool is_ordered_before(const Ordering *ordering, const Record *record, const Actor *actor) {
+    for (uint32_t time = record->release; time; time = ordering->releases.items[time - 1].next) {
+        if (time <= actor->knowledge.floor)
+            return true;
+        EACH (heard, actor->knowledge.chains)
+            if (heard->chain == ordering->releases.items[time - 1].chain && heard->time >= time)
+                return true;
+    }
+    return false;
+}

@@ -1,0 +1,62 @@
+/* Which accesses of different programs are ordered by a release and an acquire.
+ *
+ * Every release has a time. The releases at one address form a chain, and whoever acquires there learns of all of
+ * them so far, and of all that their programs knew. Knowledge is thus a time for each chain. */
+#pragma once
+
+#include "support/table.h"
+
+typedef struct {
+    uint32_t chain, time;
+} Heard;
+
+typedef struct {
+    LIST(Heard) chains;
+    uint32_t floor; /* every release up to this time counts as known, which keeps the list short */
+} Knowledge;
+
+/* The accesses of one op by one program, between two barriers or releases. */
+typedef struct {
+    uint64_t program : 48, site : 16;
+    uint32_t phase;   /* the program's, at the time */
+    uint32_t release; /* the time of the program's next one, or 0 */
+} Record;
+
+/* A program, as far as ordering goes. */
+typedef struct {
+    uint64_t number;
+    Knowledge knowledge;
+    uint32_t last_release;
+    /* The phase moves on at each barrier, and whenever all lanes have exchanged what they read. */
+    uint32_t phase, phase_of_barrier;
+    uint32_t *latest; /* by site: the record that is still open, or 0 */
+    LIST(uint32_t) unreleased;
+} Actor;
+
+typedef struct {
+    uint32_t chain, next; /* the time of the same program's next release, or 0 */
+} Release;
+
+typedef struct {
+    Arena *arena;
+    uint32_t site_count;
+    bool has_releases;
+    LIST(Record *) pages;
+    uint32_t record_count;
+    LIST(Release) releases; /* by time, less 1 */
+    Table chains;
+} Ordering;
+
+void actor_start(Ordering *ordering, Actor *actor, uint64_t number);
+static inline void actor_finish_reads(Actor *actor) { actor->phase++; }
+static inline void actor_pass_barrier(Actor *actor) { actor->phase_of_barrier = ++actor->phase; }
+void actor_acquire(Ordering *ordering, Actor *actor, uint64_t address);
+void actor_release(Ordering *ordering, Actor *actor, uint64_t address);
+
+/* Never 0. */
+uint32_t record_access(Ordering *ordering, Actor *actor, uint32_t site);
+/* For the access that was the actor's last release itself. */
+void record_as_released(Ordering *ordering, Actor *actor, uint32_t number);
+const Record *find_record(const Ordering *ordering, uint32_t number);
+/* Whether another program's accesses happen before whatever the actor does next. */
+bool is_ordered_before(const Ordering *ordering, const Record *record, const Actor *actor);

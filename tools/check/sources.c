@@ -1,0 +1,249 @@
+/* Where taints arise. */
+#include "tools/check/checker.h"
+
+#include <math.h>
+
+/* Taints the result where `is_bad`, and keeps the operands of the first such element. */
+static void taint_where(Checker *checker, const IrValue *result, const int32_t *is_bad, TaintKind kind, int cause) {
+    const IrOp *op = result->definition;
+    const uint32_t count = result->type->count;
+    int32_t any = 0;
+    for (uint32_t i = 0; i < count; i++)
+        any |= is_bad[i];
+    if (!any)
+        return;
+    uint32_t first = 0;
+    while (!is_bad[first])
+        first++;
+    Source *source;
+    const Taint taint = new_taint(checker, kind, cause, &source), own = taint_of_kind(kind);
+    for (uint32_t i = 0; ir_has_trait(op, IR_ELEMENTWISE) && i < MIN(op->operands.count, 3U); i++)
+        source->operands[i] = event_lane(checker->event, ir_operand(op, i), first % ir_operand(op, i)->type->count);
+    Taint *out = open_taints(checker, result);
+    for (uint32_t i = 0; i < count; i++)
+        out[i] |= is_bad[i] && !(out[i] & own) ? taint : 0;
+}
+
+/* Integers */
+
+__extension__ typedef __int128 Wide;
+
+ALWAYS_INLINE bool wraps(IrOpcode code, int64_t a, int64_t b, int64_t result, unsigned bits, unsigned result_bits, bool is_unsigned) {
+    const Wide x = is_unsigned ? (Wide)zero_extend((uint64_t)a, bits) : a, y = is_unsigned ? (Wide)zero_extend((uint64_t)b, bits) : b;
+    const Wide kept = is_unsigned ? (Wide)zero_extend((uint64_t)result, result_bits) : result;
+    Wide exact = x;
+    if (code == IR_MULI)
+        return __builtin_mul_overflow(x, y, &exact) || exact != kept;
+    if (code == IR_SHLI)
+        return (uint64_t)b < bits && kept >> b != x;
+    /* An unsigned decrement is often written as the sum with a negative constant. */
+    return code == IR_ADDI ? x + y != kept && !(is_unsigned && b < 0 && x + b == kept) : code == IR_SUBI ? x - y != kept : x != kept;
+}
+
+static bool all_small(const int32_t *lanes, uint32_t count, int32_t limit) {
+    uint32_t outside = 0;
+    for (uint32_t i = 0; i < count; i++)
+        outside |= (uint32_t)(lanes[i] ^ (lanes[i] >> 31)) & ~(uint32_t)(limit - 1);
+    return !outside;
+}
+
+static bool plainly_fits(const Checker *checker, const IrOp *op) {
+    if (op->code == IR_SHLI || op->code == IR_TRUNCI || ir_result(op)->type->element != ELEMENT_I32)
+        return false;
+    bool fits = true;
+    EACH (operand, op->operands) {
+        const Stored stored = event_value(checker->event, *operand);
+        fits = fits && all_small(stored.lanes, layout_lanes(stored.layout), op->code == IR_MULI ? 1 << 15 : 1 << 30);
+    }
+    return fits;
+}
+
+static void taint_wrapped(Checker *checker, const IrOp *op) {
+    const Event *event = checker->event;
+    const IrValue *result = ir_result(op), *left = ir_operand(op, 0), *right = LAST(op->operands);
+    const unsigned facts = checker->facts[result->id];
+    const bool is_unsigned = !(facts & INDEXES_AS_SIGNED);
+    if (!(facts & (INDEXES_AS_SIGNED | INDEXES_AS_UNSIGNED)) || result->type->element == ELEMENT_I1 ||
+        event_is_exact(event, result) || (!is_unsigned && plainly_fits(checker, op)))
+        return;
+    const void *a = event_lanes(event, left, checker->rooms[0]), *b = event_lanes(event, right, checker->rooms[1]);
+    const void *kept = event_lanes(event, result, checker->rooms[2]);
+    const Element from = left->type->element, to = result->type->element;
+    int32_t *is_bad = checker->rooms[3];
+    for (uint32_t i = 0; i < result->type->count; i++)
+        is_bad[i] = wraps(op->code, read_lane(a, i, lane_bytes(from)), read_lane(b, i, lane_bytes(from)),
+                          read_lane(kept, i, lane_bytes(to)), ELEMENTS[from].bits, ELEMENTS[to].bits, is_unsigned);
+    taint_where(checker, result, is_bad, TAINT_WRAPPED, is_unsigned ? CAUSE_UNSIGNED : CAUSE_ARITHMETIC);
+}
+
+static bool is_bad_operand(const IrOp *op, int64_t lane) {
+    return op->code >= IR_SHLI ? (uint64_t)lane >= ELEMENTS[ir_result(op)->type->element].bits : lane == 0;
+}
+
+static void taint_bad_division(Checker *checker, const IrOp *op) {
+    const IrValue *divisor = ir_operand(op, 1);
+    const Stored stored = event_value(checker->event, divisor);
+    bool has_bad = false;
+    for (uint32_t i = 0; i < layout_lanes(stored.layout); i++)
+        has_bad |= is_bad_operand(op, read_lane(stored.lanes, i, stored.bytes));
+    if (!has_bad)
+        return;
+    const void *lanes = event_lanes(checker->event, divisor, checker->rooms[0]);
+    const Taint *inherited = taints_of(checker, divisor);
+    int32_t *is_bad = checker->rooms[1];
+    for (uint32_t i = 0; i < divisor->type->count; i++)
+        is_bad[i] = is_bad_operand(op, read_lane(lanes, i, stored.bytes)) && !(inherited && inherited[i]);
+    taint_where(checker, ir_result(op), is_bad, TAINT_BAD_DIVISION, CAUSE_ARITHMETIC);
+}
+
+/* Floats */
+
+static bool has_nan(const Checker *checker, const IrValue *value) {
+    if (!element_is_float(value->type->element))
+        return false;
+    const Stored stored = event_value(checker->event, value);
+    return checker->cpu->has_nan(stored.lanes, layout_lanes(stored.layout), stored.bytes);
+}
+
+static bool is_nan(const void *lanes, uint32_t index, Element element) {
+    return element == ELEMENT_F64 ? isnan(((const double *)lanes)[index]) : isnan(((const float *)lanes)[index]);
+}
+
+static void excuse_inherited(Checker *checker, const IrValue *result, uint32_t operand, int32_t *is_made) {
+    const IrValue *value = ir_operand(result->definition, operand);
+    const void *lanes = event_lanes(checker->event, value, checker->rooms[0]);
+    const bool is_elementwise = ir_has_trait(result->definition, IR_ELEMENTWISE);
+    for (uint32_t i = 0; i < result->type->count; i++) {
+        if (!is_made[i])
+            continue;
+        const IrElements line = is_elementwise ? (IrElements){{value, i}, 1, 1} : ir_sources((IrElement){result, i}, operand);
+        for (uint32_t k = 0; is_made[i] && k < line.count; k++)
+            is_made[i] = !is_nan(lanes, line.first.index + k * line.step, value->type->element);
+    }
+}
+
+static void taint_new_nans(Checker *checker, const IrValue *result) {
+    const IrOp *op = result->definition;
+    if (!has_nan(checker, result))
+        return;
+    int32_t *is_made = checker->rooms[1];
+    const void *lanes = event_lanes(checker->event, result, checker->rooms[0]);
+    for (uint32_t i = 0; i < result->type->count; i++)
+        is_made[i] = is_nan(lanes, i, result->type->element);
+    for (uint32_t i = 0; i < op->operands.count; i++)
+        if (has_nan(checker, ir_operand(op, i)))
+            excuse_inherited(checker, result, i, is_made);
+    taint_where(checker, result, is_made, TAINT_NAN, CAUSE_ARITHMETIC);
+}
+
+void taint_arithmetic(Checker *checker) {
+    const IrOp *op = checker->event->op;
+    switch (op->code) {
+    case IR_ADDI:
+    case IR_SUBI:
+    case IR_MULI:
+    case IR_TRUNCI: taint_wrapped(checker, op); break;
+    case IR_SHLI: taint_wrapped(checker, op); /* fall through */
+    case IR_DIVSI:
+    case IR_DIVUI:
+    case IR_REMSI:
+    case IR_REMUI:
+    case IR_SHRSI:
+    case IR_SHRUI: taint_bad_division(checker, op); break;
+    case IR_ADDF:
+    case IR_SUBF:
+    case IR_MULF:
+    case IR_DIVF:
+    case IR_REMF:
+    case IR_PRECISE_DIVF:
+    case IR_PRECISE_SQRT:
+    case IR_FMA:
+    case IR_SQRT:
+    case IR_RSQRT:
+    case IR_LOG:
+    case IR_LOG2:
+    case IR_SIN:
+    case IR_COS:
+    case IR_EXTERN:
+    case IR_MAP:
+    case IR_DOT:
+    case IR_REDUCE:
+    case IR_SCAN:
+        EACH (result, op->results)
+            taint_new_nans(checker, *result);
+        break;
+    default: break;
+    }
+}
+
+/* Memory */
+
+/* A short integer could be a piece of the filler by chance, so its neighbours must be filler too. */
+static bool holds_filler(const Buffer *buffer, size_t byte, Element element) {
+    const uint64_t filler[] = {UNWRITTEN_BITS, UNWRITTEN_BITS};
+    const size_t own = ELEMENTS[element].bytes;
+    const size_t width = own >= 4 || (own == 2 && element_is_float(element)) ? own : sizeof(uint64_t);
+    const size_t start = byte / width * width;
+    return memcmp(buffer->start + start, (const char *)filler + start % 8, MIN(width, buffer->bytes - start)) == 0;
+}
+
+static bool may_hold_filler(const Buffer *buffer, size_t byte, size_t size) {
+    const size_t first = byte / 2, end = MIN(byte + size + 1, buffer->bytes) / 2;
+    const uint16_t *halves = (const uint16_t *)buffer->start;
+    unsigned found = size < 2 || (uintptr_t)halves % 2;
+    for (size_t i = first; i < end && !((uintptr_t)halves % 2); i++)
+        found |= (halves[i] & UNWRITTEN_COMMON_BITS) == UNWRITTEN_COMMON_BITS;
+    return found;
+}
+
+static void find_unwritten(void *context, MemoryRun run) {
+    Checker *checker = context;
+    const Event *event = checker->event;
+    const uint32_t number = buffer_of_run(checker, event->site, run);
+    const Buffer *buffer = &checker->job->buffers[number];
+    const Element element = event->site->block->element;
+    const size_t size = ELEMENTS[element].bytes, start = run.address - (uintptr_t)buffer->start;
+    if (!checker->job->buffer_facts[number].is_fresh || !may_hold_filler(buffer, start, run.count * size))
+        return;
+    Taint taint = 0;
+    for (uint32_t i = 0; i < run.count && start + (i + 1) * size <= buffer->bytes; i++) {
+        if (!holds_filler(buffer, start + i * size, element))
+            continue;
+        if (ir_has_trait(event->op, IR_WRITES) && !same_text(ir_text(event->op, "kind"), "exch")) {
+            report_update_of_unwritten(checker, number, start + i * size, run.index + i);
+            return;
+        }
+        Source *source;
+        if (!taint) {
+            taint = new_taint(checker, TAINT_UNDEFINED, CAUSE_NEVER_WRITTEN, &source);
+            memcpy(source->operands, (int64_t[]){number, (int64_t)(start + i * size), event->site->origin}, sizeof source->operands);
+        }
+        open_taints(checker, ir_result(event->op))[run.index + i] = taint;
+    }
+}
+
+static void taint_masked_off(Checker *checker, const int32_t *mask) {
+    const IrOp *op = checker->event->op;
+    const IrValue *result = ir_result(op);
+    const bool has_other = op->code == IR_LOAD && op->operands.count > 2;
+    const Taint *others = has_other ? taints_of(checker, ir_operand(op, 2)) : NULL;
+    if (op->code >= IR_DESCRIPTOR_LOAD || ir_attribute(op, "padding") || (has_other && !others))
+        return;
+    Source *source;
+    const Taint taint = has_other ? 0 : new_taint(checker, TAINT_UNDEFINED, CAUSE_MASKED_OFF, &source);
+    Taint *out = open_taints(checker, result);
+    for (uint32_t i = 0; i < result->type->count; i++)
+        out[i] |= ~(Taint)mask[i] & (others ? others[i] : taint);
+}
+
+void taint_loaded(Checker *checker, const int32_t *mask) {
+    const Event *event = checker->event;
+    const Job *job = checker->job;
+    const int origin = event->site->origin;
+    if (event->op->results.count)
+        checker->program->shadows[ir_result(event->op)->id].is_tainted = false;
+    if (origin < 0 || job->buffer_facts[job->arguments[origin].buffer].is_fresh)
+        event_each_run(event, find_unwritten, checker);
+    if (mask && event->op->results.count)
+        taint_masked_off(checker, mask);
+}

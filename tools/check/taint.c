@@ -1,0 +1,210 @@
+/* How taints follow values through ops. A clean value costs nothing. */
+#include "tools/check/checker.h"
+
+static uint32_t elements_in(const IrValue *value) { return value->type->kind == IR_BLOCK ? value->type->count : 1; }
+
+Taint *open_taints(Checker *checker, const IrValue *value) {
+    Shadow *shadow = &checker->program->shadows[value->id];
+    if (!shadow->elements)
+        shadow->elements = NEW_ARRAY(&checker->arena, Taint, padded_lanes(elements_in(value)));
+    if (!shadow->is_tainted)
+        memset(shadow->elements, 0, elements_in(value) * sizeof(Taint));
+    shadow->is_tainted = true;
+    return shadow->elements;
+}
+
+Taint new_taint(Checker *checker, TaintKind kind, int cause, Source **source) {
+    __typeof__(checker->sources[0]) *sources = &checker->sources[kind];
+    uint32_t place = 0;
+    while (place < sources->count && (sources->items[place].op != checker->event->op || sources->items[place].cause != cause))
+        place++;
+    if (place == sources->count && place < MAX_SOURCES)
+        PUSH(&checker->arena, *sources, (Source){0});
+    place = MIN(place, MAX_SOURCES - 1U); /* beyond that, the latest takes the blame for the others */
+    *source = &sources->items[place];
+    **source = (Source){checker->event->op, cause, {0}};
+    return (place + 1) << 8 * kind;
+}
+
+static void merge_all(Taint *into, const Taint *from, size_t count) {
+    uint8_t *to = (uint8_t *)into;
+    for (size_t i = 0; i < count * sizeof(Taint); i++)
+        to[i] = MAX(to[i], ((const uint8_t *)from)[i]);
+}
+
+static Taint merged(Taint a, Taint b) {
+    merge_all(&a, &b, 1);
+    return a;
+}
+
+static Taint merge_line(const Taint *taints, IrElements line) {
+    Taint total = 0;
+    for (uint32_t i = 0; i < line.count; i++)
+        if (taints[line.first.index + i * line.step])
+            total = merged(total, taints[line.first.index + i * line.step]);
+    return total;
+}
+
+static void merge_into_all(Taint *into, Taint taint, uint32_t first, uint32_t count, uint32_t step) {
+    for (uint32_t i = 0; taint && i < count; i++)
+        into[first + i * step] = merged(into[first + i * step], taint);
+}
+
+static void spread_by_moving(Checker *checker, const IrValue *result, Taint *out) {
+    const IrOp *op = result->definition;
+    if (op->operands.count > 1) {
+        for (uint32_t i = 0; i < result->type->count; i++) {
+            const IrElement source = ir_moved_from((IrElement){result, i});
+            out[i] = taints_of(checker, source.value) ? taints_of(checker, source.value)[source.index] : 0;
+        }
+        return;
+    }
+    Remap remap = {.bytes = sizeof(Taint), .offset = ir_moved_from((IrElement){result, 0}).index};
+    for (uint32_t bit = 0; 1U << bit < result->type->count; bit++)
+        remap.strides[bit] = ir_moved_from((IrElement){result, 1U << bit}).index - remap.offset;
+    remap_prepare(&remap);
+    checker->cpu->remap(out, taints_of(checker, ir_operand(op, 0)), &remap, 0, result->type->count);
+}
+
+static void spread_through_select(Checker *checker, const IrOp *op, Taint *out) {
+    static const Taint clean[LANE_GROUP];
+    const uint32_t count = ir_result(op)->type->count;
+    const IrValue *condition = ir_operand(op, 0);
+    Lanes in[] = {{event_lanes(checker->event, condition, checker->rooms[0]), condition->type->rank ? SIZE_MAX : 0}, {clean, 0}, {clean, 0}};
+    for (uint32_t i = 1; i < 3; i++)
+        if (taints_of(checker, ir_operand(op, i)))
+            in[i] = all_lanes(taints_of(checker, ir_operand(op, i)));
+    checker->cpu->loops[LOOP_SELECT32](out, in, elements_in(ir_result(op)));
+    if (taints_of(checker, condition) && condition->type->rank)
+        merge_all(out, taints_of(checker, condition), count);
+    else if (taints_of(checker, condition))
+        merge_into_all(out, *taints_of(checker, condition), 0, elements_in(ir_result(op)), 1);
+}
+
+/* A clean 0 decides an `and` or an integer product by itself, as all ones decide an `or`. */
+static void clear_where_decided(Checker *checker, const IrOp *op, Taint *out) {
+    const int64_t decisive = op->code == IR_ORI ? -1 : 0;
+    EACH (operand, op->operands) {
+        const void *lanes = event_lanes(checker->event, *operand, checker->rooms[0]);
+        const Taint *own = taints_of(checker, *operand);
+        const unsigned bytes = lane_bytes((*operand)->type->element);
+        for (uint32_t i = 0; i < (*operand)->type->count; i++)
+            out[i] = read_lane(lanes, i, bytes) == decisive && !(own && own[i]) ? 0 : out[i];
+    }
+}
+
+static void spread_through_product(const IrValue *result, uint32_t operand, const Taint *in, Taint *out) {
+    const IrType *type = result->type;
+    const uint32_t rows = type->shape[type->rank - 2], columns = type->shape[type->rank - 1];
+    const bool is_left = operand <= result->definition->scaled[0];
+    for (uint32_t start = 0; start < type->count; start += rows * columns) {
+        for (uint32_t line = 0; line < (is_left ? rows : columns); line++) {
+            const uint32_t first = start + line * (is_left ? columns : 1);
+            merge_into_all(out, merge_line(in, ir_sources((IrElement){result, first}, operand)), first,
+                           is_left ? columns : rows, is_left ? 1 : columns);
+        }
+    }
+}
+
+static void spread_through_scan(const IrValue *result, const Taint *in, Taint *out) {
+    const IrOp *op = result->definition;
+    const Layout axis = axis_layout(result->type, (uint32_t)ir_integer(op, "axis", 0));
+    const uint32_t count = result->type->count, flip = ir_integer(op, "reverse", false) ? axis : 0;
+    merge_all(out, in, count);
+    for (uint32_t i = 0; i < count; i++)
+        if (i & axis)
+            out[i ^ flip] = merged(out[i ^ flip], out[(i - lowest_bit(axis)) ^ flip]);
+}
+
+static void spread_through_gather(Checker *checker, const IrValue *result, const Taint *in, Taint *out) {
+    const IrValue *indices = ir_operand(result->definition, 1);
+    const void *lanes = event_lanes(checker->event, indices, checker->rooms[0]);
+    for (uint32_t i = 0; i < result->type->count; i++) {
+        const IrElements line = ir_sources((IrElement){result, i}, 0);
+        const uint64_t place = (uint64_t)read_lane(lanes, i, lane_bytes(indices->type->element));
+        out[i] = place < line.count ? in[line.first.index + place * line.step] : 0;
+    }
+}
+
+static void spread_through_histogram(Checker *checker, const IrValue *result, uint32_t operand, const Taint *in, Taint *out) {
+    const IrOp *op = result->definition;
+    const int32_t *mask = operand == 0 && op->operands.count > 1 ? event_lanes(checker->event, ir_operand(op, 1), checker->rooms[0]) : NULL;
+    Taint total = 0;
+    for (uint32_t i = 0; i < ir_operand(op, 0)->type->count; i++)
+        total = in[i] && (!mask || mask[i]) ? merged(total, in[i]) : total;
+    merge_into_all(out, total, 0, result->type->count, 1);
+}
+
+static void spread_from_operand(Checker *checker, const IrValue *result, uint32_t operand, const Taint *in, Taint *out) {
+    const IrOp *op = result->definition;
+    if ((op->code == IR_DOT || op->code == IR_DOT_SCALED) && operand + 1 < op->operands.count)
+        spread_through_product(result, operand, in, out);
+    else if (op->code == IR_SCAN)
+        spread_through_scan(result, in, out);
+    else if (op->code == IR_GATHER && operand == 0)
+        spread_through_gather(checker, result, in, out);
+    else if (op->code == IR_HISTOGRAM)
+        spread_through_histogram(checker, result, operand, in, out);
+    else if (elements_in(ir_operand(op, operand)) == elements_in(result))
+        merge_all(out, in, elements_in(result));
+    else
+        for (uint32_t i = 0; i < elements_in(result); i++)
+            out[i] = merged(out[i], merge_line(in, ir_sources((IrElement){result, i}, operand)));
+}
+
+/* Drops what no longer applies, and notices if nothing is left. */
+static void tidy(Checker *checker, const IrValue *result, Taint *out) {
+    const uint32_t count = elements_in(result);
+    const bool is_float = result->type->kind == IR_BLOCK && element_is_float(result->type->element);
+    const Taint dropped = (is_float ? 0 : taint_of_kind(TAINT_NAN)) | (hides_wrapping(checker, result->definition) ? taint_of_kind(TAINT_WRAPPED) : 0);
+    Taint any = 0;
+    for (uint32_t i = 0; i < count; i++)
+        any |= out[i] &= ~dropped;
+    if (any & taint_of_kind(TAINT_NAN)) {
+        const void *lanes = event_lanes(checker->event, result, checker->rooms[0]);
+        const int32_t *is_number = checker->rooms[1];
+        const LoopId equal = loop_for_width(LOOP_FEQ32, lane_bytes(result->type->element));
+        checker->cpu->loops[equal](checker->rooms[1], (Lanes[]){all_lanes(lanes), all_lanes(lanes)}, count);
+        any = 0;
+        for (uint32_t i = 0; i < count; i++)
+            any |= out[i] &= ~(taint_of_kind(TAINT_NAN) & (Taint)is_number[i]);
+    }
+    checker->program->shadows[result->id].is_tainted = any;
+}
+
+void spread_taints(Checker *checker) {
+    const IrOp *op = checker->event->op;
+    bool has_taint = false;
+    EACH (operand, op->operands)
+        has_taint |= checker->program->shadows[(*operand)->id].is_tainted;
+    EACH (result, op->results) {
+        checker->program->shadows[(*result)->id].is_tainted = false;
+        if (!has_taint)
+            continue;
+        Taint *out = open_taints(checker, *result);
+        if (ir_only_moves(op))
+            spread_by_moving(checker, *result, out);
+        else if (op->code == IR_SELECT)
+            spread_through_select(checker, op, out);
+        else
+            for (uint32_t i = 0; i < op->operands.count; i++)
+                if (taints_of(checker, ir_operand(op, i)))
+                    spread_from_operand(checker, *result, i, taints_of(checker, ir_operand(op, i)), out);
+        if (op->code == IR_ANDI || op->code == IR_ORI || op->code == IR_MULI)
+            clear_where_decided(checker, op, out);
+        tidy(checker, *result, out);
+    }
+}
+
+void pass_taints(Checker *checker) {
+    const Event *event = checker->event;
+    Shadow *shadows = checker->program->shadows;
+    for (uint32_t i = 0; i < event->from.count; i++) {
+        const IrValue *from = event->from.items[i], *to = event->to.items[i];
+        if (from == to)
+            continue;
+        shadows[to->id].is_tainted = false;
+        if (shadows[from->id].is_tainted)
+            memcpy(open_taints(checker, to), shadows[from->id].elements, elements_in(to) * sizeof(Taint));
+    }
+}
