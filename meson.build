@@ -40,6 +40,7 @@ subdir('support')
 subdir('ir')
 subdir('cpu')
 subdir('interp')
+subdir('gpu')
 subdir('tools')
 sources += files('api/error.c', 'api/launch.c', 'api/session.c')
 command_sources = files('cli/command.c', 'cli/usage.c')
@@ -47,11 +48,13 @@ command_sources = files('cli/command.c', 'cli/usage.c')
 core = static_library('core', sources, link_whole: tiers, pic: true, kwargs: library_options)
 core_dependency = declare_dependency(link_with: core, include_directories: root, dependencies: dependencies)
 
-if get_option('python')
+is_for_python = get_option('python')
+command = executable('tilesim', command_sources, 'cli/main.c', dependencies: core_dependency, install: not is_for_python)
+if is_for_python
   subdir('python')
 else
   tilesim = shared_library('tilesim', link_whole: core, version: meson.project_version(), install: true, kwargs: library_options)
   install_headers('include/tilesim.h')
   import('pkgconfig').generate(tilesim, description: 'Runs Triton kernels on the CPU')
-  command = executable('tilesim', command_sources, 'cli/main.c', dependencies: core_dependency, install: true)
 endif
+subdir('tests/c')

@@ -4,4 +4,5 @@
 #include "tools/session.h"
 
 /* NULL if `ok`. `kernel` gives the excerpts; it and `session` may be NULL. */
-TilesimError *error_unless(bool ok, const Diagnostic *diagnostic, const Kernel *kernel, const Session *session);
+TilesimError *error_unless(bool ok, const Diagnostic *diagnostic, const Kernel *kernel,
+                           const Session *session);

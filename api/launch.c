@@ -47,11 +47,12 @@ TilesimError *tilesim_launch_set_float(TilesimLaunch *launch, uint32_t index, do
     return launch_error(job_set_float(launch, index, value, &error), &error, launch);
 }
 
-TilesimError *tilesim_launch_set_tensor(TilesimLaunch *launch, uint32_t index, void *storage, size_t size, size_t offset,
-                                        unsigned flags) {
+TilesimError *tilesim_launch_set_tensor(TilesimLaunch *launch, uint32_t index, void *storage, size_t size,
+                                        size_t offset, unsigned flags) {
     Diagnostic error;
     const uint32_t buffer = job_add_buffer(launch, storage, size);
-    if (buffer == NO_BUFFER ? !out_of_memory(&error) : !job_set_pointer(launch, index, buffer, offset, &error))
+    if (buffer == NO_BUFFER ? !out_of_memory(&error)
+                            : !job_set_pointer(launch, index, buffer, offset, &error))
         return launch_error(false, &error, launch);
     launch->buffers[buffer].is_read_only = flags & TILESIM_READ_ONLY;
     launch->buffer_facts[buffer].is_fresh = flags & TILESIM_UNWRITTEN;
@@ -60,11 +61,13 @@ TilesimError *tilesim_launch_set_tensor(TilesimLaunch *launch, uint32_t index, v
     return NULL;
 }
 
-TilesimError *tilesim_launch_set_view(TilesimLaunch *launch, uint32_t index, uint32_t rank, const int64_t *shape,
-                                      const int64_t *strides) {
+TilesimError *tilesim_launch_set_view(TilesimLaunch *launch, uint32_t index, uint32_t rank,
+                                      const int64_t *shape, const int64_t *strides) {
     Diagnostic error;
-    if (index >= launch->argument_count || !launch->argument_facts[index].is_set || !is_tensor_type(job_type(launch, index)))
-        return launch_error(reject(&error, "argument", "argument %u has no tensor to give a view to", index), &error, launch);
+    if (index >= launch->argument_count || !launch->argument_facts[index].is_set ||
+        !is_tensor_type(job_type(launch, index)))
+        return launch_error(reject(&error, "argument", "argument %u has no tensor to give a view to", index),
+                            &error, launch);
     TensorView *view = &launch->argument_facts[index].view;
     view->is_known = rank <= MAX_VIEW_RANK;
     view->rank = view->is_known ? rank : 0;
@@ -77,7 +80,8 @@ TilesimError *tilesim_launch_set_view(TilesimLaunch *launch, uint32_t index, uin
 
 TilesimError *tilesim_launch_add_memory(TilesimLaunch *launch, void *storage, size_t size) {
     Diagnostic error;
-    return launch_error(job_add_buffer(launch, storage, size) != NO_BUFFER || out_of_memory(&error), &error, launch);
+    return launch_error(job_add_buffer(launch, storage, size) != NO_BUFFER || out_of_memory(&error), &error,
+                        launch);
 }
 
 TilesimError *tilesim_launch_set_text(TilesimLaunch *launch, const char *name, const char *value) {

@@ -1,6 +1,7 @@
 /* The public face of sessions and kernels. */
 #include "api/error.h"
 #include "tools/check/check.h"
+#include "tools/gpu/on_gpu.h"
 
 #include <stdlib.h>
 
@@ -11,6 +12,8 @@ const char *tilesim_vector_tier(void) {
     cpu_select(&cpu, cpu_best_tier());
     return cpu.name;
 }
+
+bool tilesim_gpu_name(char *name, size_t size) { return find_gpu_name(name, size); }
 
 TilesimSession *tilesim_session_create(void) {
     Session *session = malloc(sizeof *session);
@@ -24,8 +27,9 @@ TilesimSession *tilesim_session_create(void) {
 
 TilesimError *tilesim_session_set(TilesimSession *session, const char *name, const char *value) {
     Diagnostic error;
-    bool ok = session->tool_state && same_text(name, "verb") ? reject(&error, "usage", "the verb cannot change after a launch")
-                                                              : options_set(&session->options, name, value, &error);
+    bool ok = session->tool_state && same_text(name, "verb")
+                  ? reject(&error, "usage", "the verb cannot change after a launch")
+                  : options_set(&session->options, name, value, &error);
     return error_unless(ok, &error, NULL, session);
 }
 
@@ -45,7 +49,9 @@ TilesimError *tilesim_session_finish(TilesimSession *session) {
     return error_unless(ok, &error, NULL, session);
 }
 
-TilesimStatus tilesim_session_status(TilesimSession *session) { return session->has_failed ? TILESIM_KERNEL_FAILED : TILESIM_OK; }
+TilesimStatus tilesim_session_status(TilesimSession *session) {
+    return session->has_failed ? TILESIM_KERNEL_FAILED : TILESIM_OK;
+}
 
 void tilesim_session_free(TilesimSession *session) {
     if (!session)
@@ -78,7 +84,8 @@ TilesimError *tilesim_kernel_describe(TilesimKernel *kernel, const char *key, co
 TilesimError *tilesim_kernel_add_finding(TilesimSession *session, TilesimKernel *kernel, const char *kind,
                                          const char *text, const char *argument) {
     Diagnostic error;
-    return error_unless(check_add_finding(session, kernel, kind, text, argument, &error), &error, kernel, session);
+    return error_unless(check_add_finding(session, kernel, kind, text, argument, &error), &error, kernel,
+                        session);
 }
 
 void tilesim_kernel_free(TilesimKernel *kernel) { kernel_free(kernel); }

@@ -52,11 +52,15 @@ static int parse_option(Command *command, char ***at) {
     const char *word = **at, *equals = strchr(word, '=');
     const OptionInfo *option = find_option(command->verb, word);
     if (!option)
-        return bad_usage(command->verb, find_option(NULL, word) ? "`%s` does not take %s" : "`%s` has no option %s", command->verb->name, word);
+        return bad_usage(command->verb,
+                         find_option(NULL, word) ? "`%s` does not take %s" : "`%s` has no option %s",
+                         command->verb->name, word);
     if (option->value && !equals && !(*at)[1])
         return bad_usage(command->verb, "%s needs a value: %s", word, option->value);
     command->options[command->count] = option;
-    command->settings[command->count++] = (Setting){option->name, equals ? equals + 1 : option->value ? *++*at : "true"};
+    command->settings[command->count++] = (Setting){option->name, equals          ? equals + 1
+                                                                  : option->value ? *++*at
+                                                                                  : "true"};
     return 0;
 }
 
@@ -68,15 +72,20 @@ static int parse_words(Command *command, char **at) {
         else if ((*at)[0] == '-' && !is_word(*at, "-m"))
             status = parse_option(command, &at);
         else if (command->target)
-            status = bad_usage(command->verb, "there is one target too many: %s, after %s", *at, *command->target);
+            status =
+                bad_usage(command->verb, "there is one target too many: %s, after %s", *at, *command->target);
         else
             command->is_script = is_script(*(command->target = at));
         if (status)
             return status;
     }
     if (!command->target && !command->wants_help)
-        return bad_usage(command->verb, "`%s` needs a target: script.py, -m MODULE, a case file or a .ttir file", command->verb->name);
-    return command->is_script && is_word(*command->target, "-m") && !command->target[1] ? bad_usage(command->verb, "-m needs a module") : 0;
+        return bad_usage(command->verb,
+                         "`%s` needs a target: script.py, -m MODULE, a case file or a .ttir file",
+                         command->verb->name);
+    return command->is_script && is_word(*command->target, "-m") && !command->target[1]
+               ? bad_usage(command->verb, "-m needs a module")
+               : 0;
 }
 
 static int set_options(const Command *command, TilesimSession *session) {
@@ -85,7 +94,8 @@ static int set_options(const Command *command, TilesimSession *session) {
         const Setting *setting = &command->settings[i];
         const OptionUse use = command->options[i] ? command->options[i]->use : FOR_SESSION;
         if (command->is_script && (use == FOR_FILE || use == FOR_LAUNCH))
-            return bad_usage(command->verb, "--%s is for a case or a .ttir file, not for a script", setting->name);
+            return bad_usage(command->verb, "--%s is for a case or a .ttir file, not for a script",
+                             setting->name);
         if (use == FOR_SESSION || use == FOR_FILE)
             status = settle(tilesim_session_set(session, setting->name, setting->value));
     }
@@ -149,7 +159,8 @@ static int run_file(const Command *command, TilesimSession *session) {
     int status = settle(tilesim_launch_read(session, *command->target, &launch));
     for (size_t i = 1; !status && i < command->count; i++)
         if (command->options[i]->use == FOR_LAUNCH)
-            status = (is_word(command->settings[i].name, "grid") ? set_grid : set_argument)(command, launch, command->settings[i].value);
+            status = (is_word(command->settings[i].name, "grid") ? set_grid : set_argument)(
+                command, launch, command->settings[i].value);
     if (!status)
         status = launch_and_finish(session, launch);
     tilesim_launch_free(launch);
@@ -179,15 +190,22 @@ static int dispatch(int argc, char **argv, ScriptRunner *run_script, void *conte
         return argc < 2 ? TILESIM_BAD_INPUT : 0;
     }
     if (is_word(argv[1], "--version")) {
-        printf("tilesim %s\nvector tier: %s\n", tilesim_version(), tilesim_vector_tier());
+        char gpu[300];
+        const bool has_gpu = tilesim_gpu_name(gpu, sizeof gpu);
+        printf("tilesim %s\nvector tier: %s\nGPU: %s%s\n", tilesim_version(), tilesim_vector_tier(),
+               has_gpu ? "" : "none, as ", gpu);
         return 0;
     }
+    if (is_word(argv[1], "learn"))
+        return run_script(&(ScriptCommand){&(Setting){"verb", "learn"}, 1, argv + 1}, context);
     Command command = {.verb = find_verb(argv[1])};
     if (!command.verb)
-        return bad_usage(NULL, "`%s` is not a verb; the verb comes first, as in `tilesim run script.py`", argv[1]);
+        return bad_usage(NULL, "`%s` is not a verb; the verb comes first, as in `tilesim run script.py`",
+                         argv[1]);
     command.settings = calloc((size_t)argc, sizeof(Setting));
     command.options = calloc((size_t)argc, sizeof(OptionInfo *));
-    const int status = command.settings && command.options ? run_verb(&command, argv + 2, run_script, context) : bad_usage(NULL, "out of memory");
+    const int status = command.settings && command.options ? run_verb(&command, argv + 2, run_script, context)
+                                                           : bad_usage(NULL, "out of memory");
     free(command.settings);
     free(command.options);
     return status;

@@ -10,7 +10,7 @@ typedef struct {
 
 typedef enum {
     FOR_SESSION,
-    FOR_FILE,  /* these two make no sense for a script */
+    FOR_FILE, /* these two make no sense for a script */
     FOR_LAUNCH,
     FOR_SCRIPT /* Python's side takes it */
 } OptionUse;

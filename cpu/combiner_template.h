@@ -8,8 +8,10 @@ ALWAYS_INLINE void NAMED(take_eighths)(T *out, const T *in, size_t part, NAMED(C
     for (size_t i = 0; i < part; i += LANE_GROUP) {
         const T *p = in + i;
         FOR_GROUP (j) {
-            T even = combine(combine(p[j], p[j + 4 * part], 0), combine(p[j + 2 * part], p[j + 6 * part], 0), 0);
-            T odd = combine(combine(p[j + part], p[j + 5 * part], 0), combine(p[j + 3 * part], p[j + 7 * part], 0), 0);
+            T even =
+                combine(combine(p[j], p[j + 4 * part], 0), combine(p[j + 2 * part], p[j + 6 * part], 0), 0);
+            T odd = combine(combine(p[j + part], p[j + 5 * part], 0),
+                            combine(p[j + 3 * part], p[j + 7 * part], 0), 0);
             out[i + j] = combine(even, odd, 0);
         }
     }
@@ -47,7 +49,8 @@ ALWAYS_INLINE void NAMED(reduce)(T *out, const T *in, AxisSplit split, T *scratc
     if (row > wanted) {
         T *shrunk = wanted == split.inner ? out : scratch;
         for (size_t i = 0; i < split.outer; i++)
-            NAMED(shrink)(shrunk + i * wanted, in + i * row, row, wanted, scratch + split.outer * row / 2, combine);
+            NAMED(shrink)
+            (shrunk + i * wanted, in + i * row, row, wanted, scratch + split.outer * row / 2, combine);
         in = shrunk;
         scratch += split.outer * wanted;
         row = wanted;

@@ -121,8 +121,8 @@ typedef struct {
     uint32_t result_fraction_bits; /* that a float32 total keeps */
     int32_t least_exponents[2];    /* of normal numbers in each factor's format */
     int32_t least_top_exponent;    /* a group of smaller terms is aligned to this */
-    uint32_t depth_per_flush;      /* so many products go to a fresh total, which is then added; 0 for never */
-    bool takes_pairs;              /* of each 32 products, those with k mod 4 < 2 go first */
+    uint32_t depth_per_flush; /* so many products go to a fresh total, which is then added; 0 for never */
+    bool takes_pairs;         /* of each 32 products, those with k mod 4 < 2 go first */
     bool rounds_to_half;
 } TensorCore;
 

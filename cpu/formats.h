@@ -30,7 +30,12 @@ typedef struct {
 #define FLOAT_INFINITY 0x7f800000U
 #define FLOAT_QUIET 0x00400000U
 
-#define REINTERPRET(To, From, value) ((union { From from; To to; }){value}.to)
+#define REINTERPRET(To, From, value)                                                                         \
+    ((union {                                                                                                \
+         From from;                                                                                          \
+         To to;                                                                                              \
+     }){value}                                                                                               \
+         .to)
 ALWAYS_INLINE uint32_t bits_of_float(float value) { return REINTERPRET(uint32_t, float, value); }
 ALWAYS_INLINE float float_of_bits(uint32_t bits) { return REINTERPRET(float, uint32_t, bits); }
 ALWAYS_INLINE uint64_t bits_of_double(double value) { return REINTERPRET(uint64_t, double, value); }
@@ -85,7 +90,8 @@ ALWAYS_INLINE float format_round(Format format, float value) {
         return keep_nan(format, value, (magnitude + 0x7fff + (magnitude >> 16 & 1)) & 0xffff0000U);
     float limit = format.bits == 8 ? format.largest : 65536.0F;
     float clamped = float_of_bits(magnitude) < limit ? float_of_bits(magnitude) : limit;
-    int32_t exponent = MAX((int32_t)(bits_of_float(clamped) & FLOAT_INFINITY), (int32_t)(128 - format.bias) << 23);
+    int32_t exponent =
+        MAX((int32_t)(bits_of_float(clamped) & FLOAT_INFINITY), (int32_t)(128 - format.bias) << 23);
     /* The last place of this is the format's last place at `value`. */
     float rounder = float_of_bits((uint32_t)exponent + ((23 - format.fraction_bits) << 23));
     float rounded = clamped + rounder - rounder;
@@ -101,7 +107,8 @@ ALWAYS_INLINE float format_truncate(Format format, float value) {
         cut = magnitude < power_of_two(1 - (int)format.bias) ? subnormal : cut;
     }
     bool stays_infinite = format.specials == SPECIALS_IEEE && magnitude == INFINITY;
-    return keep_nan(format, value, bits_of_float(cut > format.largest && !stays_infinite ? format.largest : cut));
+    return keep_nan(format, value,
+                    bits_of_float(cut > format.largest && !stays_infinite ? format.largest : cut));
 }
 
 ALWAYS_INLINE float narrow_toward_zero(double value) {

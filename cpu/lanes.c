@@ -5,7 +5,10 @@
 
 const LoopInfo LOOPS[LOOP_COUNT] = {
 #define LOOP(name, width, arity, Result, A, B, C, expression)                                                \
-    {#name, arity, sizeof(TYPE(Result, width)), {sizeof(TYPE(A, width)), sizeof(TYPE(B, width)), sizeof(TYPE(C, width))}},
+    {#name,                                                                                                  \
+     arity,                                                                                                  \
+     sizeof(TYPE(Result, width)),                                                                            \
+     {sizeof(TYPE(A, width)), sizeof(TYPE(B, width)), sizeof(TYPE(C, width))}},
 #include "cpu/loops.def"
 #define MATH(name, function, accuracy, arity) {#name "32", arity, 4, {4, 4}}, {#name "64", arity, 8, {8, 8}},
 #include "cpu/math.def"
@@ -20,7 +23,8 @@ LoopId loop_to_normalize(Element element) {
 }
 
 static Format format_of(Element element) {
-    const Format formats[] = {FORMAT_E4M3, FORMAT_E5M2, FORMAT_E4M3_FNUZ, FORMAT_E5M2_FNUZ, FORMAT_F16, FORMAT_BF16};
+    const Format formats[] = {FORMAT_E4M3,      FORMAT_E5M2, FORMAT_E4M3_FNUZ,
+                              FORMAT_E5M2_FNUZ, FORMAT_F16,  FORMAT_BF16};
     return formats[element - ELEMENT_E4M3];
 }
 
@@ -60,7 +64,10 @@ void remap_prepare(Remap *remap) {
         in_order &= remap->within_group[lane] == lane;
     }
     uint32_t reach = remap->within_group[LANE_GROUP - 1];
-    remap->kind = in_order ? REMAP_COPY : !reach ? REMAP_SPLAT : reach < LANE_GROUP ? REMAP_SHUFFLE : REMAP_GATHER;
+    remap->kind = in_order             ? REMAP_COPY
+                  : !reach             ? REMAP_SPLAT
+                  : reach < LANE_GROUP ? REMAP_SHUFFLE
+                                       : REMAP_GATHER;
 
     /* Counting up sets one bit and clears those below it. */
     int32_t cleared = 0;

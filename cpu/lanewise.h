@@ -7,7 +7,9 @@
 #include <tgmath.h>
 
 ALWAYS_INLINE U32 multiply_high32(U32 a, U32 b) { return (U32)((U64)a * b >> 32); }
-ALWAYS_INLINE U64 multiply_high64(U64 a, U64 b) { return (U64)(__extension__(unsigned __int128) a * b >> 64); }
+ALWAYS_INLINE U64 multiply_high64(U64 a, U64 b) {
+    return (U64)(__extension__(unsigned __int128) a * b >> 64);
+}
 /* Doubles hold every 32-bit quotient exactly enough, and unlike integers they divide as vectors. */
 ALWAYS_INLINE I32 divide32(I32 a, I32 b) { return (I32)((double)a / b); }
 ALWAYS_INLINE I64 divide64(I64 a, I64 b) { return a / b; }

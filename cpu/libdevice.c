@@ -28,7 +28,8 @@ static F64 bessel_of_order(F64 (*function)(int, F64), I32 order, F64 x) {
     return order < 0 || order > HIGHEST_ORDER ? NAN : function(order, x);
 }
 
-#define FUNCTION(name, arity, R, A, B, C, expression) SCALAR(name, FE_TONEAREST, arity, R, A, B, C, A, B, C, expression)
+#define FUNCTION(name, arity, R, A, B, C, expression)                                                        \
+    SCALAR(name, FE_TONEAREST, arity, R, A, B, C, A, B, C, expression)
 #define REAL(name, arity, expression)                                                                        \
     SCALAR(name##f, FE_TONEAREST, arity, F32, F32, F32, F32, F64, F64, F64, expression)                      \
     FUNCTION(name, arity, F64, F64, F64, F64, expression)
@@ -45,7 +46,8 @@ static inline void set_rounding(int mode, bool is_needed) {
 
 /* Lanes of types A, B and C are read into variables of types X, Y and Z. The volatile accesses keep the
  * arithmetic between the changes of rounding mode. */
-#define OPERAND(Type, index, arity) ((arity) > (index) ? ((const volatile Type *)in[index].data)[i & in[index].wrap] : 0)
+#define OPERAND(Type, index, arity)                                                                          \
+    ((arity) > (index) ? ((const volatile Type *)in[index].data)[i & in[index].wrap] : 0)
 #define VECTOR(name, loop)
 #define SCALAR(name, mode, arity, R, A, B, C, X, Y, Z, expression)                                           \
     static void loop_##name(void *out, const Lanes *in, size_t count) {                                      \

@@ -50,9 +50,13 @@ static double invert_tail(long double y) {
     return (double)x;
 }
 
-double inverse_erf(double x) { return fabs(x) > 0.5 ? copysign(invert_tail(1 - fabs(x)), x) : invert_near_zero(x); }
+double inverse_erf(double x) {
+    return fabs(x) > 0.5 ? copysign(invert_tail(1 - fabs(x)), x) : invert_near_zero(x);
+}
 
-double inverse_erfc(double x) { return x < 0.5 ? invert_tail(x) : x > 1.5 ? -invert_tail(2 - x) : invert_near_zero(1 - x); }
+double inverse_erfc(double x) {
+    return x < 0.5 ? invert_tail(x) : x > 1.5 ? -invert_tail(2 - x) : invert_near_zero(1 - x);
+}
 
 double bessel_i(int order, double x) {
     if (!(fabs(x) < 720))

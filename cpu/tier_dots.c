@@ -58,7 +58,8 @@ ALWAYS_INLINE void multiply_tile(const Dot *dot, const float *panel, size_t row,
 #pragma GCC unroll 16
     for (size_t i = 0; i < height * vectors; i++)
         total[i / vectors][i % vectors] =
-            *(const Vector *)(sum + ((corner + i / vectors * columns + i % vectors * VECTOR_LANES) & dot->sum.wrap));
+            *(const Vector *)(sum + ((corner + i / vectors * columns + i % vectors * VECTOR_LANES) &
+                                     dot->sum.wrap));
 #pragma GCC unroll 4
     for (size_t k = 0; k < depth; k++) {
         const Vector *right = (const Vector *)panel + k * vectors;
@@ -73,10 +74,12 @@ ALWAYS_INLINE void multiply_tile(const Dot *dot, const float *panel, size_t row,
     }
 #pragma GCC unroll 16
     for (size_t i = 0; i < height * vectors; i++)
-        *(Vector *)(out + i / vectors * columns + i % vectors * VECTOR_LANES) = total[i / vectors][i % vectors];
+        *(Vector *)(out + i / vectors * columns + i % vectors * VECTOR_LANES) =
+            total[i / vectors][i % vectors];
 }
 
-ALWAYS_INLINE size_t multiply_band(const Dot *dot, const float *packed, size_t row, size_t height, size_t vectors) {
+ALWAYS_INLINE size_t multiply_band(const Dot *dot, const float *packed, size_t row, size_t height,
+                                   size_t vectors) {
     for (size_t column = 0; column < dot->columns; column += vectors * VECTOR_LANES)
         multiply_tile(dot, packed + column * dot->depth, row, column, height, vectors);
     return height;

@@ -21,7 +21,9 @@ ALWAYS_INLINE Floats load_floats(Lanes lanes, size_t i) {
     return values;
 }
 
-ALWAYS_INLINE double load_double(Lanes lanes, size_t i) { return ((const double *)lanes.data)[i & lanes.wrap]; }
+ALWAYS_INLINE double load_double(Lanes lanes, size_t i) {
+    return ((const double *)lanes.data)[i & lanes.wrap];
+}
 
 #define ARGUMENTS_1(load) load(in[0], i)
 #define ARGUMENTS_2(load) load(in[0], i), load(in[1], i)

@@ -27,12 +27,14 @@ typedef void Conversion(void *to, const void *from, size_t length);
 
 ALWAYS_INLINE void load_rows(Rows rows, Conversion *widen) {
     for (size_t row = 0; row < rows.rows; row++)
-        widen(rows.lanes + row * rows.lane_pitch, rows.memory + (ptrdiff_t)row * rows.memory_pitch, rows.length);
+        widen(rows.lanes + row * rows.lane_pitch, rows.memory + (ptrdiff_t)row * rows.memory_pitch,
+              rows.length);
 }
 
 ALWAYS_INLINE void store_rows(Rows rows, Conversion *narrow) {
     for (size_t row = 0; row < rows.rows; row++)
-        narrow(rows.memory + (ptrdiff_t)row * rows.memory_pitch, rows.lanes + row * rows.lane_pitch, rows.length);
+        narrow(rows.memory + (ptrdiff_t)row * rows.memory_pitch, rows.lanes + row * rows.lane_pitch,
+               rows.length);
 }
 
 #define NARROW_FLOAT(X, name, Stored)                                                                        \

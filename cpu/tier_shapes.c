@@ -7,14 +7,16 @@ ALWAYS_INLINE void gather_group(void *out, const void *in, const uint32_t *indic
 }
 
 /* Every index, with `shift` added, lies within the group at `in`. */
-ALWAYS_INLINE void shuffle_group32(uint32_t *out, const uint32_t *in, const uint32_t *indices, uint32_t shift) {
+ALWAYS_INLINE void shuffle_group32(uint32_t *out, const uint32_t *in, const uint32_t *indices,
+                                   uint32_t shift) {
 #if defined(__AVX512F__)
     __m512i chosen = _mm512_add_epi32(_mm512_loadu_si512(indices), _mm512_set1_epi32((int)shift));
     _mm512_storeu_si512(out, _mm512_permutexvar_epi32(chosen, _mm512_loadu_si512(in)));
 #elif defined(__AVX2__)
     __m256 low = _mm256_loadu_ps((const float *)in), high = _mm256_loadu_ps((const float *)in + 8);
     for (size_t j = 0; j < LANE_GROUP; j += 8) {
-        __m256i chosen = _mm256_add_epi32(_mm256_loadu_si256((const void *)(indices + j)), _mm256_set1_epi32((int)shift));
+        __m256i chosen =
+            _mm256_add_epi32(_mm256_loadu_si256((const void *)(indices + j)), _mm256_set1_epi32((int)shift));
         __m256 is_high = _mm256_castsi256_ps(_mm256_slli_epi32(chosen, 28));
         _mm256_storeu_ps((float *)out + j, _mm256_blendv_ps(_mm256_permutevar8x32_ps(low, chosen),
                                                             _mm256_permutevar8x32_ps(high, chosen), is_high));

@@ -17,11 +17,14 @@ ALWAYS_INLINE int32_t exponent_of(float value, int32_t least) {
 
 ALWAYS_INLINE float significand_of(float value, int32_t exponent) {
     /* In two steps, as 2^-127 is no normal number. */
-    return exponent == NO_EXPONENT ? 0 : value * power_of_two(-exponent / 2) * power_of_two(exponent / 2 - exponent);
+    return exponent == NO_EXPONENT
+               ? 0
+               : value * power_of_two(-exponent / 2) * power_of_two(exponent / 2 - exponent);
 }
 
 /* Column j of a matrix with fewer columns than `pitch` repeats. Returns whether all values are finite. */
-static bool split_matrix(Split split, const float *values, size_t rows, size_t columns, size_t pitch, int32_t least) {
+static bool split_matrix(Split split, const float *values, size_t rows, size_t columns, size_t pitch,
+                         int32_t least) {
     int32_t specials = 0;
     for (size_t row = 0; row < rows; row++) {
 #pragma omp simd reduction(| : specials)
@@ -43,13 +46,14 @@ ALWAYS_INLINE int32_t align_term(float significand, int32_t shift) {
 ALWAYS_INLINE float round_total(double total, const TensorCore *core, bool is_half) {
     if (is_half)
         return format_round(FORMAT_F16, narrow_to_odd(total));
-    float cut = float_of_bits(bits_of_float(narrow_toward_zero(total)) & ~0U << (23 - core->result_fraction_bits));
+    float cut =
+        float_of_bits(bits_of_float(narrow_toward_zero(total)) & ~0U << (23 - core->result_fraction_bits));
     return fabs(total) >= 0x1p128 ? (float)total : cut;
 }
 
 /* Adds the products at the depths in `order` to a group of totals. */
-ALWAYS_INLINE void add_group(float *totals, Split left, Split right, size_t pitch, const uint32_t *order, size_t count,
-                             const TensorCore *core, bool is_half) {
+ALWAYS_INLINE void add_group(float *totals, Split left, Split right, size_t pitch, const uint32_t *order,
+                             size_t count, const TensorCore *core, bool is_half) {
     int32_t own[LANE_GROUP], top[LANE_GROUP], sums[2][LANE_GROUP];
     const int32_t fraction_bits = (int32_t)core->fraction_bits;
     FOR_GROUP (j)
@@ -66,8 +70,9 @@ ALWAYS_INLINE void add_group(float *totals, Split left, Split right, size_t pitc
     for (size_t half = 0; half < 2; half++)
         for (size_t i = half; i < count; i += 2)
             FOR_GROUP (j)
-                sums[half][j] += align_term(left.significands[order[i]] * right.significands[order[i] * pitch + j],
-                                            left.exponents[order[i]] + right.exponents[order[i] * pitch + j] - top[j]);
+                sums[half][j] +=
+                    align_term(left.significands[order[i]] * right.significands[order[i] * pitch + j],
+                               left.exponents[order[i]] + right.exponents[order[i] * pitch + j] - top[j]);
     FOR_GROUP (j) {
         double total = ((double)sums[0][j] + sums[1][j]) * double_of_bits((uint64_t)(1023 + top[j]) << 52);
         totals[j] = fabsf(totals[j]) < INFINITY ? round_total(total, core, is_half) + 0.0F : totals[j];
@@ -79,7 +84,8 @@ static size_t order_group(uint32_t *order, size_t first, size_t depth, const Ten
     const size_t count = MIN(core->group, depth);
     for (size_t i = 0; i < count; i++) {
         size_t k = first + i;
-        order[i] = (uint32_t)(core->takes_pairs && depth >= 32 ? k / 32 * 32 + i / 2 * 4 + i % 2 + (k & 16) / 8 : k);
+        order[i] =
+            (uint32_t)(core->takes_pairs && depth >= 32 ? k / 32 * 32 + i / 2 * 4 + i % 2 + (k & 16) / 8 : k);
     }
     return count;
 }
@@ -124,14 +130,19 @@ static void dot_on_tensor_cores(const Dot *dot, const TensorCore *core) {
     Split left = {right.significands + 2 * depth * pitch, right.exponents + depth * pitch + depth};
     bool is_finite = split_matrix(right, dot->right, depth, columns, pitch, core->least_exponents[1]);
     for (size_t row = 0; row < dot->rows; row++) {
-        is_finite &= split_matrix(left, (const float *)dot->left + row * depth, 1, depth, depth, core->least_exponents[0]);
+        is_finite &= split_matrix(left, (const float *)dot->left + row * depth, 1, depth, depth,
+                                  core->least_exponents[0]);
         for (size_t column = 0; column < columns; column += LANE_GROUP) {
             float totals[LANE_GROUP];
             for (size_t j = 0; j < LANE_GROUP; j++)
-                totals[j] = ((const float *)dot->sum.data)[(row * columns + column + (j & (columns - 1))) & dot->sum.wrap];
-            multiply_group_of_columns(totals, left, (Split){right.significands + column, right.exponents + column}, pitch,
+                totals[j] =
+                    ((const float *)
+                         dot->sum.data)[(row * columns + column + (j & (columns - 1))) & dot->sum.wrap];
+            multiply_group_of_columns(totals, left,
+                                      (Split){right.significands + column, right.exponents + column}, pitch,
                                       depth, core);
-            memcpy((float *)dot->out + row * columns + column, totals, MIN(columns, LANE_GROUP) * sizeof(float));
+            memcpy((float *)dot->out + row * columns + column, totals,
+                   MIN(columns, LANE_GROUP) * sizeof(float));
         }
     }
     if (!is_finite)

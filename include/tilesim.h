@@ -1,7 +1,8 @@
 /* tilesim: runs Triton kernels, given as TTIR text, on the CPU. docs/c-api.md has an example.
  *
  * A function that can fail returns an error, or NULL if all went well. The caller frees the error.
- * Once its options are set, a session and its kernels may be used by several threads. A launch belongs to one. */
+ * Once its options are set, a session and its kernels may be used by several threads. A launch belongs to
+ * one. */
 #ifndef TILESIM_H
 #define TILESIM_H
 
@@ -22,6 +23,9 @@ typedef struct TilesimLaunch TilesimLaunch;
 const char *tilesim_version(void);
 /* The best vector loops that this machine runs: "portable", "avx2" or "avx512". */
 const char *tilesim_vector_tier(void);
+/* Writes the name of the GPU that the option `gpu` would use. If there is none, writes why and returns false.
+ */
+bool tilesim_gpu_name(char *name, size_t size);
 
 /* Errors */
 
@@ -49,8 +53,8 @@ TilesimError *tilesim_session_set(TilesimSession *session, const char *name, con
 
 typedef void TilesimWriter(void *context, const char *text);
 typedef bool TilesimPoll(void *context);
-/* `report` takes the place of standard error and `print` of standard output. `should_stop` is asked about twenty
- * times a second while a kernel runs. Any may be NULL. They are called on the launching thread. */
+/* `report` takes the place of standard error and `print` of standard output. `should_stop` is asked about
+ * twenty times a second while a kernel runs. Any may be NULL. They are called on the launching thread. */
 void tilesim_session_set_host(TilesimSession *session, TilesimWriter *report, TilesimWriter *print,
                               TilesimPoll *should_stop, void *context);
 /* Writes the files and the summary that the options ask for. Call it once, after the last launch. */
@@ -63,11 +67,11 @@ void tilesim_session_free(TilesimSession *session);
 
 /* `file` names the text in reports. */
 TilesimError *tilesim_kernel_parse(const char *text, size_t size, const char *file, TilesimKernel **kernel);
-/* Adds what the compiler knew, before the first launch. `key` is "num_warps", "target", "triton", "optimized_ir",
- * "constant:NAME", or "source:FILE" for the text of a file that the IR's locations name. */
+/* Adds what the compiler knew, before the first launch. `key` is "num_warps", "target", "triton",
+ * "optimized_ir", "constant:NAME", or "source:FILE" for the text of a file that the IR's locations name. */
 TilesimError *tilesim_kernel_describe(TilesimKernel *kernel, const char *key, const char *value);
-/* Reports a bug that only the host can see, at the kernel's writes to `argument`. `kind` is one of `check`'s. The
- * first line of `text` is the message. */
+/* Reports a bug that only the host can see, at the kernel's writes to `argument`. `kind` is one of `check`'s.
+ * The first line of `text` is the message. */
 TilesimError *tilesim_kernel_add_finding(TilesimSession *session, TilesimKernel *kernel, const char *kind,
                                          const char *text, const char *argument);
 void tilesim_kernel_free(TilesimKernel *kernel);
@@ -88,13 +92,13 @@ enum {
     TILESIM_UNWRITTEN = 1 << 3     /* the storage went through tilesim_fill_unwritten */
 };
 
-/* Points a pointer or descriptor argument `offset` bytes into `storage`, which is used in place. The kernel may
- * reach those `size` bytes through it, and no others. */
+/* Points a pointer or descriptor argument `offset` bytes into `storage`, which is used in place. The kernel
+ * may reach those `size` bytes through it, and no others. */
 TilesimError *tilesim_launch_set_tensor(TilesimLaunch *launch, uint32_t index, void *storage, size_t size,
                                         size_t offset, unsigned flags);
 /* Optional, after the call above. Strides count elements. */
-TilesimError *tilesim_launch_set_view(TilesimLaunch *launch, uint32_t index, uint32_t rank, const int64_t *shape,
-                                      const int64_t *strides);
+TilesimError *tilesim_launch_set_view(TilesimLaunch *launch, uint32_t index, uint32_t rank,
+                                      const int64_t *shape, const int64_t *strides);
 /* Memory that the kernel reaches through a table of pointers. */
 TilesimError *tilesim_launch_add_memory(TilesimLaunch *launch, void *storage, size_t size);
 /* Like the command's --arg NAME=VALUE. */

@@ -7,7 +7,8 @@ Access plan_access(Planner *p, const IrValue *mask, const IrValue *data, Layout 
     Access access = {.element = block->element,
                      .element_bytes = ELEMENTS[block->element].bytes,
                      .lane_bytes = lane_bytes(block->element),
-                     .layout = is_window || is_observed(p) ? full_layout(block) : term_of(p, address).layout | more,
+                     .layout =
+                         is_window || is_observed(p) ? full_layout(block) : term_of(p, address).layout | more,
                      .has_mask = mask != NULL,
                      .writes = ir_has_trait(p->op, IR_WRITES),
                      .is_observed = is_observed(p),
@@ -74,7 +75,8 @@ static bool find_regular_reach(Frame *frame, const Access *access, Reach *reach)
     if (access->window) {
         has_sum = has_box = describe_window(frame, access->window, &reach->sum, &reach->box);
     } else {
-        has_sum = view_sum(frame, &access->pointer, dims, &reach->sum, room_for(frame, access, ROOM_ADDRESSES));
+        has_sum =
+            view_sum(frame, &access->pointer, dims, &reach->sum, room_for(frame, access, ROOM_ADDRESSES));
         has_box = access->has_mask && view_box(frame, &access->mask, dims, &reach->box);
     }
     if (has_box && reach->box.is_empty) {
@@ -112,9 +114,11 @@ static void list_lanes(Frame *frame, const Access *access, Reach *reach) {
         memset(mask, -1, padded_lanes(access->lanes) * sizeof *mask);
 }
 
-static bool tell_access(Frame *frame, const Access *access, const Reach *reach, const Diagnostic *fault, uint32_t lane) {
-    return !access->is_observed || frame_tell(frame, &(Event){EVENT_ACCESS, access->site->op, .fault = fault, .fault_index = lane,
-                                                              .site = access->site, .access = access, .reach = reach});
+static bool tell_access(Frame *frame, const Access *access, const Reach *reach, const Diagnostic *fault,
+                        uint32_t lane) {
+    return !access->is_observed ||
+           frame_tell(frame, &(Event){EVENT_ACCESS, access->site->op, .fault = fault, .fault_index = lane,
+                                      .site = access->site, .access = access, .reach = reach});
 }
 
 static bool leave_out_strays(Frame *frame, const Access *access, Reach *reach) {
@@ -157,9 +161,11 @@ static void each_run_in_box(const BoxWalk *walk, uint32_t dim, int64_t base, uin
         walk->visit(walk->context, (MemoryRun){(uint64_t)base, lane, 1});
         return;
     }
-    const uint32_t from = reach->box.from[dim], to = reach->box.to[dim], pitch = count / walk->access->dims.sides[dim];
+    const uint32_t from = reach->box.from[dim], to = reach->box.to[dim],
+                   pitch = count / walk->access->dims.sides[dim];
     if (pitch == 1 && reach->sum.parts[dim].stride == walk->access->element_bytes) {
-        walk->visit(walk->context, (MemoryRun){(uint64_t)(base + sum_part(&reach->sum, dim, from)), lane + from, to - from});
+        walk->visit(walk->context,
+                    (MemoryRun){(uint64_t)(base + sum_part(&reach->sum, dim, from)), lane + from, to - from});
         return;
     }
     for (uint32_t i = from; i < to; i++)

@@ -19,7 +19,16 @@ typedef struct Access {
 } Access;
 
 /* The parts of a worker's scratch during an access. */
-typedef enum { ROOM_ADDRESSES, ROOM_MASK, ROOM_SAFE, ROOM_VALUES, ROOM_MORE_VALUES, ROOM_STAGING, ROOM_MORE_STAGING, ROOM_COUNT } Room;
+typedef enum {
+    ROOM_ADDRESSES,
+    ROOM_MASK,
+    ROOM_SAFE,
+    ROOM_VALUES,
+    ROOM_MORE_VALUES,
+    ROOM_STAGING,
+    ROOM_MORE_STAGING,
+    ROOM_COUNT
+} Room;
 
 static inline void *room_for(const Frame *frame, const Access *access, Room room) {
     return frame->scratch + room * access->room_bytes;
@@ -63,11 +72,13 @@ typedef struct {
 
 /* Clears the mask of the lanes that stray. */
 Strays find_strays(const Frame *frame, const Access *access, const uint64_t *addresses, int32_t *mask);
-void describe_strays(const Frame *frame, const Access *access, const Strays *strays, uint64_t address, Diagnostic *report);
+void describe_strays(const Frame *frame, const Access *access, const Strays *strays, uint64_t address,
+                     Diagnostic *report);
 
 static inline bool buffer_holds(const Buffer *buffer, AddressRange range, unsigned element_bytes) {
     const uint64_t start = (uintptr_t)buffer->start;
-    return buffer->bytes >= element_bytes && range.low >= start && range.high - start <= buffer->bytes - element_bytes;
+    return buffer->bytes >= element_bytes && range.low >= start &&
+           range.high - start <= buffer->bytes - element_bytes;
 }
 /* The buffer that holds all of `range`, of those that the access may use; or NULL. */
 const Buffer *find_buffer(const Launch *launch, const Access *access, AddressRange range);

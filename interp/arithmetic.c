@@ -73,7 +73,8 @@ Term select_lanes(Planner *p, Term condition, Term yes, Term no) {
 
 LoopId single_loop(IrOpcode code, Element element) {
     bool is_exact = !LOOP_OF_OP[code].needs || loop_to_normalize(element) == LOOP_COUNT;
-    return LOOP_OF_OP[code].loop32 && is_exact ? loop_for_width(LOOP_OF_OP[code].loop32, lane_bytes(element)) : LOOP_COUNT;
+    return LOOP_OF_OP[code].loop32 && is_exact ? loop_for_width(LOOP_OF_OP[code].loop32, lane_bytes(element))
+                                               : LOOP_COUNT;
 }
 
 static Term lower_by_table(Planner *p, Element element) {
@@ -137,7 +138,8 @@ static Term clamp(Planner *p, Term value, Term least, Term most) {
 
 static Term add_to_pointer(Planner *p, Term pointer, Term offset) {
     unsigned shift = log2_of(ELEMENTS[ir_result(p->op)->type->pointee->element].bytes);
-    return apply3(p, loop_for_width(LOOP_ADDPTR32, bytes_of(p, offset)), pointer, offset, constant(p, 8, shift));
+    return apply3(p, loop_for_width(LOOP_ADDPTR32, bytes_of(p, offset)), pointer, offset,
+                  constant(p, 8, shift));
 }
 
 Term lower_elementwise(Planner *p) {
@@ -150,7 +152,8 @@ Term lower_elementwise(Planner *p) {
         in[i] = operand_term(p, i);
     switch (op->code) {
     case IR_CMPI: return compare_integers(p, ir_choice(op, "predicate", IR_INTEGER_PREDICATES), in[0], in[1]);
-    case IR_CMPF: return compare_floats(p, (unsigned)ir_choice(op, "predicate", IR_FLOAT_PREDICATES), in[0], in[1]);
+    case IR_CMPF:
+        return compare_floats(p, (unsigned)ir_choice(op, "predicate", IR_FLOAT_PREDICATES), in[0], in[1]);
     case IR_MULHIUI: return multiply_high(p, in[0], in[1], element);
     case IR_FMA: return multiply_add(p, in[0], in[1], in[2], element);
     case IR_CLAMPF: return clamp(p, in[0], in[1], in[2]);

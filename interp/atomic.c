@@ -37,8 +37,10 @@ static void compute_update(const Update *u, size_t offset, const char *old, char
 static void update_in_stripe(const Update *u, uint64_t address, size_t lane, size_t count) {
     const Access *access = &u->atomic->access;
     const size_t offset = lane * access->lane_bytes, size = count * access->lane_bytes;
-    char *old = room_for(u->frame, access, ROOM_STAGING), *updated = room_for(u->frame, access, ROOM_MORE_STAGING);
-    SpinLock *locks = u->frame->run->memory_locks, *lock = locks ? &locks[address / STRIPE_BYTES % MEMORY_LOCKS] : NULL;
+    char *old = room_for(u->frame, access, ROOM_STAGING),
+         *updated = room_for(u->frame, access, ROOM_MORE_STAGING);
+    SpinLock *locks = u->frame->run->memory_locks,
+             *lock = locks ? &locks[address / STRIPE_BYTES % MEMORY_LOCKS] : NULL;
     Rows rows = {.memory = memory_at(address), .lanes = old, .rows = 1, .length = count};
     if (lock)
         spin_lock(lock);
@@ -59,7 +61,8 @@ static void update_run(void *context, MemoryRun run) {
     const Update *u = context;
     const unsigned bytes = u->atomic->access.element_bytes;
     while (run.count) {
-        const uint32_t part = (uint32_t)MIN(run.count, (STRIPE_BYTES - run.address % STRIPE_BYTES + bytes - 1) / bytes);
+        const uint32_t part =
+            (uint32_t)MIN(run.count, (STRIPE_BYTES - run.address % STRIPE_BYTES + bytes - 1) / bytes);
         update_in_stripe(u, run.address, run.index, part);
         run = (MemoryRun){run.address + (uint64_t)part * bytes, run.index + part, run.count - part};
     }
@@ -76,7 +79,8 @@ static bool run_atomic(Frame *frame, const Instruction *instruction) {
     Update update = {frame, atomic, .results = frame->lanes[atomic->out]};
     update.values = view_lanes(frame, &atomic->values, access->lanes, room_for(frame, access, ROOM_VALUES));
     if (atomic->compares)
-        update.expected = view_lanes(frame, &atomic->expected, access->lanes, room_for(frame, access, ROOM_MORE_VALUES));
+        update.expected =
+            view_lanes(frame, &atomic->expected, access->lanes, room_for(frame, access, ROOM_MORE_VALUES));
     if (reach.form != REACH_BOX || !box_is_full(&reach.box, &access->dims))
         memset(update.results, 0, (size_t)access->lanes * access->lane_bytes);
     each_run(access, &reach, plan_uses(frame->run->plan, FAST_RUNS), update_run, &update);

@@ -37,7 +37,8 @@ static bool run_chain(Frame *frame, const Instruction *instruction) {
         EACH (step, chain->steps) {
             void *out = strip_of(frame, &step->result, first);
             if (step->remap) {
-                frame->cpu->remap(out, frame->lanes[step->operands[0].slot], step->remap, first, chain->strip);
+                frame->cpu->remap(out, frame->lanes[step->operands[0].slot], step->remap, first,
+                                  chain->strip);
                 continue;
             }
             Lanes in[MAX_LOOP_OPERANDS];
@@ -114,7 +115,8 @@ Term apply_remap(Planner *p, Term source, Layout layout, Remap remap) {
     remap.bytes = bytes_of(p, source);
     remap_prepare(&remap);
     flush_producer(p, source);
-    Step step = {.remap = arena_copy(p->arena, &remap, sizeof remap), .arity = 1, .operands = {{source.slot}}};
+    Step step = {
+        .remap = arena_copy(p->arena, &remap, sizeof remap), .arity = 1, .operands = {{source.slot}}};
     return add_step(p, step, new_term(p, layout, remap.bytes));
 }
 

@@ -11,7 +11,8 @@ static bool is_lanewise_op(const IrOp *op, bool is_conditional) {
         if ((*operand)->type->rank)
             return false;
     if (op->code == IR_IF)
-        return is_lanewise_region(op->regions.items[0], true) && is_lanewise_region(op->regions.items[1], true);
+        return is_lanewise_region(op->regions.items[0], true) &&
+               is_lanewise_region(op->regions.items[1], true);
     if (op->code == IR_INLINE_ASM)
         return ir_integer(op, "packed_element", 1) == 1;
     return op->code == IR_CONSTANT || ir_has_trait(op, IR_ELEMENTWISE | IR_TERMINATOR) ||
@@ -51,20 +52,23 @@ typedef struct {
 static bool run_extract(Frame *frame, const Instruction *instruction) {
     const LaneMove *move = instruction->detail;
     size_t lane = (size_t)scalar_in(frame, move->counter);
-    set_scalar(frame, move->element, read_lane(dense_lanes(frame, move->block), lane, frame->slots[move->block].bytes));
+    set_scalar(frame, move->element,
+               read_lane(dense_lanes(frame, move->block), lane, frame->slots[move->block].bytes));
     return true;
 }
 
 static bool run_insert(Frame *frame, const Instruction *instruction) {
     const LaneMove *move = instruction->detail;
     size_t lane = (size_t)scalar_in(frame, move->counter);
-    write_lane(frame->lanes[move->block], lane, frame->slots[move->block].bytes, scalar_in(frame, move->element));
+    write_lane(frame->lanes[move->block], lane, frame->slots[move->block].bytes,
+               scalar_in(frame, move->element));
     pad_slot(frame, move->block);
     return true;
 }
 
 /* For a region with loops, branches or effects. */
-static void apply_lane_by_lane(Planner *p, const IrRegion *region, Term *arguments, Term *results, uint32_t count) {
+static void apply_lane_by_lane(Planner *p, const IrRegion *region, Term *arguments, Term *results,
+                               uint32_t count) {
     const IrValueList parameters = ir_entry(region)->arguments;
     Layout layout = 0;
     for (uint32_t i = 0; i < parameters.count; i++)
@@ -76,14 +80,16 @@ static void apply_lane_by_lane(Planner *p, const IrRegion *region, Term *argumen
     uint32_t before_loop = p->moment - 1;
     for (uint32_t i = 0; i < parameters.count; i++) {
         Term element = new_term(p, 0, bytes_of(p, arguments[i]));
-        emit(p, run_extract, DETAIL(p, LaneMove, input(p, arguments[i]), output(p, element), input(p, counter)));
+        emit(p, run_extract,
+             DETAIL(p, LaneMove, input(p, arguments[i]), output(p, element), input(p, counter)));
         p->bindings[parameters.items[i]->id] = (Binding){element, ORIGIN_UNKNOWN};
     }
     lower_scalar_region(p, region, elements, count);
     for (uint32_t i = 0; i < count; i++) {
         results[i] = new_term(p, layout, bytes_of(p, elements[i]));
         touch(p, results[i].slot, before_loop);
-        emit(p, run_insert, DETAIL(p, LaneMove, output(p, results[i]), input(p, elements[i]), input(p, counter)));
+        emit(p, run_insert,
+             DETAIL(p, LaneMove, output(p, results[i]), input(p, elements[i]), input(p, counter)));
     }
     end_counted_loop(p, loop);
 }
@@ -131,14 +137,16 @@ typedef struct {
 
 static bool run_reduction(Frame *frame, const Instruction *instruction) {
     const AlongAxis *along = instruction->detail;
-    frame->cpu->reductions[along->loop](frame->lanes[along->out], dense_lanes(frame, along->in), along->split, frame->scratch);
+    frame->cpu->reductions[along->loop](frame->lanes[along->out], dense_lanes(frame, along->in), along->split,
+                                        frame->scratch);
     pad_slot(frame, along->out);
     return true;
 }
 
 static bool run_scan(Frame *frame, const Instruction *instruction) {
     const AlongAxis *along = instruction->detail;
-    frame->cpu->scans[along->loop](frame->lanes[along->out], dense_lanes(frame, along->in), along->split, along->reverse);
+    frame->cpu->scans[along->loop](frame->lanes[along->out], dense_lanes(frame, along->in), along->split,
+                                   along->reverse);
     pad_slot(frame, along->out);
     return true;
 }
@@ -146,16 +154,20 @@ static bool run_scan(Frame *frame, const Instruction *instruction) {
 static Term emit_along_axis(Planner *p, Execute *execute, LoopId loop, Layout axis) {
     Term in = operand_term(p, 0);
     in = expand(p, in, in.layout | axis);
-    AxisSplit split = {.length = layout_lanes(axis), .inner = layout_lanes(in.layout & (lowest_bit(axis) - 1))};
+    AxisSplit split = {.length = layout_lanes(axis),
+                       .inner = layout_lanes(in.layout & (lowest_bit(axis) - 1))};
     split.outer = layout_lanes(in.layout) / split.length / split.inner;
     Term out = new_term(p, execute == run_scan ? in.layout : in.layout & ~axis, bytes_of(p, in));
     need_scratch(p, (size_t)(layout_lanes(in.layout) + 2 * LANE_GROUP) * bytes_of(p, in));
     SlotId source = input(p, in);
-    emit(p, execute, DETAIL(p, AlongAxis, output(p, out), source, loop, split, ir_integer(p->op, "reverse", false)));
+    emit(p, execute,
+         DETAIL(p, AlongAxis, output(p, out), source, loop, split, ir_integer(p->op, "reverse", false)));
     return out;
 }
 
-static Layout axis_of(const IrOp *op) { return axis_layout(ir_operand(op, 0)->type, (uint32_t)ir_integer(op, "axis", 0)); }
+static Layout axis_of(const IrOp *op) {
+    return axis_layout(ir_operand(op, 0)->type, (uint32_t)ir_integer(op, "axis", 0));
+}
 
 static Term *operand_terms(Planner *p) {
     Term *terms = NEW_ARRAY(p->arena, Term, p->op->operands.count);
@@ -164,7 +176,8 @@ static Term *operand_terms(Planner *p) {
     return terms;
 }
 
-/* A symmetric combiner pairs the halves of the axis, which suits vectors. Any other pairs neighbours, in order. */
+/* A symmetric combiner pairs the halves of the axis, which suits vectors. Any other pairs neighbours, in
+ * order. */
 void lower_reduce(Planner *p) {
     const IrOp *op = p->op;
     const uint32_t count = op->operands.count;
@@ -189,7 +202,8 @@ void lower_reduce(Planner *p) {
 
 /* Each round doubles the runs that are scanned: the later half of a run takes in the total of the earlier. */
 static void scan_by_doubling(Planner *p, Term *terms, Layout axis) {
-    const uint32_t count = p->op->operands.count, later = ir_integer(p->op, "reverse", false) ? 0 : UINT32_MAX;
+    const uint32_t count = p->op->operands.count,
+                   later = ir_integer(p->op, "reverse", false) ? 0 : UINT32_MAX;
     Term *pairs = NEW_ARRAY(p->arena, Term, 2 * (size_t)count);
     for (Layout bit = lowest_bit(axis); bit & axis; bit <<= 1) {
         for (uint32_t i = 0; i < count; i++) {
@@ -198,7 +212,8 @@ static void scan_by_doubling(Planner *p, Term *terms, Layout axis) {
         }
         apply_region(p, pairs, pairs, count);
         for (uint32_t i = 0; i < count; i++)
-            terms[i] = later ? join_on_bit(p, terms[i], pairs[i], bit) : join_on_bit(p, pairs[i], terms[i], bit);
+            terms[i] =
+                later ? join_on_bit(p, terms[i], pairs[i], bit) : join_on_bit(p, pairs[i], terms[i], bit);
     }
 }
 

@@ -24,7 +24,8 @@ static bool run_jump_unless(Frame *frame, const Instruction *instruction) {
 
 static bool run_finish(Frame *frame, const Instruction *instruction) {
     (void)instruction;
-    return (!frame->run->launch->observe || frame_tell(frame, &(Event){EVENT_FINISH})) && frame_halt(frame, PROGRAM_FINISHED);
+    return (!frame->run->launch->observe || frame_tell(frame, &(Event){EVENT_FINISH})) &&
+           frame_halt(frame, PROGRAM_FINISHED);
 }
 
 static void jump(Planner *p, Label label) {
@@ -72,7 +73,8 @@ static bool run_next_turn(Frame *frame, const Instruction *instruction) {
     const uint64_t step = zero_extend((uint64_t)scalar_in(frame, loop->step), loop->bits);
     if (rank_of(frame, loop, loop->end) - rank_of(frame, loop, loop->counter) <= step)
         return true;
-    set_scalar(frame, loop->counter, sign_extend((uint64_t)scalar_in(frame, loop->counter) + step, loop->bits));
+    set_scalar(frame, loop->counter,
+               sign_extend((uint64_t)scalar_in(frame, loop->counter) + step, loop->bits));
     return frame_should_stop(frame) ? frame_halt(frame, PROGRAM_STOPPED) : run_jump(frame, instruction);
 }
 
@@ -80,8 +82,8 @@ static CountedLoop *begin_loop(Planner *p, const Term bounds[3], Element element
     flush_all(p);
     *counter = new_term(p, 0, lane_bytes(element));
     CountedLoop *loop = DETAIL(p, CountedLoop, output(p, *counter), input(p, bounds[0]), input(p, bounds[1]),
-                               input(p, bounds[2]), ELEMENTS[element].bits, ir_attribute(p->op, "unsigned") != NULL,
-                               new_label(p), new_label(p));
+                               input(p, bounds[2]), ELEMENTS[element].bits,
+                               ir_attribute(p->op, "unsigned") != NULL, new_label(p), new_label(p));
     emit_jump(p, run_enter_loop, loop, loop->done);
     place_label(p, loop->top);
     return loop;
@@ -105,7 +107,9 @@ static IrValueList values_from(IrValueList values, uint32_t first, uint32_t coun
     return (IrValueList){count ? values.items + first : NULL, count, count};
 }
 
-static IrValueList values_after(IrValueList values, uint32_t first) { return values_from(values, first, values.count - first); }
+static IrValueList values_after(IrValueList values, uint32_t first) {
+    return values_from(values, first, values.count - first);
+}
 
 /* Lowers a block that ends by passing its values to `merges`, and returns its terminator. */
 static const IrOp *lower_passing(Planner *p, const IrBlock *block, Merge *merges) {
@@ -151,7 +155,8 @@ static bool run_back_edge(Frame *frame, const Instruction *instruction) {
         return frame_halt(frame, PROGRAM_STOPPED);
     uint64_t turn = hash_bytes(0, &frame->next, sizeof frame->next);
     EACH (slot, edge->carried)
-        turn = hash_bytes(turn, dense_lanes(frame, *slot), (size_t)frame->slots[*slot].lanes * frame->slots[*slot].bytes);
+        turn = hash_bytes(turn, dense_lanes(frame, *slot),
+                          (size_t)frame->slots[*slot].lanes * frame->slots[*slot].bytes);
     bool is_idle = edge->is_hashed && turn == frame->last_turn && !frame->has_written;
     frame->last_turn = turn;
     frame->has_written = false;
@@ -167,7 +172,8 @@ static bool run_back_edge(Frame *frame, const Instruction *instruction) {
 static bool may_wait(const IrRegion *region) {
     EACH (block, region->blocks) {
         EACH (op, (*block)->ops) {
-            if ((*op)->code == IR_ATOMIC_RMW || (*op)->code == IR_ATOMIC_CAS || ir_integer(*op, "isVolatile", false))
+            if ((*op)->code == IR_ATOMIC_RMW || (*op)->code == IR_ATOMIC_CAS ||
+                ir_integer(*op, "isVolatile", false))
                 return true;
             EACH (inner, (*op)->regions)
                 if (may_wait(*inner))
@@ -200,7 +206,8 @@ static void lower_while(Planner *p) {
     jump_unless(p, term_of(p, ir_operand(test, 0)), done);
     bind_merges(p, tested, ir_body(op, 1)->arguments);
     lower_passing(p, ir_body(op, 1), carried);
-    jump_back(p, top, carried, op->operands.count, may_wait(op->regions.items[0]) || may_wait(op->regions.items[1]));
+    jump_back(p, top, carried, op->operands.count,
+              may_wait(op->regions.items[0]) || may_wait(op->regions.items[1]));
     place_label(p, done);
     bind_merges(p, tested, op->results);
 }
@@ -225,9 +232,11 @@ typedef struct {
     Merge *arguments;
 } Destination;
 
-static void branch(Planner *p, const IrBlock *from, const IrSuccessor *successor, const Destination *destinations) {
+static void branch(Planner *p, const IrBlock *from, const IrSuccessor *successor,
+                   const Destination *destinations) {
     const Destination *to = &destinations[successor->block->index];
-    pass_values(p, to->arguments, values_from(p->op->operands, successor->first_operand, successor->operand_count), false);
+    pass_values(p, to->arguments,
+                values_from(p->op->operands, successor->first_operand, successor->operand_count), false);
     if (successor->block->index > from->index)
         jump(p, to->label);
     else

@@ -35,8 +35,10 @@ Term integer_to_float(Planner *p, Term term, Element from, Element to, bool is_s
     if (!is_signed)
         term = as_unsigned(p, term, from);
     if (to == ELEMENT_F32 || (to != ELEMENT_F64 && from < ELEMENT_I32))
-        return normalize(p, unary(p, is_signed || from < ELEMENT_I32 ? LOOP_F32_FROM_I32 : LOOP_F32_FROM_U32, term), to);
-    return convert_float(p, unary(p, is_signed ? LOOP_F64_FROM_I32 : LOOP_F64_FROM_U32, term), ELEMENT_F64, to, false);
+        return normalize(
+            p, unary(p, is_signed || from < ELEMENT_I32 ? LOOP_F32_FROM_I32 : LOOP_F32_FROM_U32, term), to);
+    return convert_float(p, unary(p, is_signed ? LOOP_F64_FROM_I32 : LOOP_F64_FROM_U32, term), ELEMENT_F64,
+                         to, false);
 }
 
 Term float_to_integer(Planner *p, Term term, Element to, bool is_signed) {
@@ -58,7 +60,8 @@ Term reinterpret(Planner *p, Term term, Element from, Element to) {
         return term;
     if (element_is_float(from))
         term = apply1(p, loop_for_format(LOOP_ENCODE_E4M3, from), term);
-    return element_is_float(to) ? apply1(p, loop_for_format(LOOP_DECODE_E4M3, to), term) : normalize(p, term, to);
+    return element_is_float(to) ? apply1(p, loop_for_format(LOOP_DECODE_E4M3, to), term)
+                                : normalize(p, term, to);
 }
 
 Term round_to_tf32(Planner *p, Term term) {

@@ -54,10 +54,12 @@ static const TensorCore *tensor_core_for(Planner *p, const Product *product, Ele
     const unsigned capability = p->plan->settings.capability;
     const bool is_tf32 = left == ELEMENT_F32, is_fp8 = ELEMENTS[left].bits == 8 && ELEMENTS[right].bits == 8;
     if (capability < 80 || capability > 90)
-        unsupported(p, "`--numerics hardware` knows the tensor cores of sm_80 to sm_90, not those of sm_%u", capability);
+        unsupported(p, "`--numerics hardware` knows the tensor cores of sm_80 to sm_90, not those of sm_%u",
+                    capability);
     const bool is_hopper = capability == 90;
-    TensorCore *core = DETAIL(p, TensorCore, .group = (is_hopper ? 16U : 8U) >> is_tf32, .fraction_bits = is_hopper ? 25 : 24,
-                              .result_fraction_bits = 23, .least_exponents = {least_exponent(left), least_exponent(right)},
+    TensorCore *core = DETAIL(p, TensorCore, .group = (is_hopper ? 16U : 8U) >> is_tf32,
+                              .fraction_bits = is_hopper ? 25 : 24, .result_fraction_bits = 23,
+                              .least_exponents = {least_exponent(left), least_exponent(right)},
                               .least_top_exponent = is_hopper ? -133 : -132,
                               .rounds_to_half = ir_result(p->op)->type->element == ELEMENT_F16);
     if (is_fp8 && (!is_hopper || uses_warp_groups(p, product))) {
@@ -82,7 +84,8 @@ static Term multiply(Planner *p, Factor left, Factor right, Term sum, size_t dep
     const IrType *type = ir_result(p->op)->type;
     const Cpu *cpu = &p->plan->cpu;
     const unsigned bytes = bytes_of(p, sum);
-    Product *product = DETAIL(p, Product, .rows = type->shape[type->rank - 2], .columns = type->shape[type->rank - 1], .depth = depth);
+    Product *product = DETAIL(p, Product, .rows = type->shape[type->rank - 2],
+                              .columns = type->shape[type->rank - 1], .depth = depth);
     product->batches = type->count / product->rows / product->columns;
     if (on_tensor_cores && p->plan->settings.numerics == NUMERICS_HARDWARE)
         product->core = tensor_core_for(p, product, left.format, right.format);
@@ -90,11 +93,14 @@ static Term multiply(Planner *p, Factor left, Factor right, Term sum, size_t dep
         product->multiply = bytes == 4 ? cpu->dot_f32 : cpu->dot_f64;
     else
         product->multiply = bytes == 4 ? cpu->dot_i32 : cpu->dot_i64;
-    need_scratch(p, product->core ? tensor_core_scratch_bytes(product->columns, depth) : product->columns * depth * bytes);
+    need_scratch(p, product->core ? tensor_core_scratch_bytes(product->columns, depth)
+                                  : product->columns * depth * bytes);
 
     sum = sum.layout ? expand(p, sum, full_layout(type)) : sum;
-    product->left = input_matrices(p, left.term, product->rows * depth, product->batches, &product->left_step);
-    product->right = input_matrices(p, right.term, depth * product->columns, product->batches, &product->right_step);
+    product->left =
+        input_matrices(p, left.term, product->rows * depth, product->batches, &product->left_step);
+    product->right =
+        input_matrices(p, right.term, depth * product->columns, product->batches, &product->right_step);
     if (!product->right_step && product->left_step && !product->core) {
         product->rows *= product->batches; /* one tall matrix */
         product->batches = 1;
@@ -157,7 +163,8 @@ void lower_dot(Planner *p) {
     const IrType *left = ir_operand(p->op, 0)->type, *type = ir_result(p->op)->type;
     const PlanSettings *settings = &p->plan->settings;
     const size_t depth = left->shape[left->rank - 1];
-    const bool is_float32 = left->element == ELEMENT_F32 && operand_element(p, 1) == ELEMENT_F32 && lane_bytes(type->element) == 4;
+    const bool is_float32 = left->element == ELEMENT_F32 && operand_element(p, 1) == ELEMENT_F32 &&
+                            lane_bytes(type->element) == 4;
     IrDotPrecision precision = IR_IEEE;
     if (is_float32 && settings->numerics != NUMERICS_IEEE && settings->capability >= 80)
         precision = (IrDotPrecision)MAX(ir_choice(p->op, "inputPrecision", IR_DOT_PRECISIONS), IR_IEEE);
@@ -223,7 +230,8 @@ static Term decode_scales(Planner *p, const IrValue *scales, Element format) {
 
 void lower_dot_scaled(Planner *p) {
     const IrScaledFactor sides[] = {ir_scaled_factor(p->op, 0), ir_scaled_factor(p->op, 1)};
-    const Element format = sides[0].format == IR_MX_F16 || sides[1].format == IR_MX_F16 ? ELEMENT_F16 : ELEMENT_BF16;
+    const Element format =
+        sides[0].format == IR_MX_F16 || sides[1].format == IR_MX_F16 ? ELEMENT_F16 : ELEMENT_BF16;
     const Element element = ir_result(p->op)->type->element;
     if (element == ELEMENT_F64)
         unsupported(p, "a scaled dot cannot add up in float64");
@@ -237,5 +245,6 @@ void lower_dot_scaled(Planner *p) {
         factors[which] = (Factor){normalize(p, term, format), format};
     }
     const Term sum = term_of(p, LAST(p->op->operands));
-    bind(p, ir_result(p->op), normalize(p, multiply(p, factors[0], factors[1], sum, sides[0].depth, true), element));
+    bind(p, ir_result(p->op),
+         normalize(p, multiply(p, factors[0], factors[1], sum, sides[0].depth, true), element));
 }

@@ -18,10 +18,11 @@ static bool run_assert(Frame *frame, const Instruction *instruction) {
     const IrOp *op = instruction->op;
     const char *message = ir_text(op, "message");
     Diagnostic fault;
-    diagnose(&fault, SEVERITY_FAULT, "assert", op->location, "assertion failed%s%s", *message ? ": " : "", message);
+    diagnose(&fault, SEVERITY_FAULT, "assert", op->location, "assertion failed%s%s", *message ? ": " : "",
+             message);
     if (ir_operand(op, 0)->type->rank)
-        diagnostic_add_detail(&fault, "lane %u of %u is the first that fails", index_of_lane(condition->layout, lane),
-                              ir_operand(op, 0)->type->count);
+        diagnostic_add_detail(&fault, "lane %u of %u is the first that fails",
+                              index_of_lane(condition->layout, lane), ir_operand(op, 0)->type->count);
     return frame_survive(frame, op, &fault, index_of_lane(condition->layout, lane));
 }
 
@@ -38,7 +39,8 @@ static void append_index(char *line, const IrType *type, uint32_t index) {
     append_text(line, LINE_BYTES, " idx (");
     for (uint32_t axis = 0; axis < type->rank; axis++) {
         int width = snprintf(NULL, 0, "%u", type->shape[axis] - 1);
-        append_text(line, LINE_BYTES, "%s%*u", axis ? ", " : "", width, lane_of_index(axis_layout(type, axis), index));
+        append_text(line, LINE_BYTES, "%s%*u", axis ? ", " : "", width,
+                    lane_of_index(axis_layout(type, axis), index));
     }
     append_text(line, LINE_BYTES, ")");
 }
@@ -53,7 +55,8 @@ static void append_value(char *line, const IrOp *op, uint32_t operand, int64_t l
         append_text(line, LINE_BYTES, "0x%0*" PRIx64, ELEMENTS[element].bits / 4, bits);
     else if (element_is_float(element))
         append_text(line, LINE_BYTES, "%f", lane_to_double(element, lane));
-    else if (element != ELEMENT_I1 && signs && operand < signs->integers.count && signs->integers.items[operand])
+    else if (element != ELEMENT_I1 && signs && operand < signs->integers.count &&
+             signs->integers.items[operand])
         append_text(line, LINE_BYTES, "%" PRId64, lane);
     else
         append_text(line, LINE_BYTES, "%" PRIu64, bits);
@@ -72,7 +75,8 @@ static bool run_print(Frame *frame, const Instruction *instruction) {
     const IrOp *op = instruction->op;
     const Term *terms = instruction->detail;
     char line[LINE_BYTES];
-    const int start = snprintf(line, sizeof line, "pid (%u, %u, %u)", frame->program[0], frame->program[1], frame->program[2]);
+    const int start = snprintf(line, sizeof line, "pid (%u, %u, %u)", frame->program[0], frame->program[1],
+                               frame->program[2]);
     if (!op->operands.count) {
         append_text(line, sizeof line, "%s", ir_text(op, "prefix"));
         print_line(frame, line);

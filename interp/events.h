@@ -5,7 +5,7 @@
 #include "interp/layout.h"
 
 typedef enum {
-    EVENT_START,     /* of a program; the first of each frame is followed by the ops that all programs share */
+    EVENT_START, /* of a program; the first of each frame is followed by the ops that all programs share */
     EVENT_BEFORE_OP, /* also of a branch, a loop, or a terminator with a condition */
     EVENT_ACCESS,    /* between the two, once the addresses are known and before memory is touched */
     EVENT_AFTER_OP,  /* not of control flow. A reduction is one op: those in its region have no events */
@@ -48,8 +48,8 @@ typedef struct {
     unsigned bytes;
 } Stored;
 
-/* These read the op's operands, its results once it has run, and its ir_named_inputs. If the plan does without
- * FAST_REUSE and FAST_FUSION, they read any value that the program has made. */
+/* These read the op's operands, its results once it has run, and its ir_named_inputs. If the plan does
+ * without FAST_REUSE and FAST_FUSION, they read any value that the program has made. */
 Stored event_value(const Event *event, const IrValue *value);
 int64_t event_lane(const Event *event, const IrValue *value, uint32_t index);
 /* All the value's elements. They are put in `room`, a padded block, unless they are stored that way. */

@@ -15,11 +15,15 @@ void lower_extern(Planner *p) {
     const IrOp *op = p->op;
     const char *symbol = ir_text(op, "symbol"), *prefix = "__nv_";
     const LoopInfo *info = NULL;
-    Loop *loop = starts_with(symbol, prefix) ? find_libdevice_loop(&p->plan->cpu, symbol + strlen(prefix), &info) : NULL;
+    Loop *loop = starts_with(symbol, prefix)
+                     ? find_libdevice_loop(&p->plan->cpu, symbol + strlen(prefix), &info)
+                     : NULL;
     if (!loop)
-        unsupported(p, "the external function `%s` is not supported; only those of CUDA's libdevice are", symbol);
+        unsupported(p, "the external function `%s` is not supported; only those of CUDA's libdevice are",
+                    symbol);
     Term operands[MAX_LOOP_OPERANDS];
-    bool fits = op->operands.count == info->arity && ELEMENTS[ir_result(op)->type->element].bytes == info->result_bytes;
+    bool fits = op->operands.count == info->arity &&
+                ELEMENTS[ir_result(op)->type->element].bytes == info->result_bytes;
     for (uint32_t i = 0; fits && i < info->arity; i++) {
         operands[i] = operand_term(p, i);
         fits = ELEMENTS[operand_element(p, i)].bytes == info->operand_bytes[i];

@@ -40,11 +40,11 @@ struct Frame {
     uint32_t program[3];
     uint32_t next; /* instruction */
     ProgramStatus status;
-    uint32_t turns;       /* of loops since the program was last resumed */
-    uint32_t idle_turns;  /* in a row that changed nothing */
-    uint64_t last_turn;   /* a hash of where that was, and of the values that it carried */
-    bool has_written;     /* since then */
-    bool has_progressed;  /* since it was last resumed */
+    uint32_t turns;      /* of loops since the program was last resumed */
+    uint32_t idle_turns; /* in a row that changed nothing */
+    uint64_t last_turn;  /* a hash of where that was, and of the values that it carried */
+    bool has_written;    /* since then */
+    bool has_progressed; /* since it was last resumed */
     const IrOp *parked_in;
     void *observer_state;
     struct Frame *queued; /* the next in a worker's list */
@@ -62,7 +62,8 @@ bool frame_should_stop(Frame *frame);
 /* Both take a diagnostic that lacks only its program. A fault ends the program, so it returns false. */
 bool frame_fault(Frame *frame, Diagnostic *fault);
 void frame_warn(Frame *frame, Diagnostic *warning);
-/* For a fault or warning that the program could go on after. An observer decides; without one, it is as above. */
+/* For a fault or warning that the program could go on after. An observer decides; without one, it is as
+ * above. */
 bool frame_survive(Frame *frame, const IrOp *op, Diagnostic *fault, uint32_t index);
 /* Returns false if the observer ends the launch. */
 bool frame_tell(Frame *frame, Event *event);
@@ -107,7 +108,8 @@ static inline void pad_slot(Frame *frame, SlotId slot) {
 
 /* Element `index` of a block. */
 static inline int64_t term_lane(Frame *frame, Term term, uint32_t index) {
-    return read_lane(dense_lanes(frame, term.slot), lane_of_index(term.layout, index), frame->slots[term.slot].bytes);
+    return read_lane(dense_lanes(frame, term.slot), lane_of_index(term.layout, index),
+                     frame->slots[term.slot].bytes);
 }
 
 void spin_lock_wait(SpinLock *lock);
@@ -115,4 +117,6 @@ static inline void spin_lock(SpinLock *lock) {
     while (atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire))
         spin_lock_wait(lock);
 }
-static inline void spin_unlock(SpinLock *lock) { atomic_store_explicit(&lock->is_held, false, memory_order_release); }
+static inline void spin_unlock(SpinLock *lock) {
+    atomic_store_explicit(&lock->is_held, false, memory_order_release);
+}

@@ -11,7 +11,8 @@ static bool report_bad_index(Frame *frame, const Instruction *instruction, size_
     const Gather *gather = instruction->detail;
     Diagnostic warning;
     diagnose(&warning, SEVERITY_WARNING, "out-of-bounds", instruction->op->location,
-             "gather reads index %lld of an axis of %zu; it yields 0", (long long)index, gather->source.length);
+             "gather reads index %lld of an axis of %zu; it yields 0", (long long)index,
+             gather->source.length);
     diagnostic_add_detail(&warning, "lane %zu of %u", lane, ir_result(instruction->op)->type->count);
     return frame_survive(frame, instruction->op, &warning, (uint32_t)lane);
 }
@@ -26,7 +27,9 @@ static bool run_gather(Frame *frame, const Instruction *instruction) {
         for (size_t i = 0; i < gather->length * source.inner; i++, lane++) {
             int64_t index = read_lane(indices, lane, index_bytes), value = 0;
             if ((uint64_t)index < source.length)
-                value = read_lane(values, (outer * source.length + (size_t)index) * source.inner + (i & (source.inner - 1)), bytes);
+                value = read_lane(
+                    values, (outer * source.length + (size_t)index) * source.inner + (i & (source.inner - 1)),
+                    bytes);
             else if (strays++ == 0 && !report_bad_index(frame, instruction, lane, index))
                 return false;
             write_lane(frame->lanes[gather->out], lane, bytes, value);
@@ -50,7 +53,8 @@ static SlotId whole_result(Planner *p) {
 void lower_gather(Planner *p) {
     const IrType *source = ir_operand(p->op, 0)->type;
     const uint32_t axis = (uint32_t)ir_integer(p->op, "axis", 0);
-    Gather *gather = DETAIL(p, Gather, .source = {1, source->shape[axis], 1}, .length = ir_result(p->op)->type->shape[axis]);
+    Gather *gather = DETAIL(p, Gather, .source = {1, source->shape[axis], 1},
+                            .length = ir_result(p->op)->type->shape[axis]);
     for (uint32_t i = 0; i < source->rank; i++)
         *(i < axis ? &gather->source.outer : &gather->source.inner) *= i == axis ? 1 : source->shape[i];
     gather->values = whole_operand(p, 0);

@@ -26,7 +26,8 @@ void append_block_index(char *text, size_t size, const IrType *type, uint32_t in
     for (uint32_t axis = 0; axis < type->rank; axis++)
         append_text(text, size, "%s%u", axis ? ", " : open, lane_of_index(axis_layout(type, axis), index));
     for (uint32_t axis = 0; axis < type->rank; axis++)
-        append_text(text, size, "%s%s%s%u", axis ? "" : close, axis ? ", " : " of ", axis ? "" : open, type->shape[axis]);
+        append_text(text, size, "%s%s%s%u", axis ? "" : close, axis ? ", " : " of ", axis ? "" : open,
+                    type->shape[axis]);
     append_text(text, size, "%s", close);
 }
 

@@ -29,8 +29,8 @@ static void fill(const Frame *frame, char *lanes, Lanes other, size_t first, siz
         frame->cpu->ramp(lanes + first * bytes, read_lane(other.data, 0, bytes), 0, end - first, bytes);
 }
 
-static void fill_outside(const Frame *frame, const Access *access, const Box *box, char *lanes, Lanes other, uint32_t dim,
-                         size_t first, size_t count) {
+static void fill_outside(const Frame *frame, const Access *access, const Box *box, char *lanes, Lanes other,
+                         uint32_t dim, size_t first, size_t count) {
     const size_t pitch = count / access->dims.sides[dim];
     fill(frame, lanes, other, first, first + box->from[dim] * pitch, access->lane_bytes);
     for (uint32_t i = box->from[dim]; pitch > 1 && i < box->to[dim]; i++)
@@ -47,16 +47,18 @@ static bool is_like_lanes(const Access *access, const Sum *sum) {
 }
 
 static Scattered scattered_lanes(const Frame *frame, const Access *access, const Reach *reach, void *lanes) {
-    char *packed = access->element_bytes == access->lane_bytes ? lanes : room_for(frame, access, ROOM_STAGING);
-    return (Scattered){packed, reach->addresses, reach->safe, access->lanes, access->element_bytes,
-                       plan_uses(frame->run->plan, FAST_RUNS)};
+    char *packed =
+        access->element_bytes == access->lane_bytes ? lanes : room_for(frame, access, ROOM_STAGING);
+    return (Scattered){packed,        reach->addresses,      reach->safe,
+                       access->lanes, access->element_bytes, plan_uses(frame->run->plan, FAST_RUNS)};
 }
 
 static void load_scattered(Frame *frame, const Access *access, const Reach *reach, void *lanes) {
     const Scattered scattered = scattered_lanes(frame, access, reach, lanes);
     frame->cpu->gather(&scattered);
     if (scattered.packed != lanes)
-        frame->cpu->load[access->element](&(Rows){.memory = scattered.packed, .lanes = lanes, .rows = 1, .length = access->lanes});
+        frame->cpu->load[access->element](
+            &(Rows){.memory = scattered.packed, .lanes = lanes, .rows = 1, .length = access->lanes});
 }
 
 static bool run_load(Frame *frame, const Instruction *instruction) {
@@ -90,7 +92,8 @@ static bool run_load(Frame *frame, const Instruction *instruction) {
 }
 
 static const IrValue *optional_operand(const IrOp *op, uint32_t index) {
-    return ir_operand(op, 0)->type->kind == IR_BLOCK && index < op->operands.count ? ir_operand(op, index) : NULL;
+    return ir_operand(op, 0)->type->kind == IR_BLOCK && index < op->operands.count ? ir_operand(op, index)
+                                                                                   : NULL;
 }
 
 void lower_load(Planner *p) {
@@ -100,12 +103,14 @@ void lower_load(Planner *p) {
     const Term nan = element_is_float(type->element) ? float_constant(p, type->element, NAN) : zero;
     const Term padding = ir_integer(op, "padding", 0) == PAD_WITH_NAN ? nan : zero;
     const Term other = optional_operand(op, 2) ? operand_term(p, 2) : padding;
-    Load *load = DETAIL(p, Load, .access = plan_access(p, optional_operand(op, 1), NULL, other.layout), .nan = nan.slot);
+    Load *load = DETAIL(p, Load, .access = plan_access(p, optional_operand(op, 1), NULL, other.layout),
+                        .nan = nan.slot);
     const Access *access = &load->access;
     load->other = view_for_access(p, access, other);
     const Term result = new_term(p, access->layout, access->lane_bytes);
     slot_of(p, result)->may_borrow = plan_uses(p->plan, FAST_BORROWING) && access->lanes >= LANE_GROUP &&
-                                     access->element_bytes == access->lane_bytes && !ir_integer(op, "isVolatile", false);
+                                     access->element_bytes == access->lane_bytes &&
+                                     !ir_integer(op, "isVolatile", false);
     load->out = output(p, result);
     emit(p, run_load, load);
     bind(p, ir_result(op), result);
@@ -119,7 +124,8 @@ typedef struct {
 static void store_scattered(Frame *frame, const Access *access, const Reach *reach, const void *lanes) {
     const Scattered scattered = scattered_lanes(frame, access, reach, (void *)lanes);
     if (scattered.packed != lanes)
-        frame->cpu->store[access->element](&(Rows){.memory = scattered.packed, .lanes = (char *)lanes, .rows = 1, .length = access->lanes});
+        frame->cpu->store[access->element](
+            &(Rows){.memory = scattered.packed, .lanes = (char *)lanes, .rows = 1, .length = access->lanes});
     frame->cpu->scatter(&scattered);
 }
 
@@ -132,7 +138,8 @@ static bool run_store(Frame *frame, const Instruction *instruction) {
     if (reach.form == REACH_NOTHING)
         return true;
     settle_borrowers(frame, instruction, reach.range);
-    const void *values = view_lanes(frame, &store->values, access->lanes, room_for(frame, access, ROOM_VALUES));
+    const void *values =
+        view_lanes(frame, &store->values, access->lanes, room_for(frame, access, ROOM_VALUES));
     if (reach.form == REACH_BOX)
         store_box(frame, access, &reach, values);
     else

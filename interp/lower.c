@@ -8,7 +8,8 @@
 enum { PASSES_BEFORE_GIVING_UP_ON_LAYOUTS = 12 };
 
 static int64_t lane_of_literal(Element element, const IrLiteral *literal) {
-    return literal->is_decimal ? lane_from_double(element, literal->decimal) : lane_from_bits(element, (uint64_t)literal->bits);
+    return literal->is_decimal ? lane_from_double(element, literal->decimal)
+                               : lane_from_bits(element, (uint64_t)literal->bits);
 }
 
 static Term lower_constant(Planner *p) {
@@ -20,8 +21,9 @@ static Term lower_constant(Planner *p) {
     void *lanes;
     Term term = constant_block(p, full_layout(type), bytes, &lanes);
     for (uint32_t i = 0; i < padded_lanes(type->count); i++) {
-        int64_t lane = op->code == IR_MAKE_RANGE ? ir_integer(op, "start", 0) + i % type->count
-                                                 : lane_of_literal(type->element, &op->literals.items[i % type->count]);
+        int64_t lane = op->code == IR_MAKE_RANGE
+                           ? ir_integer(op, "start", 0) + i % type->count
+                           : lane_of_literal(type->element, &op->literals.items[i % type->count]);
         write_lane(lanes, i, bytes, lane);
     }
     return term;
@@ -30,7 +32,8 @@ static Term lower_constant(Planner *p) {
 static Term lower_poison(Planner *p) {
     const IrType *type = ir_result(p->op)->type;
     void *lanes;
-    return type->kind == IR_BLOCK ? constant(p, lane_bytes(type->element), 0) : constant_block(p, WINDOW_LAYOUT, 8, &lanes);
+    return type->kind == IR_BLOCK ? constant(p, lane_bytes(type->element), 0)
+                                  : constant_block(p, WINDOW_LAYOUT, 8, &lanes);
 }
 
 typedef struct {
@@ -40,7 +43,8 @@ typedef struct {
 
 static bool run_grid_query(Frame *frame, const Instruction *instruction) {
     const GridQuery *query = instruction->detail;
-    const uint32_t *answers = instruction->op->code == IR_PROGRAM_ID ? frame->program : frame->run->launch->grid;
+    const uint32_t *answers =
+        instruction->op->code == IR_PROGRAM_ID ? frame->program : frame->run->launch->grid;
     set_scalar(frame, query->out, answers[query->axis]);
     return true;
 }
@@ -148,7 +152,8 @@ static void lower_prologue(Planner *p, const IrBlock *entry) {
         const IrValue *argument = entry->arguments.items[i];
         const IrType *type = argument->type;
         if (type->kind != IR_DESCRIPTOR && type->rank)
-            refuse(p->arena, "unsupported", argument->location, "a kernel cannot take a `%s` as an argument", type->name);
+            refuse(p->arena, "unsupported", argument->location, "a kernel cannot take a `%s` as an argument",
+                   type->name);
         Term term = new_term(p, 0, is_address(type) ? 8 : lane_bytes(type->element));
         touch(p, term.slot, 0);
         p->bindings[argument->id] = (Binding){term, is_address(type) ? (int)i : ORIGIN_NONE};
@@ -176,7 +181,8 @@ static void lower_kernel(Planner *p) {
 const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings settings) {
     Arena *arena = module->arena;
     Binding *bindings = NEW_ARRAY(arena, Binding, module->value_count);
-    Plan blank = {.kernel = kernel, .settings = settings, .bindings = bindings, .value_count = module->value_count};
+    Plan blank = {
+        .kernel = kernel, .settings = settings, .bindings = bindings, .value_count = module->value_count};
     cpu_select(&blank.cpu, settings.tier);
     Plan *plan = NEW(arena, Plan);
     Merge **merges = NEW_ARRAY(arena, Merge *, module->value_count);
@@ -184,8 +190,14 @@ const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings
     unsigned passes = 0;
     do {
         *plan = blank;
-        planner = (Planner){.arena = arena, .module = module, .plan = plan, .bindings = bindings, .merges = merges,
-                            .scope = 1, .scopes = 1, .merges_are_widest = ++passes > PASSES_BEFORE_GIVING_UP_ON_LAYOUTS};
+        planner = (Planner){.arena = arena,
+                            .module = module,
+                            .plan = plan,
+                            .bindings = bindings,
+                            .merges = merges,
+                            .scope = 1,
+                            .scopes = 1,
+                            .merges_are_widest = ++passes > PASSES_BEFORE_GIVING_UP_ON_LAYOUTS};
         lower_kernel(&planner);
     } while (planner.needs_another_pass);
 

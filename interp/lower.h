@@ -16,7 +16,9 @@ Term compare_floats(Planner *p, unsigned outcomes, Term a, Term b);
 LoopId single_loop(IrOpcode code, Element element);
 
 /* The loop of `a`'s width, given its 32-bit twin. */
-static inline Term unary(Planner *p, LoopId loop32, Term a) { return apply1(p, loop_for_width(loop32, bytes_of(p, a)), a); }
+static inline Term unary(Planner *p, LoopId loop32, Term a) {
+    return apply1(p, loop_for_width(loop32, bytes_of(p, a)), a);
+}
 static inline Term binary(Planner *p, LoopId loop32, Term a, Term b) {
     return apply2(p, loop_for_width(loop32, bytes_of(p, a)), a, b);
 }
@@ -61,7 +63,8 @@ void lower_histogram(Planner *p);
 void lower_reduce(Planner *p);
 void lower_scan(Planner *p);
 void lower_map(Planner *p);
-/* For ops that take `pack` neighbouring elements at a time: `pack` terms for each operand or result in turn. */
+/* For ops that take `pack` neighbouring elements at a time: `pack` terms for each operand or result in turn.
+ */
 Term *unpack_terms(Planner *p, uint32_t pack);
 void bind_packed_results(Planner *p, Term *parts, uint32_t pack);
 

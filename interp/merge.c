@@ -8,10 +8,13 @@ static void give_slot(Planner *p, Merge *merge) {
     Dims dims = {0};
     if (merge->is_structured && !find_dims(type, merge->layout, &dims))
         dims.rank = 0;
-    merge->term = new_structured_term(p, merge->layout, type->kind == IR_BLOCK ? lane_bytes(type->element) : 8, &dims);
+    merge->term =
+        new_structured_term(p, merge->layout, type->kind == IR_BLOCK ? lane_bytes(type->element) : 8, &dims);
 }
 
-static Layout widest_layout(const IrType *type) { return type->kind == IR_BLOCK ? full_layout(type) : WINDOW_LAYOUT; }
+static Layout widest_layout(const IrType *type) {
+    return type->kind == IR_BLOCK ? full_layout(type) : WINDOW_LAYOUT;
+}
 
 Merge *open_merges(Planner *p, IrValueList values) {
     if (!values.count)
@@ -24,7 +27,8 @@ Merge *open_merges(Planner *p, IrValueList values) {
     }
     for (Merge *merge = *kept; merge < *kept + values.count; merge++) {
         if (p->merges_are_widest)
-            *merge = (Merge){.type = merge->type, .layout = widest_layout(merge->type), .origin = ORIGIN_UNKNOWN};
+            *merge =
+                (Merge){.type = merge->type, .layout = widest_layout(merge->type), .origin = ORIGIN_UNKNOWN};
         merge->is_used = false;
         give_slot(p, merge);
     }
@@ -33,7 +37,8 @@ Merge *open_merges(Planner *p, IrValueList values) {
 }
 
 Merge scalar_merge(Planner *p, Element element) {
-    Merge merge = {.type = ir_scalar_type(p->module, element == ELEMENT_POINTER ? ELEMENT_I64 : element), .origin = ORIGIN_UNKNOWN};
+    Merge merge = {.type = ir_scalar_type(p->module, element == ELEMENT_POINTER ? ELEMENT_I64 : element),
+                   .origin = ORIGIN_UNKNOWN};
     give_slot(p, &merge);
     return merge;
 }
@@ -52,7 +57,8 @@ static void widen(Planner *p, Merge *merge, Binding incoming) {
     wider.layout |= incoming.term.layout;
     wider.is_structured |= slot_of(p, incoming.term)->dims.rank && !p->merges_are_widest;
     wider.origin = join_origins(merge->origin, incoming.origin);
-    if (wider.layout != merge->layout || wider.is_structured != merge->is_structured || wider.origin != merge->origin) {
+    if (wider.layout != merge->layout || wider.is_structured != merge->is_structured ||
+        wider.origin != merge->origin) {
         p->needs_another_pass |= merge->is_used;
         give_slot(p, &wider);
     }
@@ -76,7 +82,9 @@ static bool make_in_place(Planner *p, Term target, Term source) {
     return true;
 }
 
-static bool is_in_place(Term target, Term source) { return target.slot == source.slot && target.layout == source.layout; }
+static bool is_in_place(Term target, Term source) {
+    return target.slot == source.slot && target.layout == source.layout;
+}
 
 static bool is_overwritten(Term source, const Merge *merges, const Term *sources, uint32_t count) {
     for (uint32_t i = 0; i < count; i++)
@@ -103,7 +111,8 @@ void pass_values(Planner *p, Merge *merges, IrValueList values, bool ends_scope)
     }
     flush_all(p);
     for (uint32_t i = 0; i < values.count; i++)
-        if (!is_in_place(merges[i].term, sources[i]) && !(ends_scope && make_in_place(p, merges[i].term, sources[i])))
+        if (!is_in_place(merges[i].term, sources[i]) &&
+            !(ends_scope && make_in_place(p, merges[i].term, sources[i])))
             emit_move(p, merges[i].term, sources[i], merges[i].type->element);
     flush_all(p);
     for (uint32_t i = 0; i < values.count; i++)

@@ -61,12 +61,15 @@ void observe_pass(Planner *p, IrValueList from, IrValueList to, bool has_arrived
         return;
     if (has_arrived)
         keep_values(p, to);
-    emit(p, run_event, DETAIL(p, Event, EVENT_PASS, p->op, .from = from, .to = to, .has_arrived = has_arrived));
+    emit(p, run_event,
+         DETAIL(p, Event, EVENT_PASS, p->op, .from = from, .to = to, .has_arrived = has_arrived));
 }
 
 /* Reading values */
 
-static Term term_in(const Event *event, const IrValue *value) { return event->frame->run->plan->bindings[value->id].term; }
+static Term term_in(const Event *event, const IrValue *value) {
+    return event->frame->run->plan->bindings[value->id].term;
+}
 
 Stored event_value(const Event *event, const IrValue *value) {
     const Term term = term_in(event, value);
@@ -92,7 +95,9 @@ bool event_is_exact(const Event *event, const IrValue *value) {
     return event->frame->slots[slot].dims.rank && structure_in(event->frame, slot)->form == FORM_SUM;
 }
 
-const Window *event_window(const Event *event, const IrValue *value) { return event_value(event, value).lanes; }
+const Window *event_window(const Event *event, const IrValue *value) {
+    return event_value(event, value).lanes;
+}
 
 /* Accesses. An observed one has a lane for every element. */
 

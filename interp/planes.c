@@ -25,10 +25,15 @@ static inline int64_t offset_of(const Axis *axis, uint32_t i) {
 static inline char *memory_of(int64_t base, int64_t offset) { return memory_at((uint64_t)(base + offset)); }
 
 /* `lanes` has a row of `along->side` for each index of `across`, and memory is contiguous along `along`. */
-static void move_contiguous(const Mover *m, int64_t base, char *lanes, const Axis *across, const Axis *along) {
+static void move_contiguous(const Mover *m, int64_t base, char *lanes, const Axis *across,
+                            const Axis *along) {
     const size_t bytes = m->access->lane_bytes, pitch = along->side * bytes;
-    Rows rows = {memory_of(base, offset_of(across, 0) + offset_of(along, 0)), across->stride,
-                 lanes + across->from * pitch + along->from * bytes, pitch, across->count, along->count};
+    Rows rows = {memory_of(base, offset_of(across, 0) + offset_of(along, 0)),
+                 across->stride,
+                 lanes + across->from * pitch + along->from * bytes,
+                 pitch,
+                 across->count,
+                 along->count};
     if (!across->table) {
         m->copy(&rows);
         return;
@@ -112,7 +117,8 @@ static inline Axis axis_at(const Access *access, const Reach *reach, uint32_t de
                   access->dims.sides[dim]};
 }
 
-static inline void move_box(Frame *frame, const Access *access, const Reach *reach, void *lanes, bool is_store) {
+static inline void move_box(Frame *frame, const Access *access, const Reach *reach, void *lanes,
+                            bool is_store) {
     const Mover mover = {frame->cpu,
                          access,
                          reach,

@@ -113,7 +113,8 @@ void need_scratch(Planner *p, size_t bytes) { p->plan->scratch_bytes = MAX(p->pl
 void unsupported(Planner *p, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    diagnose_with_list(p->arena->diagnostic, SEVERITY_BAD_INPUT, "unsupported", p->op->location, format, arguments);
+    diagnose_with_list(p->arena->diagnostic, SEVERITY_BAD_INPUT, "unsupported", p->op->location, format,
+                       arguments);
     va_end(arguments);
     arena_escape(p->arena);
 }

@@ -3,14 +3,15 @@
 
 #include "interp/frame.h"
 
-/* When a slot is in use. Each instruction, and each step of a fused one, has a reading and a writing moment. */
+/* When a slot is in use. Each instruction, and each step of a fused one, has a reading and a writing moment.
+ */
 typedef struct {
     uint32_t first, last;
-    uint32_t scope;         /* where it is written, or NO_SCOPE if that is in several places */
-    uint32_t chain;         /* the fused instruction that writes it, plus 1 */
-    bool is_pending;        /* its step has yet to be emitted */
-    bool leaves_chain;      /* something else reads it, so it needs all its lanes at once */
-    SlotId home;            /* the slot whose storage it uses: usually itself */
+    uint32_t scope;    /* where it is written, or NO_SCOPE if that is in several places */
+    uint32_t chain;    /* the fused instruction that writes it, plus 1 */
+    bool is_pending;   /* its step has yet to be emitted */
+    bool leaves_chain; /* something else reads it, so it needs all its lanes at once */
+    SlotId home;       /* the slot whose storage it uses: usually itself */
 } Lifetime;
 
 enum { NO_SCOPE = 0 };
@@ -85,7 +86,9 @@ static inline Slot *slot_of(const Planner *p, Term term) { return &p->plan->slot
 static inline Lifetime *lifetime_of(const Planner *p, SlotId slot) { return &p->lifetimes.items[slot]; }
 static inline unsigned bytes_of(const Planner *p, Term term) { return slot_of(p, term)->bytes; }
 static inline Term term_of(const Planner *p, const IrValue *value) { return p->bindings[value->id].term; }
-static inline Term operand_term(const Planner *p, uint32_t index) { return term_of(p, ir_operand(p->op, index)); }
+static inline Term operand_term(const Planner *p, uint32_t index) {
+    return term_of(p, ir_operand(p->op, index));
+}
 static inline Element operand_element(const Planner *p, uint32_t index) {
     return ir_operand(p->op, index)->type->element;
 }
@@ -97,7 +100,9 @@ Term apply_loop(Planner *p, Loop *loop, const LoopInfo *info, const Term *operan
 Term apply(Planner *p, LoopId loop, const Term *operands);
 static inline Term apply1(Planner *p, LoopId loop, Term a) { return apply(p, loop, (Term[3]){a}); }
 static inline Term apply2(Planner *p, LoopId loop, Term a, Term b) { return apply(p, loop, (Term[3]){a, b}); }
-static inline Term apply3(Planner *p, LoopId loop, Term a, Term b, Term c) { return apply(p, loop, (Term[3]){a, b, c}); }
+static inline Term apply3(Planner *p, LoopId loop, Term a, Term b, Term c) {
+    return apply(p, loop, (Term[3]){a, b, c});
+}
 Term apply_remap(Planner *p, Term source, Layout layout, Remap remap);
 /* `term` stored over all of `layout`, which includes its own. */
 Term expand(Planner *p, Term term, Layout layout);
@@ -117,7 +122,9 @@ void lower_op(Planner *p, const IrOp *op);
 /* Lowers all but the terminator, which it returns. */
 const IrOp *lower_body(Planner *p, const IrBlock *block);
 /* observe.c */
-static inline bool is_observed(const Planner *p) { return p->plan->settings.has_events && !p->combiner_depth; }
+static inline bool is_observed(const Planner *p) {
+    return p->plan->settings.has_events && !p->combiner_depth;
+}
 /* Declares as inputs what an observer may read during the current op. */
 void keep_for_observer(Planner *p);
 void observe_op(Planner *p, bool has_run);

@@ -67,8 +67,8 @@ static const Location *current_location(const Frame *frame) {
 static void report_stop(Frame *frame, const char *kind) {
     Diagnostic stop;
     if (same_text(kind, "timeout"))
-        diagnose(&stop, SEVERITY_FAULT, kind, current_location(frame), "the kernel was still running after %g s",
-                 frame->run->launch->timeout);
+        diagnose(&stop, SEVERITY_FAULT, kind, current_location(frame),
+                 "the kernel was still running after %g s", frame->run->launch->timeout);
     else
         diagnose(&stop, SEVERITY_INTERRUPTED, kind, current_location(frame), "the kernel was interrupted");
     frame_fault(frame, &stop);

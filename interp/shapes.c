@@ -12,7 +12,8 @@ static bool run_transposition(Frame *frame, const Instruction *instruction) {
     const size_t size = (size_t)t->rows * t->columns * t->bytes;
     const char *in = dense_lanes(frame, t->in);
     for (size_t i = 0; i < t->matrices; i++)
-        frame->cpu->transpose((char *)frame->lanes[t->out] + i * size, in + i * size, t->rows, t->columns, t->bytes);
+        frame->cpu->transpose((char *)frame->lanes[t->out] + i * size, in + i * size, t->rows, t->columns,
+                              t->bytes);
     return true;
 }
 
@@ -27,10 +28,13 @@ static bool find_transposition(const Remap *remap, Term source, Layout layout, T
         return false;
     for (unsigned bit = 0; bit < bits; bit++) {
         uint32_t place = 1U << bit;
-        if (remap->strides[bit] != (place < rows ? place * columns : place / rows < columns ? place / rows : place))
+        if (remap->strides[bit] != (place < rows             ? place * columns
+                                    : place / rows < columns ? place / rows
+                                                             : place))
             return false;
     }
-    *found = (Transposition){.matrices = layout_lanes(layout) / rows / columns, .rows = rows, .columns = columns};
+    *found =
+        (Transposition){.matrices = layout_lanes(layout) / rows / columns, .rows = rows, .columns = columns};
     return true;
 }
 
@@ -118,8 +122,12 @@ void lower_shape(Planner *p) {
     switch (op->code) {
     case IR_BROADCAST: bind(p, ir_result(op), broadcast(p)); break;
     case IR_TRANS: lower_trans(p); break;
-    case IR_CAT: bind(p, ir_result(op), join_on_bit(p, first, operand_term(p, 1), ir_operand(op, 0)->type->count)); break;
-    case IR_JOIN: bind(p, ir_result(op), join_on_bit(p, with_bits(first, 1), with_bits(operand_term(p, 1), 1), 1)); break;
+    case IR_CAT:
+        bind(p, ir_result(op), join_on_bit(p, first, operand_term(p, 1), ir_operand(op, 0)->type->count));
+        break;
+    case IR_JOIN:
+        bind(p, ir_result(op), join_on_bit(p, with_bits(first, 1), with_bits(operand_term(p, 1), 1), 1));
+        break;
     case IR_SPLIT:
         for (uint32_t half = 0; half < 2; half++)
             bind(p, op->results.items[half], without_bits(slice_bits(p, first, 1, half), 1));

@@ -1,5 +1,5 @@
-/* Gives each slot a place in the frame. Slots of one size whose lifetimes do not overlap share theirs, and the
- * most recently freed goes first, as it is the likeliest to be in cache. */
+/* Gives each slot a place in the frame. Slots of one size whose lifetimes do not overlap share theirs, and
+ * the most recently freed goes first, as it is the likeliest to be in cache. */
 #include "interp/planner.h"
 #include "interp/structure.h"
 
@@ -27,7 +27,8 @@ static void list_borrower(Planner *p, SlotId id) {
         count += write->moment > lifetime->first && write->moment <= lifetime->last;
     p->plan->slots.items[id].may_borrow = count <= MAX_WRITES_WHILE_BORROWED;
     EACH (write, p->writes)
-        if (count <= MAX_WRITES_WHILE_BORROWED && write->moment > lifetime->first && write->moment <= lifetime->last)
+        if (count <= MAX_WRITES_WHILE_BORROWED && write->moment > lifetime->first &&
+            write->moment <= lifetime->last)
             PUSH(p->arena, p->plan->code.items[write->instruction].borrowers, id);
 }
 
@@ -66,7 +67,8 @@ static void place_slot(Planner *p, Slot *slot, Pool *pool) {
         slot->structure_offset = pool->items[--pool->count];
     } else {
         slot->structure_offset = p->plan->frame_bytes;
-        p->plan->frame_bytes += head + padded_lanes(slot->lanes) * slot->bytes + (slot->lanes > LANE_GROUP ? SKEW_BYTES : 0);
+        p->plan->frame_bytes +=
+            head + padded_lanes(slot->lanes) * slot->bytes + (slot->lanes > LANE_GROUP ? SKEW_BYTES : 0);
     }
     slot->lanes_offset = slot->structure_offset + head;
     if (p->plan->frame_bytes > MAX_FRAME_BYTES)

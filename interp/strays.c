@@ -4,7 +4,9 @@
 #include <inttypes.h>
 
 static const char *action_of(const IrOp *op) {
-    return !ir_has_trait(op, IR_WRITES) ? "load from" : ir_has_trait(op, IR_READS) ? "atomic update of" : "store to";
+    return !ir_has_trait(op, IR_WRITES) ? "load from"
+           : ir_has_trait(op, IR_READS) ? "atomic update of"
+                                        : "store to";
 }
 
 static int64_t elements_between(uint64_t from, uint64_t to, unsigned bytes) {
@@ -12,15 +14,16 @@ static int64_t elements_between(uint64_t from, uint64_t to, unsigned bytes) {
     return distance / bytes - (distance % bytes < 0);
 }
 
-static void describe_by_argument(const Frame *frame, const Access *access, const Strays *strays, uint64_t address,
-                                 Diagnostic *report) {
+static void describe_by_argument(const Frame *frame, const Access *access, const Strays *strays,
+                                 uint64_t address, Diagnostic *report) {
     const Launch *launch = frame->run->launch;
     const Argument *argument = &launch->arguments[access->origin];
     const Buffer *buffer = &launch->buffers[argument->buffer];
     const char *name = argument_name(frame->run->plan->kernel, (uint32_t)access->origin);
     const unsigned bytes = access->element_bytes;
     const uint64_t base = (uint64_t)argument->lane, start = (uintptr_t)buffer->start;
-    const int64_t index = elements_between(base, address, bytes), first = -elements_between(start, base, bytes);
+    const int64_t index = elements_between(base, address, bytes),
+                  first = -elements_between(start, base, bytes);
     const int64_t end = elements_between(base, start + buffer->bytes, bytes);
     const bool is_before = index < first;
     uint64_t excess = is_before ? (uint64_t)first - (uint64_t)index : (uint64_t)index - (uint64_t)end + 1;
@@ -37,17 +40,19 @@ static void describe_by_argument(const Frame *frame, const Access *access, const
         append_text(report->detail, sizeof report->detail, "`%s` is %s[%" PRId64 "]", name,
                     ELEMENTS[access->element].user_name, end);
     else
-        append_text(report->detail, sizeof report->detail, "its storage spans %s[%" PRId64 "] to %s[%" PRId64 "]", name,
-                    first, name, end - 1);
+        append_text(report->detail, sizeof report->detail,
+                    "its storage spans %s[%" PRId64 "] to %s[%" PRId64 "]", name, first, name, end - 1);
 }
 
-void describe_strays(const Frame *frame, const Access *access, const Strays *strays, uint64_t address, Diagnostic *report) {
+void describe_strays(const Frame *frame, const Access *access, const Strays *strays, uint64_t address,
+                     Diagnostic *report) {
     const IrOp *op = access->site->op;
     const IrType *block = access->site->block;
-    diagnose(report, access->writes ? SEVERITY_FAULT : SEVERITY_WARNING, strays->is_read_only ? "read-only" : "out-of-bounds",
-             op->location, "%s", action_of(op));
+    diagnose(report, access->writes ? SEVERITY_FAULT : SEVERITY_WARNING,
+             strays->is_read_only ? "read-only" : "out-of-bounds", op->location, "%s", action_of(op));
     append_text(report->detail, sizeof report->detail, block->rank ? "lane " : "it");
-    append_block_index(report->detail, sizeof report->detail, block, index_of_lane(access->layout, strays->first_lane));
+    append_block_index(report->detail, sizeof report->detail, block,
+                       index_of_lane(access->layout, strays->first_lane));
     append_text(report->detail, sizeof report->detail, access->writes ? " writes" : " reads");
     if (access->origin >= 0) {
         describe_by_argument(frame, access, strays, address, report);

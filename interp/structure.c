@@ -36,7 +36,8 @@ static const Structure *structure_viewed(const Frame *frame, const View *view) {
 
 /* The dim along which a dense operand runs, or -1 if it is not worth describing. */
 static int vector_dim(const Frame *frame, const View *view, const Dims *dims) {
-    for (uint32_t dim = 0; dims->rank > 1 && frame->slots[view->slot].dims.rank <= 1 && dim < dims->rank; dim++)
+    for (uint32_t dim = 0; dims->rank > 1 && frame->slots[view->slot].dims.rank <= 1 && dim < dims->rank;
+         dim++)
         if (view->dims[dim] == 0)
             return (int)dim;
     return -1;
@@ -147,8 +148,8 @@ const void *view_lanes(Frame *frame, const View *view, uint32_t lanes, void *roo
     return room;
 }
 
-static char *spell_sum(const Cpu *cpu, const Sum *sum, const Dims *dims, uint32_t dim, uint64_t base, char *lanes,
-                       unsigned bytes) {
+static char *spell_sum(const Cpu *cpu, const Sum *sum, const Dims *dims, uint32_t dim, uint64_t base,
+                       char *lanes, unsigned bytes) {
     const uint32_t side = dims->sides[dim];
     if (dim + 1 < dims->rank) {
         for (uint32_t i = 0; i < side; i++)

@@ -1,4 +1,5 @@
-/* Arithmetic on structured values. An op's rule is tried first, and if it works it jumps over the dense code. */
+/* Arithmetic on structured values. An op's rule is tried first, and if it works it jumps over the dense code.
+ */
 #include "interp/structure.h"
 
 typedef struct Attempt Attempt;
@@ -34,12 +35,13 @@ static bool read_box(const Work *work, unsigned index, Box *box) {
 
 static bool stays_small(const Sum *sum, int64_t factor) {
     int64_t product;
-    return !__builtin_mul_overflow(MAX(MAX(-sum->low, sum->high), 1), factor, &product) && product > -SUM_LIMIT &&
-           product < SUM_LIMIT;
+    return !__builtin_mul_overflow(MAX(MAX(-sum->low, sum->high), 1), factor, &product) &&
+           product > -SUM_LIMIT && product < SUM_LIMIT;
 }
 
 /* out = a + b * factor, with its tables in `tables`. */
-static bool add_scaled(Sum *out, const Sum *a, const Sum *b, int64_t factor, const Dims *dims, int64_t *tables) {
+static bool add_scaled(Sum *out, const Sum *a, const Sum *b, int64_t factor, const Dims *dims,
+                       int64_t *tables) {
     if (!stays_small(b, factor))
         return false;
     int64_t low = a->base + b->base * factor, high = low;
@@ -78,8 +80,8 @@ static Sum uniform(int64_t value) { return (Sum){.base = value, .low = value, .h
 static bool give_sum(const Work *work, const Sum *a, const Sum *b, int64_t factor) {
     Sum *out = &work->result->sum;
     work->result->form = FORM_SUM;
-    return add_scaled(out, a, b, factor, work->dims, tables_of(work->result)) && out->low >= work->attempt->least &&
-           out->high <= work->attempt->most;
+    return add_scaled(out, a, b, factor, work->dims, tables_of(work->result)) &&
+           out->low >= work->attempt->least && out->high <= work->attempt->most;
 }
 
 static bool give_copy(const Work *work, const Sum *sum) { return give_sum(work, sum, &ZERO, 1); }
@@ -124,7 +126,8 @@ static bool rule_multiply(const Work *work) {
     Sum a, b;
     if (!read_sum(work, 0, &a) || !read_sum(work, 1, &b))
         return false;
-    return b.low == b.high ? give_sum(work, &ZERO, &a, b.base) : a.low == a.high && give_sum(work, &ZERO, &b, a.base);
+    return b.low == b.high ? give_sum(work, &ZERO, &a, b.base)
+                           : a.low == a.high && give_sum(work, &ZERO, &b, a.base);
 }
 
 static bool rule_shift(const Work *work) {
@@ -215,7 +218,8 @@ static bool rule_compare(const Work *work) {
     case IR_SGE: return give_where_between(work, &difference, 0, INT64_MAX);
     default:
         if (difference.low == 0 || difference.high == 0)
-            return give_where_between(work, &difference, difference.low ? INT64_MIN : 1, difference.low ? -1 : INT64_MAX);
+            return give_where_between(work, &difference, difference.low ? INT64_MIN : 1,
+                                      difference.low ? -1 : INT64_MAX);
         return (difference.low > 0 || difference.high < 0) && give_truth(work, true);
     }
 }
@@ -268,8 +272,10 @@ static Attempt *new_attempt(Planner *p, Rule *rule, const Dims *dims, Element el
                   .least = is_wide ? 1 - SUM_LIMIT : INT32_MIN, .most = is_wide ? SUM_LIMIT - 1 : INT32_MAX);
 }
 
-/* Emits the attempt, whose inputs are declared, then the dense code that it skips. Other pending steps wait. */
-static void emit_attempt(Planner *p, Attempt *attempt, Term result, Term (*lower_dense)(Planner *), Term source) {
+/* Emits the attempt, whose inputs are declared, then the dense code that it skips. Other pending steps wait.
+ */
+static void emit_attempt(Planner *p, Attempt *attempt, Term result, Term (*lower_dense)(Planner *),
+                         Term source) {
     Label done = new_label(p);
     attempt->result = output(p, result);
     emit_jump(p, run_attempt, attempt, done);
@@ -329,7 +335,8 @@ static Rule *choose_rule(const Planner *p, int64_t *factor) {
 
 static bool may_be_structured(const Planner *p, Layout layout, Dims *dims) {
     const IrType *type = ir_result(p->op)->type;
-    return plan_uses(p->plan, FAST_STRUCTURE) && layout && type->kind == IR_BLOCK && find_dims(type, layout, dims);
+    return plan_uses(p->plan, FAST_STRUCTURE) && layout && type->kind == IR_BLOCK &&
+           find_dims(type, layout, dims);
 }
 
 bool lower_structured(Planner *p, Term (*lower_dense)(Planner *)) {

@@ -34,7 +34,8 @@ static SlotList input_values(Planner *p, IrValue *const *values, uint32_t count)
     return slots;
 }
 
-static void emit_make_window(Planner *p, const IrValue *result, MakeWindow make, IrValue *const *parts, uint32_t count) {
+static void emit_make_window(Planner *p, const IrValue *result, MakeWindow make, IrValue *const *parts,
+                             uint32_t count) {
     Term window = new_term(p, WINDOW_LAYOUT, 8);
     make.rank = result->type->rank;
     make.base = input(p, term_of(p, parts[0]));
@@ -54,9 +55,11 @@ void bind_descriptor_argument(Planner *p, uint32_t index) {
     const IrValue *descriptor = arguments.items[index];
     const uint32_t count = 1 + 2 * descriptor->type->rank;
     for (uint32_t i = index + 1; i < index + count; i++)
-        if (i >= arguments.count || arguments.items[i]->type->rank || !element_is_integer(arguments.items[i]->type->element))
+        if (i >= arguments.count || arguments.items[i]->type->rank ||
+            !element_is_integer(arguments.items[i]->type->element))
             refuse(p->arena, "invalid-ir", descriptor->location,
-                   "a descriptor argument must be followed by its shape and strides, %u integers in all", count - 1);
+                   "a descriptor argument must be followed by its shape and strides, %u integers in all",
+                   count - 1);
     emit_make_window(p, descriptor, (MakeWindow){.is_argument = true}, arguments.items + index, count);
 }
 
@@ -67,9 +70,11 @@ typedef struct {
 
 static bool run_advance(Frame *frame, const Instruction *instruction) {
     const Advance *advance = instruction->detail;
-    Window *window = memcpy(frame->lanes[advance->out], frame->lanes[advance->in], layout_lanes(WINDOW_LAYOUT) * sizeof(int64_t));
+    Window *window = memcpy(frame->lanes[advance->out], frame->lanes[advance->in],
+                            layout_lanes(WINDOW_LAYOUT) * sizeof(int64_t));
     for (uint32_t axis = 0; axis < advance->steps.count; axis++)
-        window->offsets[axis] = (int64_t)((uint64_t)window->offsets[axis] + (uint64_t)scalar_in(frame, advance->steps.items[axis]));
+        window->offsets[axis] = (int64_t)((uint64_t)window->offsets[axis] +
+                                          (uint64_t)scalar_in(frame, advance->steps.items[axis]));
     return true;
 }
 
@@ -167,7 +172,8 @@ void spell_out_window(Frame *frame, const WindowUse *use, uint64_t *addresses, i
             const uint64_t start = addresses[outer];
             const int32_t is_active = mask[outer];
             for (size_t i = 0; i < side; i++) {
-                uint64_t index = row_numbers ? (uint64_t)read_lane(row_numbers, i, frame->slots[rows].bytes) : offset + i;
+                uint64_t index =
+                    row_numbers ? (uint64_t)read_lane(row_numbers, i, frame->slots[rows].bytes) : offset + i;
                 addresses[outer * side + i] = start + index * stride;
                 mask[outer * side + i] = is_checked && index >= length ? 0 : is_active;
             }

@@ -20,13 +20,12 @@ typedef struct {
     uint32_t count, step;
 } IrElements;
 
-/* What a result's element takes from one operand. Where that depends on the data, it is all that it might take. */
+/* What a result's element takes from one operand. Where that depends on the data, it is all that it might
+ * take. */
 IrElements ir_sources(IrElement element, uint32_t operand);
 
 enum { IR_MAX_NAMED_INPUTS = 5 };
 
-/* The integer variables of the source that element `index` of the op's operands is computed from, nearest first.
- * Which variables these are does not depend on the index. Returns their number. */
+/* The integer variables of the source that element `index` of the op's operands is computed from, nearest
+ * first. Which variables these are does not depend on the index. Returns their number. */
 uint32_t ir_named_inputs(const IrOp *op, uint32_t index, IrElement named[IR_MAX_NAMED_INPUTS]);
-/* The variable that the source assigns the value to, or NULL. */
-static inline const char *ir_variable(const IrValue *value) { return value->location ? value->location->name : NULL; }

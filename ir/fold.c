@@ -5,7 +5,8 @@
 /* Whether every element of `value` is one known integer. */
 static bool is_constant(const IrValue *value, int64_t *number) {
     const IrOp *op = value->definition;
-    if (!op || op->code != IR_CONSTANT || op->literals.count != 1 || !element_is_integer(value->type->element))
+    if (!op || op->code != IR_CONSTANT || op->literals.count != 1 ||
+        !element_is_integer(value->type->element))
         return false;
     *number = op->literals.items[0].bits;
     return true;
@@ -56,7 +57,8 @@ static IrValue *equal_operand(const IrOp *op) {
     case IR_MULI:
     case IR_DIVSI: return unless_neutral(op, 1);
     case IR_ANDI: return unless_neutral(op, -1);
-    case IR_SELECT: return is_constant(ir_operand(op, 0), &condition) ? ir_operand(op, condition ? 1 : 2) : NULL;
+    case IR_SELECT:
+        return is_constant(ir_operand(op, 0), &condition) ? ir_operand(op, condition ? 1 : 2) : NULL;
     case IR_BITCAST:
     case IR_ARITH_BITCAST:
     case IR_BROADCAST:
@@ -93,6 +95,8 @@ static void fold_op(IrModule *module, IrOp *op, IrBlock *into) {
     IrValue *same = op->attribute_text ? NULL : equal_operand(op); /* attributes carry hints */
     if (same) {
         ir_result(op)->replacement = same;
+        if (same->definition && ir_result(op)->variable && (!same->variable || op->code == IR_RESHAPE))
+            same->variable = ir_result(op)->variable;
         return;
     }
     if (evaluate(op, &number)) {

@@ -1,5 +1,5 @@
-/* `total + dot(a, b)` becomes `dot(a, b, total)` wherever Triton makes it so. That changes how the sum rounds,
- * so a GPU's bits cannot be matched without it. */
+/* `total + dot(a, b)` becomes `dot(a, b, total)` wherever Triton makes it so. That changes how the sum
+ * rounds, so a GPU's bits cannot be matched without it. */
 #include "ir/ir.h"
 
 static void count_uses(const IrRegion *region, uint32_t *uses) {

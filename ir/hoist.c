@@ -51,7 +51,8 @@ static void hoist_from_region(Hoister *hoister, IrRegion *region, unsigned level
 }
 
 void ir_hoist_invariants(IrModule *module, IrFunction *function) {
-    Hoister hoister = {.arena = module->arena, .levels = NEW_ARRAY(module->arena, uint8_t, module->value_count)};
+    Hoister hoister = {.arena = module->arena,
+                       .levels = NEW_ARRAY(module->arena, uint8_t, module->value_count)};
     hoister.landing[0] = &hoister.prologue;
     hoist_from_region(&hoister, &function->body, 1);
 

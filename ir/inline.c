@@ -23,6 +23,7 @@ static const Location *relocated(const Inliner *inliner, const Location *locatio
 static IrValue *copy_value(Inliner *inliner, IrValue *value, IrBlock *block, IrOp *definition) {
     IrValue *copy = ir_new_value(inliner->module, value->type, block, definition);
     copy->spelling = value->spelling;
+    copy->variable = value->variable;
     if (!definition)
         copy->location = relocated(inliner, value->location);
     return value->replacement = copy;
@@ -69,14 +70,22 @@ static IrOp *append_shell(Inliner *inliner, const IrOp *op, IrBlock *into) {
     return copy;
 }
 
+/* A reshape that changes nothing stands for the assignment of a call's result, until it is folded. */
+static void assign_result(Inliner *inliner, const IrOp *call, IrBlock *into) {
+    IrValue *returned = ir_result(call)->replacement;
+    IrOp *assignment = append_shell(
+        inliner, &(IrOp){.code = IR_RESHAPE, .results = call->results, .location = call->location}, into);
+    PUSH(inliner->module->arena, assignment->operands, returned);
+}
+
 static void inline_call(Inliner *inliner, const IrOp *op, IrBlock *into) {
     const char *name = ir_text(op, "callee");
     const IrFunction *callee = table_find(&inliner->module->functions_by_name, name, strlen(name));
     const Call call = {callee, relocated(inliner, op->location), inliner->call};
     for (const Call *active = call.outer; active; active = active->outer)
         if (active->function == callee)
-            refuse(inliner->module->arena, "unsupported", call.site, "`%s` calls itself: recursion is not supported",
-                   name);
+            refuse(inliner->module->arena, "unsupported", call.site,
+                   "`%s` calls itself: recursion is not supported", name);
     const IrBlock *entry = ir_entry(&callee->body);
     for (uint32_t i = 0; i < op->operands.count; i++)
         entry->arguments.items[i]->replacement = ir_operand(op, i)->replacement;
@@ -96,6 +105,9 @@ static void inline_call(Inliner *inliner, const IrOp *op, IrBlock *into) {
     }
     inliner->depth--;
     inliner->call = call.outer;
+    if (!wrapper && op->results.count == 1 && ir_result(op)->variable &&
+        ir_result(op)->type->kind == IR_BLOCK)
+        assign_result(inliner, op, into);
 }
 
 static void copy_op(Inliner *inliner, const IrOp *op, IrBlock *into) {

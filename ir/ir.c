@@ -13,7 +13,8 @@
 
 const IrOpInfo IR_OPS[IR_OPCODE_COUNT] = {
 #define OP(code, name, syntax, operands, results, traits, rule)                                              \
-    {name, syntax, LEAST(operands), (uint16_t)MOST(operands), LEAST(results), (uint16_t)MOST(results), traits},
+    {name,  syntax, LEAST(operands), (uint16_t)MOST(operands), LEAST(results), (uint16_t)MOST(results),      \
+     traits},
 #include "ir/ops.def"
 };
 

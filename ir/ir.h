@@ -18,7 +18,8 @@ enum {
 
 typedef enum {
     IR_BLOCK,         /* a tensor, or a scalar if its rank is 0 */
-    IR_BLOCK_POINTER, /* this and the next are "windows": element and shape are those of the block they move */
+    IR_BLOCK_POINTER, /* this and the next are "windows": element and shape are those of the block they move
+                       */
     IR_DESCRIPTOR
 } IrTypeKind;
 
@@ -68,6 +69,7 @@ typedef struct IrValue {
     struct IrOp *definition; /* NULL for the argument of a block */
     struct IrBlock *block;
     const Location *location;
+    const char *variable;        /* of the source, if it is one; or NULL */
     const char *spelling;        /* its name in the text, without the % */
     uint32_t id;                 /* below the module's value_count, for side tables */
     struct IrValue *replacement; /* set by a pass for the uses that it has yet to reach */
@@ -124,7 +126,7 @@ struct IrOp {
     LIST(IrLiteral) literals;   /* of a constant: one for all elements, or one each */
     LIST(IrRegion *) regions;
     LIST(IrSuccessor) successors;
-    bool scaled[2]; /* whether each factor of a scaled dot is followed by its scale */
+    bool scaled[2];           /* whether each factor of a scaled dot is followed by its scale */
     bool is_launch_invariant; /* hoisted to the start of the kernel: the same in every program */
     const Location *location;
 };
@@ -165,6 +167,8 @@ void ir_print(FILE *out, const IrFunction *function);
 
 /* Building and reading */
 
+/* Sets each value's `variable`. Parsing does this. */
+void ir_find_variables(const IrRegion *region);
 /* Interns `type`, whose count and name need not be set. */
 const IrType *ir_type(IrModule *module, IrType type);
 const IrType *ir_scalar_type(IrModule *module, Element element);
@@ -196,12 +200,25 @@ static inline const char *ir_name(const IrOp *op) { return IR_OPS[op->code].name
 static inline IrValue *ir_operand(const IrOp *op, uint32_t index) { return op->operands.items[index]; }
 static inline IrValue *ir_result(const IrOp *op) { return op->results.items[0]; }
 static inline IrBlock *ir_entry(const IrRegion *region) { return region->blocks.items[0]; }
-static inline IrBlock *ir_body(const IrOp *op, uint32_t region) { return ir_entry(op->regions.items[region]); }
+static inline IrBlock *ir_body(const IrOp *op, uint32_t region) {
+    return ir_entry(op->regions.items[region]);
+}
 static inline IrOp *ir_terminator(const IrBlock *block) { return LAST(block->ops); }
 
 /* Keyword attributes, in the order of their enums. */
 
-typedef enum { IR_EQ, IR_NE, IR_SLT, IR_SLE, IR_SGT, IR_SGE, IR_ULT, IR_ULE, IR_UGT, IR_UGE } IrIntegerPredicate;
+typedef enum {
+    IR_EQ,
+    IR_NE,
+    IR_SLT,
+    IR_SLE,
+    IR_SGT,
+    IR_SGE,
+    IR_ULT,
+    IR_ULE,
+    IR_UGT,
+    IR_UGE
+} IrIntegerPredicate;
 extern const char *const IR_INTEGER_PREDICATES[];
 
 /* The position of a float predicate is the set of outcomes that make it true. */

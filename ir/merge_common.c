@@ -29,7 +29,8 @@ static bool same_attributes(const IrOp *a, const IrOp *b) {
 
 static void **find_twin(Merger *merger, const IrOp *op) {
     merger->key.count = 0;
-    PUSH(merger->arena, merger->key, op->code | (uint64_t)op->scaled[0] << 16 | (uint64_t)op->results.count << 32);
+    PUSH(merger->arena, merger->key,
+         op->code | (uint64_t)op->scaled[0] << 16 | (uint64_t)op->results.count << 32);
     PUSH(merger->arena, merger->key, hash_attributes(op));
     EACH (result, op->results)
         PUSH(merger->arena, merger->key, (uintptr_t)(*result)->type);
@@ -39,7 +40,8 @@ static void **find_twin(Merger *merger, const IrOp *op) {
         PUSH(merger->arena, merger->key, literal->is_decimal);
         PUSH(merger->arena, merger->key, (uint64_t)literal->bits);
     }
-    return table_place(merger->arena, &merger->earlier, merger->key.items, merger->key.count * sizeof(uint64_t));
+    return table_place(merger->arena, &merger->earlier, merger->key.items,
+                       merger->key.count * sizeof(uint64_t));
 }
 
 static bool merges_with_earlier(Merger *merger, IrOp *op) {
@@ -81,6 +83,7 @@ static void merge_in_region(Merger *merger, IrRegion *region) {
 }
 
 void ir_merge_common(IrModule *module, IrFunction *function) {
-    Merger merger = {.arena = module->arena, .is_visible = NEW_ARRAY(module->arena, bool, module->value_count)};
+    Merger merger = {.arena = module->arena,
+                     .is_visible = NEW_ARRAY(module->arena, bool, module->value_count)};
     merge_in_region(&merger, &function->body);
 }

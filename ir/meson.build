@@ -16,6 +16,7 @@ sources += files(
   'remove_dead.c',
   'scan.c',
   'type.c',
+  'variables.c',
   'verify.c',
   'verify_rules.c',
 )

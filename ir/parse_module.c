@@ -20,9 +20,11 @@ static void parse_function(Parser *parser) {
         parse_dictionary(parser, NULL);
     parse_region(parser, &function->body, parameters);
     function->location = parse_location(parser, start);
+    ir_find_variables(&function->body);
 
     IrModule *module = parser->module;
-    void **place = table_place(parser->arena, &module->functions_by_name, function->name, strlen(function->name));
+    void **place =
+        table_place(parser->arena, &module->functions_by_name, function->name, strlen(function->name));
     if (*place)
         refuse(parser->arena, "invalid-ir", start, "two functions are called `%s`", function->name);
     *place = function;

@@ -168,7 +168,8 @@ static void parse_generic_op(Parser *parser, IrOp *op) {
 static _Noreturn void refuse_unknown_op(Parser *parser, const char *name, const Location *location) {
     while (*parser->at && on_same_line(parser) && !looking_at(parser, "loc"))
         skip_token(parser);
-    refuse(parser->arena, "unsupported", parse_location(parser, location), "the op `%s` is not supported", name);
+    refuse(parser->arena, "unsupported", parse_location(parser, location), "the op `%s` is not supported",
+           name);
 }
 
 static IrOpcode parse_opcode(Parser *parser, const Location *location) {
@@ -212,8 +213,8 @@ static void name_results(Parser *parser, IrOp *op, ResultGroups groups) {
     EACH (group, groups)
         named += group->count;
     if (named && named != op->results.count)
-        refuse(parser->arena, "invalid-ir", op->location, "`%s` has %u results, but %lld are named", ir_name(op),
-               op->results.count, (long long)named);
+        refuse(parser->arena, "invalid-ir", op->location, "`%s` has %u results, but %lld are named",
+               ir_name(op), op->results.count, (long long)named);
     IrValue **next = op->results.items;
     EACH (group, groups) {
         define_values(parser, group->name, next, (uint32_t)group->count);

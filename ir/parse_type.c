@@ -52,7 +52,8 @@ static IrType parse_shape_and_element(Parser *parser) {
 
 static const IrType *window_type(Parser *parser, IrTypeKind kind, IrType block) {
     if (block.kind != IR_BLOCK || block.rank < 1 || block.rank > IR_MAX_WINDOW_RANK)
-        syntax_error(parser, "a block pointer or descriptor needs a block of 1 to %d axes", IR_MAX_WINDOW_RANK);
+        syntax_error(parser, "a block pointer or descriptor needs a block of 1 to %d axes",
+                     IR_MAX_WINDOW_RANK);
     block.kind = kind;
     return ir_type(parser->module, block);
 }

@@ -6,7 +6,8 @@
  *   scale     `scale %operand`, if present    R R*         the type of the result, of all results
  *   $name     an attribute's bare value       F            (operand types) -> result types
  *   {}        flags and other attributes      Rselect      R, after the type of a block of conditions
- *   =bool =pointee =element =again            a result whose type follows from the operands or the last result
+ *   =bool =pointee =element =again            a result whose type follows from the operands or the last
+ * result
  *   :%* :T* :Trest                            after a colon, if there are any; Trest leaves out the first
  *   Tptr Rptr Rdesc                           T0 or R without its `!tt.ptr` or `!tt.tensordesc`
  *

@@ -68,7 +68,8 @@ static void verify_region(Verifier verifier, IrRegion *region, const Enclosure *
     const IrOp *owner = region->owner;
     EACH (block, region->blocks)
         if (!(*block)->ops.count || !ir_has_trait(ir_terminator(*block), IR_TERMINATOR))
-            refuse(verifier.module->arena, "invalid-ir", owner ? owner->location : verifier.function->location,
+            refuse(verifier.module->arena, "invalid-ir",
+                   owner ? owner->location : verifier.function->location,
                    "a block does not end in a return, a yield or a branch");
     if (owner && owner->code != IR_EXECUTE_REGION && owner->code != IR_MAP && region->blocks.count > 1)
         invalid(&verifier, "must have one block in each region");
@@ -81,7 +82,8 @@ static void verify_region(Verifier verifier, IrRegion *region, const Enclosure *
             verify_counts(&verifier);
             EACH (operand, (*op)->operands)
                 if (!is_available(*operand, &enclosure))
-                    invalid(&verifier, "uses `%%%s`, which is not set on every path to it", (*operand)->spelling);
+                    invalid(&verifier, "uses `%%%s`, which is not set on every path to it",
+                            (*operand)->spelling);
             verify_types(&verifier);
             EACH (inner, (*op)->regions)
                 verify_region(verifier, *inner, &enclosure);

@@ -14,7 +14,9 @@ static const IrType *scalar(V v, Element element) { return ir_scalar_type(v->mod
 static const IrType *shaped_like(V v, const IrType *shaped, const IrType *elements) {
     return ir_block_type(v->module, shaped, elements);
 }
-static const IrType *element_of(V v, const IrType *type) { return shaped_like(v, scalar(v, ELEMENT_I1), type); }
+static const IrType *element_of(V v, const IrType *type) {
+    return shaped_like(v, scalar(v, ELEMENT_I1), type);
+}
 static const IrType *mask_for(V v, const IrType *type) { return shaped_like(v, type, scalar(v, ELEMENT_I1)); }
 
 static void need(V v, bool holds, const char *what, const IrType *found) {
@@ -25,7 +27,9 @@ static void need_type(V v, const IrType *found, const IrType *wanted) {
     if (found != wanted)
         invalid(v, "needs `%s` where it has `%s`", wanted->name, found->name);
 }
-static void need_block(V v, const IrType *type) { need(v, type->kind == IR_BLOCK, "a block or a scalar", type); }
+static void need_block(V v, const IrType *type) {
+    need(v, type->kind == IR_BLOCK, "a block or a scalar", type);
+}
 static void need_integers(V v, const IrType *type) {
     need(v, type->kind == IR_BLOCK && element_is_integer(type->element), "integers", type);
 }
@@ -70,7 +74,8 @@ static uint32_t need_axis(V v, uint32_t rank) {
 
 /* The values of `found` from `first` on have the types of those of `wanted` from `wanted_first` on. */
 static void need_like(V v, IrValueList found, uint32_t first, IrValueList wanted, uint32_t wanted_first) {
-    if (found.count < first || wanted.count < wanted_first || found.count - first != wanted.count - wanted_first)
+    if (found.count < first || wanted.count < wanted_first ||
+        found.count - first != wanted.count - wanted_first)
         invalid(v, "passes %d values where %d are expected", (int)(found.count - first),
                 (int)(wanted.count - wanted_first));
     for (uint32_t i = 0; first + i < found.count; i++)
@@ -332,7 +337,8 @@ static void check_dot(V v) {
                  left->shape[last] == right->shape[last - 1]);
     if (ir_attribute(v->op, "inputPrecision"))
         need_choice(v, "inputPrecision", IR_DOT_PRECISIONS);
-    void (*need_numbers)(V, const IrType *) = element_is_float(result(v)->element) ? need_floats : need_integers;
+    void (*need_numbers)(V, const IrType *) =
+        element_is_float(result(v)->element) ? need_floats : need_integers;
     need_numbers(v, result(v));
     need_numbers(v, left);
     need_numbers(v, right);
@@ -346,7 +352,8 @@ static void check_scaled_factor(V v, IrScaledFactor factor) {
         return;
     const IrType *scales = factor.scales->type;
     need(v, scales->kind == IR_BLOCK && ELEMENTS[scales->element].bits == 8, "8-bit scales", scales);
-    uint32_t batches = result(v)->count / result(v)->shape[values->rank - 1] / result(v)->shape[values->rank - 2];
+    uint32_t batches =
+        result(v)->count / result(v)->shape[values->rank - 1] / result(v)->shape[values->rank - 2];
     need(v,
          scales->rank == values->rank && scales->shape[scales->rank - 2] == factor.side &&
              scales->shape[scales->rank - 1] <= factor.depth &&

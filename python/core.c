@@ -12,8 +12,9 @@ static PyObject *make_error, *untyped_storage_name, *data_ptr_name, *nbytes_name
 /* Turns an error into an exception, unless a callback has raised one already. Returns whether all is well. */
 static bool check(TilesimError *error) {
     if (error && !PyErr_Occurred()) {
-        PyObject *exception = PyObject_CallFunction(make_error, "ssi", tilesim_error_text(error), tilesim_error_kind(error),
-                                                    (int)tilesim_error_status(error));
+        PyObject *exception =
+            PyObject_CallFunction(make_error, "ssi", tilesim_error_text(error), tilesim_error_kind(error),
+                                  (int)tilesim_error_status(error));
         if (exception)
             PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
         Py_XDECREF(exception);
@@ -62,7 +63,8 @@ static PyObject *create_session(PyObject *module, PyObject *reports_to_terminal)
     TilesimSession *session = tilesim_session_create();
     if (!session)
         return PyErr_NoMemory();
-    tilesim_session_set_host(session, reports_to_terminal == Py_True ? NULL : report, print, should_stop, NULL);
+    tilesim_session_set_host(session, reports_to_terminal == Py_True ? NULL : report, print, should_stop,
+                             NULL);
     return PyCapsule_New(session, "session", free_session);
 }
 
@@ -77,7 +79,9 @@ static PyObject *set_option(PyObject *module, PyObject *arguments) {
 static PyObject *finish_session(PyObject *module, PyObject *capsule) {
     (void)module;
     TilesimSession *session = session_in(capsule);
-    return session && check(tilesim_session_finish(session)) ? PyLong_FromLong(tilesim_session_status(session)) : NULL;
+    return session && check(tilesim_session_finish(session))
+               ? PyLong_FromLong(tilesim_session_status(session))
+               : NULL;
 }
 
 /* Kernels */
@@ -90,7 +94,8 @@ static PyObject *parse_kernel(PyObject *module, PyObject *arguments) {
     const char *text, *file;
     Py_ssize_t size;
     TilesimKernel *kernel;
-    if (!PyArg_ParseTuple(arguments, "s#s", &text, &size, &file) || !check(tilesim_kernel_parse(text, (size_t)size, file, &kernel)))
+    if (!PyArg_ParseTuple(arguments, "s#s", &text, &size, &file) ||
+        !check(tilesim_kernel_parse(text, (size_t)size, file, &kernel)))
         return NULL;
     return PyCapsule_New(kernel, "kernel", free_kernel);
 }
@@ -107,8 +112,10 @@ static PyObject *add_finding(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *session, *kernel;
     const char *kind, *text, *argument;
-    return none_if(PyArg_ParseTuple(arguments, "OOsss", &session, &kernel, &kind, &text, &argument) && session_in(session) && kernel_in(kernel) &&
-                   check(tilesim_kernel_add_finding(session_in(session), kernel_in(kernel), kind, text, argument)));
+    return none_if(
+        PyArg_ParseTuple(arguments, "OOsss", &session, &kernel, &kind, &text, &argument) &&
+        session_in(session) && kernel_in(kernel) &&
+        check(tilesim_kernel_add_finding(session_in(session), kernel_in(kernel), kind, text, argument)));
 }
 
 /* Launches */
@@ -127,7 +134,8 @@ static bool set_plain_tensor(TilesimLaunch *launch, uint32_t index, PyObject *te
     const size_t start = call_for_size(storage, data_ptr_name), size = call_for_size(storage, nbytes_name);
     const size_t address = call_for_size(tensor, data_ptr_name);
     Py_XDECREF(storage);
-    return !PyErr_Occurred() && check(tilesim_launch_set_tensor(launch, index, as_pointer(start), size, address ? address - start : 0, 0));
+    return !PyErr_Occurred() && check(tilesim_launch_set_tensor(launch, index, as_pointer(start), size,
+                                                                address ? address - start : 0, 0));
 }
 
 static bool set_described_tensor(TilesimLaunch *launch, uint32_t index, PyObject *memory) {
@@ -139,14 +147,16 @@ static bool set_described_tensor(TilesimLaunch *launch, uint32_t index, PyObject
         !check(tilesim_launch_set_tensor(launch, index, as_pointer(start), size, offset, flags)))
         return false;
     const uint32_t rank = (uint32_t)((size_t)view_bytes / (2 * sizeof(int64_t)));
-    return check(tilesim_launch_set_view(launch, index, rank, (const int64_t *)view, (const int64_t *)view + rank));
+    return check(
+        tilesim_launch_set_view(launch, index, rank, (const int64_t *)view, (const int64_t *)view + rank));
 }
 
 typedef struct {
     PyObject *plain_type, *describe;
 } TensorReader;
 
-static bool set_argument(TilesimLaunch *launch, uint32_t index, char kind, PyObject *value, TensorReader reader) {
+static bool set_argument(TilesimLaunch *launch, uint32_t index, char kind, PyObject *value,
+                         TensorReader reader) {
     if (kind == 'i') {
         const uint64_t bits = PyLong_AsUnsignedLongLongMask(value);
         return !PyErr_Occurred() && check(tilesim_launch_set_integer(launch, index, (int64_t)bits));
@@ -165,9 +175,12 @@ static bool set_argument(TilesimLaunch *launch, uint32_t index, char kind, PyObj
 
 static bool set_arguments(TilesimLaunch *launch, const char *kinds, PyObject *values, TensorReader reader) {
     if (!kinds || PyTuple_Size(values) != (Py_ssize_t)strlen(kinds))
-        return PyErr_Occurred() ? false : PyErr_Format(PyExc_TypeError, "the kernel takes %zu arguments, not %zd", strlen(kinds), PyTuple_Size(values));
+        return PyErr_Occurred() ? false
+                                : PyErr_Format(PyExc_TypeError, "the kernel takes %zu arguments, not %zd",
+                                               strlen(kinds), PyTuple_Size(values));
     for (uint32_t place = 0, index = 0; kinds[place]; place++)
-        if (kinds[place] != '-' && !set_argument(launch, index++, kinds[place], PyTuple_GetItem(values, place), reader))
+        if (kinds[place] != '-' &&
+            !set_argument(launch, index++, kinds[place], PyTuple_GetItem(values, place), reader))
             return false;
     return true;
 }
@@ -182,7 +195,19 @@ static bool add_memories(TilesimLaunch *launch, PyObject *memories) {
     return !PyErr_Occurred();
 }
 
-enum { SESSION, KERNEL, KINDS, PLAIN_TYPE, DESCRIBE, GRID_X, GRID_Y, GRID_Z, VALUES, MEMORIES, LAUNCH_ARGUMENTS };
+enum {
+    SESSION,
+    KERNEL,
+    KINDS,
+    PLAIN_TYPE,
+    DESCRIBE,
+    GRID_X,
+    GRID_Y,
+    GRID_Z,
+    VALUES,
+    MEMORIES,
+    LAUNCH_ARGUMENTS
+};
 
 static PyObject *launch_kernel(PyObject *module, PyObject *const *given, Py_ssize_t count) {
     (void)module;
@@ -197,7 +222,8 @@ static PyObject *launch_kernel(PyObject *module, PyObject *const *given, Py_ssiz
     TilesimLaunch *launch = NULL;
     bool ok = kernel && check(tilesim_launch_create(session, kernel, &launch)) &&
               check(tilesim_launch_set_grid(launch, grid[0], grid[1], grid[2])) &&
-              set_arguments(launch, PyBytes_AsString(given[KINDS]), given[VALUES], (TensorReader){given[PLAIN_TYPE], given[DESCRIBE]}) &&
+              set_arguments(launch, PyBytes_AsString(given[KINDS]), given[VALUES],
+                            (TensorReader){given[PLAIN_TYPE], given[DESCRIBE]}) &&
               add_memories(launch, given[MEMORIES]);
     if (ok) {
         PyThreadState *thread = PyEval_SaveThread();
@@ -263,7 +289,8 @@ static PyMethodDef FUNCTIONS[] = {
 };
 
 PyMODINIT_FUNC PyInit__core(void) {
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tilesim._core", .m_size = -1, .m_methods = FUNCTIONS};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tilesim._core", .m_size = -1,
+                                     .m_methods = FUNCTIONS};
     PyObject *errors = PyImport_ImportModule("tilesim._errors");
     make_error = errors ? PyObject_GetAttrString(errors, "from_core") : NULL;
     Py_XDECREF(errors);

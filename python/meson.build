@@ -10,9 +10,4 @@ python.extension_module(
   subdir: 'tilesim',
   install: true,
 )
-install_subdir(
-  'tilesim',
-  install_dir: python.get_install_dir(),
-  exclude_directories: ['__pycache__', '_startup/__pycache__', '_torch/__pycache__', '_triton/__pycache__'],
-  install_tag: 'python-runtime',
-)
+install_subdir('tilesim', install_dir: python.get_install_dir(), install_tag: 'python-runtime')

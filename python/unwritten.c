@@ -19,11 +19,13 @@ static size_t map_tiles(char *start, size_t size) {
     const int file = memfd_create("unwritten", MFD_CLOEXEC);
     if (file < 0)
         return 0;
-    char *pattern = ftruncate(file, (off_t)tile) == 0 ? mmap(NULL, tile, PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
+    char *pattern =
+        ftruncate(file, (off_t)tile) == 0 ? mmap(NULL, tile, PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
     if (pattern != MAP_FAILED) {
         tilesim_fill_unwritten(pattern, tile);
         munmap(pattern, tile);
-        while (done + tile <= size && mmap(start + done, tile, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, file, 0) != MAP_FAILED)
+        while (done + tile <= size && mmap(start + done, tile, PROT_READ | PROT_WRITE,
+                                           MAP_PRIVATE | MAP_FIXED, file, 0) != MAP_FAILED)
             done += tile;
     }
     close(file);

@@ -16,7 +16,8 @@ static bool too_large(Diagnostic *error, const char *path, size_t limit) {
 }
 
 /* Grows as it reads, since a pipe has no size. */
-static bool read_stream(FILE *in, const char *path, size_t capacity, size_t limit, Contents *contents, Diagnostic *error) {
+static bool read_stream(FILE *in, const char *path, size_t capacity, size_t limit, Contents *contents,
+                        Diagnostic *error) {
     for (;; capacity *= 2) {
         char *grown = realloc(contents->bytes, capacity + 1);
         if (!grown)
@@ -41,7 +42,8 @@ bool read_file(const char *path, size_t limit, Contents *contents, Diagnostic *e
     const bool has_size = fstat(fileno(in), &status) == 0 && S_ISREG(status.st_mode);
     const size_t size = has_size ? (size_t)status.st_size : 0;
     limit = has_size ? limit : MIN(limit, (size_t)LARGEST_STREAM);
-    bool ok = size > limit ? too_large(error, path, limit) : read_stream(in, path, size + BUFSIZ, limit, contents, error);
+    bool ok = size > limit ? too_large(error, path, limit)
+                           : read_stream(in, path, size + BUFSIZ, limit, contents, error);
     fclose(in);
     if (!ok) {
         free(contents->bytes);
@@ -50,7 +52,8 @@ bool read_file(const char *path, size_t limit, Contents *contents, Diagnostic *e
     return ok;
 }
 
-static bool write_and_close(FILE *out, const char *path, Writer *write, const void *context, Diagnostic *error) {
+static bool write_and_close(FILE *out, const char *path, Writer *write, const void *context,
+                            Diagnostic *error) {
     if (!out)
         return cannot(error, "write", path);
     bool ok = write(out, context, error);

@@ -1,6 +1,6 @@
 /* The verb `emit`: prints each kernel once. */
 #include "support/file.h"
-#include "tools/session.h"
+#include "tools/gpu/on_gpu.h"
 
 #include <stdlib.h>
 
@@ -10,18 +10,27 @@ static bool write_text(FILE *out, const void *text, Diagnostic *error) {
     return true;
 }
 
-static bool emit_kernel(const Session *session, Kernel *kernel, Diagnostic *error) {
+static char *kernel_as_ir(Kernel *kernel, Diagnostic *error) {
     const IrFunction *function = kernel_function(kernel, false, error);
     char *text = NULL;
     size_t size;
     FILE *out = function ? open_memstream(&text, &size) : NULL;
-    if (!out)
-        return function && out_of_memory(error);
-    ir_print(out, function);
-    bool ok = fclose(out) == 0 || out_of_memory(error);
-    if (ok && session->options.output)
-        ok = write_file(session->options.output, write_text, text, error);
-    else if (ok)
+    if (out) {
+        ir_print(out, function);
+        fclose(out);
+    }
+    if (function && !text)
+        out_of_memory(error);
+    return text;
+}
+
+static bool emit_kernel(const Session *session, Kernel *kernel, Diagnostic *error) {
+    const Options *options = &session->options;
+    if (options->emits_ir && options->emits_cuda)
+        return reject(error, "usage", "`emit` takes --ir or --cuda, not both");
+    char *text = options->emits_cuda ? kernel_as_cuda(session, kernel, error) : kernel_as_ir(kernel, error);
+    const bool ok = text && (!options->output || write_file(options->output, write_text, text, error));
+    if (ok && !options->output)
         session_print(session, text);
     free(text);
     return ok;

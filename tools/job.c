@@ -75,7 +75,8 @@ bool job_set_grid(Job *job, const int64_t grid[3], Diagnostic *error) {
     static const int64_t limits[] = {INT32_MAX, UINT16_MAX, UINT16_MAX};
     for (size_t axis = 0; axis < 3; axis++)
         if (grid[axis] < 0 || grid[axis] > limits[axis])
-            return reject(error, "argument", "the grid of `%s` has %lld programs along axis %zu; a GPU takes 0 to %lld",
+            return reject(error, "argument",
+                          "the grid of `%s` has %lld programs along axis %zu; a GPU takes 0 to %lld",
                           job->kernel->original->name, (long long)grid[axis], axis, (long long)limits[axis]);
     for (size_t axis = 0; axis < 3; axis++)
         job->grid[axis] = (uint32_t)grid[axis];
@@ -86,14 +87,15 @@ bool job_set_grid(Job *job, const int64_t grid[3], Diagnostic *error) {
 
 static bool has_argument(const Job *job, uint32_t index, Diagnostic *error) {
     return index < job->argument_count ||
-           reject(error, "argument", "`%s` takes %u arguments, so it has none with index %u", job->kernel->original->name,
-                  job->argument_count, index);
+           reject(error, "argument", "`%s` takes %u arguments, so it has none with index %u",
+                  job->kernel->original->name, job->argument_count, index);
 }
 
 static bool mismatch(const Job *job, uint32_t index, const char *given, Diagnostic *error) {
     const IrType *type = job_type(job, index);
-    return reject(error, "argument", "argument `%s` of `%s` is %s%s, but it was given %s", job_name(job, index),
-                  job->kernel->original->name, is_tensor_type(type) ? "a tensor of " : "a number of type ",
+    return reject(error, "argument", "argument `%s` of `%s` is %s%s, but it was given %s",
+                  job_name(job, index), job->kernel->original->name,
+                  is_tensor_type(type) ? "a tensor of " : "a number of type ",
                   ELEMENTS[tensor_element(type)].user_name, given);
 }
 
@@ -102,7 +104,8 @@ bool job_set_pointer(Job *job, uint32_t index, uint32_t buffer, size_t offset, D
         return false;
     if (!is_tensor_type(job_type(job, index)))
         return mismatch(job, index, "a tensor", error);
-    job->arguments[index] = (Argument){.lane = (int64_t)((uintptr_t)job->buffers[buffer].start + offset), .buffer = buffer};
+    job->arguments[index] =
+        (Argument){.lane = (int64_t)((uintptr_t)job->buffers[buffer].start + offset), .buffer = buffer};
     job->argument_facts[index].is_set = true;
     if (job->buffer_facts[buffer].element == ELEMENT_COUNT)
         job->buffer_facts[buffer].element = tensor_element(job_type(job, index));
@@ -121,7 +124,9 @@ bool job_set_integer(Job *job, uint32_t index, int64_t value, Diagnostic *error)
     const IrType *type = job_type(job, index);
     if (is_tensor_type(type) || element_is_float(type->element))
         return job_set_float(job, index, (double)value, error);
-    return set_lane(job, index, lane_from_bits(type->element, type->element == ELEMENT_I1 ? value != 0 : (uint64_t)value));
+    return set_lane(
+        job, index,
+        lane_from_bits(type->element, type->element == ELEMENT_I1 ? value != 0 : (uint64_t)value));
 }
 
 bool job_set_float(Job *job, uint32_t index, double value, Diagnostic *error) {
@@ -139,7 +144,8 @@ bool job_set_number(Job *job, uint32_t index, const char *text, Diagnostic *erro
     int64_t integer;
     if (is_true || same_text(text, "False") || same_text(text, "false"))
         return job_set_integer(job, index, is_true, error);
-    if (element_is_integer(type->element) && read_integer(text, MAX(ELEMENTS[type->element].bits, 8), &integer))
+    if (element_is_integer(type->element) &&
+        read_integer(text, MAX(ELEMENTS[type->element].bits, 8), &integer))
         return job_set_integer(job, index, integer, error);
     const char *end;
     const double value = read_double(text, &end);
@@ -162,7 +168,8 @@ bool job_is_complete(const Job *job, Diagnostic *error) {
     reject(error, "argument", "the launch of `%s` still needs%s%s", job->kernel->original->name,
            job->has_grid ? "" : " --grid X[,Y[,Z]]", missing);
     if (strstr(missing, "TENSOR"))
-        diagnostic_add_detail(error, "a TENSOR is a .npy file, or a generator such as randn:128x64 or zeros:1000");
+        diagnostic_add_detail(error,
+                              "a TENSOR is a .npy file, or a generator such as randn:128x64 or zeros:1000");
     return false;
 }
 

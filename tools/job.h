@@ -1,4 +1,5 @@
-/* One launch of a kernel: its grid, its arguments and the memory that they point to. A case file stores one. */
+/* One launch of a kernel: its grid, its arguments and the memory that they point to. A case file stores one.
+ */
 #pragma once
 
 #include "tools/kernel.h"
@@ -64,12 +65,21 @@ bool job_remember(Job *job, Diagnostic *error);
 /* Puts every buffer back as it was then. */
 void job_restore(Job *job);
 
-static inline const IrType *job_type(const Job *job, uint32_t index) { return kernel_parameters(job->kernel).items[index]->type; }
-static inline const char *job_name(const Job *job, uint32_t index) { return argument_name(job->kernel->original, index); }
+static inline const IrType *job_type(const Job *job, uint32_t index) {
+    return kernel_parameters(job->kernel).items[index]->type;
+}
+static inline const char *job_name(const Job *job, uint32_t index) {
+    return argument_name(job->kernel->original, index);
+}
 static inline bool is_tensor_type(const IrType *type) { return type->pointee || type->kind == IR_DESCRIPTOR; }
 /* What a pointer or a descriptor points to. */
-static inline Element tensor_element(const IrType *type) { return type->pointee ? type->pointee->element : type->element; }
-static inline size_t job_offset(const Job *job, uint32_t index) {
-    return (size_t)((uint64_t)job->arguments[index].lane - (uintptr_t)job->buffers[job->arguments[index].buffer].start);
+static inline Element tensor_element(const IrType *type) {
+    return type->pointee ? type->pointee->element : type->element;
 }
-static inline uint64_t job_programs(const Job *job) { return (uint64_t)job->grid[0] * job->grid[1] * job->grid[2]; }
+static inline size_t job_offset(const Job *job, uint32_t index) {
+    return (size_t)((uint64_t)job->arguments[index].lane -
+                    (uintptr_t)job->buffers[job->arguments[index].buffer].start);
+}
+static inline uint64_t job_programs(const Job *job) {
+    return (uint64_t)job->grid[0] * job->grid[1] * job->grid[2];
+}

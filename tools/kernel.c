@@ -25,14 +25,17 @@ static bool attempt(void (*work)(void *), Request *request, Diagnostic *error) {
     return ok;
 }
 
-static const char *keep(Kernel *kernel, const char *text) { return arena_text(&kernel->arena, text, strlen(text)); }
+static const char *keep(Kernel *kernel, const char *text) {
+    return arena_text(&kernel->arena, text, strlen(text));
+}
 
 static void parse(void *context) {
     const Request *request = context;
     Kernel *kernel = request->kernel;
     kernel->file = keep(kernel, request->file);
     if (request->size > MAX_IR_BYTES)
-        refuse(&kernel->arena, "limit", NULL, "the IR of %s is larger than %d MiB", kernel->file, MAX_IR_BYTES >> 20);
+        refuse(&kernel->arena, "limit", NULL, "the IR of %s is larger than %d MiB", kernel->file,
+               MAX_IR_BYTES >> 20);
     if (memchr(request->value, '\0', request->size))
         refuse(&kernel->arena, "invalid-ir", NULL, "%s is not Triton IR, which is UTF-8 text", kernel->file);
     kernel->text = arena_text(&kernel->arena, request->value, request->size);
@@ -41,7 +44,8 @@ static void parse(void *context) {
     kernel->original = ir_find_kernel(kernel->module, request->key);
 }
 
-bool kernel_parse(Kernel **kernel, const char *text, size_t size, const char *file, const char *name, Diagnostic *error) {
+bool kernel_parse(Kernel **kernel, const char *text, size_t size, const char *file, const char *name,
+                  Diagnostic *error) {
     *kernel = calloc(1, sizeof **kernel);
     if (!*kernel)
         return out_of_memory(error);
@@ -88,8 +92,8 @@ static void find_source(Kernel *kernel, const char *file) {
     Contents contents;
     Diagnostic ignored; /* reports do without an excerpt */
     char *key;
-    if (kernel_source(kernel, file) || !ends_with(file, ".py") || stat(file, &status) != 0 || !S_ISREG(status.st_mode) ||
-        !read_file(file, LARGEST_SOURCE, &contents, &ignored))
+    if (kernel_source(kernel, file) || !ends_with(file, ".py") || stat(file, &status) != 0 ||
+        !S_ISREG(status.st_mode) || !read_file(file, LARGEST_SOURCE, &contents, &ignored))
         return;
     if (asprintf(&key, "source:%s", file) >= 0) {
         kernel_describe(kernel, key, contents.bytes, &ignored);

@@ -30,8 +30,10 @@ typedef struct TilesimKernel {
     atomic_bool was_emitted;
 } Kernel;
 
-/* `name` may be NULL. Even a kernel that fails must be freed, after `error` is reported, unless it is NULL. */
-bool kernel_parse(Kernel **kernel, const char *text, size_t size, const char *file, const char *name, Diagnostic *error);
+/* `name` may be NULL. Even a kernel that fails must be freed, after `error` is reported, unless it is NULL.
+ */
+bool kernel_parse(Kernel **kernel, const char *text, size_t size, const char *file, const char *name,
+                  Diagnostic *error);
 void kernel_free(Kernel *kernel);
 /* `key` is "source:FILE", "constant:NAME", "num_warps", "target", "triton" or "optimized_ir". */
 bool kernel_describe(Kernel *kernel, const char *key, const char *value, Diagnostic *error);
@@ -42,7 +44,9 @@ void kernel_find_sources(Kernel *kernel);
 const IrFunction *kernel_function(Kernel *kernel, bool is_literal, Diagnostic *error);
 const Plan *kernel_plan(Kernel *kernel, bool is_literal, PlanSettings settings, Diagnostic *error);
 
-static inline IrValueList kernel_parameters(const Kernel *kernel) { return ir_entry(&kernel->original->body)->arguments; }
+static inline IrValueList kernel_parameters(const Kernel *kernel) {
+    return ir_entry(&kernel->original->body)->arguments;
+}
 /* Whether it may reach memory through addresses that are not its pointer arguments. */
 bool kernel_makes_pointers(const Kernel *kernel);
 /* NULL if it is not known. */

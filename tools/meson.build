@@ -1,27 +1,19 @@
 sources += files(
-  'case/arguments.c',
-  'case/case_read.c',
-  'case/case_write.c',
-  'case/npy.c',
-  'case/stored_types.c',
-  'check/checker.c',
-  'check/conflicts.c',
-  'check/facts.c',
-  'check/hints.c',
-  'check/ordering.c',
-  'check/sarif.c',
-  'check/sinks.c',
-  'check/sources.c',
-  'check/taint.c',
-  'check/verb.c',
-  'check/views.c',
   'emit.c',
   'job.c',
   'kernel.c',
   'options.c',
   'range_map.c',
+  'record.c',
   'report.c',
   'run.c',
   'session.c',
   'tensor.c',
 )
+
+subdir('case')
+subdir('check')
+subdir('debug')
+subdir('diff')
+subdir('gpu')
+subdir('trace')

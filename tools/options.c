@@ -5,9 +5,20 @@
 #include <stdlib.h>
 #include <strings.h>
 
-const char *const VERB_NAMES[] = {"run", "check", "emit", NULL};
-const char *const FINDING_KINDS[] = {"out-of-bounds", "outside-view", "overflow", "race", "missing-barrier", "uninitialized", "nan",
-                                     "division-by-zero", "false-hint", "deadlock", "assert", "autotune", NULL};
+const char *const VERB_NAMES[] = {"run", "check", "debug", "trace", "record", "diff", "emit", NULL};
+const char *const FINDING_KINDS[] = {"out-of-bounds",
+                                     "outside-view",
+                                     "overflow",
+                                     "race",
+                                     "missing-barrier",
+                                     "uninitialized",
+                                     "nan",
+                                     "division-by-zero",
+                                     "false-hint",
+                                     "deadlock",
+                                     "assert",
+                                     "autotune",
+                                     NULL};
 
 /* One option as the user gave it. */
 typedef struct {
@@ -73,6 +84,15 @@ static bool set_text(const Given *given, char **place) {
     return true;
 }
 
+static bool add_line(const Given *given, char **lines) {
+    char *longer;
+    if (asprintf(&longer, "%s%s\n", *lines ? *lines : "", given->value) < 0)
+        return out_of_memory(given->error);
+    free(*lines);
+    *lines = longer;
+    return true;
+}
+
 static bool set_count(const Given *given, unsigned *place) {
     int64_t count;
     if (!read_integer(given->value, 64, &count) || count < 1 || count > INT32_MAX)
@@ -127,7 +147,8 @@ static bool set_programs(const Given *given, ProgramRange *range) {
         read.end = read.first + (read.first < INT64_MAX);
         read.has_end = read.first != -1;
     }
-    if (*end || !*given->value || (read.has_end && read.end <= read.first && (read.end < 0) == (read.first < 0)))
+    if (*end || !*given->value ||
+        (read.has_end && read.end <= read.first && (read.end < 0) == (read.first < 0)))
         return wants(given, "a program's number, or a range such as 0:4, 0-3 or -2:");
     *range = read;
     return true;
@@ -142,7 +163,9 @@ static bool set_disabled(const Given *given, Options *options) {
     if (!add_choices(given, paths, &bits))
         return false;
     options->disabled = (bits & ALL ? FAST_ALL : bits) & FAST_ALL;
-    options->tier = MIN(cpu_best_tier(), bits & (ALL | AVX2) ? TIER_PORTABLE : bits & AVX512 ? TIER_AVX2 : TIER_AVX512);
+    options->tier = MIN(cpu_best_tier(), bits & (ALL | AVX2) ? TIER_PORTABLE
+                                         : bits & AVX512     ? TIER_AVX2
+                                                             : TIER_AVX512);
     return true;
 }
 
@@ -170,6 +193,9 @@ bool options_set(Options *options, const char *name, const char *value, Diagnost
     OPTION("ignore", add_choices(given, FINDING_KINDS, &options->ignored));
     OPTION("quiet", set_flag(given, &options->quiet));
     OPTION("sarif", set_text(given, &options->sarif));
+    OPTION("cuda", set_flag(given, &options->emits_cuda));
+    OPTION("gpu", set_flag(given, &options->uses_gpu));
+    OPTION("execute", add_line(given, &options->commands));
     OPTION("json", set_text(given, &options->json));
     OPTION("output", set_text(given, &options->output));
 #undef OPTION
@@ -180,6 +206,7 @@ void options_init(Options *options) { *options = (Options){.tier = cpu_best_tier
 
 void options_free(Options *options) {
     free(options->kernel);
+    free(options->commands);
     free(options->json);
     free(options->sarif);
     free(options->output);

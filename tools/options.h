@@ -3,7 +3,16 @@
 
 #include "interp/interp.h"
 
-typedef enum { VERB_RUN, VERB_CHECK, VERB_EMIT, VERB_COUNT } Verb;
+typedef enum {
+    VERB_RUN,
+    VERB_CHECK,
+    VERB_DEBUG,
+    VERB_TRACE,
+    VERB_RECORD,
+    VERB_DIFF,
+    VERB_EMIT,
+    VERB_COUNT
+} Verb;
 extern const char *const VERB_NAMES[], *const FINDING_KINDS[];
 
 /* Like a Python slice of the programs, numbered with x fastest. */
@@ -23,7 +32,8 @@ typedef struct {
     double timeout;
     ProgramRange programs;
     unsigned ignored; /* a bit for each of FINDING_KINDS */
-    bool optimized, emits_ir, quiet;
+    bool optimized, emits_ir, emits_cuda, uses_gpu, quiet;
+    char *commands; /* for the debugger, a line each */
     char *kernel, *json, *sarif, *output;
 } Options;
 

@@ -4,7 +4,9 @@
 enum { BITS = 4, FANOUT = 1 << BITS };
 
 static bool is_node(uint64_t entry) { return entry & 1; }
-static uint64_t *node_of(uint64_t entry) { return (uint64_t *)(uintptr_t)(entry & ~(uint64_t)1); } // NOLINT(*-int-to-ptr)
+static uint64_t *node_of(uint64_t entry) {
+    return (uint64_t *)(uintptr_t)(entry & ~(uint64_t)1);
+} // NOLINT(*-int-to-ptr)
 
 RangeMap range_map(Arena *arena, uint64_t size) {
     RangeMap map = {.arena = arena};
@@ -34,7 +36,8 @@ static uint64_t *split(RangeMap *map, uint64_t *entry) {
 }
 
 /* `first` and `last` count from the start of the entry, which has 2^`bits` places. */
-static void set_within(RangeMap *map, uint64_t *entry, unsigned bits, uint64_t first, uint64_t last, uint64_t leaf) {
+static void set_within(RangeMap *map, uint64_t *entry, unsigned bits, uint64_t first, uint64_t last,
+                       uint64_t leaf) {
     while (*entry != leaf && last - first + 1 != (uint64_t)1 << bits) {
         uint64_t *node = split(map, entry);
         bits -= BITS;

@@ -15,7 +15,12 @@ enum { LONGEST_EXCERPT = 160, MOST_CALLERS = 8 };
 /* The bytes of the character that starts `text`, or 0 if they are not UTF-8. */
 static size_t character_bytes(const unsigned char *text, size_t length) {
     const unsigned lead = text[0];
-    const size_t bytes = lead < 0x80 ? 1 : lead < 0xc2 ? 0 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : lead < 0xf5 ? 4 : 0;
+    const size_t bytes = lead < 0x80   ? 1
+                         : lead < 0xc2 ? 0
+                         : lead < 0xe0 ? 2
+                         : lead < 0xf0 ? 3
+                         : lead < 0xf5 ? 4
+                                       : 0;
     if (bytes > length)
         return 0;
     uint32_t code = lead & (0xffU >> (bytes + 1));
@@ -32,7 +37,8 @@ static void print_characters(FILE *out, const char *text, size_t length, bool al
     const unsigned char *at = (const unsigned char *)text;
     for (size_t bytes; length; at += bytes, length -= bytes) {
         bytes = character_bytes(at, length);
-        const bool is_control = (*at < ' ' && *at != '\t' && *at != '\n') || *at == 0x7f || (bytes == 2 && *at == 0xc2 && at[1] < 0xa0);
+        const bool is_control = (*at < ' ' && *at != '\t' && *at != '\n') || *at == 0x7f ||
+                                (bytes == 2 && *at == 0xc2 && at[1] < 0xa0);
         if (bytes && (allows_controls || !is_control))
             fwrite(at, 1, bytes, out);
         else
@@ -52,7 +58,8 @@ void print_excerpt(FILE *out, const Kernel *kernel, const Location *location, bo
     if (!line)
         return;
     const size_t column = MIN(location->column, length);
-    const size_t skipped = length > LONGEST_EXCERPT && column > LONGEST_EXCERPT / 2 ? column - LONGEST_EXCERPT / 2 : 0;
+    const size_t skipped =
+        length > LONGEST_EXCERPT && column > LONGEST_EXCERPT / 2 ? column - LONGEST_EXCERPT / 2 : 0;
     const int width = MAX(snprintf(NULL, 0, "%u", location->line), 2) + 2;
     fprintf(out, "%s%*u |%s ", paint(in_colour, BLUE), width, location->line, paint(in_colour, PLAIN));
     print_safely(out, line + skipped, MIN(length - skipped, (size_t)LONGEST_EXCERPT));
@@ -79,8 +86,9 @@ static void print_callers(FILE *out, const Location *location, bool in_colour) {
 
 static void print_diagnostic(FILE *out, const Diagnostic *diagnostic, const Kernel *kernel, bool in_colour) {
     const bool is_warning = diagnostic->severity == SEVERITY_WARNING;
-    fprintf(out, "%s%s[%s]%s%s: ", paint(in_colour, is_warning ? YELLOW : RED), is_warning ? "warning" : "error",
-            diagnostic->kind, paint(in_colour, PLAIN), paint(in_colour, BOLD));
+    fprintf(out, "%s%s[%s]%s%s: ", paint(in_colour, is_warning ? YELLOW : RED),
+            is_warning ? "warning" : "error", diagnostic->kind, paint(in_colour, PLAIN),
+            paint(in_colour, BOLD));
     print_text(out, diagnostic->message);
     fprintf(out, "%s\n", paint(in_colour, PLAIN));
     const Location *location = users_location(diagnostic->location);
@@ -91,7 +99,8 @@ static void print_diagnostic(FILE *out, const Diagnostic *diagnostic, const Kern
             print_text(out, kernel->original->name);
         }
         if (diagnostic->in_program)
-            fprintf(out, ", program (%u, %u, %u)", diagnostic->program[0], diagnostic->program[1], diagnostic->program[2]);
+            fprintf(out, ", program (%u, %u, %u)", diagnostic->program[0], diagnostic->program[1],
+                    diagnostic->program[2]);
         fputc('\n', out);
         print_excerpt(out, kernel, location, in_colour);
     }
@@ -140,7 +149,8 @@ json_t *json_text(const char *text) {
 static void add_locations(json_t *list, const Location *location) {
     for (location = users_location(location); location; location = location->caller)
         json_array_append_new(list, json_pack("{so sI sI}", "file", json_text(location->file), "line",
-                                              (json_int_t)location->line, "column", (json_int_t)location->column + 1));
+                                              (json_int_t)location->line, "column",
+                                              (json_int_t)location->column + 1));
 }
 
 json_t *diagnostic_as_json(const Diagnostic *diagnostic, const Kernel *kernel) {
@@ -150,11 +160,14 @@ json_t *diagnostic_as_json(const Diagnostic *diagnostic, const Kernel *kernel) {
         add_locations(locations, diagnostic->notes[i].location);
     json_t *finding = json_pack("{ss ss so so so so}", "kind", diagnostic->kind, "severity",
                                 diagnostic->severity == SEVERITY_WARNING ? "warning" : "error", "message",
-                                json_text(diagnostic->message), "detail", json_text(diagnostic->detail), "kernel",
-                                json_text(kernel && kernel->original ? kernel->original->name : ""), "locations", locations);
+                                json_text(diagnostic->message), "detail", json_text(diagnostic->detail),
+                                "kernel", json_text(kernel && kernel->original ? kernel->original->name : ""),
+                                "locations", locations);
     if (diagnostic->in_program)
-        json_object_set_new(finding, "program", json_pack("[III]", (json_int_t)diagnostic->program[0],
-                                                          (json_int_t)diagnostic->program[1], (json_int_t)diagnostic->program[2]));
+        json_object_set_new(finding, "program",
+                            json_pack("[III]", (json_int_t)diagnostic->program[0],
+                                      (json_int_t)diagnostic->program[1],
+                                      (json_int_t)diagnostic->program[2]));
     return finding;
 }
 
@@ -165,4 +178,6 @@ static bool dump_json(FILE *out, const void *document, Diagnostic *error) {
     return true;
 }
 
-bool write_json(const char *path, const json_t *document, Diagnostic *error) { return write_file(path, dump_json, document, error); }
+bool write_json(const char *path, const json_t *document, Diagnostic *error) {
+    return write_file(path, dump_json, document, error);
+}

@@ -1,6 +1,6 @@
 /* The verb `run`. */
 #include "tools/case/case.h"
-#include "tools/session.h"
+#include "tools/gpu/on_gpu.h"
 
 static bool wants_folder(const char *path) {
     const char *name = strrchr(path, '/');
@@ -10,7 +10,8 @@ static bool wants_folder(const char *path) {
 static bool save_results(const Session *session, const Job *job, const char *observed_on, Diagnostic *error) {
     const char *path = session->options.output;
     const PlanSettings settings = session_settings(session, job->kernel);
-    return wants_folder(path) ? job_write_tensors(job, path, error) : case_write(job, &settings, observed_on, path, error);
+    return wants_folder(path) ? job_write_tensors(job, path, error)
+                              : case_write(job, &settings, observed_on, path, error);
 }
 
 static void show_tensor(const Session *session, const Job *job, uint32_t argument) {
@@ -22,7 +23,8 @@ static void show_tensor(const Session *session, const Job *job, uint32_t argumen
     for (uint64_t i = 0; i < MIN(tensor.count, (uint64_t)VALUES_SHOWN); i++) {
         append_text(line, sizeof line, i ? ", " : " = ");
         const char *memory = job->buffers[tensor.buffer].start + tensor_byte(&tensor, i);
-        append_lane(line, sizeof line, tensor.element, tensor.is_unsigned, load_element(memory, tensor.element));
+        append_lane(line, sizeof line, tensor.element, tensor.is_unsigned,
+                    load_element(memory, tensor.element));
     }
     append_text(line, sizeof line, tensor.count > VALUES_SHOWN ? ", ...\n" : "\n");
     session_print(session, line);
@@ -32,7 +34,8 @@ static void show_results(const Session *session, const Job *job) {
     bool has_shown = false;
     for (uint32_t i = 0; i < job->argument_count; i++) {
         const uint32_t buffer = job->arguments[i].buffer;
-        if (buffer != NO_BUFFER && memcmp(job->buffer_facts[buffer].before, job->buffers[buffer].start, job->buffers[buffer].bytes) != 0) {
+        if (buffer != NO_BUFFER && memcmp(job->buffer_facts[buffer].before, job->buffers[buffer].start,
+                                          job->buffers[buffer].bytes) != 0) {
             show_tensor(session, job, i);
             has_shown = true;
         }
@@ -44,12 +47,22 @@ static void show_results(const Session *session, const Job *job) {
 static bool run_launch(Session *session, Job *job, Diagnostic *error) {
     const char *output = session->options.output;
     if (output && ends_with(output, ".npy"))
-        return reject(error, "usage", "a launch has several tensors: give -o a folder for .npy files, or a .safetensors file");
-    if (((output || job->is_from_file) && !job_remember(job, error)) || !session_run(session, job, error))
+        return reject(
+            error, "usage",
+            "a launch has several tensors: give -o a folder for .npy files, or a .safetensors file");
+    if ((output || job->is_from_file) && !job_remember(job, error))
+        return false;
+    const bool uses_gpu = session->options.uses_gpu;
+    if (uses_gpu ? !run_on_gpu(session, job, error) : !session_run(session, job, error))
         return false;
     if (!output && job->is_from_file)
         show_results(session, job);
-    return !output || save_results(session, job, CPU_NAME, error);
+    if (!output)
+        return true;
+    char executor[128] = CPU_NAME, gpu[100];
+    if (uses_gpu && find_gpu_name(gpu, sizeof gpu))
+        snprintf(executor, sizeof executor, "tilesim on %s", gpu);
+    return save_results(session, job, executor, error);
 }
 
 const Tool RUN_TOOL = {.launch = run_launch};

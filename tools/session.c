@@ -9,7 +9,8 @@
 enum { DEFAULT_CAPABILITY = 90, DEFAULT_WARPS = 4 };
 
 const Tool *session_tool(const Session *session) {
-    static const Tool *const tools[VERB_COUNT] = {[VERB_RUN] = &RUN_TOOL, [VERB_CHECK] = &CHECK_TOOL, [VERB_EMIT] = &EMIT_TOOL};
+    static const Tool *const tools[VERB_COUNT] = {&RUN_TOOL,    &CHECK_TOOL, &DEBUG_TOOL, &TRACE_TOOL,
+                                                  &RECORD_TOOL, &DIFF_TOOL,  &EMIT_TOOL};
     return tools[session->options.verb];
 }
 
@@ -38,7 +39,8 @@ bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *find
         json_object_set_nocheck(session->findings_by_place, place, kept);
         json_array_append_new(session->findings, kept);
     }
-    json_object_set_new(kept, "count", json_integer(json_integer_value(json_object_get(kept, "count")) + (json_int_t)count));
+    json_object_set_new(kept, "count",
+                        json_integer(json_integer_value(json_object_get(kept, "count")) + (json_int_t)count));
     pthread_mutex_unlock(&session->lock);
     return is_first;
 }
@@ -65,7 +67,8 @@ bool session_save_case(Session *session, const Job *job, const char *observed_on
         return session->saved_count++ || case_write(job, &settings, observed_on, output, error);
     char path[PATH_MAX];
     do
-        snprintf(path, sizeof path, "%s/%04zu-%s.safetensors", output, session->saved_count++, plain_name(job->kernel->original->name, "kernel"));
+        snprintf(path, sizeof path, "%s/%04zu-%s.safetensors", output, session->saved_count++,
+                 plain_name(job->kernel->original->name, "kernel"));
     while (access(path, F_OK) == 0); /* an earlier run's cases stay */
     return make_folder(output, error) && case_write(job, &settings, observed_on, path, error);
 }
@@ -118,7 +121,8 @@ Launch session_launch(Session *session, const Job *job) {
                     .context = session};
 }
 
-bool session_execute(Session *session, const Job *job, const Plan *plan, const Launch *launch, Diagnostic *error) {
+bool session_execute(Session *session, const Job *job, const Plan *plan, const Launch *launch,
+                     Diagnostic *error) {
     Outcome outcome;
     plan_launch(plan, launch, &outcome);
     for (uint32_t i = 0; i < outcome.warning_count; i++)

@@ -32,7 +32,7 @@ typedef struct {
     void (*free_state)(void *state);
 } Tool;
 
-extern const Tool RUN_TOOL, CHECK_TOOL, EMIT_TOOL;
+extern const Tool RUN_TOOL, CHECK_TOOL, DEBUG_TOOL, TRACE_TOOL, RECORD_TOOL, DIFF_TOOL, EMIT_TOOL;
 const Tool *session_tool(const Session *session);
 
 /* Writes to the host's report, or to standard error. */
@@ -56,6 +56,7 @@ PlanSettings session_settings(const Session *session, const Kernel *kernel);
 /* The job as the interpreter takes it, with the programs that the user chose. */
 Launch session_launch(Session *session, const Job *job);
 /* Launches, announces the warnings and passes a fault on. */
-bool session_execute(Session *session, const Job *job, const Plan *plan, const Launch *launch, Diagnostic *error);
+bool session_execute(Session *session, const Job *job, const Plan *plan, const Launch *launch,
+                     Diagnostic *error);
 /* A plain run on the CPU. */
 bool session_run(Session *session, const Job *job, Diagnostic *error);

@@ -19,20 +19,27 @@ static bool count_if_inside(Tensor *tensor, size_t bytes) {
     int64_t low = 0, high = 0, reach;
     tensor->count = 1;
     for (uint32_t axis = 0; axis < view->rank; axis++) {
-        if (view->shape[axis] < 0 || __builtin_mul_overflow(tensor->count, view->shape[axis], &tensor->count) ||
-            __builtin_mul_overflow(view->shape[axis] - 1, view->strides[axis], &reach) || reach > (int64_t)most_elements ||
-            reach < -(int64_t)most_elements)
+        if (view->shape[axis] < 0 ||
+            __builtin_mul_overflow(tensor->count, view->shape[axis], &tensor->count) ||
+            __builtin_mul_overflow(view->shape[axis] - 1, view->strides[axis], &reach) ||
+            reach > (int64_t)most_elements || reach < -(int64_t)most_elements)
             return false;
         *(reach < 0 ? &low : &high) += reach;
     }
-    return !tensor->count || (tensor->count <= most_elements && tensor->offset <= bytes && (int64_t)tensor->offset + low * size >= 0 &&
+    return !tensor->count || (tensor->count <= most_elements && tensor->offset <= bytes &&
+                              (int64_t)tensor->offset + low * size >= 0 &&
                               tensor->offset + (size_t)((high + 1) * size) <= bytes);
 }
 
 Tensor job_tensor(const Job *job, uint32_t argument) {
     const ArgumentFacts *facts = &job->argument_facts[argument];
-    Tensor tensor = {job_name(job, argument), job->arguments[argument].buffer, job_offset(job, argument),
-                     tensor_element(job_type(job, argument)), facts->is_unsigned, facts->view, 0};
+    Tensor tensor = {job_name(job, argument),
+                     job->arguments[argument].buffer,
+                     job_offset(job, argument),
+                     tensor_element(job_type(job, argument)),
+                     facts->is_unsigned,
+                     facts->view,
+                     0};
     const size_t bytes = job->buffers[tensor.buffer].bytes;
     if (!tensor.view.is_known || !count_if_inside(&tensor, bytes)) {
         tensor.count = tensor.offset < bytes ? (bytes - tensor.offset) / ELEMENTS[tensor.element].bytes : 0;
@@ -48,7 +55,8 @@ size_t tensor_byte(const Tensor *tensor, uint64_t position) {
     return tensor->offset + (size_t)(element * ELEMENTS[tensor->element].bytes);
 }
 
-/* Takes the axis with the largest stride first. Views whose axes overlap need a search, which is cut short. */
+/* Takes the axis with the largest stride first. Views whose axes overlap need a search, which is cut short.
+ */
 static bool find_index(const TensorView *view, unsigned left, int64_t rest, int64_t *index, int *budget) {
     int64_t stride = 0, span = 0;
     uint32_t chosen = 0;
@@ -61,7 +69,8 @@ static bool find_index(const TensorView *view, unsigned left, int64_t rest, int6
     if (!stride || rest < 0 || rest > span)
         return rest == 0;
     span -= stride * (view->shape[chosen] - 1);
-    for (int64_t i = MIN(rest / stride, view->shape[chosen] - 1); i >= 0 && rest - i * stride <= span && --*budget > 0; i--) {
+    for (int64_t i = MIN(rest / stride, view->shape[chosen] - 1);
+         i >= 0 && rest - i * stride <= span && --*budget > 0; i--) {
         index[chosen] = view->strides[chosen] < 0 ? view->shape[chosen] - 1 - i : i;
         if (find_index(view, left & ~(1U << chosen), rest - i * stride, index, budget))
             return true;
@@ -90,7 +99,8 @@ void append_numbers(char *text, size_t size, const char *name, const int64_t *nu
     append_text(text, size, "]");
 }
 
-void append_element_name(char *text, size_t size, const Job *job, uint32_t buffer, size_t byte, int preferred) {
+void append_element_name(char *text, size_t size, const Job *job, uint32_t buffer, size_t byte,
+                         int preferred) {
     int64_t index[MAX_VIEW_RANK];
     Tensor owner = {0};
     for (int i = preferred < 0 ? 0 : -1; i < (int)job->argument_count; i++) {
@@ -112,7 +122,8 @@ void append_element_name(char *text, size_t size, const Job *job, uint32_t buffe
     if (owner.view.rank == 1 && owner.view.strides[0] == 1)
         append_numbers(text, size, owner.name, &distance, 1);
     else
-        append_text(text, size, "%s %c %" PRIu64, owner.name, distance < 0 ? '-' : '+', distance < 0 ? 0 - (uint64_t)distance : (uint64_t)distance);
+        append_text(text, size, "%s %c %" PRIu64, owner.name, distance < 0 ? '-' : '+',
+                    distance < 0 ? 0 - (uint64_t)distance : (uint64_t)distance);
 }
 
 void append_tensor_type(char *text, size_t size, const Tensor *tensor) {
@@ -134,7 +145,8 @@ void append_lane(char *text, size_t size, Element element, bool is_unsigned, int
     } else if (element == ELEMENT_POINTER) {
         append_text(text, size, "0x%" PRIx64, (uint64_t)lane);
     } else if (element_is_integer(element)) {
-        append_text(text, size, is_unsigned ? "%" PRIu64 : "%" PRId64, is_unsigned ? (int64_t)lane_to_bits(element, lane) : lane);
+        append_text(text, size, is_unsigned ? "%" PRIu64 : "%" PRId64,
+                    is_unsigned ? (int64_t)lane_to_bits(element, lane) : lane);
     } else if (!isfinite(lane_to_double(element, lane))) {
         const double value = lane_to_double(element, lane);
         append_text(text, size, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
@@ -180,7 +192,8 @@ void append_value(char *text, size_t size, const Job *job, const IrType *type, i
     uint32_t nearest = NO_BUFFER;
     uint64_t least = NEARBY_BYTES;
     for (uint32_t i = 0; type->pointee && i < job->buffer_count; i++) {
-        const uint64_t byte = (uint64_t)lane - (uintptr_t)job->buffers[i].start, bytes = job->buffers[i].bytes;
+        const uint64_t byte = (uint64_t)lane - (uintptr_t)job->buffers[i].start,
+                       bytes = job->buffers[i].bytes;
         const uint64_t distance = byte < bytes ? 0 : MIN(byte - bytes + 1, 0 - byte);
         nearest = distance < least ? i : nearest;
         least = MIN(least, distance);
@@ -188,5 +201,6 @@ void append_value(char *text, size_t size, const Job *job, const IrType *type, i
     if (nearest == NO_BUFFER)
         append_lane(text, size, type->element, false, lane);
     else
-        append_element_name(text, size, job, nearest, (uint64_t)lane - (uintptr_t)job->buffers[nearest].start, -1);
+        append_element_name(text, size, job, nearest, (uint64_t)lane - (uintptr_t)job->buffers[nearest].start,
+                            -1);
 }

@@ -22,7 +22,8 @@ size_t tensor_byte(const Tensor *tensor, uint64_t position);
 /* Finds the index of the element at `byte` of the buffer. Fails if the view has none there. */
 bool tensor_find(const Tensor *tensor, size_t byte, int64_t index[MAX_VIEW_RANK]);
 /* Appends "x[3, 17]" for a byte of a buffer, by `preferred` if it can: an argument, or -1. */
-void append_element_name(char *text, size_t size, const Job *job, uint32_t buffer, size_t byte, int preferred);
+void append_element_name(char *text, size_t size, const Job *job, uint32_t buffer, size_t byte,
+                         int preferred);
 /* Appends `name`, then "[1, 2]". */
 void append_numbers(char *text, size_t size, const char *name, const int64_t *numbers, uint32_t count);
 /* Appends an element of a value of `type`. A pointer is shown as what it points to. */
@@ -36,8 +37,8 @@ int64_t load_element(const char *memory, Element element);
 void store_element(char *memory, Element element, int64_t lane);
 double lane_as_number(Element element, bool is_unsigned, int64_t lane);
 
-/* What memory that was allocated without values holds under `check`, over and over. It is a NaN in the 16-, 32- and
- * 64-bit float types, and is no likely integer. */
+/* What memory that was allocated without values holds under `check`, over and over. It is a NaN in the 16-,
+ * 32- and 64-bit float types, and is no likely integer. */
 #define UNWRITTEN_BITS 0xfff5ffa7ffb3ff9dU
 #define UNWRITTEN_COMMON_BITS 0xff81 /* set in each of its 16-bit parts */
 void fill_as_unwritten(char *memory, size_t bytes);

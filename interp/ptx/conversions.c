@@ -54,7 +54,8 @@ static Term from_integer(Ptx *ptx, Term value, const Conversion *c) {
     if (c->to.element < ELEMENT_F32)
         ptx_refuse(ptx, "");
     value = convert_integer(p, value, c->from.element, ELEMENT_I64, c->from.is_signed);
-    const char *stem = arena_format(p->arena, "%sll2%s", c->from.is_signed ? "" : "u", c->to.element == ELEMENT_F32 ? "float" : "double");
+    const char *stem = arena_format(p->arena, "%sll2%s", c->from.is_signed ? "" : "u",
+                                    c->to.element == ELEMENT_F32 ? "float" : "double");
     return ptx_call_rounded(p, stem, c->rounding, &value);
 }
 
@@ -66,7 +67,8 @@ static Term to_tf32(Planner *p, Term value, const Conversion *c) {
         Term is_odd = with_constant(p, LOOP_AND32, with_constant(p, LOOP_SHRU32, value, 13), 1);
         rounded = binary(p, LOOP_ADD32, with_constant(p, LOOP_ADD32, value, 0xfff), is_odd);
     }
-    return select_lanes(p, binary(p, LOOP_FEQ32, value, value), with_constant(p, LOOP_AND32, rounded, ~0x1fff), constant(p, 4, 0x7fffe000));
+    return select_lanes(p, binary(p, LOOP_FEQ32, value, value),
+                        with_constant(p, LOOP_AND32, rounded, ~0x1fff), constant(p, 4, 0x7fffe000));
 }
 
 static Term between_floats(Ptx *ptx, Term value, const Conversion *c) {
@@ -95,7 +97,8 @@ static Term convert(Ptx *ptx, uint32_t operand, const Conversion *c) {
     if (element_is_float(c->from.element) && c->whole_rounding >= 0)
         value = round_to_whole(p, value, c);
     if (element_is_float(c->to.element)) {
-        value = element_is_float(c->from.element) ? between_floats(ptx, value, c) : from_integer(ptx, value, c);
+        value =
+            element_is_float(c->from.element) ? between_floats(ptx, value, c) : from_integer(ptx, value, c);
         if (c->flushes && c->to.element == ELEMENT_F32)
             value = unary(p, LOOP_FLUSH32, value);
         return ptx_clamp(p, value, c->to.element, c->rectifies, c->saturates);
@@ -108,7 +111,8 @@ static Term convert(Ptx *ptx, uint32_t operand, const Conversion *c) {
 
 void ptx_lower_cvt(Ptx *ptx) {
     static const char *const whole_roundings[] = {"rni", "rzi", "rmi", "rpi", NULL};
-    if (ptx->types.count != 2 || ptx->types.items[0].element == ELEMENT_I1 || ptx->types.items[1].element == ELEMENT_I1)
+    if (ptx->types.count != 2 || ptx->types.items[0].element == ELEMENT_I1 ||
+        ptx->types.items[1].element == ELEMENT_I1)
         ptx_refuse(ptx, "");
     Conversion c = {.to = ptx->types.items[0], .from = ptx->types.items[1]};
     c.rounding = ptx_take_one_of(ptx, PTX_ROUNDINGS);
@@ -125,7 +129,8 @@ void ptx_lower_cvt(Ptx *ptx) {
     for (ptx->half = 0; ptx->half <= c.to.is_pair; ptx->half++)
         halves[ptx->half] = convert(ptx, has_two_sources ? 2 - ptx->half : 1, &c);
     if (c.to.is_pair)
-        ptx_write_part(ptx, target, ptx_pack(ptx->p, halves, 2, c.to.element), ptx_bits(2 * ELEMENTS[c.to.element].bits));
+        ptx_write_part(ptx, target, ptx_pack(ptx->p, halves, 2, c.to.element),
+                       ptx_bits(2 * ELEMENTS[c.to.element].bits));
     else
         ptx_write_part(ptx, target, halves[0], c.to);
 }

@@ -16,7 +16,9 @@ typedef struct {
 
 enum { PART_LOW, PART_HIGH, PART_WIDE };
 
-static Term number(const Work *w, int64_t value) { return constant(w->p, lane_bytes(w->type.element), value); }
+static Term number(const Work *w, int64_t value) {
+    return constant(w->p, lane_bytes(w->type.element), value);
+}
 
 /* An operand that is a 32-bit count, in a lane like the instruction's. */
 static Term count_operand(const Work *w, uint32_t operand, int64_t mask) {
@@ -69,12 +71,15 @@ static Term funnel_shift(Work *w) {
                   binary(p, LOOP_SHRU32, w->in[0], w->is_left ? rest : count));
 }
 
-static Term low_bits(const Work *w, Term count) { return invert(w, binary(w->p, LOOP_SHL32, number(w, -1), count)); }
+static Term low_bits(const Work *w, Term count) {
+    return invert(w, binary(w->p, LOOP_SHL32, number(w, -1), count));
+}
 
 static Term extract_field(Work *w) {
     Planner *p = w->p;
     Term length = count_operand(w, 3, 0xff), ones = low_bits(w, length);
-    Term field = binary(p, w->type.is_signed ? LOOP_SHRS32 : LOOP_SHRU32, w->in[0], count_operand(w, 2, 0xff));
+    Term field =
+        binary(p, w->type.is_signed ? LOOP_SHRS32 : LOOP_SHRU32, w->in[0], count_operand(w, 2, 0xff));
     field = binary(p, LOOP_AND32, field, ones);
     if (!w->type.is_signed)
         return field;
@@ -84,7 +89,8 @@ static Term extract_field(Work *w) {
 
 static Term insert_field(Work *w) {
     Planner *p = w->p;
-    Term start = count_operand(w, 3, 0xff), where = binary(p, LOOP_SHL32, low_bits(w, count_operand(w, 4, 0xff)), start);
+    Term start = count_operand(w, 3, 0xff),
+         where = binary(p, LOOP_SHL32, low_bits(w, count_operand(w, 4, 0xff)), start);
     Term changes = binary(p, LOOP_XOR32, binary(p, LOOP_SHL32, w->in[0], start), w->in[1]);
     return binary(p, LOOP_XOR32, w->in[1], binary(p, LOOP_AND32, changes, where));
 }
@@ -145,8 +151,12 @@ static Term one_over(const Work *w, Term value) {
 static Term reciprocal(Work *w) { return one_over(w, w->in[0]); }
 static Term reciprocal_root(Work *w) { return one_over(w, unary(w->p, LOOP_PRECISE_SQRT32, w->in[0])); }
 static Term fused(Work *w) { return multiply_add(w->p, w->in[0], w->in[1], w->in[2], w->type.element); }
-static Term minimum(Work *w) { return binary(w->p, w->keeps_nan ? LOOP_MINIMUM32 : LOOP_MINNUM32, w->in[0], w->in[1]); }
-static Term maximum(Work *w) { return binary(w->p, w->keeps_nan ? LOOP_MAXIMUM32 : LOOP_MAXNUM32, w->in[0], w->in[1]); }
+static Term minimum(Work *w) {
+    return binary(w->p, w->keeps_nan ? LOOP_MINIMUM32 : LOOP_MINNUM32, w->in[0], w->in[1]);
+}
+static Term maximum(Work *w) {
+    return binary(w->p, w->keeps_nan ? LOOP_MAXIMUM32 : LOOP_MAXNUM32, w->in[0], w->in[1]);
+}
 
 static Term copy_sign(Work *w) {
     return call_libdevice(w->p, w->bits == 64 ? "copysign" : "copysignf", (Term[]){w->in[1], w->in[0]});
@@ -161,8 +171,8 @@ typedef struct {
     unsigned types;
     uint8_t operands, inputs; /* so many of the sources have the instruction's type */
     LoopId loop32;
-    Term (*lower)(Work *);    /* in place of the loop */
-    const char *rounded[2];   /* libdevice's float32 and float64 forms with a rounding mode */
+    Term (*lower)(Work *);  /* in place of the loop */
+    const char *rounded[2]; /* libdevice's float32 and float64 forms with a rounding mode */
 } Row;
 
 static const Row ROWS[] = {
@@ -244,7 +254,8 @@ static Term compute(Work *w, const Row *row) {
     else if (w->rounding > 0)
         ptx_refuse(w->ptx, "");
     else
-        result = row->lower ? row->lower(w) : apply(p, loop_for_width(row->loop32, lane_bytes(w->type.element)), w->in);
+        result = row->lower ? row->lower(w)
+                            : apply(p, loop_for_width(row->loop32, lane_bytes(w->type.element)), w->in);
     return normalize(p, w->flushes ? unary(p, LOOP_FLUSH32, result) : result, w->type.element);
 }
 
@@ -289,15 +300,16 @@ static void lower_mov(Ptx *ptx, PtxType type) {
     if (count == 1)
         ptx_write_part(ptx, to->parts[0], values[0], type);
     else if (to->count == 1)
-        ptx_write_part(ptx, to->parts[0], ptx_pack(ptx->p, values, count, part.element), ptx_bits(bits * count));
+        ptx_write_part(ptx, to->parts[0], ptx_pack(ptx->p, values, count, part.element),
+                       ptx_bits(bits * count));
     for (uint32_t i = 0; to->count > 1 && i < count; i++)
         ptx_write_part(ptx, to->parts[i], ptx_unpack(ptx->p, values[0], i, part.element), part);
 }
 
 static void lower_setp(Ptx *ptx, PtxType type) {
     /* For floats, a test's position is the set of outcomes that make it true, less one. */
-    static const char *const tests[] = {"eq",  "gt",  "ge",  "lt",  "le",  "ne",  "num", "nan", "equ", "gtu",
-                                        "geu", "ltu", "leu", "neu", "hi",  "hs",  "lo",  "ls",  NULL};
+    static const char *const tests[] = {"eq",  "gt",  "ge",  "lt",  "le", "ne", "num", "nan", "equ", "gtu",
+                                        "geu", "ltu", "leu", "neu", "hi", "hs", "lo",  "ls",  NULL};
     static const IrIntegerPredicate integer_tests[] = {IR_EQ, IR_SGT, IR_SGE, IR_SLT, IR_SLE, IR_NE};
     static const char *const joins[] = {"and", "or", "xor", NULL};
     enum { FLOAT_TESTS = 14 };
@@ -316,12 +328,17 @@ static void lower_setp(Ptx *ptx, PtxType type) {
             result = compare_floats(p, (unsigned)test + 1, a, b);
         } else {
             const IrIntegerPredicate predicate = integer_tests[test];
-            result = compare_integers(p, predicate + (type.is_signed || predicate <= IR_NE ? 0 : IR_ULT - IR_SLT), a, b);
+            result = compare_integers(
+                p, predicate + (type.is_signed || predicate <= IR_NE ? 0 : IR_ULT - IR_SLT), a, b);
         }
         if (ptx->half && !type.is_pair)
             result = with_constant(p, LOOP_XOR32, result, -1);
         if (join >= 0)
-            result = binary(p, join == 0 ? LOOP_AND32 : join == 1 ? LOOP_OR32 : LOOP_XOR32, result, ptx_read(ptx, 3, PREDICATE));
+            result = binary(p,
+                            join == 0   ? LOOP_AND32
+                            : join == 1 ? LOOP_OR32
+                                        : LOOP_XOR32,
+                            result, ptx_read(ptx, 3, PREDICATE));
         results[ptx->half] = result;
     }
     for (uint32_t i = 0; i < MIN(targets->count, 2U); i++)
@@ -330,7 +347,8 @@ static void lower_setp(Ptx *ptx, PtxType type) {
 
 void ptx_lower_instruction(Ptx *ptx) {
     /* Here a program's lanes move in step, and one launch ends before the next starts. */
-    static const char *const no_effect[] = {"griddepcontrol", "membar", "fence", "bar", "barrier", "nanosleep"};
+    static const char *const no_effect[] = {"griddepcontrol", "membar",   "fence", "bar",
+                                            "barrier",        "nanosleep"};
     for (size_t i = 0; i < COUNT_OF(no_effect); i++)
         if (has_name(ptx, no_effect[i]))
             return;

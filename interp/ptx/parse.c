@@ -1,17 +1,22 @@
-/* Splits PTX text into instructions. Declarations and scopes are skipped: a register exists once it is written. */
+/* Splits PTX text into instructions. Declarations and scopes are skipped: a register exists once it is
+ * written. */
 #include "interp/ptx/ptx.h"
 
 #include <ctype.h>
 
 static const PtxType TYPES[] = {
-    {"pred", ELEMENT_I1, true, false},      {"b8", ELEMENT_I8, false, false},      {"u8", ELEMENT_I8, false, false},
-    {"s8", ELEMENT_I8, true, false},        {"b16", ELEMENT_I16, false, false},    {"u16", ELEMENT_I16, false, false},
-    {"s16", ELEMENT_I16, true, false},      {"b32", ELEMENT_I32, false, false},    {"u32", ELEMENT_I32, false, false},
-    {"s32", ELEMENT_I32, true, false},      {"b64", ELEMENT_I64, false, false},    {"u64", ELEMENT_I64, false, false},
-    {"s64", ELEMENT_I64, true, false},      {"u16x2", ELEMENT_I16, false, true},   {"s16x2", ELEMENT_I16, true, true},
-    {"f16", ELEMENT_F16, true, false},      {"f16x2", ELEMENT_F16, true, true},    {"bf16", ELEMENT_BF16, true, false},
-    {"bf16x2", ELEMENT_BF16, true, true},   {"f32", ELEMENT_F32, true, false},     {"tf32", ELEMENT_F32, true, false},
-    {"f64", ELEMENT_F64, true, false},      {"e4m3x2", ELEMENT_E4M3, true, true},  {"e5m2x2", ELEMENT_E5M2, true, true},
+    {"pred", ELEMENT_I1, true, false},    {"b8", ELEMENT_I8, false, false},
+    {"u8", ELEMENT_I8, false, false},     {"s8", ELEMENT_I8, true, false},
+    {"b16", ELEMENT_I16, false, false},   {"u16", ELEMENT_I16, false, false},
+    {"s16", ELEMENT_I16, true, false},    {"b32", ELEMENT_I32, false, false},
+    {"u32", ELEMENT_I32, false, false},   {"s32", ELEMENT_I32, true, false},
+    {"b64", ELEMENT_I64, false, false},   {"u64", ELEMENT_I64, false, false},
+    {"s64", ELEMENT_I64, true, false},    {"u16x2", ELEMENT_I16, false, true},
+    {"s16x2", ELEMENT_I16, true, true},   {"f16", ELEMENT_F16, true, false},
+    {"f16x2", ELEMENT_F16, true, true},   {"bf16", ELEMENT_BF16, true, false},
+    {"bf16x2", ELEMENT_BF16, true, true}, {"f32", ELEMENT_F32, true, false},
+    {"tf32", ELEMENT_F32, true, false},   {"f64", ELEMENT_F64, true, false},
+    {"e4m3x2", ELEMENT_E4M3, true, true}, {"e5m2x2", ELEMENT_E5M2, true, true},
 };
 
 static void skip_blanks(Ptx *ptx) {

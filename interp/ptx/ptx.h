@@ -24,8 +24,8 @@ typedef struct {
     const char *at;
 
     /* The current instruction */
-    const char *opcode;    /* with its modifiers, such as "cvt.rn.f16.f32" */
-    const char *predicate; /* or NULL */
+    const char *opcode;           /* with its modifiers, such as "cvt.rn.f16.f32" */
+    const char *predicate;        /* or NULL */
     LIST(const char *) modifiers; /* those that nothing has taken yet */
     LIST(PtxType) types;
     LIST(PtxOperand) operands;

@@ -7,7 +7,8 @@
 #include <time.h>
 
 void ptx_refuse(Ptx *ptx, const char *reason) {
-    unsupported(ptx->p, "the PTX instruction `%s` is not supported%s%s", ptx->opcode, *reason ? ": " : "", reason);
+    unsupported(ptx->p, "the PTX instruction `%s` is not supported%s%s", ptx->opcode, *reason ? ": " : "",
+                reason);
 }
 
 bool ptx_take(Ptx *ptx, const char *modifier) {
@@ -33,13 +34,21 @@ void ptx_need_operands(Ptx *ptx, uint32_t count) {
 }
 
 PtxType ptx_bits(unsigned bits) {
-    return (PtxType){"", bits <= 8 ? ELEMENT_I8 : bits == 16 ? ELEMENT_I16 : bits == 32 ? ELEMENT_I32 : ELEMENT_I64, false, false};
+    return (PtxType){"",
+                     bits <= 8    ? ELEMENT_I8
+                     : bits == 16 ? ELEMENT_I16
+                     : bits == 32 ? ELEMENT_I32
+                                  : ELEMENT_I64,
+                     false, false};
 }
 
-static Element integer_like(Element element) { return element == ELEMENT_I1 ? element : ptx_bits(ELEMENTS[element].bits).element; }
+static Element integer_like(Element element) {
+    return element == ELEMENT_I1 ? element : ptx_bits(ELEMENTS[element].bits).element;
+}
 
 static Term with_lane_bytes(Planner *p, Term bits, unsigned bytes) {
-    return bytes_of(p, bits) == bytes ? bits : apply1(p, bytes == 8 ? LOOP_U32_TO_I64 : LOOP_I64_TO_I32, bits);
+    return bytes_of(p, bits) == bytes ? bits
+                                      : apply1(p, bytes == 8 ? LOOP_U32_TO_I64 : LOOP_I64_TO_I32, bits);
 }
 
 Term ptx_pack(Planner *p, const Term *values, uint32_t count, Element element) {
@@ -49,7 +58,8 @@ Term ptx_pack(Planner *p, const Term *values, uint32_t count, Element element) {
     for (uint32_t i = 0; i < count; i++) {
         Term part = as_unsigned(p, reinterpret(p, values[i], element, integer), integer);
         part = with_lane_bytes(p, part, bits * count > 32 ? 8 : 4);
-        packed = i ? binary(p, LOOP_OR32, packed, with_constant(p, LOOP_SHL32, part, (int64_t)i * bits)) : part;
+        packed =
+            i ? binary(p, LOOP_OR32, packed, with_constant(p, LOOP_SHL32, part, (int64_t)i * bits)) : part;
     }
     return packed;
 }
@@ -58,7 +68,8 @@ Term ptx_unpack(Planner *p, Term bits, uint32_t index, Element element) {
     const Element integer = integer_like(element);
     if (index)
         bits = with_constant(p, LOOP_SHRU32, bits, (int64_t)index * ELEMENTS[element].bits);
-    return reinterpret(p, normalize(p, with_lane_bytes(p, bits, lane_bytes(element)), integer), integer, element);
+    return reinterpret(p, normalize(p, with_lane_bytes(p, bits, lane_bytes(element)), integer), integer,
+                       element);
 }
 
 static void read_clock(void *out, const Lanes *in, size_t count) {
@@ -89,7 +100,9 @@ static Term read_number(Ptx *ptx, const char *text, Element element) {
     if (kind == 'f' || kind == 'd' || kind == 'b') {
         bits = strtoull(text + 2, &integer_end, kind == 'b' ? 2 : 16);
         if (kind != 'b' && element_is_float(element) && element != (kind == 'f' ? ELEMENT_F32 : ELEMENT_F64))
-            bits = lane_to_bits(element, lane_from_double(element, lane_to_double(kind == 'f' ? ELEMENT_F32 : ELEMENT_F64, (int64_t)bits)));
+            bits = lane_to_bits(
+                element, lane_from_double(element, lane_to_double(kind == 'f' ? ELEMENT_F32 : ELEMENT_F64,
+                                                                  (int64_t)bits)));
     } else if (element_is_float(element) && kind != 'x') {
         bits = lane_to_bits(element, lane_from_double(element, read_double(text, &end)));
     } else {
@@ -107,7 +120,9 @@ Term ptx_read_part(Ptx *ptx, const char *part, PtxType type) {
         return with_constant(p, LOOP_XOR32, ptx_read_part(ptx, part + strspn(part, "!"), type), -1);
     const Term *known = table_find(&ptx->registers, part, strlen(part));
     const bool is_number = isdigit((unsigned char)*part) || *part == '-';
-    Term bits = known ? *known : is_number ? read_number(ptx, part, type.element) : read_special_register(ptx, part);
+    Term bits = known       ? *known
+                : is_number ? read_number(ptx, part, type.element)
+                            : read_special_register(ptx, part);
     Term value = ptx_unpack(p, bits, type.is_pair ? ptx->half : 0, type.element);
     return type.is_signed ? value : as_unsigned(p, value, type.element);
 }
@@ -137,7 +152,9 @@ void ptx_write_part(Ptx *ptx, const char *part, Term value, PtxType type) {
 }
 
 /* Elements narrower than 32 bits share a register, as far as the op packs them. */
-static uint32_t elements_per_register(Element element, uint32_t pack) { return MIN(MAX(32U / ELEMENTS[element].bits, 1U), pack); }
+static uint32_t elements_per_register(Element element, uint32_t pack) {
+    return MIN(MAX(32U / ELEMENTS[element].bits, 1U), pack);
+}
 
 /* The name of the next register in the constraints. An input may be tied to an output by its number. */
 static const char *next_register(Ptx *ptx, const char **constraints, uint32_t *number) {
@@ -146,7 +163,8 @@ static const char *next_register(Ptx *ptx, const char **constraints, uint32_t *n
         unsupported(ptx->p, "this inline PTX has too few constraints for its operands and results");
     *constraints = constraint + strcspn(constraint, ",");
     const uint32_t own = (*number)++;
-    return arena_format(ptx->p->arena, "$%lu", isdigit((unsigned char)*constraint) ? strtoul(constraint, NULL, 10) : own);
+    return arena_format(ptx->p->arena, "$%lu",
+                        isdigit((unsigned char)*constraint) ? strtoul(constraint, NULL, 10) : own);
 }
 
 void lower_inline_asm(Planner *p) {

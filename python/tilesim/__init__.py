@@ -1,6 +1,6 @@
 """Run, check and debug Triton kernels without a GPU."""
 
-from tilesim._core import VERSION as __version__  # noqa: N811
+from tilesim._core import VERSION as __version__
 from tilesim._errors import Error, KernelError
 from tilesim._session import enable
 

@@ -99,5 +99,9 @@ def main() -> int:
         if words[:1] == ["--version"]:
             print(f"Triton: {_version_of('triton')}\nPyTorch: {_version_of('torch')}")
         return outcome
+    if words[0] == "learn":
+        from tilesim import _learn
+
+        return _learn.main(words[1:])
     settings, own_words = outcome
     return _run_script([(name, os.fsdecode(value)) for name, value in settings], words[-own_words:])

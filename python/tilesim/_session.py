@@ -96,6 +96,8 @@ def enable(verb: str = "run", **options: str | float | bool | os.PathLike[str]) 
     """
     settings = [("verb", verb)]
     for name, value in options.items():
-        settings.append((name.replace("_", "-"), str(value).lower() if isinstance(value, bool) else str(value)))
+        settings.append(
+            (name.replace("_", "-"), str(value).lower() if isinstance(value, bool) else str(value))
+        )
     start(settings)
     pass_to_subprocesses(settings)

@@ -80,10 +80,14 @@ def _describe_array(array: np.ndarray[Any, Any]) -> Memory:
 def _describe_torch(tensor: Any) -> Memory:
     storage = tensor.untyped_storage()
     if storage.device.type != "cpu":
-        raise refusal("argument", f"a tensor on `{storage.device}` cannot be read here; create it after tilesim is on")
+        raise refusal(
+            "argument", f"a tensor on `{storage.device}` cannot be read here; create it after tilesim is on"
+        )
     flags = UNWRITTEN * hasattr(storage, "_tilesim_unwritten") | UNSIGNED * ("uint" in str(tensor.dtype))
     offset = tensor.storage_offset() * tensor.element_size()
-    return Memory(storage.data_ptr(), storage.nbytes(), offset, flags, _pack_view(tensor.shape, tensor.stride()))
+    return Memory(
+        storage.data_ptr(), storage.nbytes(), offset, flags, _pack_view(tensor.shape, tensor.stride())
+    )
 
 
 def exposed_memories() -> tuple[tuple[int, int], ...]:

@@ -13,7 +13,8 @@ char *job_new_tensor(Job *job, uint32_t argument, TensorView view, uint64_t *cou
     for (uint32_t axis = 0; axis < view.rank; axis++)
         overflows |= __builtin_mul_overflow(*count, view.shape[axis], count);
     if (overflows || *count > MAX_TENSOR_FILE_BYTES / size) {
-        reject(error, "limit", "argument `%s` would be larger than %zu GiB", job_name(job, argument), MAX_TENSOR_FILE_BYTES >> 30);
+        reject(error, "limit", "argument `%s` would be larger than %zu GiB", job_name(job, argument),
+               MAX_TENSOR_FILE_BYTES >> 30);
         return NULL;
     }
     const uint32_t buffer = job_allocate_buffer(job, *count * size, error);
@@ -52,7 +53,8 @@ static bool read_shape(const char *text, TensorView *view) {
 }
 
 static bool set_generated(Job *job, uint32_t argument, const char *text, Diagnostic *error) {
-    static const char *const names[] = {"zeros:", "ones:", "arange:", "rand:", "randn:", "randint:", "empty:"};
+    static const char *const names[] = {
+        "zeros:", "ones:", "arange:", "rand:", "randn:", "randint:", "empty:"};
     Generator generator = ZEROS;
     while (generator < GENERATOR_COUNT && !starts_with(text, names[generator]))
         generator++;
@@ -60,9 +62,12 @@ static bool set_generated(Job *job, uint32_t argument, const char *text, Diagnos
     const int64_t limit = generator == RANDINT ? strtoll(shape + 1, &shape, 10) : 1;
     TensorView view = {0};
     if (!shape || *shape != ':' || limit < 1 || limit > (int64_t)1 << 53 || !read_shape(shape + 1, &view)) {
-        reject(error, "argument", "argument `%s` is a tensor, and `%s` is neither a .npy file nor a generator", job_name(job, argument), text);
-        diagnostic_add_detail(error, "the generators are zeros, ones, arange, rand, randn and empty, as in randn:128x64, "
-                                     "and randint:LIMIT:SHAPE");
+        reject(error, "argument",
+               "argument `%s` is a tensor, and `%s` is neither a .npy file nor a generator",
+               job_name(job, argument), text);
+        diagnostic_add_detail(
+            error, "the generators are zeros, ones, arange, rand, randn and empty, as in randn:128x64, "
+                   "and randint:LIMIT:SHAPE");
         return false;
     }
     uint64_t count, state = argument;
@@ -82,7 +87,8 @@ static bool set_generated(Job *job, uint32_t argument, const char *text, Diagnos
 
 static bool set_from_file(Job *job, uint32_t argument, const char *path, Diagnostic *error) {
     Contents contents;
-    bool ok = read_file(path, MAX_TENSOR_FILE_BYTES, &contents, error) && npy_read(contents, path, job, argument, error);
+    bool ok = read_file(path, MAX_TENSOR_FILE_BYTES, &contents, error) &&
+              npy_read(contents, path, job, argument, error);
     free(contents.bytes);
     return ok;
 }

@@ -19,11 +19,13 @@ typedef struct {
 extern const StoredType STORED_TYPES[];
 const StoredType *stored_type(Element element, bool is_unsigned);
 
-/* Reads a case or an IR file, whichever `contents` is. Unless it is NULL, `*kernel` must be freed after `error`
- * is reported; on success the job owns it. */
-bool job_read(Contents contents, const char *path, const Options *options, Job **job, Kernel **kernel, Diagnostic *error);
+/* Reads a case or an IR file, whichever `contents` is. Unless it is NULL, `*kernel` must be freed after
+ * `error` is reported; on success the job owns it. */
+bool job_read(Contents contents, const char *path, const Options *options, Job **job, Kernel **kernel,
+              Diagnostic *error);
 /* Writes `before` and the present contents of each buffer. */
-bool case_write(const Job *job, const PlanSettings *settings, const char *observed_on, const char *path, Diagnostic *error);
+bool case_write(const Job *job, const PlanSettings *settings, const char *observed_on, const char *path,
+                Diagnostic *error);
 
 /* `value` is a number, a .npy file or a generator. `name` may also be the argument's position. */
 bool job_set_from_text(Job *job, const char *name, const char *value, Diagnostic *error);

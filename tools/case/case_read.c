@@ -4,7 +4,11 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100 << 20, MAX_BUFFERS = 1 << 14 }; /* the second is safetensors' own limit */
+enum {
+    LENGTH_BYTES = 8,
+    MAX_HEADER_BYTES = 100 << 20,
+    MAX_BUFFERS = 1 << 14
+}; /* the second is safetensors' own limit */
 
 typedef struct {
     const char *path;
@@ -26,11 +30,16 @@ static bool damaged(const Reader *reader, const char *format, ...) {
     return reject(reader->error, "invalid-case", "%s is not a usable case: %s", reader->path, cause);
 }
 
-static const char *text_in(const json_t *object, const char *key) { return json_string_value(json_object_get(object, key)); }
-static const json_t *metadata_of(const Reader *reader) { return json_object_get(reader->header, "__metadata__"); }
+static const char *text_in(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+static const json_t *metadata_of(const Reader *reader) {
+    return json_object_get(reader->header, "__metadata__");
+}
 
 static bool is_count(const json_t *value, uint64_t most) {
-    return json_is_integer(value) && json_integer_value(value) >= 0 && (uint64_t)json_integer_value(value) <= most;
+    return json_is_integer(value) && json_integer_value(value) >= 0 &&
+           (uint64_t)json_integer_value(value) <= most;
 }
 
 static bool read_header(Reader *reader, Contents contents) {
@@ -39,8 +48,9 @@ static bool read_header(Reader *reader, Contents contents) {
         return damaged(reader, "it ends after %zu bytes", contents.size);
     memcpy(&length, contents.bytes, LENGTH_BYTES);
     if (length > contents.size - LENGTH_BYTES || length > MAX_HEADER_BYTES)
-        return damaged(reader, "it is cut short, or is no safetensors file: its header would take %llu of its %zu bytes",
-                       (unsigned long long)length, contents.size);
+        return damaged(
+            reader, "it is cut short, or is no safetensors file: its header would take %llu of its %zu bytes",
+            (unsigned long long)length, contents.size);
     json_error_t problem;
     reader->header = json_loadb(contents.bytes + LENGTH_BYTES, length, 0, &problem);
     if (!json_is_object(reader->header))
@@ -49,26 +59,32 @@ static bool read_header(Reader *reader, Contents contents) {
     reader->unclaimed_bytes = reader->data_bytes = contents.size - LENGTH_BYTES - length;
     const char *format = text_in(metadata_of(reader), "format");
     if (!format || !starts_with(format, "tilesim-case/"))
-        return reject(reader->error, "invalid-case", "%s holds tensors but no launch, as a file of weights does; "
-                      "pass a case that `tilesim record` or `tilesim run -o` wrote", reader->path);
+        return reject(reader->error, "invalid-case",
+                      "%s holds tensors but no launch, as a file of weights does; "
+                      "pass a case that `tilesim record` or `tilesim run -o` wrote",
+                      reader->path);
     if (!same_text(format, CASE_FORMAT))
-        return reject(reader->error, "invalid-case", "%s has the format %.40s, and this tilesim reads " CASE_FORMAT
-                      "; a newer tilesim may open it", reader->path, format);
+        return reject(reader->error, "invalid-case",
+                      "%s has the format %.40s, and this tilesim reads " CASE_FORMAT
+                      "; a newer tilesim may open it",
+                      reader->path, format);
     const char *launch = text_in(metadata_of(reader), "launch");
     reader->launch = launch ? json_loads(launch, 0, &problem) : NULL;
-    return json_is_object(reader->launch) || damaged(reader, "its `launch` is missing or is not a JSON object");
+    return json_is_object(reader->launch) ||
+           damaged(reader, "its `launch` is missing or is not a JSON object");
 }
 
 /* Finds the bytes of a tensor. Tensors do not overlap, so together they cannot outgrow the file. */
-static bool find_tensor(Reader *reader, const char *name, const json_t *entry, const char **bytes, size_t *size) {
+static bool find_tensor(Reader *reader, const char *name, const json_t *entry, const char **bytes,
+                        size_t *size) {
     const json_t *offsets = json_object_get(entry, "data_offsets");
     const json_t *begin = json_array_get(offsets, 0), *end = json_array_get(offsets, 1);
     if (!is_count(end, INT64_MAX) || !is_count(begin, (uint64_t)json_integer_value(end)))
         return damaged(reader, "the offsets of `%.60s` are wrong", name);
     *size = (size_t)(json_integer_value(end) - json_integer_value(begin));
     if (!is_count(end, reader->data_bytes) || *size > reader->unclaimed_bytes)
-        return damaged(reader, "it is cut short: `%.60s` ends at byte %lld of %zu", name, (long long)json_integer_value(end),
-                       reader->data_bytes);
+        return damaged(reader, "it is cut short: `%.60s` ends at byte %lld of %zu", name,
+                       (long long)json_integer_value(end), reader->data_bytes);
     *bytes = reader->data + json_integer_value(begin);
     reader->unclaimed_bytes -= *size;
     return true;
@@ -92,7 +108,8 @@ static bool read_before(Reader *reader, const char *key, const json_t *entry) {
         type++;
     facts->element = type->element;
     facts->is_unsigned = type->is_unsigned;
-    return json_object_set_new(reader->buffers_by_name, name, json_integer(buffer)) == 0 || out_of_memory(reader->error);
+    return json_object_set_new(reader->buffers_by_name, name, json_integer(buffer)) == 0 ||
+           out_of_memory(reader->error);
 }
 
 static bool find_buffer(const Reader *reader, const char *name, uint32_t *buffer) {
@@ -105,15 +122,18 @@ static bool read_after(Reader *reader, const char *key, const json_t *entry) {
     const char *bytes = NULL;
     size_t size = 0;
     uint32_t buffer;
-    if (!find_buffer(reader, strchr(key, '/') + 1, &buffer) || !find_tensor(reader, key, entry, &bytes, &size))
+    if (!find_buffer(reader, strchr(key, '/') + 1, &buffer) ||
+        !find_tensor(reader, key, entry, &bytes, &size))
         return false;
     if (size != reader->job->buffers[buffer].bytes)
-        return damaged(reader, "`%.60s` has %zu bytes, but %zu before the launch", key, size, reader->job->buffers[buffer].bytes);
+        return damaged(reader, "`%.60s` has %zu bytes, but %zu before the launch", key, size,
+                       reader->job->buffers[buffer].bytes);
     char *recorded = reader->job->buffer_facts[buffer].recorded = malloc(size + 1);
     return recorded ? memcpy(recorded, bytes, size) != NULL : out_of_memory(reader->error);
 }
 
-static bool read_tensors(Reader *reader, const char *prefix, bool (*read)(Reader *, const char *, const json_t *)) {
+static bool read_tensors(Reader *reader, const char *prefix,
+                         bool (*read)(Reader *, const char *, const json_t *)) {
     const char *key;
     json_t *entry;
     json_object_foreach(reader->header, key, entry) {
@@ -147,16 +167,20 @@ static void read_view(const json_t *argument, TensorView *view) {
 
 static bool read_argument(const Reader *reader, uint32_t index, const json_t *argument) {
     Job *job = reader->job;
-    const char *type = text_in(argument, "type"), *value = text_in(argument, "value"), *padding = text_in(argument, "padding");
+    const char *type = text_in(argument, "type"), *value = text_in(argument, "value"),
+               *padding = text_in(argument, "padding");
     uint32_t buffer;
     size_t offset;
-    job->argument_facts[index].is_unsigned = type && (*type == 'u' || starts_with(type, "*u") || starts_with(type, "tensordesc<u"));
+    job->argument_facts[index].is_unsigned =
+        type && (*type == 'u' || starts_with(type, "*u") || starts_with(type, "tensordesc<u"));
     if (!json_object_get(argument, "buffer"))
-        return value ? job_set_number(job, index, value, reader->error) : damaged(reader, "argument %u has no `value` or `buffer`", index);
+        return value ? job_set_number(job, index, value, reader->error)
+                     : damaged(reader, "argument %u has no `value` or `buffer`", index);
     if (!read_place(reader, argument, &buffer, &offset))
         return false;
     if (value && job_type(job, index)->element == ELEMENT_I64) /* an address, passed as a number */
-        return job_set_integer(job, index, (int64_t)((uintptr_t)job->buffers[buffer].start + offset), reader->error);
+        return job_set_integer(job, index, (int64_t)((uintptr_t)job->buffers[buffer].start + offset),
+                               reader->error);
     if (!job_set_pointer(job, index, buffer, offset, reader->error))
         return false;
     job->arguments[index].pads_with_nan = padding && same_text(padding, "nan");
@@ -168,7 +192,8 @@ static bool read_argument(const Reader *reader, uint32_t index, const json_t *ar
 static bool read_pointer(const Reader *reader, const json_t *pointer) {
     uint32_t table, target;
     size_t place, offset;
-    if (!read_place(reader, pointer, &table, &place) || !read_place(reader, json_object_get(pointer, "target"), &target, &offset))
+    if (!read_place(reader, pointer, &table, &place) ||
+        !read_place(reader, json_object_get(pointer, "target"), &target, &offset))
         return false;
     const Buffer *buffers = reader->job->buffers;
     const uint64_t address = (uintptr_t)buffers[target].start + offset;
@@ -183,7 +208,8 @@ static bool read_pointer(const Reader *reader, const json_t *pointer) {
 
 static bool read_launch(const Reader *reader) {
     Job *job = reader->job;
-    const json_t *grid = json_object_get(reader->launch, "grid"), *arguments = json_object_get(reader->launch, "args");
+    const json_t *grid = json_object_get(reader->launch, "grid"),
+                 *arguments = json_object_get(reader->launch, "args");
     int64_t sides[3];
     for (size_t axis = 0; axis < 3; axis++) {
         if (json_array_size(grid) != 3 || !json_is_integer(json_array_get(grid, axis)))
@@ -193,13 +219,16 @@ static bool read_launch(const Reader *reader) {
     if (!job_set_grid(job, sides, reader->error))
         return false;
     const char *observed_on = text_in(reader->launch, "observed_on");
-    snprintf(job->observed_on, sizeof job->observed_on, "%s", observed_on && *observed_on ? observed_on : "an unknown device");
+    snprintf(job->observed_on, sizeof job->observed_on, "%s",
+             observed_on && *observed_on ? observed_on : "an unknown device");
     if (json_array_size(arguments) != job->argument_count)
-        return damaged(reader, "it lists %zu arguments, but its kernel takes %u", json_array_size(arguments), job->argument_count);
+        return damaged(reader, "it lists %zu arguments, but its kernel takes %u", json_array_size(arguments),
+                       job->argument_count);
     for (uint32_t i = 0; i < job->argument_count; i++)
         if (!read_argument(reader, i, json_array_get(arguments, i)))
             return false;
-    const json_t *pointers = json_object_get(reader->launch, "pointers"), *fresh = json_object_get(reader->launch, "uninitialized");
+    const json_t *pointers = json_object_get(reader->launch, "pointers"),
+                 *fresh = json_object_get(reader->launch, "uninitialized");
     for (size_t i = 0; i < json_array_size(pointers); i++)
         if (!read_pointer(reader, json_array_get(pointers, i)))
             return false;
@@ -246,12 +275,14 @@ static bool read_kernel(const Reader *reader, const Options *options, Kernel **k
     return ok;
 }
 
-static bool case_read(Contents contents, const char *path, const Options *options, Job **job, Kernel **kernel, Diagnostic *error) {
+static bool case_read(Contents contents, const char *path, const Options *options, Job **job, Kernel **kernel,
+                      Diagnostic *error) {
     Reader reader = {.path = path, .buffers_by_name = json_object(), .error = error};
     bool ok = read_header(&reader, contents) && read_kernel(&reader, options, kernel);
     if (ok) {
         *job = reader.job = job_create(*kernel);
-        ok = *job ? read_tensors(&reader, "before/", read_before) && read_tensors(&reader, "after/", read_after) && read_launch(&reader)
+        ok = *job ? read_tensors(&reader, "before/", read_before) &&
+                        read_tensors(&reader, "after/", read_after) && read_launch(&reader)
                   : out_of_memory(error);
     }
     json_decref(reader.header);
@@ -261,16 +292,24 @@ static bool case_read(Contents contents, const char *path, const Options *option
 }
 
 static bool looks_like_case(Contents contents, const char *path) {
-    return ends_with(path, ".safetensors") || (contents.size > LENGTH_BYTES && !contents.bytes[LENGTH_BYTES - 1] && contents.bytes[LENGTH_BYTES] == '{');
+    return ends_with(path, ".safetensors") ||
+           (contents.size > LENGTH_BYTES && !contents.bytes[LENGTH_BYTES - 1] &&
+            contents.bytes[LENGTH_BYTES] == '{');
 }
 
-static bool ir_read(Contents contents, const char *path, const Options *options, Job **job, Kernel **kernel, Diagnostic *error) {
+static bool ir_read(Contents contents, const char *path, const Options *options, Job **job, Kernel **kernel,
+                    Diagnostic *error) {
     if (starts_with(contents.bytes, "\x93NUMPY"))
-        return reject(error, "usage", "%s is a NumPy array: pass a .ttir file, and the array as --arg NAME=%s", path, path);
+        return reject(error, "usage",
+                      "%s is a NumPy array: pass a .ttir file, and the array as --arg NAME=%s", path, path);
     if (starts_with(contents.bytes, "\177ELF"))
-        return reject(error, "unsupported", "%s is machine code: pass the kernel's .ttir file, or the script that launches it", path);
+        return reject(error, "unsupported",
+                      "%s is machine code: pass the kernel's .ttir file, or the script that launches it",
+                      path);
     if (starts_with(contents.bytes, "PK\3\4"))
-        return reject(error, "unsupported", "%s is an archive, as PyTorch's weights are: pass a case, a .ttir file or a script", path);
+        return reject(error, "unsupported",
+                      "%s is an archive, as PyTorch's weights are: pass a case, a .ttir file or a script",
+                      path);
     if (!kernel_parse(kernel, contents.bytes, contents.size, path, options->kernel, error))
         return false;
     kernel_find_sources(*kernel);
@@ -278,10 +317,12 @@ static bool ir_read(Contents contents, const char *path, const Options *options,
     return *job || out_of_memory(error);
 }
 
-bool job_read(Contents contents, const char *path, const Options *options, Job **job, Kernel **kernel, Diagnostic *error) {
+bool job_read(Contents contents, const char *path, const Options *options, Job **job, Kernel **kernel,
+              Diagnostic *error) {
     *job = NULL;
     *kernel = NULL;
-    if (!(looks_like_case(contents, path) ? case_read : ir_read)(contents, path, options, job, kernel, error)) {
+    if (!(looks_like_case(contents, path) ? case_read : ir_read)(contents, path, options, job, kernel,
+                                                                 error)) {
         job_free(*job);
         *job = NULL;
         return false;

@@ -63,10 +63,14 @@ static json_t *numbers_json(const int64_t *numbers, uint32_t count) {
 static json_t *type_json(const IrType *type, bool is_unsigned) {
     char text[200] = "";
     const char *name = ELEMENTS[tensor_element(type)].triton_name;
-    append_text(text, sizeof text, "%s%c%s", type->pointee ? "*" : type->kind == IR_DESCRIPTOR ? "tensordesc<" : "",
+    append_text(text, sizeof text, "%s%c%s",
+                type->pointee                 ? "*"
+                : type->kind == IR_DESCRIPTOR ? "tensordesc<"
+                                              : "",
                 is_unsigned && *name == 'i' ? 'u' : *name, name + 1);
     for (uint32_t axis = 0; axis < type->rank; axis++)
-        append_text(text, sizeof text, "%s%u%s", axis ? ", " : "[", type->shape[axis], axis + 1 == type->rank ? "]>" : "");
+        append_text(text, sizeof text, "%s%u%s", axis ? ", " : "[", type->shape[axis],
+                    axis + 1 == type->rank ? "]>" : "");
     return json_string(text);
 }
 
@@ -75,7 +79,8 @@ static json_t *argument_json(const Case *c, uint32_t index) {
     const IrType *type = job_type(job, index);
     const Argument *argument = &job->arguments[index];
     const ArgumentFacts *facts = &job->argument_facts[index];
-    json_t *json = json_pack("{so so}", "name", json_text(job_name(job, index)), "type", type_json(type, facts->is_unsigned));
+    json_t *json = json_pack("{so so}", "name", json_text(job_name(job, index)), "type",
+                             type_json(type, facts->is_unsigned));
     if (!is_tensor_type(type)) {
         char value[48] = "";
         append_lane(value, sizeof value, type->element, facts->is_unsigned, argument->lane);
@@ -85,7 +90,8 @@ static json_t *argument_json(const Case *c, uint32_t index) {
         return json;
     }
     const Tensor tensor = job_tensor(job, index);
-    json_object_update_new(json, place_json(c, tensor.buffer, MIN(tensor.offset, job->buffers[tensor.buffer].bytes)));
+    json_object_update_new(
+        json, place_json(c, tensor.buffer, MIN(tensor.offset, job->buffers[tensor.buffer].bytes)));
     json_object_set_new(json, "shape", numbers_json(tensor.view.shape, tensor.view.rank));
     json_object_set_new(json, "strides", numbers_json(tensor.view.strides, tensor.view.rank));
     if (argument->pads_with_nan)
@@ -99,8 +105,11 @@ static json_t *pointers_json(const Case *c) {
     json_t *pointers = json_array();
     for (uint32_t buffer = 0; kernel_makes_pointers(job->kernel) && buffer < job->buffer_count; buffer++) {
         const Element element = c->entries[buffer].type->element;
-        for (size_t offset = 0; (element == ELEMENT_I64 || element == ELEMENT_POINTER) && offset < job->buffers[buffer].bytes; offset += 8) {
-            json_t *target = find_place(c, (uint64_t)load_element(before_of(job, buffer) + offset, ELEMENT_I64));
+        for (size_t offset = 0;
+             (element == ELEMENT_I64 || element == ELEMENT_POINTER) && offset < job->buffers[buffer].bytes;
+             offset += 8) {
+            json_t *target =
+                find_place(c, (uint64_t)load_element(before_of(job, buffer) + offset, ELEMENT_I64));
             json_t *pointer = target ? place_json(c, buffer, offset) : NULL;
             if (target && json_object_set_new(pointer, "target", target) == 0)
                 json_array_append(pointers, pointer);
@@ -135,11 +144,12 @@ static json_t *launch_json(const Case *c, const PlanSettings *settings, const ch
     for (uint32_t i = 0; i < job->buffer_count; i++)
         if (job->buffer_facts[i].is_fresh)
             json_array_append_new(fresh, json_text(c->entries[i].name));
-    json_t *launch = json_pack("{so s[III] si so so so so so}", "kernel", json_text(kernel->original->name), "grid",
-                               (json_int_t)job->grid[0], (json_int_t)job->grid[1], (json_int_t)job->grid[2], "num_warps",
-                               settings->warps, "target", json_sprintf("sm_%u", settings->capability), "triton",
-                               json_text(kernel->triton_version ? kernel->triton_version : "unknown"), "observed_on",
-                               json_text(observed_on), "constants", texts_json(kernel->constants), "args", arguments);
+    json_t *launch =
+        json_pack("{so s[III] si so so so so so}", "kernel", json_text(kernel->original->name), "grid",
+                  (json_int_t)job->grid[0], (json_int_t)job->grid[1], (json_int_t)job->grid[2], "num_warps",
+                  settings->warps, "target", json_sprintf("sm_%u", settings->capability), "triton",
+                  json_text(kernel->triton_version ? kernel->triton_version : "unknown"), "observed_on",
+                  json_text(observed_on), "constants", texts_json(kernel->constants), "args", arguments);
     set_unless_empty(launch, "pointers", pointers_json(c));
     set_unless_empty(launch, "uninitialized", fresh);
     return launch;
@@ -155,10 +165,13 @@ static json_t *as_string(json_t *value) {
 }
 
 /* Calls `visit` for each tensor in the order of the file: the widest first, so that all are aligned. */
-static void each_tensor(const Case *c, void (*visit)(const Case *, uint32_t buffer, bool is_after, void *), void *context) {
+static void each_tensor(const Case *c, void (*visit)(const Case *, uint32_t buffer, bool is_after, void *),
+                        void *context) {
     for (unsigned bytes = 8; bytes; bytes /= 2)
         for (uint32_t i = 0; i < c->job->buffer_count; i++)
-            for (int is_after = 0; ELEMENTS[c->entries[i].type->element].bytes == bytes && is_after <= c->entries[i].has_changed; is_after++)
+            for (int is_after = 0; ELEMENTS[c->entries[i].type->element].bytes == bytes &&
+                                   is_after <= c->entries[i].has_changed;
+                 is_after++)
                 visit(c, i, is_after, context);
 }
 
@@ -174,16 +187,18 @@ static void list_tensor(const Case *c, uint32_t buffer, bool is_after, void *con
     const json_int_t bytes = (json_int_t)c->job->buffers[buffer].bytes;
     char key[160];
     snprintf(key, sizeof key, "%s/%s", is_after ? "after" : "before", entry->name);
-    json_t *tensor = json_pack("{ss s[I] s[II]}", "dtype", entry->type->safetensors, "shape", bytes / ELEMENTS[entry->type->element].bytes,
-                               "data_offsets", listing->offset, listing->offset + bytes);
+    json_t *tensor = json_pack("{ss s[I] s[II]}", "dtype", entry->type->safetensors, "shape",
+                               bytes / ELEMENTS[entry->type->element].bytes, "data_offsets", listing->offset,
+                               listing->offset + bytes);
     listing->has_failed |= json_object_set_new(listing->header, key, tensor) != 0;
     listing->offset += bytes;
 }
 
 static char *make_header(const Case *c, const PlanSettings *settings, const char *observed_on) {
     const Kernel *kernel = c->job->kernel;
-    json_t *metadata = json_pack("{ss so so so}", "format", CASE_FORMAT, "ir", json_text(kernel->text), "launch",
-                                 as_string(launch_json(c, settings, observed_on)), "sources", as_string(texts_json(kernel->sources)));
+    json_t *metadata = json_pack("{ss so so so}", "format", CASE_FORMAT, "ir", json_text(kernel->text),
+                                 "launch", as_string(launch_json(c, settings, observed_on)), "sources",
+                                 as_string(texts_json(kernel->sources)));
     if (kernel->optimized_text)
         json_object_set_new(metadata, "optimized_ir", json_text(kernel->optimized_text));
     Listing listing = {.header = json_pack("{so}", "__metadata__", metadata)};
@@ -195,7 +210,8 @@ static char *make_header(const Case *c, const PlanSettings *settings, const char
 
 static void write_tensor(const Case *c, uint32_t buffer, bool is_after, void *out) {
     if (c->job->buffers[buffer].bytes)
-        fwrite(is_after ? c->job->buffers[buffer].start : before_of(c->job, buffer), 1, c->job->buffers[buffer].bytes, out);
+        fwrite(is_after ? c->job->buffers[buffer].start : before_of(c->job, buffer), 1,
+               c->job->buffers[buffer].bytes, out);
 }
 
 static bool write_case(FILE *out, const void *context, Diagnostic *error) {
@@ -208,7 +224,8 @@ static bool write_case(FILE *out, const void *context, Diagnostic *error) {
     return true;
 }
 
-bool case_write(const Job *job, const PlanSettings *settings, const char *observed_on, const char *path, Diagnostic *error) {
+bool case_write(const Job *job, const PlanSettings *settings, const char *observed_on, const char *path,
+                Diagnostic *error) {
     Case c = {.job = job, .entries = calloc(job->buffer_count + 1, sizeof(Entry))};
     for (uint32_t i = 0; c.entries && i < job->buffer_count; i++)
         describe_buffer(job, i, c.entries);

@@ -73,7 +73,8 @@ static const char *read_header(Contents contents, Header *header) {
 static int64_t element_at(const Header *header, uint64_t position) {
     const unsigned bytes = ELEMENTS[header->type->element].bytes;
     uint64_t place = header->is_fortran ? 0 : position;
-    for (uint32_t axis = header->view.rank; header->is_fortran && axis-- > 0; position /= (uint64_t)header->view.shape[axis])
+    for (uint32_t axis = header->view.rank; header->is_fortran && axis-- > 0;
+         position /= (uint64_t)header->view.shape[axis])
         place = place * (uint64_t)header->view.shape[axis] + position % (uint64_t)header->view.shape[axis];
     char element[8];
     for (unsigned i = 0; i < bytes; i++)
@@ -90,9 +91,12 @@ static bool convert(const StoredType *from, Element to, int64_t *lane) {
         return true;
     }
     const unsigned bits = ELEMENTS[to].bits;
-    const int64_t value = from->is_unsigned || from->element == ELEMENT_I1 ? (int64_t)lane_to_bits(from->element, *lane) : *lane;
+    const int64_t value = from->is_unsigned || from->element == ELEMENT_I1
+                              ? (int64_t)lane_to_bits(from->element, *lane)
+                              : *lane;
     *lane = sign_extend((uint64_t)value, bits);
-    return element_is_integer(from->element) && (*lane == value || zero_extend((uint64_t)value, bits) == (uint64_t)value);
+    return element_is_integer(from->element) &&
+           (*lane == value || zero_extend((uint64_t)value, bits) == (uint64_t)value);
 }
 
 bool npy_read(Contents contents, const char *path, Job *job, uint32_t argument, Diagnostic *error) {
@@ -107,8 +111,10 @@ bool npy_read(Contents contents, const char *path, Job *job, uint32_t argument, 
     for (uint64_t i = 0; memory && i < count; i++) {
         int64_t lane = element_at(&header, i);
         if (!convert(header.type, element, &lane))
-            return reject(error, "argument", "argument `%s` is a tensor of %s, which cannot hold the %s values of %s",
-                          job_name(job, argument), ELEMENTS[element].user_name, ELEMENTS[header.type->element].user_name, path);
+            return reject(error, "argument",
+                          "argument `%s` is a tensor of %s, which cannot hold the %s values of %s",
+                          job_name(job, argument), ELEMENTS[element].user_name,
+                          ELEMENTS[header.type->element].user_name, path);
         store_element(memory + i * ELEMENTS[element].bytes, element, lane);
     }
     return memory != NULL;
@@ -122,12 +128,15 @@ static bool write_array(FILE *out, const void *context, Diagnostic *error) {
     const unsigned bytes = ELEMENTS[type->element].bytes;
     char dict[1024] = "";
     uint64_t count = 1;
-    append_text(dict, sizeof dict, "{'descr': '%c%s', 'fortran_order': False, 'shape': (", bytes == 1 ? '|' : '<', type->numpy);
+    append_text(dict, sizeof dict, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
+                bytes == 1 ? '|' : '<', type->numpy);
     for (uint32_t axis = 0; axis < array->rank; count *= (uint64_t)array->shape[axis++])
         append_text(dict, sizeof dict, "%" PRId64 ", ", array->shape[axis]);
     append_text(dict, sizeof dict, "), }");
-    const size_t start = MAGIC_BYTES + 4, length = round_up(start + strlen(dict) + 1, HEADER_ALIGNMENT) - start;
-    fprintf(out, "%s%c%c%c%c%-*s\n", MAGIC, 1, 0, (int)(length & 0xff), (int)(length >> 8), (int)length - 1, dict);
+    const size_t start = MAGIC_BYTES + 4,
+                 length = round_up(start + strlen(dict) + 1, HEADER_ALIGNMENT) - start;
+    fprintf(out, "%s%c%c%c%c%-*s\n", MAGIC, 1, 0, (int)(length & 0xff), (int)(length >> 8), (int)length - 1,
+            dict);
     for (uint64_t i = 0; i < count && !ferror_unlocked(out); i++) {
         char element[8];
         store_element(element, type->element, array->lane_at(array->context, i));
@@ -136,7 +145,9 @@ static bool write_array(FILE *out, const void *context, Diagnostic *error) {
     return true;
 }
 
-bool npy_write(const NpyArray *array, const char *path, Diagnostic *error) { return write_file(path, write_array, array, error); }
+bool npy_write(const NpyArray *array, const char *path, Diagnostic *error) {
+    return write_file(path, write_array, array, error);
+}
 
 typedef struct {
     Tensor tensor;
@@ -157,14 +168,18 @@ bool job_write_tensors(const Job *job, const char *folder, Diagnostic *error) {
         const StoredTensor stored = {job_tensor(job, i), job->buffers[job->arguments[i].buffer].start};
         const Tensor *tensor = &stored.tensor;
         if (tensor->count > job->buffers[tensor->buffer].bytes + MOST_REPEATS)
-            return reject(error, "limit", "`%s` repeats its elements too often to be written out; write a case instead", tensor->name);
+            return reject(error, "limit",
+                          "`%s` repeats its elements too often to be written out; write a case instead",
+                          tensor->name);
         char path[PATH_MAX], numbered[32];
         snprintf(numbered, sizeof numbered, "arg%u", i);
         const char *name = plain_name(tensor->name, numbered);
         for (uint32_t other = 0; other < i; other++)
             name = same_text(job_name(job, other), name) ? numbered : name;
         snprintf(path, sizeof path, "%s/%s.npy", folder, name);
-        ok = npy_write(&(NpyArray){tensor->element, tensor->is_unsigned, tensor->view.rank, tensor->view.shape, tensor_lane, &stored}, path, error);
+        ok = npy_write(&(NpyArray){tensor->element, tensor->is_unsigned, tensor->view.rank,
+                                   tensor->view.shape, tensor_lane, &stored},
+                       path, error);
     }
     return ok;
 }

@@ -14,7 +14,8 @@ Diagnostic *start_finding(Checker *checker, const char *kind) {
         }
     }
     Finding *finding = NEW(&checker->arena, Finding);
-    *finding = (Finding){event->op, 1, .diagnostic = {SEVERITY_FAULT, kind, event->op->location, .in_program = true}};
+    *finding = (Finding){event->op, 1,
+                         .diagnostic = {SEVERITY_FAULT, kind, event->op->location, .in_program = true}};
     memcpy(finding->diagnostic.program, event->program, sizeof finding->diagnostic.program);
     PUSH(&checker->arena, checker->findings, finding);
     return &finding->diagnostic;
@@ -24,8 +25,9 @@ static void add_variables(const Checker *checker, Diagnostic *finding, uint32_t 
     IrElement named[IR_MAX_NAMED_INPUTS];
     char line[400] = "";
     for (uint32_t i = 0, count = ir_named_inputs(checker->event->op, index, named); i < count; i++) {
-        append_text(line, sizeof line, "%s%s = ", i ? ", " : "", ir_variable(named[i].value));
-        append_lane(line, sizeof line, named[i].value->type->element, false, event_lane(checker->event, named[i].value, named[i].index));
+        append_text(line, sizeof line, "%s%s = ", i ? ", " : "", named[i].value->variable);
+        append_lane(line, sizeof line, named[i].value->type->element, false,
+                    event_lane(checker->event, named[i].value, named[i].index));
     }
     if (*line)
         diagnostic_add_detail(finding, "%s", line);
@@ -63,7 +65,9 @@ static void report_fault(Checker *checker) {
         finding->severity = SEVERITY_FAULT;
         finish_finding(checker, event->fault_index);
     }
-    checker->program->has_failed_assert |= event->op->code == IR_ASSERT && !finding_is_ignored(checker->session, checker->job->kernel, event->fault);
+    checker->program->has_failed_assert |=
+        event->op->code == IR_ASSERT &&
+        !finding_is_ignored(checker->session, checker->job->kernel, event->fault);
 }
 
 static void check_access(Checker *checker) {
@@ -146,12 +150,18 @@ static void prepare(void *context) {
     checker->conflicts = plan_conflicts(checker);
 }
 
-Checker *checker_create(const Session *session, const Job *job, const Plan *plan, FindingHandler *handler, void *context) {
+Checker *checker_create(const Session *session, const Job *job, const Plan *plan, FindingHandler *handler,
+                        void *context) {
     Checker *checker = malloc(sizeof *checker);
     if (!checker)
         return NULL;
-    *checker = (Checker){.arena.limit = SIZE_MAX / 2, .session = session, .job = job, .plan = plan, .cpu = plan_cpu(plan),
-                         .handler = handler, .context = context};
+    *checker = (Checker){.arena.limit = SIZE_MAX / 2,
+                         .session = session,
+                         .job = job,
+                         .plan = plan,
+                         .cpu = plan_cpu(plan),
+                         .handler = handler,
+                         .context = context};
     if (arena_try(&checker->arena, &checker->error, prepare, checker))
         return checker;
     checker_free(checker);
@@ -165,7 +175,8 @@ int checker_conclude(Checker *checker, Session *session, bool were_shown, Diagno
         if (finding->is_ignored)
             continue;
         if (finding->count > 1)
-            diagnostic_add_detail(&finding->diagnostic, "this happens %llu times in the launch", (unsigned long long)finding->count);
+            diagnostic_add_detail(&finding->diagnostic, "this happens %llu times in the launch",
+                                  (unsigned long long)finding->count);
         if (were_shown)
             session_keep(session, checker->job->kernel, &finding->diagnostic, finding->count);
         else

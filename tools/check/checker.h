@@ -6,8 +6,8 @@
 #include "tools/check/ordering.h"
 #include "tools/tensor.h"
 
-/* An element is tainted when it comes from something that is a bug only if it is used. Its taint has a byte for
- * each kind of these, which numbers the place where it arose, or is 0. */
+/* An element is tainted when it comes from something that is a bug only if it is used. Its taint has a byte
+ * for each kind of these, which numbers the place where it arose, or is 0. */
 typedef uint32_t Taint;
 typedef enum { TAINT_UNDEFINED, TAINT_WRAPPED, TAINT_NAN, TAINT_BAD_DIVISION, TAINT_KINDS } TaintKind;
 enum { MAX_SOURCES = 255 };
@@ -59,10 +59,10 @@ struct Checker {
     FindingHandler *handler;
     void *context;
 
-    uint8_t *facts;       /* by value id */
-    uint32_t most_lanes;  /* of any value, padded */
-    void *rooms[ROOMS];   /* for that many lanes of 8 bytes */
-    Tensor *tensors;      /* by argument */
+    uint8_t *facts;         /* by value id */
+    uint32_t most_lanes;    /* of any value, padded */
+    void *rooms[ROOMS];     /* for that many lanes of 8 bytes */
+    Tensor *tensors;        /* by argument */
     bool *has_partial_view; /* likewise */
     bool casts_pointers;
     LIST(Source) sources[TAINT_KINDS];
@@ -74,7 +74,8 @@ struct Checker {
 };
 
 /* checker.c */
-/* Counts a finding at the current op. Only the first time does it return one to fill in, for finish_finding. */
+/* Counts a finding at the current op. Only the first time does it return one to fill in, for finish_finding.
+ */
 Diagnostic *start_finding(Checker *checker, const char *kind);
 /* Adds the variables behind element `index`, and passes the finding on. */
 void finish_finding(Checker *checker, uint32_t index);
@@ -123,5 +124,6 @@ void start_actor(Checker *checker);
 
 static inline bool is_address_or_mask(const AccessSite *site, const IrValue *operand) {
     const IrOp *op = site->op;
-    return operand == ir_operand(op, 0) || operand == site->mask || (op->code >= IR_DESCRIPTOR_LOAD && operand != site->data);
+    return operand == ir_operand(op, 0) || operand == site->mask ||
+           (op->code >= IR_DESCRIPTOR_LOAD && operand != site->data);
 }

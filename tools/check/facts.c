@@ -14,13 +14,17 @@ static void add_facts(Analysis *analysis, const IrValue *value, unsigned facts) 
     *known |= facts;
 }
 
-static unsigned facts_of(const Analysis *analysis, const IrValue *value) { return analysis->checker->facts[value->id]; }
+static unsigned facts_of(const Analysis *analysis, const IrValue *value) {
+    return analysis->checker->facts[value->id];
+}
 
 /* `to` gets the values of `from` through control flow. */
-static void link_values(Analysis *analysis, IrValueList from, uint32_t first_from, IrValueList to, uint32_t first_to) {
+static void link_values(Analysis *analysis, IrValueList from, uint32_t first_from, IrValueList to,
+                        uint32_t first_to) {
     for (uint32_t i = 0; first_from + i < from.count && first_to + i < to.count; i++) {
         add_facts(analysis, from.items[first_from + i], facts_of(analysis, to.items[first_to + i]) & INDEXES);
-        add_facts(analysis, to.items[first_to + i], facts_of(analysis, from.items[first_from + i]) & LOOKS_HASHED);
+        add_facts(analysis, to.items[first_to + i],
+                  facts_of(analysis, from.items[first_from + i]) & LOOKS_HASHED);
     }
 }
 
@@ -32,7 +36,8 @@ static void follow_control(Analysis *analysis, const IrOp *op, const IrOp *owner
     if (op->code == IR_FOR) {
         link_values(analysis, op->operands, 3, op->results, 0);
         for (uint32_t i = 0; i < 3; i++)
-            add_facts(analysis, ir_operand(op, i), ir_attribute(op, "unsigned") ? INDEXES_AS_UNSIGNED : INDEXES_AS_SIGNED);
+            add_facts(analysis, ir_operand(op, i),
+                      ir_attribute(op, "unsigned") ? INDEXES_AS_UNSIGNED : INDEXES_AS_SIGNED);
     } else if (op->code == IR_CONDITION) {
         add_facts(analysis, ir_operand(op, 0), INDEXES_AS_SIGNED);
         link_values(analysis, op->operands, 1, owner->results, 0);
@@ -57,8 +62,10 @@ static bool is_large_odd_constant(const IrValue *value) {
 }
 
 static bool mixes_bits(const IrOp *op) {
-    return op->code == IR_XORI || op->code == IR_MULHIUI || op->code == IR_SHRUI || op->code == IR_INLINE_ASM ||
-           (op->code == IR_MULI && (is_large_odd_constant(ir_operand(op, 0)) || is_large_odd_constant(ir_operand(op, 1))));
+    return op->code == IR_XORI || op->code == IR_MULHIUI || op->code == IR_SHRUI ||
+           op->code == IR_INLINE_ASM ||
+           (op->code == IR_MULI &&
+            (is_large_odd_constant(ir_operand(op, 0)) || is_large_odd_constant(ir_operand(op, 1))));
 }
 
 bool hides_wrapping(const Checker *checker, const IrOp *op) {
@@ -74,16 +81,19 @@ bool hides_wrapping(const Checker *checker, const IrOp *op) {
     case IR_INLINE_ASM: return true;
     case IR_SHRSI:
     case IR_REMSI:
-    case IR_CMPI: return (checker->facts[ir_operand(op, 0)->id] | checker->facts[ir_operand(op, 1)->id]) & LOOKS_HASHED;
+    case IR_CMPI:
+        return (checker->facts[ir_operand(op, 0)->id] | checker->facts[ir_operand(op, 1)->id]) & LOOKS_HASHED;
     default: return false;
     }
 }
 
 /* How the op reads its operands, given how its result is read. */
 static unsigned reading_of(const IrOp *op, unsigned result) {
-    const bool is_unsigned = op->code == IR_EXTUI || op->code == IR_DIVUI || op->code == IR_MINUI || op->code == IR_MAXUI ||
-                             (op->code == IR_CMPI && ir_choice(op, "predicate", IR_INTEGER_PREDICATES) >= IR_ULT);
-    const bool is_signed = op->code == IR_EXTSI || op->code == IR_DIVSI || op->code == IR_REMSI || op->code == IR_CMPI;
+    const bool is_unsigned =
+        op->code == IR_EXTUI || op->code == IR_DIVUI || op->code == IR_MINUI || op->code == IR_MAXUI ||
+        (op->code == IR_CMPI && ir_choice(op, "predicate", IR_INTEGER_PREDICATES) >= IR_ULT);
+    const bool is_signed =
+        op->code == IR_EXTSI || op->code == IR_DIVSI || op->code == IR_REMSI || op->code == IR_CMPI;
     return !result ? 0 : is_unsigned ? INDEXES_AS_UNSIGNED : is_signed ? INDEXES_AS_SIGNED : result;
 }
 
@@ -91,9 +101,11 @@ static void follow_op(Analysis *analysis, const IrOp *op) {
     unsigned read = 0, hashed = mixes_bits(op) || ir_has_trait(op, IR_READS) ? LOOKS_HASHED : 0;
     EACH (result, op->results)
         read |= facts_of(analysis, *result) & INDEXES;
-    const bool is_pure = ir_has_trait(op, IR_PURE) && op->results.count && (!op->regions.count || ir_has_trait(op, IR_COMBINES));
+    const bool is_pure = ir_has_trait(op, IR_PURE) && op->results.count &&
+                         (!op->regions.count || ir_has_trait(op, IR_COMBINES));
     EACH (operand, op->operands) {
-        add_facts(analysis, *operand, IS_USED | (is_pure && !hides_wrapping(analysis->checker, op) ? reading_of(op, read) : 0));
+        add_facts(analysis, *operand,
+                  IS_USED | (is_pure && !hides_wrapping(analysis->checker, op) ? reading_of(op, read) : 0));
         hashed |= is_pure ? facts_of(analysis, *operand) & LOOKS_HASHED : 0;
     }
     EACH (result, op->results) {

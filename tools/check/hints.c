@@ -7,7 +7,9 @@ typedef enum { MULTIPLE_OF, MAX_CONTIGUOUS, MAX_CONSTANCY, HINT_KINDS } HintKind
 
 static const struct {
     const char *attribute, *function;
-} HINTS[HINT_KINDS] = {{"tt.divisibility", "multiple_of"}, {"tt.contiguity", "max_contiguous"}, {"tt.constancy", "max_constancy"}};
+} HINTS[HINT_KINDS] = {{"tt.divisibility", "multiple_of"},
+                       {"tt.contiguity", "max_contiguous"},
+                       {"tt.constancy", "max_constancy"}};
 
 typedef struct {
     HintKind kind;
@@ -16,15 +18,17 @@ typedef struct {
     int64_t promised;
 } Hint;
 
-/* The IR has a hint only as a mark on the op that made the value, so its own line is looked for in the text. */
+/* The IR has a hint only as a mark on the op that made the value, so its own line is looked for in the text.
+ */
 static void note_hint_line(Checker *checker, const Hint *hint, Diagnostic *finding) {
     enum { LINES_SEARCHED = 100 };
     const Location *made = users_location(finding->location);
-    const char *variable = ir_variable(hint->value);
+    const char *variable = hint->value->variable;
     for (uint32_t ahead = 0; made && ahead < LINES_SEARCHED; ahead++) {
         Location place = {made->file, made->line + ahead};
         size_t length;
-        const char *line = kernel_source_line(checker->job->kernel, &place, &length), *name = HINTS[hint->kind].function;
+        const char *line = kernel_source_line(checker->job->kernel, &place, &length),
+                   *name = HINTS[hint->kind].function;
         const char *call = line ? memmem(line, length, name, strlen(name)) : NULL;
         if (!call || (ahead && variable && !memmem(line, length, variable, strlen(variable))))
             continue;
@@ -39,15 +43,17 @@ static void append_element(const Checker *checker, const Hint *hint, uint32_t in
     const IrType *type = hint->value->type;
     append_lane_name(finding->detail, sizeof finding->detail, type, index);
     append_text(finding->detail, sizeof finding->detail, " is ");
-    append_value(finding->detail, sizeof finding->detail, checker->job, type, read_lane(hint->lanes, index, lane_bytes(type->element)));
+    append_value(finding->detail, sizeof finding->detail, checker->job, type,
+                 read_lane(hint->lanes, index, lane_bytes(type->element)));
 }
 
 static void report(Checker *checker, const Hint *hint, uint32_t index, uint32_t previous) {
     Diagnostic *finding = start_finding(checker, "false-hint");
     if (!finding)
         return;
-    append_text(finding->message, sizeof finding->message, "`tl.%s(%s, %lld)` is untrue", HINTS[hint->kind].function,
-                ir_variable(hint->value) ? ir_variable(hint->value) : "...", (long long)hint->promised);
+    append_text(finding->message, sizeof finding->message, "`tl.%s(%s, %lld)` is untrue",
+                HINTS[hint->kind].function, hint->value->variable ? hint->value->variable : "...",
+                (long long)hint->promised);
     append_element(checker, hint, index, finding);
     if (hint->kind != MULTIPLE_OF) {
         append_text(finding->detail, sizeof finding->detail, ", but ");
@@ -64,11 +70,14 @@ static void check_along_axis(Checker *checker, const Hint *hint, Layout axis) {
     const IrType *type = hint->value->type;
     const Taint *taints = taints_of(checker, hint->value);
     const unsigned bytes = lane_bytes(type->element);
-    const uint64_t unit = hint->kind == MAX_CONSTANCY ? 0 : type->pointee ? ELEMENTS[type->pointee->element].bytes : 1;
+    const uint64_t unit = hint->kind == MAX_CONSTANCY ? 0
+                          : type->pointee             ? ELEMENTS[type->pointee->element].bytes
+                                                      : 1;
     const uint32_t step = lowest_bit(axis);
     for (uint32_t i = 0; hint->promised > 1 && i < type->count; i++) {
         const int64_t lane = read_lane(hint->lanes, i, bytes), place = step ? (i & axis) / step : 0;
-        const bool follows = place && (uint64_t)lane == (uint64_t)read_lane(hint->lanes, i - step, bytes) + unit;
+        const bool follows =
+            place && (uint64_t)lane == (uint64_t)read_lane(hint->lanes, i - step, bytes) + unit;
         if (follows || (taints && (taints[i] || (place && taints[i - step]))))
             continue;
         if ((hint->kind == MULTIPLE_OF ? lane : place) % hint->promised) {
@@ -80,14 +89,17 @@ static void check_along_axis(Checker *checker, const Hint *hint, Layout axis) {
 
 static void check_hint(Checker *checker, HintKind kind, const IrValue *value, IrIntegerList promises) {
     const IrType *type = value->type;
-    if (type->kind != IR_BLOCK || (element_is_float(type->element) && kind != MAX_CONSTANCY) || !promises.count)
+    if (type->kind != IR_BLOCK || (element_is_float(type->element) && kind != MAX_CONSTANCY) ||
+        !promises.count)
         return;
     Hint hint = {kind, value, event_lanes(checker->event, value, checker->rooms[0]), 0};
     int64_t contiguous_axis = -1;
     for (uint32_t axis = 0; kind == MULTIPLE_OF && axis < type->rank; axis++) {
         const uint32_t step = lowest_bit(axis_layout(type, axis));
-        const unsigned bytes = lane_bytes(type->element), unit = type->pointee ? ELEMENTS[type->pointee->element].bytes : 1;
-        if (step && (uint64_t)read_lane(hint.lanes, step, bytes) - (uint64_t)read_lane(hint.lanes, 0, bytes) == unit)
+        const unsigned bytes = lane_bytes(type->element),
+                       unit = type->pointee ? ELEMENTS[type->pointee->element].bytes : 1;
+        if (step &&
+            (uint64_t)read_lane(hint.lanes, step, bytes) - (uint64_t)read_lane(hint.lanes, 0, bytes) == unit)
             contiguous_axis = axis;
     }
     for (uint32_t axis = 0; axis < MAX(type->rank, 1U); axis++) {
@@ -100,7 +112,8 @@ static void check_hint(Checker *checker, HintKind kind, const IrValue *value, Ir
 
 static void check_assumption(Checker *checker) {
     const IrValue *condition = ir_operand(checker->event->op, 0);
-    Diagnostic *finding = event_lane(checker->event, condition, 0) ? NULL : start_finding(checker, "false-hint");
+    Diagnostic *finding =
+        event_lane(checker->event, condition, 0) ? NULL : start_finding(checker, "false-hint");
     if (!finding)
         return;
     append_text(finding->message, sizeof finding->message, "the condition of `tl.assume` is false");
@@ -111,8 +124,10 @@ static void check_assumption(Checker *checker) {
 static const IrValue *hinted_value(const Event *event, const char *suffix) {
     if (event->kind == EVENT_AFTER_OP)
         return !*suffix && event->op->results.count ? ir_result(event->op) : NULL;
-    const IrValueList arguments = event->to.items[0]->block ? event->to.items[0]->block->arguments : (IrValueList){0};
-    const unsigned long number = starts_with(suffix, "_arg") ? strtoul(suffix + strlen("_arg"), NULL, 10) : arguments.count;
+    const IrValueList arguments =
+        event->to.items[0]->block ? event->to.items[0]->block->arguments : (IrValueList){0};
+    const unsigned long number =
+        starts_with(suffix, "_arg") ? strtoul(suffix + strlen("_arg"), NULL, 10) : arguments.count;
     EACH (value, event->to)
         if (number < arguments.count && *value == arguments.items[number])
             return *value;
@@ -126,7 +141,9 @@ void check_hints(Checker *checker) {
     EACH (attribute, op->attributes) {
         for (HintKind kind = 0; kind < HINT_KINDS; kind++) {
             const char *name = HINTS[kind].attribute;
-            const IrValue *value = starts_with(attribute->name, name) ? hinted_value(checker->event, attribute->name + strlen(name)) : NULL;
+            const IrValue *value = starts_with(attribute->name, name)
+                                       ? hinted_value(checker->event, attribute->name + strlen(name))
+                                       : NULL;
             if (value)
                 check_hint(checker, kind, value, attribute->integers);
         }

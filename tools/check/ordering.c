@@ -27,7 +27,8 @@ uint32_t record_access(Ordering *ordering, Actor *actor, uint32_t site) {
     if (latest && record_at(ordering, latest)->phase == actor->phase && !record_at(ordering, latest)->release)
         return latest;
     if (ordering->record_count == INT32_MAX)
-        refuse(ordering->arena, "limit", NULL, "this launch has too many accesses to check for races; try --programs");
+        refuse(ordering->arena, "limit", NULL,
+               "this launch has too many accesses to check for races; try --programs");
     if (ordering->record_count % RECORDS_PER_PAGE == 0)
         PUSH(ordering->arena, ordering->pages, NEW_ARRAY(ordering->arena, Record, RECORDS_PER_PAGE));
     const uint32_t number = actor->latest[site] = ++ordering->record_count;

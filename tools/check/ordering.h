@@ -1,7 +1,7 @@
 /* Which accesses of different programs are ordered by a release and an acquire.
  *
- * Every release has a time. The releases at one address form a chain, and whoever acquires there learns of all of
- * them so far, and of all that their programs knew. Knowledge is thus a time for each chain. */
+ * Every release has a time. The releases at one address form a chain, and whoever acquires there learns of
+ * all of them so far, and of all that their programs knew. Knowledge is thus a time for each chain. */
 #pragma once
 
 #include "support/table.h"

@@ -5,18 +5,23 @@ static const char *const KINDS[TAINT_KINDS] = {"uninitialized", "overflow", "nan
 
 static const char *symbol_of(IrOpcode code) {
     static const char *const symbols[IR_OPCODE_COUNT] = {
-        [IR_ADDI] = "+",   [IR_ADDF] = "+",   [IR_SUBI] = "-",  [IR_SUBF] = "-",  [IR_MULI] = "*",  [IR_MULF] = "*",
-        [IR_DIVSI] = "//", [IR_DIVUI] = "//", [IR_DIVF] = "/",  [IR_REMSI] = "%", [IR_REMUI] = "%", [IR_REMF] = "%",
-        [IR_SHLI] = "<<",  [IR_SHRSI] = ">>", [IR_SHRUI] = ">>", [IR_PRECISE_DIVF] = "/"};
+        [IR_ADDI] = "+",  [IR_ADDF] = "+",   [IR_SUBI] = "-",   [IR_SUBF] = "-",
+        [IR_MULI] = "*",  [IR_MULF] = "*",   [IR_DIVSI] = "//", [IR_DIVUI] = "//",
+        [IR_DIVF] = "/",  [IR_REMSI] = "%",  [IR_REMUI] = "%",  [IR_REMF] = "%",
+        [IR_SHLI] = "<<", [IR_SHRSI] = ">>", [IR_SHRUI] = ">>", [IR_PRECISE_DIVF] = "/"};
     return symbols[code];
 }
 
 /* Such as "-inf - -inf" or "sqrt(-1.0)". */
 static void append_example(char *text, size_t size, const Source *source) {
     const IrOp *op = source->op;
-    const char *symbol = symbol_of(op->code), *name = op->code == IR_EXTERN ? ir_text(op, "symbol") : strchr(ir_name(op), '.') + 1;
+    const char *symbol = symbol_of(op->code),
+               *name = op->code == IR_EXTERN ? ir_text(op, "symbol") : strchr(ir_name(op), '.') + 1;
     if (!ir_has_trait(op, IR_ELEMENTWISE)) {
-        append_text(text, size, op->code == IR_DOT ? "a dot that multiplies infinity by 0, or adds opposite infinities" : "a %s of values that are not NaN", name);
+        append_text(text, size,
+                    op->code == IR_DOT ? "a dot that multiplies infinity by 0, or adds opposite infinities"
+                                       : "a %s of values that are not NaN",
+                    name);
         return;
     }
     if (!symbol && op->code != IR_TRUNCI)
@@ -24,28 +29,38 @@ static void append_example(char *text, size_t size, const Source *source) {
     for (uint32_t i = 0; i < MIN(op->operands.count, 3U); i++) {
         if (i)
             append_text(text, size, symbol ? " %s " : ", ", symbol);
-        append_lane(text, size, ir_operand(op, i)->type->element, source->cause == CAUSE_UNSIGNED, source->operands[i]);
+        append_lane(text, size, ir_operand(op, i)->type->element, source->cause == CAUSE_UNSIGNED,
+                    source->operands[i]);
     }
     if (!symbol && op->code != IR_TRUNCI)
         append_text(text, size, ")");
 }
 
-static void explain_undefined(const Checker *checker, const Source *source, Diagnostic *finding, const char *use) {
+static void explain_undefined(const Checker *checker, const Source *source, Diagnostic *finding,
+                              const char *use) {
     char element[200] = "";
     if (source->cause == CAUSE_NEVER_WRITTEN) {
-        append_element_name(element, sizeof element, checker->job, (uint32_t)source->operands[0], (size_t)source->operands[1], (int)source->operands[2]);
-        append_text(finding->message, sizeof finding->message, "memory that nothing has written reaches %s", use);
-        diagnostic_add_note(finding, source->op->location, "loads %s, which was allocated without values", element);
+        append_element_name(element, sizeof element, checker->job, (uint32_t)source->operands[0],
+                            (size_t)source->operands[1], (int)source->operands[2]);
+        append_text(finding->message, sizeof finding->message, "memory that nothing has written reaches %s",
+                    use);
+        diagnostic_add_note(finding, source->op->location, "loads %s, which was allocated without values",
+                            element);
     } else if (ir_operand(source->op, 0)->type->kind == IR_BLOCK_POINTER) {
-        append_text(finding->message, sizeof finding->message, "the undefined padding of a block reaches %s", use);
-        diagnostic_add_note(finding, source->op->location, "loads past the tensor's edge; give it padding_option=\"zero\"");
+        append_text(finding->message, sizeof finding->message, "the undefined padding of a block reaches %s",
+                    use);
+        diagnostic_add_note(finding, source->op->location,
+                            "loads past the tensor's edge; give it padding_option=\"zero\"");
     } else {
-        append_text(finding->message, sizeof finding->message, "a masked-off lane, whose value is undefined, reaches %s", use);
-        diagnostic_add_note(finding, source->op->location, "masks it off%s", source->op->code == IR_LOAD ? "; give this load an `other`" : "");
+        append_text(finding->message, sizeof finding->message,
+                    "a masked-off lane, whose value is undefined, reaches %s", use);
+        diagnostic_add_note(finding, source->op->location, "masks it off%s",
+                            source->op->code == IR_LOAD ? "; give this load an `other`" : "");
     }
 }
 
-static void explain(const Checker *checker, TaintKind kind, const Source *source, Diagnostic *finding, const char *use) {
+static void explain(const Checker *checker, TaintKind kind, const Source *source, Diagnostic *finding,
+                    const char *use) {
     if (kind == TAINT_UNDEFINED) {
         explain_undefined(checker, source, finding, use);
         return;
@@ -55,9 +70,13 @@ static void explain(const Checker *checker, TaintKind kind, const Source *source
     char example[160] = "";
     append_example(example, sizeof example, source);
     if (kind == TAINT_WRAPPED) {
-        append_text(finding->message, sizeof finding->message, "%s%s arithmetic wrapped, and the result reaches %s", sign, type, use);
-        diagnostic_add_note(finding, source->op->location, "has %s, which does not fit in %s%s%s", example, sign, type,
-                            element < ELEMENT_I64 && source->op->code != IR_TRUNCI ? "; first widen an operand with .to(tl.int64)" : "");
+        append_text(finding->message, sizeof finding->message,
+                    "%s%s arithmetic wrapped, and the result reaches %s", sign, type, use);
+        diagnostic_add_note(finding, source->op->location, "has %s, which does not fit in %s%s%s", example,
+                            sign, type,
+                            element < ELEMENT_I64 && source->op->code != IR_TRUNCI
+                                ? "; first widen an operand with .to(tl.int64)"
+                                : "");
     } else if (kind == TAINT_NAN) {
         append_text(finding->message, sizeof finding->message, "a NaN that the kernel made reaches %s", use);
         diagnostic_add_note(finding, source->op->location, "makes it from %s", example);
@@ -83,7 +102,11 @@ static void describe_use(const Checker *checker, const Use *use, char *text, siz
     const bool reads = ir_has_trait(event->op, IR_READS), writes = ir_has_trait(event->op, IR_WRITES);
     append_text(text, size, "%s", !writes ? "a load" : reads ? "an atomic update" : "a store");
     if (event->site->origin >= 0)
-        append_text(text, size, " %s `%s`", !writes ? "from" : reads ? "of" : "to", job_name(checker->job, (uint32_t)event->site->origin));
+        append_text(text, size, " %s `%s`",
+                    !writes ? "from"
+                    : reads ? "of"
+                            : "to",
+                    job_name(checker->job, (uint32_t)event->site->origin));
 }
 
 static bool check_use(Checker *checker, const IrValue *value, Use use) {
@@ -107,7 +130,8 @@ static bool check_use(Checker *checker, const IrValue *value, Use use) {
         index++;
     char text[200] = "";
     describe_use(checker, &use, text, sizeof text);
-    explain(checker, kind, &checker->sources[kind].items[(taints[index] >> 8 * kind & 0xff) - 1], finding, text);
+    explain(checker, kind, &checker->sources[kind].items[(taints[index] >> 8 * kind & 0xff) - 1], finding,
+            text);
     if (count > 1) {
         append_lane_name(finding->detail, sizeof finding->detail, value->type, index);
         append_text(finding->detail, sizeof finding->detail, " is the first that has it");
@@ -121,11 +145,13 @@ bool check_taints_of_access(Checker *checker, const int32_t *mask) {
     const Taint nan = taint_of_kind(TAINT_NAN);
     bool is_spoilt = site->mask && check_use(checker, site->mask, (Use){"the mask of ", nan, NULL});
     EACH (operand, site->op->operands) {
-        const bool is_per_lane = (*operand)->type->kind == IR_BLOCK && (*operand)->type->count == site->block->count;
+        const bool is_per_lane =
+            (*operand)->type->kind == IR_BLOCK && (*operand)->type->count == site->block->count;
         if (is_spoilt || *operand == site->mask)
             continue;
         if (is_address_or_mask(site, *operand))
-            is_spoilt = check_use(checker, *operand, (Use){"the address of ", nan, is_per_lane ? mask : NULL});
+            is_spoilt =
+                check_use(checker, *operand, (Use){"the address of ", nan, is_per_lane ? mask : NULL});
         else if (ir_has_trait(site->op, IR_WRITES))
             check_use(checker, *operand, (Use){"", taint_of_kind(TAINT_WRAPPED), mask});
     }
@@ -137,8 +163,11 @@ void check_taints_of_branch(Checker *checker) {
     if (op->code == IR_FOR) {
         for (uint32_t i = 0; i < 3; i++)
             check_use(checker, ir_operand(op, i), (Use){.role = "the bounds of a loop"});
-    } else if (op->code == IR_IF || op->code == IR_COND_BR || op->code == IR_CONDITION || op->code == IR_ASSERT) {
-        const char *role = op->code == IR_CONDITION ? "the test of a loop" : op->code == IR_ASSERT ? "an assertion" : "a branch";
+    } else if (op->code == IR_IF || op->code == IR_COND_BR || op->code == IR_CONDITION ||
+               op->code == IR_ASSERT) {
+        const char *role = op->code == IR_CONDITION ? "the test of a loop"
+                           : op->code == IR_ASSERT  ? "an assertion"
+                                                    : "a branch";
         check_use(checker, ir_operand(op, 0), (Use){.role = role});
     }
 }
@@ -148,7 +177,8 @@ void report_update_of_unwritten(Checker *checker, uint32_t buffer, size_t byte, 
     if (!finding)
         return;
     append_text(finding->message, sizeof finding->message, "an atomic updates ");
-    append_element_name(finding->message, sizeof finding->message, checker->job, buffer, byte, checker->event->site->origin);
+    append_element_name(finding->message, sizeof finding->message, checker->job, buffer, byte,
+                        checker->event->site->origin);
     append_text(finding->message, sizeof finding->message, ", which nothing has written");
     diagnostic_add_detail(finding, "it was allocated without values; allocate it with zeros");
     finish_finding(checker, index);

@@ -4,7 +4,8 @@
 #include <math.h>
 
 /* Taints the result where `is_bad`, and keeps the operands of the first such element. */
-static void taint_where(Checker *checker, const IrValue *result, const int32_t *is_bad, TaintKind kind, int cause) {
+static void taint_where(Checker *checker, const IrValue *result, const int32_t *is_bad, TaintKind kind,
+                        int cause) {
     const IrOp *op = result->definition;
     const uint32_t count = result->type->count;
     int32_t any = 0;
@@ -18,7 +19,8 @@ static void taint_where(Checker *checker, const IrValue *result, const int32_t *
     Source *source;
     const Taint taint = new_taint(checker, kind, cause, &source), own = taint_of_kind(kind);
     for (uint32_t i = 0; ir_has_trait(op, IR_ELEMENTWISE) && i < MIN(op->operands.count, 3U); i++)
-        source->operands[i] = event_lane(checker->event, ir_operand(op, i), first % ir_operand(op, i)->type->count);
+        source->operands[i] =
+            event_lane(checker->event, ir_operand(op, i), first % ir_operand(op, i)->type->count);
     Taint *out = open_taints(checker, result);
     for (uint32_t i = 0; i < count; i++)
         out[i] |= is_bad[i] && !(out[i] & own) ? taint : 0;
@@ -28,8 +30,10 @@ static void taint_where(Checker *checker, const IrValue *result, const int32_t *
 
 __extension__ typedef __int128 Wide;
 
-ALWAYS_INLINE bool wraps(IrOpcode code, int64_t a, int64_t b, int64_t result, unsigned bits, unsigned result_bits, bool is_unsigned) {
-    const Wide x = is_unsigned ? (Wide)zero_extend((uint64_t)a, bits) : a, y = is_unsigned ? (Wide)zero_extend((uint64_t)b, bits) : b;
+ALWAYS_INLINE bool wraps(IrOpcode code, int64_t a, int64_t b, int64_t result, unsigned bits,
+                         unsigned result_bits, bool is_unsigned) {
+    const Wide x = is_unsigned ? (Wide)zero_extend((uint64_t)a, bits) : a,
+               y = is_unsigned ? (Wide)zero_extend((uint64_t)b, bits) : b;
     const Wide kept = is_unsigned ? (Wide)zero_extend((uint64_t)result, result_bits) : result;
     Wide exact = x;
     if (code == IR_MULI)
@@ -37,7 +41,9 @@ ALWAYS_INLINE bool wraps(IrOpcode code, int64_t a, int64_t b, int64_t result, un
     if (code == IR_SHLI)
         return (uint64_t)b < bits && kept >> b != x;
     /* An unsigned decrement is often written as the sum with a negative constant. */
-    return code == IR_ADDI ? x + y != kept && !(is_unsigned && b < 0 && x + b == kept) : code == IR_SUBI ? x - y != kept : x != kept;
+    return code == IR_ADDI   ? x + y != kept && !(is_unsigned && b < 0 && x + b == kept)
+           : code == IR_SUBI ? x - y != kept
+                             : x != kept;
 }
 
 static bool all_small(const int32_t *lanes, uint32_t count, int32_t limit) {
@@ -53,7 +59,8 @@ static bool plainly_fits(const Checker *checker, const IrOp *op) {
     bool fits = true;
     EACH (operand, op->operands) {
         const Stored stored = event_value(checker->event, *operand);
-        fits = fits && all_small(stored.lanes, layout_lanes(stored.layout), op->code == IR_MULI ? 1 << 15 : 1 << 30);
+        fits = fits &&
+               all_small(stored.lanes, layout_lanes(stored.layout), op->code == IR_MULI ? 1 << 15 : 1 << 30);
     }
     return fits;
 }
@@ -66,13 +73,15 @@ static void taint_wrapped(Checker *checker, const IrOp *op) {
     if (!(facts & (INDEXES_AS_SIGNED | INDEXES_AS_UNSIGNED)) || result->type->element == ELEMENT_I1 ||
         event_is_exact(event, result) || (!is_unsigned && plainly_fits(checker, op)))
         return;
-    const void *a = event_lanes(event, left, checker->rooms[0]), *b = event_lanes(event, right, checker->rooms[1]);
+    const void *a = event_lanes(event, left, checker->rooms[0]),
+               *b = event_lanes(event, right, checker->rooms[1]);
     const void *kept = event_lanes(event, result, checker->rooms[2]);
     const Element from = left->type->element, to = result->type->element;
     int32_t *is_bad = checker->rooms[3];
     for (uint32_t i = 0; i < result->type->count; i++)
-        is_bad[i] = wraps(op->code, read_lane(a, i, lane_bytes(from)), read_lane(b, i, lane_bytes(from)),
-                          read_lane(kept, i, lane_bytes(to)), ELEMENTS[from].bits, ELEMENTS[to].bits, is_unsigned);
+        is_bad[i] =
+            wraps(op->code, read_lane(a, i, lane_bytes(from)), read_lane(b, i, lane_bytes(from)),
+                  read_lane(kept, i, lane_bytes(to)), ELEMENTS[from].bits, ELEMENTS[to].bits, is_unsigned);
     taint_where(checker, result, is_bad, TAINT_WRAPPED, is_unsigned ? CAUSE_UNSIGNED : CAUSE_ARITHMETIC);
 }
 
@@ -106,7 +115,8 @@ static bool has_nan(const Checker *checker, const IrValue *value) {
 }
 
 static bool is_nan(const void *lanes, uint32_t index, Element element) {
-    return element == ELEMENT_F64 ? isnan(((const double *)lanes)[index]) : isnan(((const float *)lanes)[index]);
+    return element == ELEMENT_F64 ? isnan(((const double *)lanes)[index])
+                                  : isnan(((const float *)lanes)[index]);
 }
 
 static void excuse_inherited(Checker *checker, const IrValue *result, uint32_t operand, int32_t *is_made) {
@@ -116,7 +126,8 @@ static void excuse_inherited(Checker *checker, const IrValue *result, uint32_t o
     for (uint32_t i = 0; i < result->type->count; i++) {
         if (!is_made[i])
             continue;
-        const IrElements line = is_elementwise ? (IrElements){{value, i}, 1, 1} : ir_sources((IrElement){result, i}, operand);
+        const IrElements line =
+            is_elementwise ? (IrElements){{value, i}, 1, 1} : ir_sources((IrElement){result, i}, operand);
         for (uint32_t k = 0; is_made[i] && k < line.count; k++)
             is_made[i] = !is_nan(lanes, line.first.index + k * line.step, value->type->element);
     }
@@ -184,7 +195,8 @@ static bool holds_filler(const Buffer *buffer, size_t byte, Element element) {
     const size_t own = ELEMENTS[element].bytes;
     const size_t width = own >= 4 || (own == 2 && element_is_float(element)) ? own : sizeof(uint64_t);
     const size_t start = byte / width * width;
-    return memcmp(buffer->start + start, (const char *)filler + start % 8, MIN(width, buffer->bytes - start)) == 0;
+    return memcmp(buffer->start + start, (const char *)filler + start % 8,
+                  MIN(width, buffer->bytes - start)) == 0;
 }
 
 static bool may_hold_filler(const Buffer *buffer, size_t byte, size_t size) {
@@ -216,7 +228,8 @@ static void find_unwritten(void *context, MemoryRun run) {
         Source *source;
         if (!taint) {
             taint = new_taint(checker, TAINT_UNDEFINED, CAUSE_NEVER_WRITTEN, &source);
-            memcpy(source->operands, (int64_t[]){number, (int64_t)(start + i * size), event->site->origin}, sizeof source->operands);
+            memcpy(source->operands, (int64_t[]){number, (int64_t)(start + i * size), event->site->origin},
+                   sizeof source->operands);
         }
         open_taints(checker, ir_result(event->op))[run.index + i] = taint;
     }

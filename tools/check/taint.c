@@ -1,7 +1,9 @@
 /* How taints follow values through ops. A clean value costs nothing. */
 #include "tools/check/checker.h"
 
-static uint32_t elements_in(const IrValue *value) { return value->type->kind == IR_BLOCK ? value->type->count : 1; }
+static uint32_t elements_in(const IrValue *value) {
+    return value->type->kind == IR_BLOCK ? value->type->count : 1;
+}
 
 Taint *open_taints(Checker *checker, const IrValue *value) {
     Shadow *shadow = &checker->program->shadows[value->id];
@@ -16,7 +18,8 @@ Taint *open_taints(Checker *checker, const IrValue *value) {
 Taint new_taint(Checker *checker, TaintKind kind, int cause, Source **source) {
     __typeof__(checker->sources[0]) *sources = &checker->sources[kind];
     uint32_t place = 0;
-    while (place < sources->count && (sources->items[place].op != checker->event->op || sources->items[place].cause != cause))
+    while (place < sources->count &&
+           (sources->items[place].op != checker->event->op || sources->items[place].cause != cause))
         place++;
     if (place == sources->count && place < MAX_SOURCES)
         PUSH(&checker->arena, *sources, (Source){0});
@@ -70,7 +73,10 @@ static void spread_through_select(Checker *checker, const IrOp *op, Taint *out) 
     static const Taint clean[LANE_GROUP];
     const uint32_t count = ir_result(op)->type->count;
     const IrValue *condition = ir_operand(op, 0);
-    Lanes in[] = {{event_lanes(checker->event, condition, checker->rooms[0]), condition->type->rank ? SIZE_MAX : 0}, {clean, 0}, {clean, 0}};
+    Lanes in[] = {
+        {event_lanes(checker->event, condition, checker->rooms[0]), condition->type->rank ? SIZE_MAX : 0},
+        {clean, 0},
+        {clean, 0}};
     for (uint32_t i = 1; i < 3; i++)
         if (taints_of(checker, ir_operand(op, i)))
             in[i] = all_lanes(taints_of(checker, ir_operand(op, i)));
@@ -126,16 +132,20 @@ static void spread_through_gather(Checker *checker, const IrValue *result, const
     }
 }
 
-static void spread_through_histogram(Checker *checker, const IrValue *result, uint32_t operand, const Taint *in, Taint *out) {
+static void spread_through_histogram(Checker *checker, const IrValue *result, uint32_t operand,
+                                     const Taint *in, Taint *out) {
     const IrOp *op = result->definition;
-    const int32_t *mask = operand == 0 && op->operands.count > 1 ? event_lanes(checker->event, ir_operand(op, 1), checker->rooms[0]) : NULL;
+    const int32_t *mask = operand == 0 && op->operands.count > 1
+                              ? event_lanes(checker->event, ir_operand(op, 1), checker->rooms[0])
+                              : NULL;
     Taint total = 0;
     for (uint32_t i = 0; i < ir_operand(op, 0)->type->count; i++)
         total = in[i] && (!mask || mask[i]) ? merged(total, in[i]) : total;
     merge_into_all(out, total, 0, result->type->count, 1);
 }
 
-static void spread_from_operand(Checker *checker, const IrValue *result, uint32_t operand, const Taint *in, Taint *out) {
+static void spread_from_operand(Checker *checker, const IrValue *result, uint32_t operand, const Taint *in,
+                                Taint *out) {
     const IrOp *op = result->definition;
     if ((op->code == IR_DOT || op->code == IR_DOT_SCALED) && operand + 1 < op->operands.count)
         spread_through_product(result, operand, in, out);
@@ -156,7 +166,8 @@ static void spread_from_operand(Checker *checker, const IrValue *result, uint32_
 static void tidy(Checker *checker, const IrValue *result, Taint *out) {
     const uint32_t count = elements_in(result);
     const bool is_float = result->type->kind == IR_BLOCK && element_is_float(result->type->element);
-    const Taint dropped = (is_float ? 0 : taint_of_kind(TAINT_NAN)) | (hides_wrapping(checker, result->definition) ? taint_of_kind(TAINT_WRAPPED) : 0);
+    const Taint dropped = (is_float ? 0 : taint_of_kind(TAINT_NAN)) |
+                          (hides_wrapping(checker, result->definition) ? taint_of_kind(TAINT_WRAPPED) : 0);
     Taint any = 0;
     for (uint32_t i = 0; i < count; i++)
         any |= out[i] &= ~dropped;

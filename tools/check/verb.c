@@ -28,7 +28,8 @@ bool finding_is_ignored(const Session *session, const Kernel *kernel, const Diag
     return is_ignored;
 }
 
-bool check_add_finding(Session *session, Kernel *kernel, const char *kind, const char *text, const char *argument, Diagnostic *error) {
+bool check_add_finding(Session *session, Kernel *kernel, const char *kind, const char *text,
+                       const char *argument, Diagnostic *error) {
     const Plan *plan = kernel_plan(kernel, false, session_settings(session, kernel), error);
     if (!plan)
         return false;
@@ -38,7 +39,8 @@ bool check_add_finding(Session *session, Kernel *kernel, const char *kind, const
     const AccessSites sites = plan_sites(plan);
     EACH (site, sites) {
         const IrOp *op = (*site)->op;
-        if (!ir_has_trait(op, IR_WRITES) || (*site)->origin < 0 || !same_text(argument_name(kernel->original, (uint32_t)(*site)->origin), argument))
+        if (!ir_has_trait(op, IR_WRITES) || (*site)->origin < 0 ||
+            !same_text(argument_name(kernel->original, (uint32_t)(*site)->origin), argument))
             continue;
         if (finding.location)
             diagnostic_add_note(&finding, op->location, "writes it too");
@@ -72,7 +74,8 @@ static bool check_launch(Session *session, Job *job, Diagnostic *error) {
     session->launch_count++;
     session->has_failed |= has_faulted;
     Diagnostic saving;
-    if (session->options.output && (has_faulted || session_finding_count(session) > known) && !session_save_case(session, job, CPU_NAME, &saving)) {
+    if (session->options.output && (has_faulted || session_finding_count(session) > known) &&
+        !session_save_case(session, job, CPU_NAME, &saving)) {
         *error = saving;
         return false;
     }
@@ -84,9 +87,11 @@ static bool finish_check(Session *session, json_t *document, Diagnostic *error) 
     const size_t findings = session_finding_count(session), launches = session->launch_count;
     char line[160];
     if (findings)
-        snprintf(line, sizeof line, "tilesim: %zu finding%s in %zu launch%s\n", findings, findings == 1 ? "" : "s", launches, launches == 1 ? "" : "es");
+        snprintf(line, sizeof line, "tilesim: %zu finding%s in %zu launch%s\n", findings,
+                 findings == 1 ? "" : "s", launches, launches == 1 ? "" : "es");
     else
-        snprintf(line, sizeof line, "tilesim: no findings in %zu launch%s\n", launches, launches == 1 ? "" : "es");
+        snprintf(line, sizeof line, "tilesim: no findings in %zu launch%s\n", launches,
+                 launches == 1 ? "" : "es");
     if (!session->options.quiet)
         session_report(session, line);
     return !session->options.sarif || write_sarif(session->options.sarif, session->findings, error);

@@ -9,7 +9,8 @@ typedef struct {
 
 static void append_action(Diagnostic *finding, const Event *event, uint32_t index) {
     append_lane_name(finding->detail, sizeof finding->detail, event->site->block, index);
-    append_text(finding->detail, sizeof finding->detail, ir_has_trait(event->op, IR_WRITES) ? " writes " : " reads ");
+    append_text(finding->detail, sizeof finding->detail,
+                ir_has_trait(event->op, IR_WRITES) ? " writes " : " reads ");
 }
 
 static void report_misaligned(Checker *checker, MemoryRun run, unsigned size) {
@@ -18,8 +19,9 @@ static void report_misaligned(Checker *checker, MemoryRun run, unsigned size) {
         return;
     append_text(finding->message, sizeof finding->message, "misaligned access: a GPU faults on it");
     append_action(finding, checker->event, run.index);
-    append_text(finding->detail, sizeof finding->detail, "a %s at an address that is %u past a multiple of %u",
-                ELEMENTS[checker->event->site->block->element].user_name, (unsigned)(run.address % size), size);
+    append_text(
+        finding->detail, sizeof finding->detail, "a %s at an address that is %u past a multiple of %u",
+        ELEMENTS[checker->event->site->block->element].user_name, (unsigned)(run.address % size), size);
     finish_finding(checker, run.index);
 }
 
@@ -27,14 +29,16 @@ static void report_outside(Checker *checker, const Tensor *tensor, size_t byte, 
     Diagnostic *finding = start_finding(checker, "outside-view");
     if (!finding)
         return;
-    append_text(finding->message, sizeof finding->message, "%s `%s` is within its storage, but not among its elements",
+    append_text(finding->message, sizeof finding->message,
+                "%s `%s` is within its storage, but not among its elements",
                 ir_has_trait(checker->event->op, IR_WRITES) ? "write to" : "load from", tensor->name);
     append_action(finding, checker->event, index);
     const long long distance = (long long)(byte - tensor->offset) / ELEMENTS[tensor->element].bytes;
-    append_text(finding->detail, sizeof finding->detail, "%s %c %lld; `%s` is ", tensor->name, distance < 0 ? '-' : '+',
-                distance < 0 ? -distance : distance, tensor->name);
+    append_text(finding->detail, sizeof finding->detail, "%s %c %lld; `%s` is ", tensor->name,
+                distance < 0 ? '-' : '+', distance < 0 ? -distance : distance, tensor->name);
     append_tensor_type(finding->detail, sizeof finding->detail, tensor);
-    append_numbers(finding->detail, sizeof finding->detail, " with strides ", tensor->view.strides, tensor->view.rank);
+    append_numbers(finding->detail, sizeof finding->detail, " with strides ", tensor->view.strides,
+                   tensor->view.rank);
     finish_finding(checker, index);
 }
 
@@ -72,7 +76,8 @@ static void check_run(void *context, MemoryRun run) {
             step = bytes_within(walk->tensor, start + done);
             walk->has_reported = !step;
             if (!step)
-                report_outside(walk->checker, walk->tensor, start + done, run.index + (uint32_t)(done / size));
+                report_outside(walk->checker, walk->tensor, start + done,
+                               run.index + (uint32_t)(done / size));
         }
     }
 }
@@ -94,7 +99,8 @@ void check_view_and_alignment(Checker *checker) {
     const unsigned size = ELEMENTS[site->block->element].bytes;
     const bool is_partial = tensor && checker->has_partial_view[site->origin];
     /* Without a cast, a pointer moves by whole elements. */
-    if (tensor && !is_partial && !checker->casts_pointers && (uint64_t)checker->job->arguments[site->origin].lane % size == 0)
+    if (tensor && !is_partial && !checker->casts_pointers &&
+        (uint64_t)checker->job->arguments[site->origin].lane % size == 0)
         return;
     event_each_run(checker->event, check_run, &(Walk){checker, is_partial ? tensor : NULL, false});
 }

@@ -7,7 +7,9 @@ import sys
 
 
 def _run_hidden_sitecustomize() -> None:
-    others = [path for path in sys.path if os.path.abspath(path) != os.path.dirname(os.path.abspath(__file__))]
+    others = [
+        path for path in sys.path if os.path.abspath(path) != os.path.dirname(os.path.abspath(__file__))
+    ]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
     if spec and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))

@@ -139,7 +139,9 @@ _FUNCTIONS = {
 _ACCELERATOR_FUNCTIONS = {
     "is_available": _FUNCTIONS["is_available"],
     "device_count": _FUNCTIONS["device_count"],
-    "current_accelerator": lambda check_available=False: None if is_called_by_torch(1) else torch.device("cuda"),
+    "current_accelerator": lambda check_available=False: (
+        None if is_called_by_torch(1) else torch.device("cuda")
+    ),
     "current_device_index": _returning(0),
     "current_stream": _returning(_STREAM),
     "device_index": _Scope,
@@ -149,6 +151,8 @@ _ACCELERATOR_FUNCTIONS = {
 
 def install() -> None:
     vars(torch.cuda).update(_FUNCTIONS)
-    vars(torch.cuda.nvtx).update(range=_Scope, **dict.fromkeys(["range_push", "range_pop", "mark"], _returning(None)))
+    vars(torch.cuda.nvtx).update(
+        range=_Scope, **dict.fromkeys(["range_push", "range_pop", "mark"], _returning(None))
+    )
     if hasattr(torch, "accelerator"):
         vars(torch.accelerator).update(_ACCELERATOR_FUNCTIONS)

@@ -18,7 +18,13 @@ Keywords = dict[str, Any]
 
 CUDA = torch.device("cuda", 0)
 _Tensor = torch.Tensor
-_ALLOCATORS = {torch.empty, torch.empty_like, torch.empty_strided, _Tensor.new_empty, _Tensor.new_empty_strided}
+_ALLOCATORS = {
+    torch.empty,
+    torch.empty_like,
+    torch.empty_strided,
+    _Tensor.new_empty,
+    _Tensor.new_empty_strided,
+}
 
 
 def is_cuda_device(device: Any) -> bool:
@@ -81,7 +87,9 @@ def _to(function: Function, args: Arguments, kwargs: Keywords) -> Any:
 
 
 def _cuda(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    return _move(args[0], args[0].to("cpu", memory_format=kwargs.get("memory_format", torch.preserve_format)), True)
+    return _move(
+        args[0], args[0].to("cpu", memory_format=kwargs.get("memory_format", torch.preserve_format)), True
+    )
 
 
 def _cpu(function: Function, args: Arguments, kwargs: Keywords) -> Any:
@@ -166,7 +174,9 @@ _SPECIAL: dict[Any, Function] = {
 
 
 class Redirection(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    def __torch_function__(self, function: Function, types: Any, args: Arguments = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Function, types: Any, args: Arguments = (), kwargs: Any = None
+    ) -> Any:
         return _SPECIAL.get(function, _compute)(function, args, kwargs or {})
 
 

@@ -53,7 +53,9 @@ def _adapt_autocast() -> None:
         initialize(self, _on_host(device_type), dtype, *args, **kwargs)
 
     autocast.__init__ = initialize_on_host
-    torch.amp.autocast_mode._cast = lambda value, device_type, dtype: cast(value, _on_host(device_type), dtype)
+    torch.amp.autocast_mode._cast = lambda value, device_type, dtype: cast(
+        value, _on_host(device_type), dtype
+    )
     torch.is_autocast_enabled = lambda device_type="cuda": is_enabled(_on_host(device_type))
     torch.get_autocast_dtype = torch.get_autocast_gpu_dtype = current_dtype
 
@@ -84,8 +86,12 @@ def _adapt_default_device() -> None:
     dispatch = context.__torch_function__
 
     @functools.wraps(dispatch)
-    def dispatch_redirected(self: Any, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        is_open = function in torch.utils._device._device_constructors() and (kwargs or {}).get("device") is None
+    def dispatch_redirected(
+        self: Any, function: Function, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        is_open = (
+            function in torch.utils._device._device_constructors() and (kwargs or {}).get("device") is None
+        )
         if is_open and is_cuda_device(self.device):
             return devices.create(function, args, {**(kwargs or {}), "device": self.device})
         return dispatch(self, function, types, args, kwargs)

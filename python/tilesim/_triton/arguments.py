@@ -41,10 +41,14 @@ class Signature:
         self._types = types
         self._constants = constants
         self.kinds = "".join(_kinds(name, (place,), constants) for place, name in types.items()).encode()
-        self.is_flat = not any(isinstance(name, tuple) or name.startswith("tensordesc") for name in types.values())
+        self.is_flat = not any(
+            isinstance(name, tuple) or name.startswith("tensordesc") for name in types.values()
+        )
 
     def flatten(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
         pairs = zip(self._types.items(), values, strict=True)
         return tuple(
-            item for (place, name), value in pairs for item in _flatten(name, value, (place,), self._constants)
+            item
+            for (place, name), value in pairs
+            for item in _flatten(name, value, (place,), self._constants)
         )

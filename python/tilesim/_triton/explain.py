@@ -35,7 +35,9 @@ class _Step:
 
 def _causes(error: BaseException) -> list[BaseException]:
     chain = [error]
-    while isinstance(chain[-1], triton.CompilationError) and (cause := chain[-1].__cause__ or chain[-1].__context__):
+    while isinstance(chain[-1], triton.CompilationError) and (
+        cause := chain[-1].__cause__ or chain[-1].__context__
+    ):
         chain.append(cause)
     return chain
 
@@ -57,7 +59,9 @@ def _steps(error: BaseException) -> Iterator[_Step]:
         for frame, _ in traceback.walk_tb(cause.__traceback__):
             names, function = dict(frame.f_locals), frame.f_code.co_name
             generator, node = names.get("self"), names.get("node")
-            is_visit = function.startswith("visit") and hasattr(generator, "jit_fn") and hasattr(node, "lineno")
+            is_visit = (
+                function.startswith("visit") and hasattr(generator, "jit_fn") and hasattr(node, "lineno")
+            )
             if is_visit and "triton/language/" not in generator.file_name:  # type: ignore[union-attr]
                 yield _Step(generator, node, _operands(function, node, names), names.get("fn"))
 
@@ -72,17 +76,25 @@ def _is_pointer(value: Any) -> bool:
 
 def _describe(value: Any) -> str:
     kind = f"pointer to {value.dtype.element_ty}" if _is_pointer(value) else str(value.dtype)
-    return f"a {_shape(value)} block of {kind}" if value.shape else f"a {kind}" + " scalar" * (not _is_pointer(value))
+    return (
+        f"a {_shape(value)} block of {kind}"
+        if value.shape
+        else f"a {kind}" + " scalar" * (not _is_pointer(value))
+    )
 
 
 def _text(node: Any) -> str:
     """Fit to be indexed."""
-    return ast.unparse(node) if isinstance(node, ast.Name | ast.Call | ast.Subscript | ast.Attribute) else f"({ast.unparse(node)})"
+    return (
+        ast.unparse(node)
+        if isinstance(node, ast.Name | ast.Call | ast.Subscript | ast.Attribute)
+        else f"({ast.unparse(node)})"
+    )
 
 
 def _help_with_dot(blocks: list[tuple[Any, Any]]) -> Iterator[str]:
     (left_node, left), (right_node, right) = ((node, _shape(value)) for node, value in blocks[:2])
-    if len(left) == 3 and len(right) == 3 and left[0] != right[0] or {len(left), len(right)} == {2, 3}:
+    if (len(left) == 3 and len(right) == 3 and left[0] != right[0]) or {len(left), len(right)} == {2, 3}:
         pairs = sorted([(left_node, left), (right_node, right)], key=lambda pair: (len(pair[1]), pair[1][0]))
         (node, small), (_, large) = pairs
         batched = _text(node) + "[None, :, :]" * (len(small) == 2)
@@ -116,7 +128,9 @@ def _launch_argument(steps: list[_Step], node: Any) -> str | None:
         return str(node.id)
     call = next(step.node for step in reversed(callers) if isinstance(step.node, ast.Call))
     passed = dict(zip(generator.jit_fn.arg_names, call.args, strict=False))
-    return _launch_argument(callers, (passed | {keyword.arg: keyword.value for keyword in call.keywords}).get(node.id))
+    return _launch_argument(
+        callers, (passed | {keyword.arg: keyword.value for keyword in call.keywords}).get(node.id)
+    )
 
 
 def _help_with_pointers(steps: list[_Step], tensors: list[tuple[Any, Any]]) -> Iterator[str]:
@@ -136,7 +150,9 @@ def _details(steps: list[_Step]) -> list[str]:
         lines += _help_with_dot(blocks)
     elif len(blocks) >= 2:
         lines += _help_with_broadcast(blocks)
-    takes_pointers = isinstance(step.node, ast.Call) and getattr(step.callee, "__module__", "") != tl.math.__name__
+    takes_pointers = (
+        isinstance(step.node, ast.Call) and getattr(step.callee, "__module__", "") != tl.math.__name__
+    )
     return lines if takes_pointers else [*lines, *_help_with_pointers(steps, tensors)]
 
 
@@ -153,8 +169,15 @@ def _render(kind: str, message: str, place: tuple[str, int, int, str] | None, li
 def report_at_definition(kind: str, message: str, function: Any, lines: list[str]) -> str:
     if function is None:
         return _render(kind, message, None, lines)
-    offset, text = next((i, text) for i, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
-    place = (function.fn.__code__.co_filename, function.starting_line_number + offset, text.index("def "), function.__name__)
+    offset, text = next(
+        (i, text) for i, text in enumerate(function.raw_src) if text.lstrip().startswith("def ")
+    )
+    place = (
+        function.fn.__code__.co_filename,
+        function.starting_line_number + offset,
+        text.index("def "),
+        function.__name__,
+    )
     return _render(kind, message, place, lines)
 
 
@@ -172,7 +195,10 @@ def add_report(error: Any) -> None:
         return
     last = steps[-1]
     innermost = {id(step.generator): step for step in steps if step.generator is not last.generator}
-    calls = [f"  --> {call.generator.file_name}:{call.line}:{call.column + 1} makes the call" for call in innermost.values()]
+    calls = [
+        f"  --> {call.generator.file_name}:{call.line}:{call.column + 1} makes the call"
+        for call in innermost.values()
+    ]
     place = (last.generator.file_name, last.line, last.column, last.generator.jit_fn.__name__)
     error._report = _render("compile", _message(error), place, [*_details(steps), *reversed(calls)])
     error.message = f"{error.message}\n\n{error._report}"

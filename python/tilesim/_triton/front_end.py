@@ -32,7 +32,9 @@ def make_module(source: Any, target: Any, backend: Any, options: Any) -> Any:
 
 
 def _unescape(quoted: str) -> str:
-    raw = _ESCAPE.sub(lambda found: bytes.fromhex(found[1].decode()) if found[1][1:] else found[1], quoted.encode())
+    raw = _ESCAPE.sub(
+        lambda found: bytes.fromhex(found[1].decode()) if found[1][1:] else found[1], quoted.encode()
+    )
     return raw.decode(errors="surrogateescape")
 
 
@@ -53,9 +55,15 @@ def make_text(source: Any, target: Any, backend: Any, options: Any) -> str:
 def parse(text: str, name: str, facts: dict[str, str]) -> "_core.Kernel":
     kernel = _core.parse_kernel(text, f"the IR of {name}")
     files = {_unescape(file) for file, _, _ in _LOCATION.findall(text)}
-    sources = {f"source:{file}": "".join(linecache.getlines(file)) for file in sorted(files) if "triton/language/" not in file}
+    sources = {
+        f"source:{file}": "".join(linecache.getlines(file))
+        for file in sorted(files)
+        if "triton/language/" not in file
+    }
     for key, value in {**facts, **sources, "triton": triton.__version__}.items():
-        _core.describe_kernel(kernel, key.encode(errors="surrogateescape"), value.replace("\0", "").encode(errors="replace"))
+        _core.describe_kernel(
+            kernel, key.encode(errors="surrogateescape"), value.replace("\0", "").encode(errors="replace")
+        )
     return kernel
 
 

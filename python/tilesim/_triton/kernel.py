@@ -72,7 +72,9 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
             self.name = self._text[self._text.index("public @") + 8 :].partition("(")[0].strip('"')
             names = source.fn.arg_names
             types = {names.index(name): type_name for name, type_name in source.signature.items()}
-            self._constants = {names[path[0]]: value for path, value in source.constants.items() if len(path) == 1}
+            self._constants = {
+                names[path[0]]: value for path, value in source.constants.items() if len(path) == 1
+            }
             self._signature = Signature(types, source.constants)
         else:
             self._text, self.name, self._constants = source.src, source.name.lstrip("@"), {}
@@ -104,9 +106,13 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         if self._parsed:
             return
         if getattr(self.src, "ext", "ttir") != "ttir":
-            raise refusal("unsupported", f"`{self.name}` is not a Triton kernel but {self.src.ext}, which needs a GPU")
+            raise refusal(
+                "unsupported", f"`{self.name}` is not a Triton kernel but {self.src.ext}, which needs a GPU"
+            )
         self.check_fit()
-        facts = {f"constant:{name}": str(getattr(value, "value", value)) for name, value in self._constants.items()}
+        facts = {
+            f"constant:{name}": str(getattr(value, "value", value)) for name, value in self._constants.items()
+        }
         facts |= {"num_warps": str(self.options.num_warps), "target": f"sm_{self.options.arch[2:]}"}
         self._parsed = front_end.parse(self._text, self.name, facts)
 

@@ -57,9 +57,16 @@ def registers_and_spills(compiled: Any) -> tuple[int, int]:
         source = Path(folder, "kernel.ptx")
         source.write_text(compiled.asm["ptx"])
         architecture = nvidia_compiler.sm_arch_from_capability(capability)
-        command = [nvidia_compiler.get_ptxas(capability).path, "-v", f"--gpu-name={architecture}", source.name]
+        command = [
+            nvidia_compiler.get_ptxas(capability).path,
+            "-v",
+            f"--gpu-name={architecture}",
+            source.name,
+        ]
         log = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stderr
-    registers, stack_bytes = (re.findall(pattern, log) for pattern in (r"(\d+) registers", r"(\d+) bytes stack"))
+    registers, stack_bytes = (
+        re.findall(pattern, log) for pattern in (r"(\d+) registers", r"(\d+) bytes stack")
+    )
     return max(map(int, registers)), max(map(int, stack_bytes), default=0) // 4
 
 
@@ -76,7 +83,9 @@ def _block_sizes(source: Any) -> list[tuple[int, ...]]:
         for path, value in getattr(source, "constants", {}).items()
         if len(path) == 1 and type(value) is int and value >= 32 and value.bit_count() == 1
     }
-    tiles = [path for path in sizes if re.search("(?i)block|tile|chunk|^B[A-Z]$", source.fn.arg_names[path[0]])]
+    tiles = [
+        path for path in sizes if re.search("(?i)block|tile|chunk|^B[A-Z]$", source.fn.arg_names[path[0]])
+    ]
     return sorted(tiles or sizes, key=lambda path: -sizes[path])
 
 
@@ -133,5 +142,7 @@ def check_fit(kernel: Any, suggests: bool) -> None:
     else:
         return
     message = f"`{kernel.name}` needs {need}, and the {gpu.name} (sm_{gpu.capability}) allows {error.limit:,}"
-    error._report = explain.report_at_definition("out-of-resources", message, getattr(kernel.src, "fn", None), lines)
+    error._report = explain.report_at_definition(
+        "out-of-resources", message, getattr(kernel.src, "fn", None), lines
+    )
     raise error

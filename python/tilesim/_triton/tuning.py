@@ -30,7 +30,9 @@ def _do_bench(
     if session.runs_benchmarks:
         fn()
     else:
-        session.notify_once(f"do_bench calls its function once, as CPU times say nothing about a GPU; {_OPTION}")
+        session.notify_once(
+            f"do_bench calls its function once, as CPU times say nothing about a GPU; {_OPTION}"
+        )
     times: list[float] = []
     while not times or (session.runs_benchmarks and sum(times) < rep):
         for tensor in grad_to_none or ():
@@ -41,7 +43,13 @@ def _do_bench(
     if quantiles is not None:
         values = np.quantile(times, quantiles).tolist()
         return values[0] if len(values) == 1 else values
-    summaries: dict[str, Any] = {"min": min, "max": max, "mean": statistics.mean, "median": statistics.median, "all": list}
+    summaries: dict[str, Any] = {
+        "min": min,
+        "max": max,
+        "mean": statistics.mean,
+        "median": statistics.median,
+        "all": list,
+    }
     return summaries[return_mode](times)
 
 
@@ -56,7 +64,9 @@ def _skip_sweeps() -> None:
         if _session.current.runs_benchmarks:
             return sweep(mark, *args, **kwargs)
         name = getattr(mark.fn, "__name__", "perf_report")
-        _session.current.notify_once(f"skipped the sweep `{name}`, as CPU times say nothing about a GPU; {_OPTION}")
+        _session.current.notify_once(
+            f"skipped the sweep `{name}`, as CPU times say nothing about a GPU; {_OPTION}"
+        )
         return None
 
     triton.testing.Mark.run = sweep_if_wanted
@@ -66,7 +76,9 @@ def fits(tuner: Any, config: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     """Compiles the config without launching it."""
     conflicts = kwargs.keys() & config.kwargs.keys()
     if conflicts:
-        raise ValueError(f"Conflicting meta-parameters: {', '.join(conflicts)}. They are set by the autotuner.")
+        raise ValueError(
+            f"Conflicting meta-parameters: {', '.join(conflicts)}. They are set by the autotuner."
+        )
     options = {**kwargs, **config.all_kwargs()}
     if config.pre_hook:
         config.pre_hook({**tuner.nargs, **options})
@@ -87,7 +99,11 @@ def _take_first_config_that_fits() -> None:
         tuner._tilesim_has_chosen = False
         if _session.current.verb == "check" and len(configs) > 1 and not kwargs.get("warmup", True):
             args = tuple(tuner.nargs.values())
-            tuning_check.check(tuner, [config for config in tuning_check.distinct(configs) if fits(tuner, config, args, kwargs)], kwargs)
+            tuning_check.check(
+                tuner,
+                [config for config in tuning_check.distinct(configs) if fits(tuner, config, args, kwargs)],
+                kwargs,
+            )
         return configs
 
     def score_config(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> Any:

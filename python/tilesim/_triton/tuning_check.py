@@ -48,12 +48,23 @@ class _Experiment:
     def __init__(self, tuner: Any, kwargs: dict[str, Any]) -> None:
         self.tuner, self.kwargs = tuner, kwargs
         self.args = tuple(tuner.nargs.values())
-        tensors = {name: getattr(value, "base", None) if hasattr(value, "block_shape") else value for name, value in {**tuner.nargs, **kwargs}.items()}
-        tensors = {name: value for name, value in tensors.items() if hasattr(value, "data_ptr") or isinstance(value, np.ndarray)}
+        tensors = {
+            name: getattr(value, "base", None) if hasattr(value, "block_shape") else value
+            for name, value in {**tuner.nargs, **kwargs}.items()
+        }
+        tensors = {
+            name: value
+            for name, value in tensors.items()
+            if hasattr(value, "data_ptr") or isinstance(value, np.ndarray)
+        }
         with _tensors.without_redirection():
             memories = {name: _tensors.describe(value) for name, value in tensors.items()}
         self.dtypes = {name: str(value.dtype).removeprefix("torch.") for name, value in tensors.items()}
-        self.storages = {name: _tensors.as_bytes(memory) for name, memory in memories.items() if memory.size and not memory.flags & _tensors.READ_ONLY}
+        self.storages = {
+            name: _tensors.as_bytes(memory)
+            for name, memory in memories.items()
+            if memory.size and not memory.flags & _tensors.READ_ONLY
+        }
         self.original = {name: storage.copy() for name, storage in self.storages.items()}
         self.kernel: Any = None
 
@@ -84,7 +95,9 @@ class _Experiment:
     def compare(self, first: Snapshot, second: Snapshot, message: str, advice: str) -> None:
         for name in first:
             if difference := _difference(first[name], second[name], self.dtypes[name]):
-                self.kernel.add_finding("autotune", f"{message}\n{difference}\n{advice}".replace("NAME", name), name)
+                self.kernel.add_finding(
+                    "autotune", f"{message}\n{difference}\n{advice}".replace("NAME", name), name
+                )
 
 
 def check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> None:
@@ -101,6 +114,11 @@ def check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> None:
         )
         for config in configs[1:]:
             message = "autotune's configs give different results in `NAME`"
-            experiment.compare(expected, experiment.results(config), message, f"with {configs[0].kwargs}, then {config.kwargs}")
+            experiment.compare(
+                expected,
+                experiment.results(config),
+                message,
+                f"with {configs[0].kwargs}, then {config.kwargs}",
+            )
     finally:
         experiment.restore()

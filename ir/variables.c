@@ -1,0 +1,27 @@
+/* Which values are the source's variables. The front end gives an assignment's name to every op on the way to
+ * it. */
+#include "ir/ir.h"
+
+static const char *name_at(const Location *location) { return location ? location->name : NULL; }
+
+/* An assignment's own op comes last, and starts no later in the text than the others. */
+static bool leads_to(const Location *step, const Location *later) {
+    return later && same_text(step->name, later->name) && later->line <= step->line;
+}
+
+void ir_find_variables(const IrRegion *region) {
+    EACH (block, region->blocks) {
+        EACH (argument, (*block)->arguments)
+            (*argument)->variable = name_at((*argument)->location);
+        const Location *assignment = NULL;
+        for (uint32_t i = (*block)->ops.count; i-- > 0;) {
+            const IrOp *op = (*block)->ops.items[i];
+            EACH (inner, op->regions)
+                ir_find_variables(*inner);
+            if (op->results.count != 1 || !name_at(op->location) || leads_to(op->location, assignment))
+                continue;
+            ir_result(op)->variable = op->location->name;
+            assignment = op->location;
+        }
+    }
+}

@@ -1,0 +1,1 @@
+sources += files('on_gpu.c')
