@@ -8,6 +8,7 @@ sources += files(
   'merge_common.c',
   'parse_attribute.c',
   'parse_control.c',
+  'parse_derived.c',
   'parse_location.c',
   'parse_module.c',
   'parse_op.c',

@@ -6,7 +6,7 @@ static void skip_alias_definitions(Parser *parser) {
         skip_to(parser, parser->at + strcspn(parser->at, "\n"));
 }
 
-static void parse_function(Parser *parser) {
+void parse_function(Parser *parser) {
     IrFunction *function = NEW(parser->arena, IrFunction);
     const Location *start = text_location(parser, parser->at);
     expect(parser, "tt.func");

@@ -131,6 +131,9 @@ static void parse_directive(Parser *parser, IrOp *op, const char *directive, Pro
         op->scaled[progress->scales_seen] = accept(parser, "scale");
         if (op->scaled[progress->scales_seen++])
             parse_operand(parser, op);
+    } else if (*directive == '?') {
+        if (accept(parser, directive + 1))
+            parse_operand(parser, op);
     } else if (same_text(directive, "{}")) {
         parse_attributes(parser, op);
     } else if (same_text(directive, "F")) {
@@ -150,6 +153,12 @@ static void parse_directive(Parser *parser, IrOp *op, const char *directive, Pro
     } else {
         expect(parser, directive);
     }
+}
+
+void parse_by_syntax(Parser *parser, IrOp *op, const char *syntax) {
+    Progress progress = {0};
+    for (Directive directive; next_directive(&syntax, directive);)
+        parse_directive(parser, op, directive, &progress);
 }
 
 static void parse_generic_op(Parser *parser, IrOp *op) {
@@ -184,6 +193,17 @@ static IrOpcode parse_opcode(Parser *parser, const Location *location) {
         refuse(parser->arena, "unsupported", location, "`%s` must be written as Triton prints it, %s quotes",
                name, is_quoted ? "without" : "in");
     return (IrOpcode)(info - IR_OPS);
+}
+
+static void parse_listed_op(Parser *parser, IrOp *op) {
+    op->code = parse_opcode(parser, op->location);
+    const char *syntax = IR_OPS[op->code].syntax;
+    if (same_text(syntax, SYNTAX_CUSTOM))
+        parse_custom_op(parser, op);
+    else if (same_text(syntax, SYNTAX_GENERIC))
+        parse_generic_op(parser, op);
+    else
+        parse_by_syntax(parser, op, syntax);
 }
 
 typedef struct {
@@ -226,17 +246,8 @@ IrOp *parse_op(Parser *parser) {
     IrOp *op = NEW(parser->arena, IrOp);
     op->location = text_location(parser, parser->at);
     ResultGroups groups = parse_result_names(parser);
-    op->code = parse_opcode(parser, op->location);
-    const char *syntax = IR_OPS[op->code].syntax;
-    if (same_text(syntax, SYNTAX_CUSTOM)) {
-        parse_custom_op(parser, op);
-    } else if (same_text(syntax, SYNTAX_GENERIC)) {
-        parse_generic_op(parser, op);
-    } else {
-        Progress progress = {0};
-        for (Directive directive; next_directive(&syntax, directive);)
-            parse_directive(parser, op, directive, &progress);
-    }
+    if (!parse_derived_op(parser, op))
+        parse_listed_op(parser, op);
     name_results(parser, op, groups);
     op->location = parse_location(parser, op->location);
     EACH (result, op->results)

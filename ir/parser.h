@@ -34,7 +34,7 @@ typedef struct {
 
 _Noreturn void syntax_error(Parser *parser, const char *format, ...) PRINTF_LIKE(2);
 _Noreturn void expected(Parser *parser, const char *what);
-/* A position in the IR text itself. */
+/* A position in the IR text itself. Text that we wrote has no file, and gives NULL. */
 const Location *text_location(Parser *parser, const char *position);
 void skip_to(Parser *parser, const char *position);
 bool looking_at(const Parser *parser, const char *token);
@@ -89,7 +89,17 @@ void add_results(Parser *parser, IrOp *op, IrTypeList types);
 /* Checks `types` against the operands from `first` on. */
 void match_types(Parser *parser, const IrOp *op, uint32_t first, IrTypeList types);
 void parse_function_type(Parser *parser, IrOp *op);
+void parse_by_syntax(Parser *parser, IrOp *op, const char *syntax);
 IrOp *parse_op(Parser *parser);
+
+/* parse_derived.c */
+
+/* False, having read nothing, if the next op is not one of its own. */
+bool parse_derived_op(Parser *parser, IrOp *op);
+
+/* parse_module.c */
+
+void parse_function(Parser *parser);
 
 /* parse_control.c */
 

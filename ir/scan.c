@@ -8,6 +8,8 @@ static bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c 
 static bool is_word_character(char c) { return is_letter(c) || is_digit(c) || c == '.' || c == '$'; }
 
 const Location *text_location(Parser *parser, const char *position) {
+    if (!parser->file)
+        return NULL;
     if (!parser->counted_to || position < parser->counted_to) {
         parser->counted_to = parser->counted_line_start = parser->text;
         parser->counted_lines = 1;

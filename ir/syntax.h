@@ -5,6 +5,7 @@
  *   %r        one operand per window axis     Tfactors     those of a dot's factors, around a `*`
  *   scale     `scale %operand`, if present    R R*         the type of the result, of all results
  *   $name     an attribute's bare value       F            (operand types) -> result types
+ *   ?word     `word %operand`, if present
  *   {}        flags and other attributes      Rselect      R, after the type of a block of conditions
  *   =bool =pointee =element =again            a result whose type follows from the operands or the last
  * result

@@ -4,8 +4,11 @@ import os
 import subprocess
 import sys
 import textwrap
+from importlib.metadata import version
 from pathlib import Path
 
+TRITON_VERSION = tuple(map(int, version("triton").split(".")[:2]))
+HAS_BLOCK_POINTERS = TRITON_VERSION < (3, 9)
 ROOT = Path(__file__).resolve().parents[2]
 CASES = ROOT / "tests" / "cases"
 EXAMPLES = ROOT / "examples"

@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import load_file
 from workloads import WORKLOADS
 
-from support import case_path
+from support import HAS_BLOCK_POINTERS, case_path
 
 # Relative to the 2-norm. Those with tf32 dots or 16-bit outputs are held to what these formats allow.
 TOLERANCES = dict.fromkeys(
@@ -16,6 +16,8 @@ TOLERANCES = dict.fromkeys(
 @pytest.mark.parametrize("big", [False, True])
 @pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "dropout"])
 def test_workload_matches_its_reference(name, big):
+    if name == "reverse_cumsum" and not HAS_BLOCK_POINTERS:
+        pytest.skip("this Triton has no block pointers")
     launch, reference = WORKLOADS[name]("cuda", big)
     result, expected = launch().double(), reference().double()
     assert (result - expected).norm() / expected.norm() <= TOLERANCES.get(name, 2e-6)
