@@ -4,7 +4,7 @@ import collections
 import contextlib
 import time
 import uuid
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -116,7 +116,7 @@ _FUNCTIONS = {
     "make_graphed_callables": _refuse_graphs,
     "manual_seed": _seed,
     "manual_seed_all": _seed,
-    "initial_seed": torch.initial_seed,
+    "initial_seed": lambda: torch.initial_seed(),
     "get_rng_state": lambda device="cuda": torch.get_rng_state(),
     "get_rng_state_all": lambda: [torch.get_rng_state()],
     "set_rng_state": lambda state, device="cuda": torch.set_rng_state(state),
@@ -149,10 +149,24 @@ _ACCELERATOR_FUNCTIONS = {
 }
 
 
+def _named(function: Any, name: str) -> Any:
+    """Dynamo tells PyTorch's functions apart by identity, so no two may be the same object."""
+    if not isinstance(function, FunctionType):
+        return function
+    copy = FunctionType(function.__code__, globals(), name, function.__defaults__, function.__closure__)
+    copy.__qualname__ = name
+    return copy
+
+
+def _replace(module: Any, functions: dict[str, Any]) -> None:
+    vars(module).update({name: _named(function, name) for name, function in functions.items()})
+
+
 def install() -> None:
-    vars(torch.cuda).update(_FUNCTIONS)
-    vars(torch.cuda.nvtx).update(
-        range=_Scope, **dict.fromkeys(["range_push", "range_pop", "mark"], _returning(None))
+    _replace(torch.cuda, _FUNCTIONS)
+    _replace(
+        torch.cuda.nvtx,
+        {"range": _Scope, **dict.fromkeys(["range_push", "range_pop", "mark"], _returning(None))},
     )
     if hasattr(torch, "accelerator"):
-        vars(torch.accelerator).update(_ACCELERATOR_FUNCTIONS)
+        _replace(torch.accelerator, _ACCELERATOR_FUNCTIONS)
