@@ -52,7 +52,7 @@ static const OptionInfo OPTIONS[] = {
     {"json", NULL, "FILE", NULL, FOR_SESSION, "also write what was found as JSON"},
     {"disable", NULL, "LIST", NULL, FOR_SESSION,
      "turn fast paths off: all, or some of avx512, avx2, structure, fusion, "
-     "borrowing, reuse, combiners, runs"},
+     "borrowing, reuse, combiners, runs, prefetch"},
     {"benchmarks", NULL, NULL, NULL, FOR_SCRIPT,
      "script: really run do_bench, perf_report and autotune's timing"},
     {"optimized", NULL, NULL, NULL, FOR_FILE, "case: take the IR that Triton's passes have optimized"},

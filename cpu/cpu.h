@@ -4,6 +4,7 @@
  * narrower floats are held as float32. Only loads and stores see the narrow types. */
 #pragma once
 
+#include "cpu/prefetch.h"
 #include "support/element.h"
 #include "support/util.h"
 
@@ -110,6 +111,7 @@ typedef struct {
     const void *left, *right;
     size_t rows, columns, depth;
     void *scratch; /* as many lanes as `right` */
+    Prefetcher *prefetcher;
 } Dot;
 
 enum { MAX_TENSOR_CORE_GROUP = 32 };

@@ -3,6 +3,7 @@
 
 #include "cpu/formats.h"
 #include "cpu/lane_types.h"
+#include "cpu/transcendental.h"
 
 #include <tgmath.h>
 
@@ -26,6 +27,7 @@ ALWAYS_INLINE F64 flush64(F64 a) { return a; }
 #define divide(a, b) BY_WIDTH(divide, a)(a, b)
 #define and_bits(a, b) BY_WIDTH(and_bits, a)(a, b)
 #define or_bits(a, b) BY_WIDTH(or_bits, a)(a, b)
+#define SHORT(function, a) __builtin_choose_expr(sizeof(a) == 4, short_##function((F32)a), function(a))
 #define flush(a) BY_WIDTH(flush, a)(a)
 
 #define MAYBE_UNUSED __attribute__((unused))

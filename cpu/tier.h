@@ -31,6 +31,27 @@ enum { VECTOR_LANES = 4 };
 /* The widest register of floats. It may be loaded from any address. */
 typedef float Vector __attribute__((vector_size(4 * VECTOR_LANES), aligned(1), may_alias));
 
+#ifdef __F16C__
+/* As many float16 values. */
+typedef long long Halves __attribute__((vector_size(2 * VECTOR_LANES), aligned(1), may_alias));
+
+#ifdef __AVX512F__
+ALWAYS_INLINE Vector vector_from_halves(Halves halves) { return _mm512_cvtph_ps(halves); }
+ALWAYS_INLINE Halves vector_to_halves(Vector values) {
+    return _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
+}
+ALWAYS_INLINE bool vector_has_nan(Vector values) { return _mm512_cmp_ps_mask(values, values, _CMP_UNORD_Q); }
+#else
+ALWAYS_INLINE Vector vector_from_halves(Halves halves) { return _mm256_cvtph_ps(halves); }
+ALWAYS_INLINE Halves vector_to_halves(Vector values) {
+    return _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
+}
+ALWAYS_INLINE bool vector_has_nan(Vector values) {
+    return _mm256_movemask_ps(_mm256_cmp_ps(values, values, _CMP_UNORD_Q));
+}
+#endif
+#endif
+
 /* Runs the statement that follows for lane `j` of a group, as straight-line vector code. */
 #define FOR_GROUP(j) _Pragma("omp simd") for (size_t j = 0; j < LANE_GROUP; j++)
 

@@ -38,6 +38,8 @@ enum { TILE_ROWS = 8 };
 enum { TILE_ROWS = 6 };
 #endif
 
+enum { PREFETCHES_PER_TILE = 12 };
+
 /* Lays `right` out as panels of `width` columns, so the micro-kernel reads it in order. */
 ALWAYS_INLINE void pack_panels(float *packed, const Dot *dot, size_t width) {
     const float *right = dot->right;
@@ -55,6 +57,7 @@ ALWAYS_INLINE void multiply_tile(const Dot *dot, const float *panel, size_t row,
     const float *left = (const float *)dot->left + row * depth, *sum = dot->sum.data;
     float *out = (float *)dot->out + corner;
     Vector total[TILE_ROWS][2];
+    prefetch_some(dot->prefetcher, PREFETCHES_PER_TILE);
 #pragma GCC unroll 16
     for (size_t i = 0; i < height * vectors; i++)
         total[i / vectors][i % vectors] =

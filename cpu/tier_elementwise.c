@@ -10,10 +10,9 @@
 #ifdef __F16C__
 static void round_f16_in_hardware(void *out, const Lanes *in, size_t count) {
     const Lanes source = in[0];
-    for (size_t i = 0; i < padded_lanes(count); i += 8) {
-        __m256 values = _mm256_loadu_ps((const float *)source.data + (i & source.wrap));
-        _mm256_storeu_ps((float *)out + i,
-                         _mm256_cvtph_ps(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)));
+    for (size_t i = 0; i < padded_lanes(count); i += VECTOR_LANES) {
+        const Vector values = *(const Vector *)((const float *)source.data + (i & source.wrap));
+        *(Vector *)((float *)out + i) = vector_from_halves(vector_to_halves(values));
     }
 }
 #endif

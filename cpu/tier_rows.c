@@ -2,109 +2,171 @@
 #include "cpu/formats.h"
 #include "cpu/tier.h"
 
-typedef uint8_t Stored8;
-typedef uint16_t Stored16 __attribute__((aligned(1)));
-typedef uint32_t Stored32 __attribute__((aligned(1)));
-typedef uint64_t Stored64 __attribute__((aligned(1)));
+/* Compilers vectorize a loop at the width that suits its narrowest type. So a group first changes size, with
+ * no other work, and is then converted in whole lanes. */
 
-/* Defines a function that converts `length` elements `x`, whole groups first. */
-#define DEFINE_CONVERSION(name, To, From, expression)                                                        \
-    ALWAYS_INLINE void name(void *to, const void *from, size_t length) {                                     \
-        size_t i = 0;                                                                                        \
-        for (; i + LANE_GROUP <= length; i += LANE_GROUP) {                                                  \
-            FOR_GROUP (j) {                                                                                  \
-                From x = ((const From *)from)[i + j];                                                        \
-                ((To *)to)[i + j] = (To)(expression);                                                        \
-            }                                                                                                \
-        }                                                                                                    \
-        for (; i < length; i++) {                                                                            \
-            From x = ((const From *)from)[i];                                                                \
-            ((To *)to)[i] = (To)(expression);                                                                \
-        }                                                                                                    \
+ALWAYS_INLINE void extend_group(uint32_t *codes, const char *memory, unsigned bytes) {
+#if defined(__AVX512F__)
+    _mm512_storeu_si512(codes, bytes == 1 ? _mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)memory))
+                                          : _mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)memory)));
+#elif defined(__AVX2__)
+    for (size_t j = 0; j < LANE_GROUP; j += 8)
+        _mm256_storeu_si256((void *)(codes + j),
+                            bytes == 1
+                                ? _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)(memory + j)))
+                                : _mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)(memory + 2 * j))));
+#else
+    uint16_t halves[LANE_GROUP];
+    memcpy(halves, memory, (size_t)LANE_GROUP * bytes);
+    FOR_GROUP (j)
+        codes[j] = bytes == 1 ? ((const uint8_t *)halves)[j] : halves[j];
+#endif
+}
+
+/* Each code fits in `bytes`. */
+ALWAYS_INLINE void shrink_group(char *memory, const uint32_t *codes, unsigned bytes) {
+#if defined(__AVX512F__)
+    if (bytes == 1)
+        _mm_storeu_si128((void *)memory, _mm512_cvtepi32_epi8(_mm512_loadu_si512(codes)));
+    else
+        _mm256_storeu_si256((void *)memory, _mm512_cvtepi32_epi16(_mm512_loadu_si512(codes)));
+#elif defined(__AVX2__)
+    const __m256i mixed = _mm256_packus_epi32(_mm256_loadu_si256((const void *)codes),
+                                              _mm256_loadu_si256((const void *)(codes + 8)));
+    const __m256i halves = _mm256_permute4x64_epi64(mixed, 0xd8);
+    if (bytes == 1)
+        _mm_storeu_si128((void *)memory, _mm_packus_epi16(_mm256_castsi256_si128(halves),
+                                                          _mm256_extracti128_si256(halves, 1)));
+    else
+        _mm256_storeu_si256((void *)memory, halves);
+#else
+    for (size_t j = 0; j < LANE_GROUP; j++)
+        memcpy(memory + j * bytes, &codes[j], bytes);
+#endif
+}
+
+typedef void GroupCopy(char *to, const char *from);
+
+/* The end of a long row is a group that overlaps the last one. A short row goes through a buffer. */
+ALWAYS_INLINE void copy_row(char *to, size_t to_bytes, const char *from, size_t from_bytes, size_t length,
+                            GroupCopy *copy) {
+    if (length < LANE_GROUP) {
+        _Alignas(64) char in[LANE_GROUP * sizeof(uint64_t)] = {0}, out[LANE_GROUP * sizeof(uint64_t)];
+        memcpy(in, from, length * from_bytes);
+        copy(out, in);
+        memcpy(to, out, length * to_bytes);
+        return;
     }
-
-typedef void Conversion(void *to, const void *from, size_t length);
-
-ALWAYS_INLINE void load_rows(Rows rows, Conversion *widen) {
-    for (size_t row = 0; row < rows.rows; row++)
-        widen(rows.lanes + row * rows.lane_pitch, rows.memory + (ptrdiff_t)row * rows.memory_pitch,
-              rows.length);
+    const size_t last = length - LANE_GROUP;
+    for (size_t i = 0; i < last; i += LANE_GROUP)
+        copy(to + i * to_bytes, from + i * from_bytes);
+    copy(to + last * to_bytes, from + last * from_bytes);
 }
 
-ALWAYS_INLINE void store_rows(Rows rows, Conversion *narrow) {
-    for (size_t row = 0; row < rows.rows; row++)
-        narrow(rows.memory + (ptrdiff_t)row * rows.memory_pitch, rows.lanes + row * rows.lane_pitch,
-               rows.length);
+ALWAYS_INLINE void copy_short_row(char *to, const char *from, size_t bytes, size_t length) {
+    if (length == 1)
+        memcpy(to, from, bytes);
+    else
+        memcpy(to, from, bytes * length);
 }
 
-#define NARROW_FLOAT(X, name, Stored)                                                                        \
-    X(name, uint32_t, Stored, format_decode(FORMAT_##name, x), format_encode(FORMAT_##name, x))
-/* X(element, lane type, stored type, lane from stored x, stored from lane x) */
+ALWAYS_INLINE void copy_rows(Rows rows, size_t bytes, GroupCopy *copy, bool is_store) {
+    for (size_t row = 0; row < rows.rows;
+         row++, rows.memory += rows.memory_pitch, rows.lanes += rows.lane_pitch) {
+        char *to = is_store ? rows.memory : rows.lanes, *from = is_store ? rows.lanes : rows.memory;
+        if (bytes >= 4 && rows.length < LANE_GROUP)
+            copy_short_row(to, from, bytes, rows.length);
+        else
+            copy_row(to, is_store ? bytes : MAX(bytes, 4), from, is_store ? MAX(bytes, 4) : bytes,
+                     rows.length, copy);
+    }
+}
+
+#define DEFINE_ROWS(name, bytes, widen, narrow)                                                              \
+    static void load_##name(const Rows *rows) { copy_rows(*rows, bytes, widen, false); }                     \
+    static void store_##name(const Rows *rows) { copy_rows(*rows, bytes, narrow, true); }
+
+#define NARROW_FLOAT(X, name, bytes)                                                                         \
+    X(name, bytes, format_decode(FORMAT_##name, x), format_encode(FORMAT_##name, x))
+/* X(element, its bytes, the lane for a code x, the code for a lane x) */
 #define CONVERSIONS(X)                                                                                       \
-    X(I1, int32_t, Stored8, x ? -1 : 0, x & 1)                                                               \
-    X(I8, int32_t, Stored8, (int8_t)x, x)                                                                    \
-    X(I16, int32_t, Stored16, (int16_t)x, x)                                                                 \
-    X(I32, uint32_t, Stored32, x, x)                                                                         \
-    X(I64, uint64_t, Stored64, x, x)                                                                         \
-    NARROW_FLOAT(X, E4M3, Stored8)                                                                           \
-    NARROW_FLOAT(X, E5M2, Stored8)                                                                           \
-    NARROW_FLOAT(X, E4M3_FNUZ, Stored8)                                                                      \
-    NARROW_FLOAT(X, E5M2_FNUZ, Stored8)                                                                      \
-    NARROW_FLOAT(X, F16, Stored16)                                                                           \
-    NARROW_FLOAT(X, BF16, Stored16)
+    X(I1, 1, x ? ~0U : 0, x & 1)                                                                             \
+    X(I8, 1, (x ^ 0x80) - 0x80, x & 0xff)                                                                    \
+    X(I16, 2, (x ^ 0x8000) - 0x8000, x & 0xffff)                                                             \
+    NARROW_FLOAT(X, E4M3, 1)                                                                                 \
+    NARROW_FLOAT(X, E5M2, 1)                                                                                 \
+    NARROW_FLOAT(X, E4M3_FNUZ, 1)                                                                            \
+    NARROW_FLOAT(X, E5M2_FNUZ, 1)                                                                            \
+    NARROW_FLOAT(X, F16, 2)                                                                                  \
+    NARROW_FLOAT(X, BF16, 2)
 
-#define DEFINE(name, Lane, Stored, widened, narrowed)                                                        \
-    DEFINE_CONVERSION(widen_##name, Lane, Stored, widened)                                                   \
-    DEFINE_CONVERSION(narrow_##name, Stored, Lane, narrowed)                                                 \
-    static void load_##name(const Rows *rows) { load_rows(*rows, widen_##name); }                            \
-    static void store_##name(const Rows *rows) { store_rows(*rows, narrow_##name); }
+#define DEFINE(name, bytes, widened, narrowed)                                                               \
+    ALWAYS_INLINE void widen_##name(char *lanes, const char *memory) {                                       \
+        uint32_t codes[LANE_GROUP];                                                                          \
+        extend_group(codes, memory, bytes);                                                                  \
+        FOR_GROUP (j) {                                                                                      \
+            const uint32_t x = codes[j];                                                                     \
+            ((uint32_t *)lanes)[j] = widened;                                                                \
+        }                                                                                                    \
+    }                                                                                                        \
+    ALWAYS_INLINE void narrow_##name(char *memory, const char *lanes) {                                      \
+        uint32_t codes[LANE_GROUP];                                                                          \
+        FOR_GROUP (j) {                                                                                      \
+            const uint32_t x = ((const uint32_t *)lanes)[j];                                                 \
+            codes[j] = narrowed;                                                                             \
+        }                                                                                                    \
+        shrink_group(memory, codes, bytes);                                                                  \
+    }                                                                                                        \
+    DEFINE_ROWS(name, bytes, widen_##name, narrow_##name)
 CONVERSIONS(DEFINE)
 
+ALWAYS_INLINE void copy_group32(char *to, const char *from) {
+    for (size_t j = 0; j < LANE_GROUP; j += VECTOR_LANES)
+        *(Vector *)(to + 4 * j) = *(const Vector *)(from + 4 * j);
+}
+
+ALWAYS_INLINE void copy_group64(char *to, const char *from) {
+    copy_group32(to, from);
+    copy_group32(to + 4 * LANE_GROUP, from + 4 * LANE_GROUP);
+}
+
+DEFINE_ROWS(32, 4, copy_group32, copy_group32)
+DEFINE_ROWS(64, 8, copy_group64, copy_group64)
+
 #ifdef __F16C__
-/* The hardware makes signalling NaNs quiet, so a row with any NaN is done again the exact way. */
-ALWAYS_INLINE void widen_f16_in_hardware(void *to, const void *from, size_t length) {
-    __m256 nans = _mm256_setzero_ps();
-    size_t i = 0;
-    for (; i + 8 <= length; i += 8) {
-        __m256 values = _mm256_cvtph_ps(_mm_loadu_si128((const void *)((const Stored16 *)from + i)));
-        nans = _mm256_or_ps(nans, _mm256_cmp_ps(values, values, _CMP_UNORD_Q));
-        _mm256_storeu_ps((float *)to + i, values);
-    }
-    i = _mm256_movemask_ps(nans) ? 0 : i;
-    if (i < length)
-        load_F16(&(Rows){(char *)from + 2 * i, 0, (char *)to + 4 * i, 0, 1, length - i});
+/* The hardware makes signalling NaNs quiet, so a group with any NaN is done again the exact way. */
+ALWAYS_INLINE void widen_f16_in_hardware(char *lanes, const char *memory) {
+    bool has_nan = false;
+    for (size_t j = 0; j < LANE_GROUP; j += VECTOR_LANES)
+        has_nan |= vector_has_nan(*(Vector *)(lanes + 4 * j) =
+                                      vector_from_halves(*(const Halves *)(memory + 2 * j)));
+    if (__builtin_expect(has_nan, false))
+        widen_F16(lanes, memory);
 }
 
-ALWAYS_INLINE void narrow_f16_in_hardware(void *to, const void *from, size_t length) {
-    __m256 nans = _mm256_setzero_ps();
-    size_t i = 0;
-    for (; i + 8 <= length; i += 8) {
-        __m256 values = _mm256_loadu_ps((const float *)from + i);
-        nans = _mm256_or_ps(nans, _mm256_cmp_ps(values, values, _CMP_UNORD_Q));
-        _mm_storeu_si128((void *)((Stored16 *)to + i), _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+ALWAYS_INLINE void narrow_f16_in_hardware(char *memory, const char *lanes) {
+    bool has_nan = false;
+    for (size_t j = 0; j < LANE_GROUP; j += VECTOR_LANES) {
+        const Vector values = *(const Vector *)(lanes + 4 * j);
+        has_nan |= vector_has_nan(values);
+        *(Halves *)(memory + 2 * j) = vector_to_halves(values);
     }
-    i = _mm256_movemask_ps(nans) ? 0 : i;
-    if (i < length)
-        store_F16(&(Rows){(char *)to + 2 * i, 0, (char *)from + 4 * i, 0, 1, length - i});
+    if (__builtin_expect(has_nan, false))
+        narrow_F16(memory, lanes);
 }
 
-static void load_f16_in_hardware(const Rows *rows) { load_rows(*rows, widen_f16_in_hardware); }
-static void store_f16_in_hardware(const Rows *rows) { store_rows(*rows, narrow_f16_in_hardware); }
+DEFINE_ROWS(f16_in_hardware, 2, widen_f16_in_hardware, narrow_f16_in_hardware)
 #endif
 
-static void copy_like(Cpu *cpu, Element element, Element integer) {
-    cpu->load[element] = cpu->load[integer];
-    cpu->store[element] = cpu->store[integer];
-}
-
 void TIERED(fill_rows)(Cpu *cpu) {
+    for (Element element = 0; element < ELEMENT_COUNT; element++) {
+        cpu->load[element] = lane_bytes(element) == 8 ? load_64 : load_32;
+        cpu->store[element] = lane_bytes(element) == 8 ? store_64 : store_32;
+    }
 #define FILL(name, ...)                                                                                      \
     cpu->load[ELEMENT_##name] = load_##name;                                                                 \
     cpu->store[ELEMENT_##name] = store_##name;
     CONVERSIONS(FILL)
-    copy_like(cpu, ELEMENT_F32, ELEMENT_I32);
-    copy_like(cpu, ELEMENT_F64, ELEMENT_I64);
-    copy_like(cpu, ELEMENT_POINTER, ELEMENT_I64);
 #ifdef __F16C__
     cpu->load[ELEMENT_F16] = load_f16_in_hardware;
     cpu->store[ELEMENT_F16] = store_f16_in_hardware;

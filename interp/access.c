@@ -69,7 +69,25 @@ static AddressRange range_within(const Sum *sum, const Box *box, const Dims *dim
     return (AddressRange){(uint64_t)low, (uint64_t)high};
 }
 
-static bool find_regular_reach(Frame *frame, const Access *access, Reach *reach) {
+/* An access that has twice moved by the same step will likely do so again. */
+static void expect_next(Frame *frame, const Access *access, const Reach *reach) {
+    Track *track = &frame->tracks[access->site->number];
+    const int64_t step = (int64_t)reach->range.low - track->address;
+    const bool is_steady = step && step == track->step;
+    *track = (Track){(int64_t)reach->range.low, step};
+    const uint32_t rank = access->dims.rank;
+    if (!is_steady || !rank || rank > 2)
+        return;
+    const uint32_t along = reach->sum.parts[rank - 1].stride == access->element_bytes ? rank - 1 : 0;
+    const uint32_t across = rank - 1 - along;
+    const int64_t pitch = rank == 2 ? reach->sum.parts[across].stride : 0;
+    if (reach->sum.parts[along].stride == access->element_bytes && (rank == 1 || pitch > 0))
+        prefetch_later(&frame->prefetcher, reach->range.low + (uint64_t)step, pitch,
+                       rank == 2 ? reach->box.to[across] - reach->box.from[across] : 1,
+                       (reach->box.to[along] - reach->box.from[along]) * access->element_bytes);
+}
+
+bool find_regular_reach(Frame *frame, const Access *access, Reach *reach) {
     const Dims *dims = &access->dims;
     bool has_sum, has_box = true;
     if (access->window) {
@@ -89,6 +107,8 @@ static bool find_regular_reach(Frame *frame, const Access *access, Reach *reach)
     if (!has_box)
         make_full_box(&reach->box, dims);
     reach->range = range_within(&reach->sum, &reach->box, dims);
+    if (plan_uses(frame->run->plan, FAST_PREFETCH))
+        expect_next(frame, access, reach);
     if (reach->form == REACH_MASKED)
         reach->mask = view_lanes(frame, &access->mask, access->lanes, room_for(frame, access, ROOM_MASK));
     return is_allowed(frame, access, reach->range);

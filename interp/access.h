@@ -57,6 +57,8 @@ View view_for_access(Planner *p, const Access *access, Term term);
 
 /* Lanes of a load that stray are masked off, with a warning. Returns false if the program must stop. */
 bool find_reach(Frame *frame, const Access *access, Reach *reach);
+/* Only its first step, which fails rather than look at each lane. */
+bool find_regular_reach(Frame *frame, const Access *access, Reach *reach);
 /* Visits the lanes that touch memory, in order. Without `joins`, each scattered one is a run of its own. */
 void each_run(const Access *access, const Reach *reach, bool joins, RunVisitor *visit, void *context);
 /* Gives their own copy to the live loads that point into `range`, which is about to change. */

@@ -54,7 +54,7 @@ static const struct {
     [IR_SIN] = {LOOP_SIN32, WRAPS | FLUSHES},
     [IR_COS] = {LOOP_COS32, WRAPS},
     [IR_TANH] = {LOOP_TANH32, WRAPS},
-    [IR_ERF] = {LOOP_ERF32, WRAPS | FLUSHES},
+    [IR_ERF] = {LOOP_ERF32, WRAPS},
 };
 
 Term normalize(Planner *p, Term term, Element element) {

@@ -2,7 +2,7 @@
 #include "interp/access.h"
 #include "interp/lower.h"
 
-enum { STRIPE_BYTES = 1024 };
+enum { STRIPE_BYTES = 4096 };
 
 typedef struct {
     Access access;
@@ -34,27 +34,47 @@ static void compute_update(const Update *u, size_t offset, const char *old, char
         u->frame->cpu->loops[atomic->normalize](updated, (Lanes[]){all_lanes(updated)}, count);
 }
 
-static void update_in_stripe(const Update *u, uint64_t address, size_t lane, size_t count) {
+static void update_through_lanes(const Update *u, uint64_t address, size_t lane, size_t count) {
     const Access *access = &u->atomic->access;
     const size_t offset = lane * access->lane_bytes, size = count * access->lane_bytes;
-    char *old = room_for(u->frame, access, ROOM_STAGING),
-         *updated = room_for(u->frame, access, ROOM_MORE_STAGING);
-    SpinLock *locks = u->frame->run->memory_locks,
-             *lock = locks ? &locks[address / STRIPE_BYTES % MEMORY_LOCKS] : NULL;
-    Rows rows = {.memory = memory_at(address), .lanes = old, .rows = 1, .length = count};
-    if (lock)
-        spin_lock(lock);
+    char *old = u->results + offset, *staged = room_for(u->frame, access, ROOM_STAGING);
+    char *updated = room_for(u->frame, access, ROOM_MORE_STAGING);
+    Rows rows = {.memory = memory_at(address), .lanes = staged, .rows = 1, .length = count};
     u->frame->cpu->load[access->element](&rows);
-    compute_update(u, offset, old, updated, count);
+    compute_update(u, offset, staged, updated, count);
     /* A program that changes nothing may be waiting, which the scheduler needs to know. */
-    if (memcmp(old, updated, size) != 0) {
+    if (memcmp(staged, updated, size) != 0) {
         rows.lanes = updated;
         u->frame->cpu->store[access->element](&rows);
         u->frame->has_written = true;
     }
+    memcpy(old, staged, size);
+}
+
+static void update_in_place(const Update *u, uint64_t address, size_t lane, size_t count) {
+    const size_t bytes = u->atomic->access.lane_bytes;
+    char *memory = memory_at(address);
+    if (u->frame->slots[u->atomic->out].is_read)
+        memcpy(u->results + lane * bytes, memory, count * bytes);
+    u->frame->cpu->loops[u->atomic->combine](
+        memory, (Lanes[]){all_lanes(memory), all_lanes(u->values + lane * bytes)}, count);
+}
+
+static void update_in_stripe(const Update *u, uint64_t address, size_t lane, size_t count) {
+    const Access *access = &u->atomic->access;
+    const Plan *plan = u->frame->run->plan;
+    SpinLock *locks = u->frame->run->memory_locks;
+    SpinLock *lock = locks ? &locks[address / STRIPE_BYTES % MEMORY_LOCKS] : NULL;
+    if (lock)
+        spin_lock(lock);
+    if (count % LANE_GROUP == 0 && address % access->lane_bytes == 0 &&
+        access->element_bytes == access->lane_bytes && u->atomic->combine != LOOP_COUNT && !plan->may_wait &&
+        plan_uses(plan, FAST_BORROWING))
+        update_in_place(u, address, lane, count);
+    else
+        update_through_lanes(u, address, lane, count);
     if (lock)
         spin_unlock(lock);
-    memcpy(u->results + offset, old, size);
 }
 
 static void update_run(void *context, MemoryRun run) {
@@ -68,11 +88,26 @@ static void update_run(void *context, MemoryRun run) {
     }
 }
 
+static void settle_written_buffers(Frame *frame, const Instruction *instruction) {
+    const Launch *launch = frame->run->launch;
+    const AccessSites sites = frame->run->plan->sites;
+    for (uint32_t i = 0; instruction->borrowers.count && i < sites.count; i++) {
+        const AccessSite *site = sites.items[i];
+        if (!ir_has_trait(site->op, IR_WRITES))
+            continue;
+        const Buffer *buffer =
+            site->origin < 0 ? NULL : &launch->buffers[launch->arguments[site->origin].buffer];
+        const uint64_t start = buffer ? (uintptr_t)buffer->start : 0;
+        settle_borrowers(frame, instruction,
+                         (AddressRange){start, buffer ? start + buffer->bytes : UINT64_MAX});
+    }
+}
+
 static bool run_atomic(Frame *frame, const Instruction *instruction) {
     const Atomic *atomic = instruction->detail;
     const Access *access = &atomic->access;
     /* After this, other programs may rightly change whatever was loaded before. */
-    settle_borrowers(frame, instruction, (AddressRange){0, UINT64_MAX});
+    settle_written_buffers(frame, instruction);
     Reach reach;
     if (!find_reach(frame, access, &reach))
         return false;

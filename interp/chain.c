@@ -4,7 +4,7 @@
 
 #include <assert.h>
 
-enum { STRIP_LANES = 1024 };
+enum { STRIP_LANES = 1024, LANES_PER_PREFETCH = 32 };
 
 /* Lane i is at (i & wrap) * bytes in the slot. */
 typedef struct {
@@ -36,6 +36,7 @@ static bool run_chain(Frame *frame, const Instruction *instruction) {
     for (uint32_t first = 0; first < chain->lanes; first += chain->strip) {
         EACH (step, chain->steps) {
             void *out = strip_of(frame, &step->result, first);
+            prefetch_some(&frame->prefetcher, chain->strip / LANES_PER_PREFETCH);
             if (step->remap) {
                 frame->cpu->remap(out, frame->lanes[step->operands[0].slot], step->remap, first,
                                   chain->strip);
@@ -87,6 +88,11 @@ static void flush(Planner *p, Chain **pending) {
 }
 
 static Chain **pending_for(Planner *p, Layout layout) { return &p->pending.chains[layout_bits(layout)]; }
+
+bool is_last_pending(Planner *p, Term term) {
+    return lifetime_of(p, term.slot)->is_pending &&
+           LAST((*pending_for(p, term.layout))->steps).result.slot == term.slot;
+}
 
 void flush_producer(Planner *p, Term term) {
     if (lifetime_of(p, term.slot)->is_pending)

@@ -185,6 +185,7 @@ static bool may_wait(const IrRegion *region) {
 
 static void jump_back(Planner *p, Label label, const Merge *carried, uint32_t count, bool waits) {
     flush_all(p);
+    p->plan->may_wait = true;
     uint64_t lanes = 0;
     for (uint32_t i = 0; i < count; i++)
         lanes += layout_lanes(carried[i].term.layout);

@@ -23,7 +23,8 @@ static bool run_product(Frame *frame, const Instruction *instruction) {
                          product->rows,
                          product->columns,
                          product->depth,
-                         frame->scratch};
+                         frame->scratch,
+                         &frame->prefetcher};
         if (product->core)
             frame->cpu->dot_on_tensor_cores(&dot, product->core);
         else

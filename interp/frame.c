@@ -3,7 +3,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-enum { CACHE_LINE = 64, SLACK_BYTES = 8 * LANE_GROUP /* a loop that starts mid-group reads past the end */ };
+enum { SLACK_BYTES = 8 * LANE_GROUP /* a loop that starts mid-group reads past the end */ };
 
 static void fill_slots(Frame *frame) {
     const Plan *plan = frame->run->plan;
@@ -19,12 +19,14 @@ static void fill_slots(Frame *frame) {
 
 Frame *frame_create(Run *run) {
     const Plan *plan = run->plan;
-    size_t header = sizeof(Frame) + plan->slots.count * sizeof(void *);
-    Frame *frame = malloc(header + CACHE_LINE + plan->frame_bytes + SLACK_BYTES);
+    size_t header = sizeof(Frame) + plan->slots.count * sizeof(void *) + plan->sites.count * sizeof(Track);
+    Frame *frame = malloc(header + CACHE_LINE_BYTES + plan->frame_bytes + SLACK_BYTES);
     if (!frame)
         return NULL;
     *frame = (Frame){.run = run, .cpu = &plan->cpu, .slots = plan->slots.items};
-    frame->memory = (char *)frame + (round_up((uintptr_t)frame + header, CACHE_LINE) - (uintptr_t)frame);
+    frame->memory =
+        (char *)frame + (round_up((uintptr_t)frame + header, CACHE_LINE_BYTES) - (uintptr_t)frame);
+    frame->tracks = memset(frame->lanes + plan->slots.count, 0, plan->sites.count * sizeof(Track));
     fill_slots(frame);
     return frame;
 }

@@ -29,6 +29,11 @@ typedef struct {
 
 enum { MEMORY_LOCKS = 256 };
 
+/* Where an access went last, and how far that was from the time before. */
+typedef struct {
+    int64_t address, step;
+} Track;
+
 struct Frame {
     Run *run;
     const Cpu *cpu;
@@ -47,6 +52,8 @@ struct Frame {
     bool has_progressed; /* since it was last resumed */
     const IrOp *parked_in;
     void *observer_state;
+    Prefetcher prefetcher;
+    Track *tracks;        /* by access site */
     struct Frame *queued; /* the next in a worker's list */
     void *lanes[];        /* by slot */
 };

@@ -10,11 +10,12 @@ typedef enum { NUMERICS_DEFAULT, NUMERICS_HARDWARE, NUMERICS_IEEE } Numerics;
 typedef enum {
     FAST_STRUCTURE = 1 << 0, /* indices and masks as strides and boxes */
     FAST_FUSION = 1 << 1,    /* chains of elementwise ops, a strip at a time */
-    FAST_BORROWING = 1 << 2, /* loads that copy nothing */
+    FAST_BORROWING = 1 << 2, /* loads and stores that copy nothing */
     FAST_REUSE = 1 << 3,     /* shared storage and updates in place */
     FAST_COMBINERS = 1 << 4, /* dedicated loops for common reductions */
     FAST_RUNS = 1 << 5,      /* neighbouring lanes of a gather or scatter, moved together */
-    FAST_ALL = (1 << 6) - 1
+    FAST_PREFETCH = 1 << 6,  /* fetching what an access is likely to want next */
+    FAST_ALL = (1 << 7) - 1
 } FastPath;
 
 typedef struct Event Event;

@@ -119,7 +119,30 @@ void lower_load(Planner *p) {
 typedef struct {
     Access access;
     View values;
+    bool is_aimed;
 } Store;
+
+/* Before the values are computed: if they will lie in memory as they do in lanes, has them made there. */
+static bool run_aim(Frame *frame, const Instruction *instruction) {
+    const Store *store = instruction->detail;
+    const Access *access = &store->access;
+    const SlotId slot = store->values.slot;
+    Reach reach;
+    frame->lanes[slot] = own_lanes(frame, slot);
+    if (frame->slots[slot].may_borrow && find_regular_reach(frame, access, &reach) &&
+        reach.form == REACH_BOX && box_is_full(&reach.box, &access->dims) &&
+        is_like_lanes(access, &reach.sum)) {
+        settle_borrowers(frame, instruction, reach.range);
+        frame->lanes[slot] = memory_at((uint64_t)reach.sum.base);
+    }
+    return true;
+}
+
+static bool may_aim(Planner *p, const Access *access, Term values) {
+    return plan_uses(p->plan, FAST_BORROWING) && access->may_be_regular && is_last_pending(p, values) &&
+           values.layout == access->layout && access->lanes >= LANE_GROUP &&
+           access->element_bytes == access->lane_bytes;
+}
 
 static void store_scattered(Frame *frame, const Access *access, const Reach *reach, const void *lanes) {
     const Scattered scattered = scattered_lanes(frame, access, reach, (void *)lanes);
@@ -133,6 +156,10 @@ static bool run_store(Frame *frame, const Instruction *instruction) {
     const Store *store = instruction->detail;
     const Access *access = &store->access;
     Reach reach;
+    if (store->is_aimed && frame->lanes[store->values.slot] != own_lanes(frame, store->values.slot)) {
+        frame->has_written = true;
+        return true;
+    }
     if (!find_reach(frame, access, &reach))
         return false;
     if (reach.form == REACH_NOTHING)
@@ -153,6 +180,13 @@ void lower_store(Planner *p) {
     const IrValue *values = op->code == IR_STORE ? ir_operand(op, 1) : LAST(op->operands);
     const Term term = term_of(p, values);
     Store *store = DETAIL(p, Store, .access = plan_access(p, optional_operand(op, 2), values, 0));
+    store->is_aimed = may_aim(p, &store->access, term);
+    if (store->is_aimed) {
+        slot_of(p, term)->may_borrow = true;
+        emit_before_write(p, run_aim, store);
+    }
     store->values = view_for_access(p, &store->access, term);
     emit_write(p, run_store, store);
+    if (store->is_aimed)
+        lifetime_of(p, term.slot)->stored_at = p->moment + 1;
 }

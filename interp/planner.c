@@ -80,10 +80,20 @@ void emit_in_place(Planner *p, Execute *execute, const void *detail, Term reused
     touch(p, reused.slot, p->moment);
 }
 
-void emit_write(Planner *p, Execute *execute, const void *detail) {
-    flush_all(p); /* so that fewer borrowed loads are still live */
+static void emit_and_list(Planner *p, Execute *execute, const void *detail) {
     emit(p, execute, detail);
     PUSH(p->arena, p->writes, (Place){p->plan->code.count - 1, p->moment + 1});
+}
+
+void emit_write(Planner *p, Execute *execute, const void *detail) {
+    flush_all(p); /* so that fewer borrowed loads are still live */
+    emit_and_list(p, execute, detail);
+}
+
+void emit_before_write(Planner *p, Execute *execute, const void *detail) {
+    const uint32_t inputs = p->inputs.count;
+    emit_and_list(p, execute, detail);
+    p->inputs.count = inputs;
 }
 
 Label new_label(Planner *p) {

@@ -7,11 +7,12 @@
  */
 typedef struct {
     uint32_t first, last;
-    uint32_t scope;    /* where it is written, or NO_SCOPE if that is in several places */
-    uint32_t chain;    /* the fused instruction that writes it, plus 1 */
-    bool is_pending;   /* its step has yet to be emitted */
-    bool leaves_chain; /* something else reads it, so it needs all its lanes at once */
-    SlotId home;       /* the slot whose storage it uses: usually itself */
+    uint32_t scope;     /* where it is written, or NO_SCOPE if that is in several places */
+    uint32_t chain;     /* the fused instruction that writes it, plus 1 */
+    bool is_pending;    /* its step has yet to be emitted */
+    bool leaves_chain;  /* something else reads it, so it needs all its lanes at once */
+    uint32_t stored_at; /* if it may be made in the memory that it is stored to */
+    SlotId home;        /* the slot whose storage it uses: usually itself */
 } Lifetime;
 
 enum { NO_SCOPE = 0 };
@@ -72,6 +73,8 @@ void emit(Planner *p, Execute *execute, const void *detail);
 /* Its output may share storage with `reused`, an input that is not otherwise declared. */
 void emit_in_place(Planner *p, Execute *execute, const void *detail, Term reused);
 void emit_write(Planner *p, Execute *execute, const void *detail);
+/* Counts as a write too. Pending steps wait until after it, and its inputs stay declared for the next. */
+void emit_before_write(Planner *p, Execute *execute, const void *detail);
 Label new_label(Planner *p);
 void place_label(Planner *p, Label label);
 /* Emits an instruction that may go on at `label`. Pending steps must have been dealt with. */
@@ -109,6 +112,7 @@ Term expand(Planner *p, Term term, Layout layout);
 void prepare_expansion(Remap *remap, Layout from, Layout to, unsigned bytes);
 /* Copies `source` to `target`, whose layout includes its own. */
 void assign(Planner *p, Term target, Term source);
+bool is_last_pending(Planner *p, Term term);
 void flush_producer(Planner *p, Term term);
 void flush_all(Planner *p);
 /* Shrinks the slots that never leave their chain to one strip. */

@@ -44,10 +44,17 @@ typedef struct Worker {
     uint64_t parked_count;
 } Worker;
 
+/* To a few milliseconds, which is much quicker to read. */
+static double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
 static void poll_caller(Worker *worker) {
     Team *team = worker->team;
     const Launch *launch = team->run.launch;
-    double now = omp_get_wtime();
+    double now = seconds_now();
     if (team->stop_kind)
         return;
     if (launch->timeout > 0 && now - team->started > launch->timeout)
@@ -216,11 +223,11 @@ static void serve_parked(Worker *worker) {
 
 /* Only the launching thread may poll, so it stays awake for the others. */
 static void wait_for_team(Worker *worker) {
-    const double busy_until = omp_get_wtime() + 0.002;
+    const double busy_until = seconds_now() + 0.01;
     for (unsigned i = 1; i < worker->team->threads; i++) {
         while (worker->team->stuck_at[i] != RETIRED) {
             poll_caller(worker);
-            if (omp_get_wtime() > busy_until)
+            if (seconds_now() > busy_until)
                 nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
         }
     }
@@ -296,7 +303,7 @@ void plan_launch(const Plan *plan, const Launch *launch, Outcome *outcome) {
                  .next_program = launch->first_program,
                  .end_of_grid = end,
                  .threads = choose_threads(plan, launch, end - launch->first_program),
-                 .started = omp_get_wtime()};
+                 .started = seconds_now()};
     for (unsigned i = 0; i < team.threads; i++)
         atomic_init(&team.stuck_at[i], NOT_STUCK);
     if (team.threads == 1)

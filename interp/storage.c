@@ -23,6 +23,11 @@ static void stretch_over_loops(Planner *p, Lifetime *lifetime) {
 static void list_borrower(Planner *p, SlotId id) {
     Lifetime *lifetime = lifetime_of(p, id);
     uint32_t count = 0;
+    /* Programs may write junk to a common place, so a value that is used again is not kept there. */
+    if (lifetime->stored_at && lifetime->last > lifetime->stored_at) {
+        p->plan->slots.items[id].may_borrow = false;
+        return;
+    }
     EACH (write, p->writes)
         count += write->moment > lifetime->first && write->moment <= lifetime->last;
     p->plan->slots.items[id].may_borrow = count <= MAX_WRITES_WHILE_BORROWED;
@@ -82,6 +87,7 @@ void assign_storage(Planner *p) {
     for (SlotId id = 0; id < count; id++) {
         if (lifetime_of(p, id)->first == UINT32_MAX)
             continue;
+        slots[id].is_read = lifetime_of(p, id)->last > lifetime_of(p, id)->first || home_of(p, id) != id;
         touch(p, home_of(p, id), lifetime_of(p, id)->first);
         touch(p, home_of(p, id), lifetime_of(p, id)->last);
     }

@@ -12,18 +12,20 @@ typedef struct {
     bool is_argument; /* made by the host, whose launch says how it pads */
 } MakeWindow;
 
+static const int64_t BLANK[WINDOW_LAYOUT + 1];
+
 static bool run_make_window(Frame *frame, const Instruction *instruction) {
     const MakeWindow *make = instruction->detail;
-    Window window = {.base = scalar_in(frame, make->base), .pads_with_nan = make->pads_with_nan};
-    if (make->is_argument)
-        window.pads_with_nan = frame->run->launch->arguments[make->base].pads_with_nan;
-    int64_t *const fields[] = {window.shape, window.strides, window.offsets};
+    Window *window = frame->lanes[make->out];
+    memcpy(window, BLANK, sizeof BLANK);
+    window->base = scalar_in(frame, make->base);
+    window->pads_with_nan =
+        make->is_argument ? frame->run->launch->arguments[make->base].pads_with_nan : make->pads_with_nan;
+    int64_t *const fields[] = {window->shape, window->strides, window->offsets};
     const SlotId *number = make->numbers.items;
     for (size_t field = 0; number < make->numbers.items + make->numbers.count; field++)
         for (uint32_t axis = 0; axis < make->rank; axis++)
             fields[field][axis] = scalar_in(frame, *number++);
-    memset(frame->lanes[make->out], 0, layout_lanes(WINDOW_LAYOUT) * sizeof(int64_t));
-    *(Window *)frame->lanes[make->out] = window;
     return true;
 }
 

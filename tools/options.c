@@ -156,8 +156,8 @@ static bool set_programs(const Given *given, ProgramRange *range) {
 
 static bool set_disabled(const Given *given, Options *options) {
     /* The first are in the order of FastPath. */
-    static const char *const paths[] = {"structure", "fusion", "borrowing", "reuse", "combiners",
-                                        "runs",      "avx512", "avx2",      "all",   NULL};
+    static const char *const paths[] = {"structure", "fusion", "borrowing", "reuse", "combiners", "runs",
+                                        "prefetch",  "avx512", "avx2",      "all",   NULL};
     enum { AVX512 = FAST_ALL + 1, AVX2 = AVX512 << 1, ALL = AVX2 << 1 };
     unsigned bits = 0;
     if (!add_choices(given, paths, &bits))
