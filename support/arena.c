@@ -3,6 +3,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* AddressSanitizer knows only chunks, unless it is told of the gaps between their allocations. */
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+enum { GAP_BYTES = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
+enum { GAP_BYTES = 0 };
+#endif
+
 enum { CHUNK_BYTES = 64 << 10, CACHE_LINE = 64 };
 static const size_t MAX_ARENA_BYTES = (size_t)1 << 30;
 
@@ -50,6 +63,7 @@ static ArenaChunk *add_chunk(Arena *arena, size_t bytes) {
     if (!chunk)
         refuse(arena, "out-of-memory", NULL, "out of memory");
     *chunk = (ArenaChunk){.next = arena->chunks, .size = size};
+    ASAN_POISON_MEMORY_REGION(chunk->bytes, size);
     arena->total_bytes += size;
     return arena->chunks = chunk;
 }
@@ -65,7 +79,8 @@ void *arena_allocate(Arena *arena, size_t count, size_t size) {
         chunk = add_chunk(arena, bytes);
         start = 0;
     }
-    chunk->used = start + bytes;
+    chunk->used = start + bytes + GAP_BYTES;
+    ASAN_UNPOISON_MEMORY_REGION(chunk->bytes + start, bytes);
     return memset(chunk->bytes + start, 0, bytes);
 }
 

@@ -1,0 +1,101 @@
+"""Rules for loops and branches."""
+
+from .indices import Index, block_index, fixed, scalar_index
+from .memory import read
+from .program import Type, listed, types_of
+
+MOST_TRIPS = 5
+MOST_SCOPES = 3
+
+
+def yield_values(p, values):
+    p.emit([], f"scf.yield {listed(values)} : {types_of(values)}")
+
+
+def carried_types(p, type):
+    return [type] + [p.choose(type, type, p.some_type()) for _ in range(p.choose(0, 0, 1, 2))]
+
+
+def fill_region(p, types):
+    if p.chance(0.2):
+        p.statement()
+    return [p.value(type) for type in types]
+
+
+def trip_count(p):
+    if p.chance(0.5):
+        return fixed(p, p.between(0, MOST_TRIPS))
+    return p.apply("remui", scalar_index(p).value if p.chance(0.6) else p.value(Type("i32")), MOST_TRIPS + 1)
+
+
+def assignments(names, values):
+    return listed(f"{name} = {value}" for name, value in zip(names, values, strict=True))
+
+
+def offer_results(p, results, count):
+    for result in results[:count]:
+        p.offer(result)
+    return results[0]
+
+
+def walking_pointers(p, type):
+    """Pointers for a loop to carry, and the step that keeps them in bounds for all its trips."""
+    index, step = block_index(p, type.shape), p.choose(1, 16, type.size)
+    count = index.most - index.least + 1 + step * MOST_TRIPS
+    return p.add_pointer(p.buffer(type.element, count), p.apply("subi", index.value, index.least)), step
+
+
+def for_loop(p, type):
+    if len(p.scopes) == MOST_SCOPES:
+        return None
+    types = carried_types(p, type)
+    starts, walks = [p.value(each) for each in types], type.element != "i1" and p.chance(0.4)
+    if walks:
+        pointer, stride = walking_pointers(p, type)
+        starts.append(pointer)
+    first, step = p.between(-2, 4), p.choose(1, 1, 3, 16)
+    end = p.apply("addi", p.apply("muli", trip_count(p), step), first - p.between(0, step - 1))
+    counter, carried = p.new_value(Type("i32")), [p.new_value(start.type) for start in starts]
+    head = f"scf.for {counter} = {fixed(p, first)} to {end} step {fixed(p, step)} "
+    with p.region() as body:
+        p.scopes[-1].indices.append(Index(counter, first, first + step * (MOST_TRIPS - 1)))
+        p.scopes[-1].data += [counter, *carried[: len(types)]]
+        moved = []
+        if walks:
+            p.offer(read(p, type, carried[-1]))
+            moved.append(p.add_pointer(carried[-1], p.constant(type.of("i32"), stride)))
+        yield_values(p, fill_region(p, types) + moved)
+    head += f"iter_args({assignments(carried, starts)}) -> ({types_of(starts)}) : i32 {{"
+    return offer_results(p, p.emit([start.type for start in starts], head, body, "}"), len(types))
+
+
+def while_loop(p, type):
+    if len(p.scopes) == MOST_SCOPES:
+        return None
+    types = carried_types(p, type)
+    starts = [*(p.value(each) for each in types), trip_count(p)]
+    tested, carried = ([p.new_value(start.type) for start in starts] for _ in range(2))
+    with p.region() as test:
+        goes_on = p.compare("sgt", tested[-1], 0)
+        p.emit([], f"scf.condition({goes_on}) {listed(tested)} : {types_of(tested)}")
+    with p.region() as body:
+        p.scopes[-1].indices.append(Index(carried[-1], 1, MOST_TRIPS))
+        p.scopes[-1].data += carried
+        yield_values(p, [*fill_region(p, types), p.apply("subi", carried[-1], 1)])
+    head = f"scf.while ({assignments(tested, starts)}) : ({types_of(starts)}) -> ({types_of(starts)}) {{"
+    middle = f"}} do {{\n^bb0({listed(f'{value}: {value.type}' for value in carried)}):"
+    return offer_results(
+        p, p.emit([start.type for start in starts], head, test, middle, body, "}"), len(types)
+    )
+
+
+def branch(p, type):
+    if len(p.scopes) == MOST_SCOPES:
+        return None
+    types, condition, sides = carried_types(p, type), p.value(Type("i1")), []
+    for _ in range(2):
+        with p.region() as side:
+            yield_values(p, fill_region(p, types))
+        sides.append(side)
+    head = f"scf.if {condition} -> ({listed(types)}) {{"
+    return offer_results(p, p.emit(types, head, sides[0], "} else {", sides[1], "}"), len(types))

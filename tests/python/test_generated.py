@@ -1,0 +1,58 @@
+"""Random kernels: the fast interpreter against the plain one, and the generator's own promises."""
+
+import json
+import re
+import sys
+
+import pytest
+from tilesim import _core
+
+from support import ROOT
+
+sys.path.insert(0, str(ROOT / "tests"))
+from generator.case import case_bytes, write_case
+from generator.compare import PLAIN, Comparer, results
+from generator.kernel import Kernel
+from generator.program import BITS, Listing
+from generator.shrink import try_seed
+
+SEEDS = range(300)
+
+
+def test_every_fast_path_gives_the_plain_bits(tmp_path):
+    compare = Comparer()
+    for seed in SEEDS:
+        if report := try_seed(seed, tmp_path, compare):
+            pytest.fail(report)
+
+
+def test_kernels_have_no_race_and_stay_in_bounds(tmp_path):
+    for seed in SEEDS[:100]:
+        case, report = write_case(Listing(Kernel(seed)), tmp_path), tmp_path / "findings.json"
+        _core.run_command((b"tilesim", b"check", bytes(case), b"--json", bytes(report)))
+        assert {each["kind"] for each in json.loads(report.read_text())["findings"]} <= {"nan", "overflow"}, (
+            seed
+        )
+
+
+def test_kernels_cover_the_ops_and_types():
+    words = set(re.findall(r"[\w.]+", "".join(Listing(Kernel(seed)).text("k") for seed in SEEDS)))
+    ops = (
+        "dot reduce scan gather trans join split make_tensor_ptr descriptor_load descriptor_store atomic_rmw"
+    )
+    assert words >= {*BITS, "scf.for", "scf.while", "scf.if", *(f"tt.{op}" for op in ops.split())}
+
+
+def test_a_seed_names_one_case():
+    assert case_bytes(Listing(Kernel(7))) == case_bytes(Listing(Kernel(7))) != case_bytes(Listing(Kernel(8)))
+
+
+def test_a_failure_is_found_and_shrunk(tmp_path):
+    """Two ways to round a dot stand for a fast path that is wrong."""
+    compare = Comparer(["--numerics hardware"])
+    with_dots = (seed for seed in SEEDS if "tt.dot" in Listing(Kernel(seed)).text("k") and seed % 4 == 0)
+    seed, report = next((seed, report) for seed in with_dots if (report := try_seed(seed, tmp_path, compare)))
+    assert "differs" in report and "tt.dot" in report
+    assert report.count("\n") < min(80, len(Listing(Kernel(seed)).lines))
+    (case,) = tmp_path.iterdir()
+    assert results(case, PLAIN) != results(case, "--numerics hardware")
