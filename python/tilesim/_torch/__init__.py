@@ -1,9 +1,11 @@
 """Gives PyTorch a `cuda` device that lives in host memory."""
 
-from tilesim._torch import cuda, devices, features
+from tilesim._torch import compiling, cuda, devices, features, inductor
 
 
 def install() -> None:
     devices.install()
     cuda.install()
     features.install()
+    inductor.install()
+    compiling.install()

@@ -97,7 +97,7 @@ _FUNCTIONS = {
     "is_available": lambda: not is_called_by_torch(1),
     "is_initialized": lambda: not is_called_by_torch(1),
     "device_count": lambda: 0 if is_called_by_torch(1) else 1,
-    "current_device": _returning(0),
+    **dict.fromkeys(["current_device", "_exchange_device", "_maybe_exchange_device"], _returning(0)),
     "get_device_properties": _properties,
     "get_device_name": lambda device=None: _session.current.gpu.name,
     "get_device_capability": lambda device=None: divmod(_session.current.gpu.capability, 10),

@@ -3,12 +3,14 @@
 A script sees `cuda:0` on them. PyTorch's own code sees the truth, so it takes its CPU paths.
 """
 
+import contextlib
 import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from tilesim import _core, _session, _tensors
 
@@ -40,10 +42,10 @@ def _storage(tensor: Any) -> Any:
         return None
 
 
-def _is_marked(value: Any) -> bool:
+def is_marked(value: Any) -> bool:
     if isinstance(value, _Tensor):
         return hasattr(_storage(value), "_tilesim_cuda")
-    return isinstance(value, list | tuple) and bool(value) and _is_marked(value[0])
+    return isinstance(value, list | tuple) and bool(value) and is_marked(value[0])
 
 
 def mark(value: Any, unless_stored_in: Any = None) -> Any:
@@ -60,12 +62,15 @@ def mark(value: Any, unless_stored_in: Any = None) -> Any:
 def is_called_by_torch(depth: int) -> bool:
     """Inductor's run-time code counts as a script: it launches kernels."""
     name = sys._getframe(depth + 1).f_globals.get("__name__", "")
-    return bool(name.startswith("torch.") and not name.startswith("torch._inductor"))
+    return bool(
+        name.startswith("torch.")
+        and not name.startswith(("torch._inductor", "torch._dynamo.device_interface"))
+    )
 
 
 def _move(tensor: Any, moved: Any, to_cuda: bool) -> Any:
     """A tensor that changes device is a copy, even though here it need not be."""
-    if to_cuda != _is_marked(tensor) and _storage(moved) is _storage(tensor):
+    if to_cuda != is_marked(tensor) and _storage(moved) is _storage(tensor):
         moved = moved.clone()
     return mark(moved) if to_cuda else moved
 
@@ -74,9 +79,9 @@ def _to(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     tensor, *rest = args
     target = kwargs.get("device", kwargs.get("other", rest[0] if rest else None))
     if isinstance(target, _Tensor):
-        to_cuda = _is_marked(target)
+        to_cuda = is_marked(target)
     elif target is None or isinstance(target, torch.dtype | type):
-        to_cuda = _is_marked(tensor)
+        to_cuda = is_marked(tensor)
     else:
         to_cuda = is_cuda_device(target)
         if to_cuda and "device" in kwargs:
@@ -105,7 +110,7 @@ def _data_ptr(function: Function, args: Arguments, kwargs: Keywords) -> Any:
 
 def _answering(answer: Any) -> Function:
     def query(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-        return answer if _is_marked(args[0]) and not is_called_by_torch(2) else function(*args)
+        return answer if is_marked(args[0]) and not is_called_by_torch(2) else function(*args)
 
     return query
 
@@ -135,9 +140,9 @@ def _compute(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     result = function(*args, **kwargs)
     if not isinstance(result, _Tensor | tuple | list):
         return result
-    if args and _is_marked(args[0]):
+    if args and is_marked(args[0]):
         return mark(result)
-    if any(map(_is_marked, args[1:])) or any(map(_is_marked, kwargs.values())):
+    if any(map(is_marked, args[1:])) or any(map(is_marked, kwargs.values())):
         mark(result, unless_stored_in=_storage(args[0]) if args and isinstance(args[0], _Tensor) else None)
     return result
 
@@ -173,11 +178,28 @@ _SPECIAL: dict[Any, Function] = {
 }
 
 
+def _trace(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    """Dynamo reads this function, and could not follow the marks."""
+    if is_cuda_device(kwargs.get("device")):
+        kwargs = {**kwargs, "device": "cpu"}
+    if function is _Tensor.to and len(args) > 1 and is_cuda_device(args[1]):
+        args = (args[0], "cpu", *args[2:])
+    return args[0] if function is _Tensor.cuda else function(*args, **kwargs)
+
+
 class Redirection(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self, function: Function, types: Any, args: Arguments = (), kwargs: Any = None
     ) -> Any:
+        if is_dynamo_compiling():
+            return _trace(function, args, kwargs or {})
         return _SPECIAL.get(function, _compute)(function, args, kwargs or {})
+
+
+def redirected() -> contextlib.AbstractContextManager[Any]:
+    """PyTorch turns modes off within some calls."""
+    is_on = any(isinstance(mode, Redirection) for mode in torch.overrides._get_current_function_mode_stack())
+    return contextlib.nullcontext() if is_on else Redirection()
 
 
 def _redirect_in_new_threads() -> None:

@@ -1,10 +1,12 @@
 """What `triton.compile` returns under tilesim."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import triton
 from triton import knobs
@@ -98,9 +100,8 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
     kernel = property(lambda self: self.compiled.kernel)
     metadata_group = property(lambda self: self.compiled.metadata_group)
 
-    def check_fit(self, suggests: bool = True) -> None:
-        if _session.current.enforces_limits:
-            resources.check_fit(self, suggests)
+    def fits(self) -> bool:
+        return not _session.current.enforces_limits or resources.excess(self) is None
 
     def _init_handles(self) -> None:
         if self._parsed:
@@ -109,7 +110,8 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
             raise refusal(
                 "unsupported", f"`{self.name}` is not a Triton kernel but {self.src.ext}, which needs a GPU"
             )
-        self.check_fit()
+        if not self.fits():
+            raise resources.explain_excess(self)
         facts = {
             f"constant:{name}": str(getattr(value, "value", value)) for name, value in self._constants.items()
         }
@@ -154,6 +156,16 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
             )
         if about is not None and leave:
             leave(about)
+
+
+@contextlib.contextmanager
+def without_gpu_compiler() -> Iterator[None]:
+    """For code that reads what only that compiler knows just to keep a record of it."""
+    with (
+        mock.patch.multiple(SimulatedKernel, hash="00", n_regs=None, n_spills=None),
+        mock.patch.multiple(_Metadata, shared=0, __getattr__=object.__getattribute__),
+    ):
+        yield
 
 
 def _compile(src: Any, target: Any = None, options: Any = None, _env_vars: Any = None) -> Any:

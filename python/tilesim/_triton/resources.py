@@ -129,20 +129,22 @@ class _ExplainedOutOfResources(OutOfResources):  # type: ignore[misc]
 _ExplainedOutOfResources.__name__ = _ExplainedOutOfResources.__qualname__ = "OutOfResources"
 
 
-def check_fit(kernel: Any, suggests: bool) -> None:
-    gpu = _session.current.gpu
-    threads = kernel.options.num_warps * _gpus.WARP_SIZE
+def excess(kernel: Any) -> tuple[int, int, str] | None:
+    """What the kernel needs, the GPU's limit and the resource's name; or None if it fits."""
+    threads, limit = kernel.options.num_warps * _gpus.WARP_SIZE, _session.current.gpu.shared_bytes
     if threads > _gpus.MAX_THREADS_PER_PROGRAM:
-        error = _ExplainedOutOfResources(threads, _gpus.MAX_THREADS_PER_PROGRAM, "threads")
-        need, lines = f"{threads:,} threads", ["help: num_warps=32 is the most that would fit"]
-    elif kernel.metadata.shared > gpu.shared_bytes:
-        error = _ExplainedOutOfResources(kernel.metadata.shared, gpu.shared_bytes, "shared memory")
-        need = f"{kernel.metadata.shared:,} bytes of shared memory"
-        lines = _suggestions(kernel, gpu.shared_bytes) if suggests else []
+        return threads, _gpus.MAX_THREADS_PER_PROGRAM, "threads"
+    return (kernel.metadata.shared, limit, "shared memory") if kernel.metadata.shared > limit else None
+
+
+def explain_excess(kernel: Any) -> Exception:
+    gpu, error = _session.current.gpu, _ExplainedOutOfResources(*excess(kernel) or ())
+    if error.name == "threads":
+        need, lines = f"{error.required:,} threads", ["help: num_warps=32 is the most that would fit"]
     else:
-        return
+        need, lines = f"{error.required:,} bytes of shared memory", _suggestions(kernel, error.limit)
     message = f"`{kernel.name}` needs {need}, and the {gpu.name} (sm_{gpu.capability}) allows {error.limit:,}"
     error._report = explain.report_at_definition(
         "out-of-resources", message, getattr(kernel.src, "fn", None), lines
     )
-    raise error
+    return error

@@ -84,11 +84,9 @@ def fits(tuner: Any, config: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
         config.pre_hook({**tuner.nargs, **options})
     try:
         kernel = tuner.fn.run(*args, **{**options, "warmup": True})
-        if hasattr(kernel, "check_fit"):
-            kernel.check_fit(suggests=False)
     except (OutOfResources, CompileTimeAssertionFailure):
         return False
-    return True
+    return not hasattr(kernel, "fits") or bool(kernel.fits())
 
 
 def _take_first_config_that_fits() -> None:
