@@ -1,0 +1,27 @@
+/* What the libFuzzer targets share. */
+#pragma once
+
+#include "include/tilesim.h"
+#include "tools/case/case.h"
+#include "tools/session.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
+
+/* launch.c */
+
+/* Its launches time out early, and it aborts if it is made to show a control character. */
+Session *open_session(const char *verb);
+void close_session(Session *session);
+/* Frees the error, whose text is held to the same rule. Returns whether there was none. */
+bool succeeded(TilesimError *error);
+/* A path from which `data` can be read, until the next call. */
+const char *as_file(const uint8_t *data, size_t size);
+/* Applies `verb` to a kernel, with arguments of whatever types it takes. */
+void launch_ir(const char *verb, const uint8_t *text, size_t size);
+
+/* mutate.c */
+
+/* Edits words and lines, as most changes to single bytes end at the parser. */
+size_t mutate_text(uint8_t *text, size_t size, size_t capacity, unsigned seed);

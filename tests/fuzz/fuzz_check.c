@@ -1,0 +1,11 @@
+/* The parser, the verifier and the interpreter under the sanitizer. */
+#include "tests/fuzz/fuzz.h"
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
+    return mutate_text(data, size, capacity, seed);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    launch_ir("check", data, size);
+    return 0;
+}

@@ -1,0 +1,105 @@
+#include "tests/fuzz/fuzz.h"
+
+#include "support/random.h"
+
+#include <assert.h>
+#include <sanitizer/asan_interface.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void expect_printable(void *context, const char *text) {
+    (void)context;
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        const bool is_c1_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
+        assert(((*at >= ' ' && *at != 0x7f) || *at == '\n' || *at == '\t') && !is_c1_control);
+    }
+}
+
+bool succeeded(TilesimError *error) {
+    const bool ok = !error;
+    expect_printable(NULL, tilesim_error_text(error));
+    assert(ok || strlen(tilesim_error_text(error)) > strlen("error[]: \n"));
+    tilesim_error_free(error);
+    return ok;
+}
+
+Session *open_session(const char *verb) {
+    Session *session = tilesim_session_create();
+    tilesim_session_set_host(session, expect_printable, expect_printable, NULL, NULL);
+    const bool ok = succeeded(tilesim_session_set(session, "verb", verb)) &&
+                    succeeded(tilesim_session_set(session, "timeout", "0.02")) &&
+                    succeeded(tilesim_session_set(session, "threads", "1")) &&
+                    succeeded(tilesim_session_set(session, "json", "/dev/null"));
+    assert(ok);
+    return session;
+}
+
+void close_session(Session *session) {
+    succeeded(tilesim_session_finish(session));
+    tilesim_session_free(session);
+}
+
+const char *as_file(const uint8_t *data, size_t size) {
+    static int file;
+    static char path[32];
+    if (!file)
+        snprintf(path, sizeof path, "/proc/self/fd/%d", file = memfd_create("input", 0));
+    const bool ok = ftruncate(file, (off_t)size) == 0 && pwrite(file, data, size, 0) == (ssize_t)size;
+    assert(ok);
+    return path;
+}
+
+enum { MOST_TENSORS = 8, TENSOR_BYTES = 1 << 15, GAP_BYTES = 1 << 12 };
+
+/* Later arguments alias earlier ones. Odd tensors hold small integers, and even ones any bits. */
+static char *fresh_tensor(uint32_t index) {
+    static _Alignas(256) char memory[MOST_TENSORS][TENSOR_BYTES + GAP_BYTES];
+    static uint64_t contents[2][TENSOR_BYTES / sizeof(uint64_t)], state;
+    if (!state) {
+        for (size_t i = 0; i < COUNT_OF(contents[0]); i++) {
+            contents[0][i] = random_bits(&state);
+            contents[1][i] = contents[0][i] & 7;
+        }
+    }
+    char *tensor = memory[index % MOST_TENSORS];
+    ASAN_POISON_MEMORY_REGION(tensor + TENSOR_BYTES, GAP_BYTES);
+    return memcpy(tensor, contents[index % 2], TENSOR_BYTES);
+}
+
+static void set_arguments(Job *job, uint64_t choices) {
+    static const int64_t numbers[] = {1, 1, 2, 3, 16, 16, 17, 32, 64, 0, -1, INT32_MAX};
+    for (uint32_t i = 0; i < job->argument_count; i++) {
+        if (is_tensor_type(job_type(job, i)))
+            succeeded(tilesim_launch_set_tensor(job, i, fresh_tensor(i), TENSOR_BYTES, 0, 0));
+        else
+            succeeded(tilesim_launch_set_integer(job, i, numbers[random_bits(&choices) % COUNT_OF(numbers)]));
+    }
+}
+
+/* The kernel's name chooses the settings, so they survive most edits. */
+static void launch(const char *verb, Kernel *kernel) {
+    static const char *const settings[][2] = {
+        {"disable", ""},     {"disable", ""},          {"disable", "all"},  {"disable", "structure"},
+        {"disable", "avx2"}, {"numerics", "hardware"}, {"numerics", "ieee"}};
+    const uint64_t choices = hash_bytes(0, kernel->original->name, strlen(kernel->original->name));
+    const char *const *setting = settings[choices % COUNT_OF(settings)];
+    Session *session = open_session(verb);
+    Job *job;
+    if (succeeded(tilesim_session_set(session, setting[0], setting[1])) &&
+        succeeded(tilesim_launch_create(session, kernel, &job))) {
+        set_arguments(job, choices);
+        succeeded(tilesim_launch_set_grid(job, 2, 1, 1));
+        succeeded(tilesim_launch_run(job));
+        tilesim_launch_free(job);
+    }
+    close_session(session);
+}
+
+void launch_ir(const char *verb, const uint8_t *text, size_t size) {
+    Kernel *kernel;
+    if (!succeeded(tilesim_kernel_parse((const char *)text, size, "input.ttir", &kernel)))
+        return;
+    launch(verb, kernel);
+    tilesim_kernel_free(kernel);
+}
