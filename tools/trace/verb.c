@@ -1,10 +1,240 @@
-/* The verb `trace`. */
-#include "tools/session.h"
+/* The verb `trace`. A launch runs as under `check`, which gives its results and findings. If it is to be on
+ * the page, it runs again from the same memory with every line in place, now that its faulty programs are
+ * known. */
+#include "support/file.h"
+#include "tools/check/check.h"
+#include "tools/trace/trace.h"
 
-static bool launch(Session *session, Job *job, Diagnostic *error) {
-    (void)session;
-    (void)job;
-    return reject(error, "unsupported", "`trace` is not built yet");
+#include <stdlib.h>
+
+enum {
+    PAGE_BYTES = 30 << 20,
+    LAUNCHES_IN_REST = 5, /* each launch may take this fraction of what is left of the page */
+    LEAST_BUDGET = 256 << 10,
+    MOST_LAUNCHES = 48,
+    MOST_LAUNCHES_OF_KERNEL = 4
+};
+
+typedef struct {
+    pthread_mutex_t lock;
+    json_t *launches, *sources;
+    json_t *launch_counts; /* by kernel */
+    size_t json_bytes;
+    Heap heap;
+} Page;
+
+/* One launch on its way to the page. */
+typedef struct {
+    Session *session;
+    const Job *job;
+    Launch launch;
+    json_t *findings;
+    KeyPrograms keys;
+    char **before, **after; /* of each buffer: copies, or the buffer itself if no op may write it */
+} Visit;
+
+static Page *page_of(Session *session) {
+    pthread_mutex_lock(&session->lock);
+    Page *page = session->tool_state;
+    if (!page && (page = session->tool_state = calloc(1, sizeof *page))) {
+        pthread_mutex_init(&page->lock, NULL);
+        page->launches = json_array();
+        page->sources = json_array();
+        page->launch_counts = json_object();
+    }
+    pthread_mutex_unlock(&session->lock);
+    return page;
 }
 
-const Tool TRACE_TOOL = {.launch = launch};
+static void free_page(void *state) {
+    Page *page = state;
+    json_decref(page->launches);
+    json_decref(page->sources);
+    json_decref(page->launch_counts);
+    pthread_mutex_destroy(&page->lock);
+    free(page->heap.bytes);
+    free(page);
+}
+
+/* Copies of memory */
+
+static bool may_write(const Job *job, const Plan *plan, uint32_t buffer) {
+    const AccessSites sites = plan_sites(plan);
+    EACH (site, sites)
+        if (ir_has_trait((*site)->op, IR_WRITES) &&
+            ((*site)->origin < 0 || job->arguments[(*site)->origin].buffer == buffer))
+            return job->buffers[buffer].bytes && !job->buffers[buffer].is_read_only;
+    return false;
+}
+
+static void free_copies(const Job *job, char **copies) {
+    for (uint32_t i = 0; copies && i < job->buffer_count; i++)
+        if (copies[i] != job->buffers[i].start)
+            free(copies[i]);
+    free((void *)copies);
+}
+
+/* NULL if memory ran out. */
+static char **copy_buffers(const Job *job, const Plan *plan) {
+    char **copies = (char **)calloc(job->buffer_count + 1, sizeof *copies);
+    for (uint32_t i = 0; copies && i < job->buffer_count; i++) {
+        const Buffer *buffer = &job->buffers[i];
+        if (!may_write(job, plan, i)) {
+            copies[i] = buffer->start;
+        } else if ((copies[i] = malloc(buffer->bytes))) {
+            memcpy(copies[i], buffer->start, buffer->bytes);
+        } else {
+            free_copies(job, copies);
+            return NULL;
+        }
+    }
+    return copies;
+}
+
+static void put_back(const Job *job, char *const *copies) {
+    for (uint32_t i = 0; i < job->buffer_count; i++)
+        if (copies[i] != job->buffers[i].start)
+            memcpy(job->buffers[i].start, copies[i], job->buffers[i].bytes);
+}
+
+/* The first run */
+
+static void add_key(KeyPrograms *keys, uint64_t number) {
+    for (uint32_t i = 0; i < keys->count; i++)
+        if (keys->numbers[i] == number)
+            return;
+    if (keys->count < MAX_KEY_PROGRAMS)
+        keys->numbers[keys->count++] = number;
+}
+
+static void note_finding(void *context, const Event *event, const Diagnostic *finding) {
+    (void)event;
+    Visit *visit = context;
+    const uint32_t *grid = visit->job->grid, *program = finding->program;
+    json_array_append_new(visit->findings, diagnostic_as_json(finding, visit->job->kernel));
+    if (finding->in_program)
+        add_key(&visit->keys, program[0] + (uint64_t)grid[0] * (program[1] + (uint64_t)grid[1] * program[2]));
+}
+
+static bool check(Visit *visit, const Plan *plan, Diagnostic *error) {
+    Launch launch = visit->launch;
+    launch.observe = checker_observe;
+    launch.observer = checker_create(visit->session, visit->job, plan, note_finding, visit);
+    if (!launch.observer)
+        return out_of_memory(error);
+    bool ok = session_execute(visit->session, visit->job, plan, &launch, error);
+    if (!ok && error->severity == SEVERITY_FAULT) {
+        note_finding(visit, NULL, error);
+        visit->session->has_failed = true;
+    }
+    ok &= checker_conclude(launch.observer, visit->session, false, error) >= 0;
+    checker_free(launch.observer);
+    return ok;
+}
+
+/* The second */
+
+static bool replay(Page *page, Visit *visit, json_t *launch, Diagnostic *error) {
+    const Job *job = visit->job;
+    PlanSettings settings = session_settings(visit->session, job->kernel);
+    settings.has_events = true;
+    const size_t used = MIN(page->heap.size + page->json_bytes, (size_t)PAGE_BYTES);
+    Tracer tracer = {.job = job,
+                     .plan = kernel_plan(job->kernel, true, settings, error),
+                     .heap = &page->heap,
+                     .before = visit->before,
+                     .after = visit->after,
+                     .first_program = visit->launch.first_program,
+                     .end_program = MIN(visit->launch.end_program, job_programs(job)),
+                     .keys = visit->keys,
+                     .budget = MAX((PAGE_BYTES - used) / LAUNCHES_IN_REST, (size_t)LEAST_BUDGET),
+                     .error = error};
+    if (!tracer.plan)
+        return false;
+    add_key(&tracer.keys, tracer.first_program);
+    add_key(&tracer.keys, tracer.end_program - 1);
+    put_back(job, visit->before);
+    const bool ok = trace_replay(&tracer, visit->launch, launch, page->sources);
+    put_back(job, visit->after);
+    page->json_bytes += tracer.json_bytes;
+    return ok;
+}
+
+/* The first few launches of each kernel are shown, and any that has a new finding. */
+static bool add_launch(Page *page, Visit *visit, const Plan *plan, bool has_news, Diagnostic *error) {
+    const char *name = plain_name(visit->job->kernel->original->name, "kernel");
+    const json_int_t earlier = json_integer_value(json_object_get(page->launch_counts, name));
+    const size_t number = ++visit->session->launch_count, shown = json_array_size(page->launches);
+    json_object_set_new(page->launch_counts, name, json_integer(earlier + 1));
+    if (has_news ? shown >= 2 * MOST_LAUNCHES : shown >= MOST_LAUNCHES || earlier >= MOST_LAUNCHES_OF_KERNEL)
+        return true;
+    visit->after = copy_buffers(visit->job, plan);
+    json_t *launch = json_pack("{sI sO}", "number", (json_int_t)number, "findings", visit->findings);
+    const bool ok = visit->after && launch ? replay(page, visit, launch, error) : out_of_memory(error);
+    if (ok)
+        json_array_append(page->launches, launch);
+    json_decref(launch);
+    return ok;
+}
+
+static bool visit_launch(Page *page, Visit *visit, const Plan *plan, Diagnostic *error) {
+    const size_t known = session_finding_count(visit->session);
+    const bool ok = check(visit, plan, error);
+    if (!ok && error->severity != SEVERITY_FAULT)
+        return false;
+    Diagnostic own;
+    pthread_mutex_lock(&page->lock);
+    const bool is_added =
+        add_launch(page, visit, plan, !ok || session_finding_count(visit->session) > known, &own);
+    pthread_mutex_unlock(&page->lock);
+    if (!is_added)
+        *error = own;
+    return ok && is_added;
+}
+
+static bool trace_launch(Session *session, Job *job, Diagnostic *error) {
+    PlanSettings settings = session_settings(session, job->kernel);
+    settings.has_events = true;
+    const Plan *plan = kernel_plan(job->kernel, false, settings, error);
+    if (!plan)
+        return false;
+    Page *page = page_of(session);
+    Visit visit = {session, job, session_launch(session, job), json_array(),
+                   .before = copy_buffers(job, plan)};
+    const bool ok = page && visit.before ? visit_launch(page, &visit, plan, error) : out_of_memory(error);
+    free_copies(job, visit.before);
+    free_copies(job, visit.after);
+    json_decref(visit.findings);
+    return ok;
+}
+
+static void report_page(Session *session, const char *path, size_t shown) {
+    const size_t launches = session->launch_count, findings = session_finding_count(session);
+    char line[1200] = "";
+    append_text(line, sizeof line, "tilesim: wrote %.1024s: ", path);
+    if (shown < launches)
+        append_text(line, sizeof line, "%zu of ", shown);
+    append_text(line, sizeof line, "%zu launch%s, %zu finding%s\n", launches, launches == 1 ? "" : "es",
+                findings, findings == 1 ? "" : "s");
+    session_report(session, line);
+}
+
+static bool finish_trace(Session *session, json_t *report, Diagnostic *error) {
+    (void)report;
+    const char *path = session->options.output ? session->options.output : "trace.html";
+    Page *page = page_of(session);
+    if (!page)
+        return out_of_memory(error);
+    pthread_mutex_lock(&page->lock);
+    json_t *document =
+        json_pack("{sI sO sO sO}", "launchCount", (json_int_t)session->launch_count, "launches",
+                  page->launches, "sources", page->sources, "findings", session->findings);
+    const bool ok = document ? write_page(path, document, &page->heap, error) : out_of_memory(error);
+    if (ok && !session->options.quiet)
+        report_page(session, path, json_array_size(page->launches));
+    pthread_mutex_unlock(&page->lock);
+    json_decref(document);
+    return ok;
+}
+
+const Tool TRACE_TOOL = {.launch = trace_launch, .finish = finish_trace, .free_state = free_page};

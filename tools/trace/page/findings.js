@@ -1,0 +1,70 @@
+/* What went wrong in the launch, and what the page leaves out. */
+
+const placeText = ({ file, line }) => `${baseName(file)}:${line}`;
+const findingKey = ({ kind, kernel, locations }) => JSON.stringify([kind, kernel, locations[0]]);
+
+/* The step at a finding's line: one with lanes that stray, if there is one. */
+function stepOfFinding(steps, { file, line }) {
+  const isThere = (step) => step.place.line.number === line && TRACE.sources[step.place.line.source].name === file;
+  const straying = steps.findIndex((step) => isThere(step) && step.accesses.some((access) => access.hasStrays));
+  return straying >= 0 ? straying : steps.findIndex(isThere);
+}
+
+function visitFinding(app, finding, location = finding.locations[0]) {
+  const program = finding.program ? app.launch.programAt(finding.program) : app.program;
+  app.showProgram(program, (steps) => (location ? stepOfFinding(steps, location) : 0));
+}
+
+/* Without `app`, it belongs to no launch of the page and leads nowhere. */
+function makeFinding(finding, app) {
+  const locations = new Map(finding.locations.map((location) => [placeText(location), location]));
+  const links = [...locations].map(([text, location]) =>
+    app ? make("button.link", { onclick: () => visitFinding(app, finding, location) }, text) : make("span", {}, text),
+  );
+  const where = app ? finding.program && `program (${finding.program.join(", ")})` : `in ${finding.kernel}`;
+  return make(
+    "div.finding",
+    {},
+    make("p", {}, make("span.alarm", {}, finding.kind), make("b", {}, finding.message), ...links, make("span.quiet", {}, where ?? "")),
+    make("pre", {}, finding.detail.trim()),
+  );
+}
+
+function makeVerdict({ observedOn, tensors }) {
+  const differing = tensors.filter((tensor) => tensor.totals?.differs);
+  const counts = differing.map((tensor) => `${grouped(tensor.totals.differs)} of ${counted(tensor.count, "element")} of ${tensor.name}`);
+  const [kind, verdict] = differing.length ? ["span.alarm", "differs"] : ["b", "agrees"];
+  const text = `the results recorded on ${observedOn}` + (differing.length ? `, in ${counts.join("; ")}` : "");
+  return make(differing.length ? "div.finding" : "div.finding.calm", {}, make("p", {}, make(kind, {}, verdict), make("span", {}, text)));
+}
+
+function showFindings(app) {
+  const placed = new Set(TRACE.launches.flatMap((launch) => launch.findings).map(findingKey));
+  fill(byId("findings"), [
+    ...(app.launch?.findings ?? []).map((finding) => makeFinding(finding, app)),
+    ...TRACE.findings.filter((finding) => !placed.has(findingKey(finding))).map((finding) => makeFinding(finding)),
+    Boolean(app.launch?.observedOn) && makeVerdict(app.launch),
+  ]);
+}
+
+function samplingNotes(launch) {
+  const records = launch.programs;
+  const withValues = records.filter((record) => record.keepsValues);
+  const skipsSteps = (record) => record.leftOut || record.steps.some((step) => step[1]);
+  const skipsValues = (record) => record.steps.some((step) => step.some((entry) => entry.length === 1));
+  return [
+    TRACE.launches.length < TRACE.launchCount && `${TRACE.launches.length} of ${grouped(TRACE.launchCount)} launches are shown`,
+    launch.programCount < product(launch.grid) && `${grouped(launch.programCount)} of the grid's programs were chosen to run`,
+    records.length < launch.programCount && `${grouped(records.length)} of ${grouped(launch.programCount)} programs have steps`,
+    withValues.length < records.length && `${grouped(withValues.length)} programs have the values of large blocks`,
+    records.some(skipsSteps) && "long programs skip some steps",
+    withValues.some(skipsValues) && "some steps lack their values",
+    launch.tensors.some((tensor) => tensor.isSampled) && "large tensors show one element of each patch",
+  ].filter(Boolean);
+}
+
+function showSampling(launch) {
+  const notes = samplingNotes(launch);
+  byId("sampling").hidden = !notes.length;
+  fill(byId("sampling"), [make("b", {}, "Sampled: "), `${notes.join("; ")}. Totals, writers and findings cover every program that ran.`]);
+}

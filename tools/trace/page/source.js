@@ -1,0 +1,127 @@
+/* The kernel's source, with what all programs did on each line. */
+
+const KEYWORDS = "and|assert|break|continue|def|elif|else|for|if|in|is|lambda|not|or|pass|return|while|with";
+const TOKENS = new RegExp(
+  `(?<comment>#.*)|(?<literal>"[^"]*"|'[^']*'|\\b(?:\\d[\\w.]*|True|False|None)\\b)|(?<keyword>\\b(?:${KEYWORDS})\\b|^@[\\w.]+)`,
+  "g",
+);
+const LONGEST_LINE = 400;
+const MOST_ROWS = 5000;
+
+const COLUMNS = [
+  ["moved", "Bytes that all programs load (↓) and store (↑) on this line"],
+  ["flops", "Floating-point operations of all programs on this line"],
+  ["masked", "The share of this line's lanes that are masked off"],
+  ["run", "How contiguous the accesses are: the mean length of a run of neighbouring addresses, along the block's best axis"],
+];
+
+function highlighted(code) {
+  const parts = [];
+  let done = 0;
+  for (const match of code.matchAll(TOKENS)) {
+    const kind = Object.keys(match.groups).find((name) => match.groups[name]);
+    parts.push(code.slice(done, match.index), make(`span.${kind}`, {}, match[0]));
+    done = match.index + match[0].length;
+  }
+  return [...parts, code.slice(done)];
+}
+
+const indentOf = (text) => text.length - text.trimStart().length;
+
+/* The numbers of the lines of the Python function around line `number`, or of that line alone. */
+function functionAround(texts, number) {
+  let first = number;
+  while (first > 0 && !/^\s*def\s/.test(texts[first - 1] ?? "")) first--;
+  if (!first) return [number];
+  const indent = indentOf(texts[first - 1]);
+  let last = number;
+  for (let next = number; next < texts.length; next++) {
+    if (/^\s*(#|$)/.test(texts[next])) continue;
+    if (indentOf(texts[next]) <= indent && !/^\s*\)/.test(texts[next])) break;
+    last = next + 1;
+  }
+  return Array.from({ length: last - first + 1 }, (_, i) => first + i);
+}
+
+/* The cells from the first that has a figure. The code takes the room of those before it. */
+function statistics(line) {
+  if (!line) return [];
+  const arrows = (line.loaded ? "↓" : "") + (line.stored ? "↑" : "");
+  const title = `${bytesText(line.loaded)} loaded, ${bytesText(line.stored)} stored`;
+  const cells = [
+    arrows
+      ? make(line.stored ? "td.store" : "td.load", { title }, `${bytesText(line.loaded + line.stored)} ${arrows}`)
+      : make("td"),
+    make("td", {}, line.flops > 0 && countText(line.flops)),
+    make("td", {}, line.lanes > 0 && shareText(line.masked, line.lanes)),
+    make("td", {}, line.runs > 0 && bytesText(Math.round(line.activeBytes / line.runs))),
+  ];
+  return cells.filter((_, i) => cells.slice(0, i + 1).some((cell) => cell.textContent));
+}
+
+class SourceView {
+  constructor(app) {
+    this.app = app;
+    this.rows = new Map();
+    const sources = new Set(app.launch.lines.map((line) => line.source));
+    fill(byId("source"), [...sources].map((source) => this.makeFile(source)));
+    byId("source-scroll").scrollTop = 0;
+  }
+
+  makeFile(number) {
+    const source = TRACE.sources[number];
+    const texts = source.text?.split(/\r?\n/) ?? [];
+    const lines = new Map(this.app.launch.lines.filter((own) => own.source === number).map((own) => [own.number, own]));
+    const shown = new Set();
+    for (const own of lines.keys())
+      if (!shown.has(own)) functionAround(source.name.endsWith(".py") ? texts : [], own).forEach((n) => shown.add(n));
+    const name = baseName(source.name) + (source.text === null ? " (no source text, so its ops are listed)" : "");
+    const heads = COLUMNS.map(([label, title]) => make("th", { title, scope: "col" }, label));
+    const body = make("tbody", {}, make("tr", {}, make("th.file", { colSpan: 2, title: source.name }, name), ...heads));
+    for (const own of [...shown].sort((a, b) => a - b).slice(0, MOST_ROWS))
+      body.append(this.makeRow(source, own, texts[own - 1] ?? lines.get(own).ops.join(", "), lines.get(own)));
+    return body;
+  }
+
+  makeRow(source, number, text, line) {
+    const code = text.trimStart().slice(0, LONGEST_LINE);
+    const figures = statistics(line);
+    const colSpan = 1 + COLUMNS.length - figures.length;
+    const cell = make("td.code", { colSpan }, ...(source.name.endsWith(".py") ? highlighted(code) : [code]));
+    cell.style.setProperty("--indent", `${Math.min(indentOf(text), 40)}ch`);
+    const label = line ? make("button", { ariaLabel: `Go to line ${number}`, tabIndex: -1 }, number) : number;
+    const row = make("tr", {}, make("td", {}, label), cell, ...figures);
+    const isHere = (location) => location.file === source.name && location.line === number;
+    row.classList.toggle("flagged", this.app.launch.findings.some((finding) => finding.locations.some(isHere)));
+    if (line) {
+      row.onclick = () => getSelection().isCollapsed && this.app.stepWhere((step) => step.place.line === line, 1, true);
+      this.rows.set(line, row);
+    }
+    return row;
+  }
+
+  showProgram() {
+    const reached = new Set(this.app.steps.map((step) => step.place.line));
+    this.rows.forEach((row, line) => row.classList.toggle("runs", reached.has(line)));
+  }
+
+  showStep() {
+    const place = this.app.step?.place;
+    const callers = new Set();
+    for (let caller = place?.caller; caller; caller = caller.caller) callers.add(caller.line);
+    this.rows.forEach((row, line) => {
+      row.ariaCurrent = line === place?.line ? "step" : null;
+      row.classList.toggle("calling", callers.has(line));
+    });
+    this.reveal(this.rows.get(place?.line));
+  }
+
+  /* scrollIntoView would also scroll the notebook that holds the page. */
+  reveal(row) {
+    if (!row) return;
+    const view = byId("source-scroll");
+    const margin = Math.min(64, view.clientHeight / 3);
+    const least = row.offsetTop + row.offsetHeight + margin - view.clientHeight;
+    view.scrollTop = clamp(view.scrollTop, least, row.offsetTop - margin);
+  }
+}

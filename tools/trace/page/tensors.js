@@ -1,0 +1,201 @@
+/* The launch's tensors, with the current program's accesses and the launch's flaws drawn over them. */
+
+const WRITER_COLOURS = ["#5b8fd9", "#e9b44c", "#8a77c9", "#62bfc4", "#34598f", "#f0dc9a", "#9fc3ee"].map(parseColour);
+const LEAST_CARD = { width: 120, height: 90 };
+const MOST_COUNTED_WRITES = 65535;
+
+const OVERLAY_OF_MARK = { [MARK.unwritten]: OVERLAY.unwritten, [MARK.twice]: OVERLAY.twice };
+
+/* Raises each cell of `layer` that the accesses reach to `overlayOf(access, state)`. */
+function markAccesses(layer, accesses, overlayOf) {
+  for (const access of accesses)
+    access.eachCell((cell, state) => (layer[cell] = Math.max(layer[cell], overlayOf(access, state))));
+  return layer;
+}
+
+class TensorCard {
+  constructor(app, tensor) {
+    Object.assign(this, { app, tensor });
+    this.view = tensor.totals?.differs ? "differences" : "after";
+    this.map = new CellMap(tensor.cellRows, Math.max(tensor.cellColumns, 1), {
+      label: `Map of ${tensor.name}`,
+      describe: (cell) => this.facts(cell).map((fact) => fact.text).join("\n"),
+      pick: (cell) => app.showElement(this.map, this.facts(cell).map((fact) => this.makeFact(fact, cell))),
+      enter: (cell) => tensor.lastWriters?.[cell] && this.visitWriter(app.launch.writer(tensor.lastWriters[cell]), cell),
+    });
+    const type = make("span.type", {}, tensor.typeText);
+    const head = make("div.head", {}, make("h3", {}, tensor.name), type, this.makeTools());
+    this.node = make("div.card", {}, head, this.map.node, make("div.foot", {}, ...this.summary()));
+    this.node.dataset.name = tensor.name;
+  }
+
+  makeTools() {
+    const { tensor } = this;
+    const views = ["after", "before", "writers", ...(tensor.recorded ? ["recorded", "differences"] : [])];
+    const choice = make("select", { ariaLabel: `What to show of ${tensor.name}` });
+    fill(choice, views.map((view) => make("option", { selected: view === this.view }, view)));
+    choice.onchange = () => {
+      this.view = choice.value;
+      this.layOut();
+    };
+    const zoom = make("button", { ariaLabel: `Enlarge ${tensor.name}`, title: "Enlarge", ariaPressed: "false" }, "+");
+    zoom.onclick = () => {
+      const isLarge = this.node.classList.toggle("large");
+      Object.assign(zoom, { ariaPressed: String(isLarge), textContent: isLarge ? "−" : "+" });
+      this.layOut();
+    };
+    return make("span.tools", {}, Boolean(tensor.before) && choice, zoom);
+  }
+
+  summary() {
+    const { totals, isSampled, rowStep, columnStep, count } = this.tensor;
+    const total = (number, text, kind) => number > 0 && make(kind, {}, `${grouped(number)} ${text}`);
+    return [
+      count === 0 && "no elements",
+      total(totals?.differs, totals?.differs === 1 ? "differs" : "differ", "span.alarm"),
+      total(totals?.unwritten, "never written", "span.alarm"),
+      total(totals?.twice, "written twice or more", "span.alarm"),
+      total(totals?.atomic, "updated atomically", "span"),
+      Boolean(totals) && count > 0 && !totals.unwritten && !totals.twice && !totals.atomic && make("span", {}, "each written once"),
+      isSampled && make("span", {}, `one cell for ${rowStep} × ${columnStep} elements`),
+    ];
+  }
+
+  /* Lines of text about the element in a cell. One that names a writer leads to it. */
+  facts(cell) {
+    const { tensor } = this;
+    const position = tensor.positionOfCell(cell);
+    if (cell >= tensor.cells) return [{ text: `${tensor.name} + ${position}`, isCode: true }, { text: "past the end" }];
+    const name = tensor.name + bracketed(unravel(position, tensor.shape));
+    const facts = [{ text: `${name} = ${tensor.after.text(cell)}`, isCode: true }];
+    if (tensor.recorded) {
+      const verdict = tensor.marks[cell] === MARK.differs ? "differs" : "agrees";
+      facts.push({ text: `recorded ${tensor.recorded.text(cell)}: ${verdict}` });
+    }
+    return tensor.before ? [...facts, ...this.history(cell)] : facts;
+  }
+
+  history(cell) {
+    const { tensor, app } = this;
+    const count = tensor.writeCounts[cell];
+    if (!count) return [{ text: "never written" }];
+    const by = (verb, code) => {
+      const writer = app.launch.writer(code);
+      return { text: `${verb} ${app.launch.programName(writer.program)}, line ${writer.line?.number ?? "?"}`, writer };
+    };
+    const before = `${tensor.before.text(cell)} before the launch`;
+    if (count === 1) return [by("written by", tensor.lastWriters[cell]), { text: before }];
+    const times = `written ${grouped(count)}${count === MOST_COUNTED_WRITES ? " or more" : ""} times`;
+    return [by("last by", tensor.lastWriters[cell]), by("earlier by", tensor.earlierWriters[cell]), { text: `${times}; ${before}` }];
+  }
+
+  makeFact({ text, isCode, writer }, cell) {
+    if (writer) return make("p", {}, make("button.link", { onclick: () => this.visitWriter(writer, cell) }, text));
+    return isCode ? make("p", {}, make("code", {}, text)) : make("p.quiet", {}, text);
+  }
+
+  visitWriter({ program, site }, cell) {
+    const reaches = (access) => {
+      let isReached = false;
+      if (access.site === site) access.eachCell((own, state) => (isReached ||= own === cell && state === LANE.active));
+      return isReached;
+    };
+    this.app.showProgram(program, (steps) => {
+      const exact = steps.findLastIndex((step) => step.accesses.some((access) => access.tensor === this.tensor && reaches(access)));
+      return exact >= 0 ? exact : steps.findLastIndex((step) => step.accesses.some((access) => access.site === site));
+    });
+  }
+
+  colourOfCells() {
+    const { tensor, view, app } = this;
+    const [low, high] = ["low", "high"].map(themeColour);
+    if (view === "writers") {
+      const colourOf = (writer) => {
+        const [x, y, z] = app.launch.coordinates(writer.program);
+        return WRITER_COLOURS[(x + 3 * y + 5 * z) % WRITER_COLOURS.length];
+      };
+      return (cell) => (tensor.lastWriters[cell] ? colourOf(app.launch.writer(tensor.lastWriters[cell])) : low);
+    }
+    if (view === "differences") return () => mix(low, high, 0.2);
+    const values = tensor[view];
+    const scale = colourScale([mix(low, high, 0.06), high], values.range());
+    return (cell) => (tensor.marks?.[cell] === MARK.unwritten && Number.isNaN(values.numbers[cell]) ? low : scale(values.numbers[cell]));
+  }
+
+  layOut() {
+    const { tensor, node } = this;
+    const cells = new Uint8Array(this.map.rows * this.map.columns);
+    const colourOf = tensor.cells ? this.colourOfCells() : null;
+    const beyond = themeColour("raised");
+    this.colours = Int32Array.from(cells, (_, cell) => (cell < tensor.cells ? colourOf(cell) : beyond));
+    const overlays = this.view === "differences" ? { [MARK.differs]: OVERLAY.differs } : OVERLAY_OF_MARK;
+    this.flaws = cells.map((_, cell) => overlays[tensor.marks?.[cell]] ?? OVERLAY.none);
+    const width = Math.max(node.clientWidth, 60);
+    this.map.fit(width, node.classList.contains("large") ? Math.max(width, byId("tensors").parentNode.clientHeight - 60) : this.app.tensors.cardHeight);
+    this.showStep();
+  }
+
+  ownAccesses(steps) {
+    return steps.flatMap((step) => step.accesses).filter((access) => access.tensor === this.tensor);
+  }
+
+  showProgram() {
+    const { tensor, app } = this;
+    const overlayOf = (access, state) => (state ? OVERLAY.none : access.writes ? OVERLAY.storedElsewhere : OVERLAY.loadedElsewhere);
+    this.footprint = markAccesses(new Uint8Array(this.map.rows * this.map.columns), this.ownAccesses(app.steps), overlayOf);
+    tensor.lastWriters?.forEach((code, cell) => {
+      if (code && app.launch.writer(code).program === app.program) this.footprint[cell] = OVERLAY.storedElsewhere;
+    });
+  }
+
+  showStep() {
+    const accesses = this.ownAccesses(this.app.step ? [this.app.step] : []);
+    const overlayOf = (access, state) => [access.writes ? OVERLAY.stored : OVERLAY.loaded, OVERLAY.masked, OVERLAY.stray][state];
+    const activity = markAccesses(this.footprint.slice(), accesses, overlayOf);
+    const values = this.tensor[this.view];
+    const labelOf = (cell) => (cell < this.tensor.cells ? briefText(values.numbers[cell]) : "");
+    this.map.paint((cell) => this.colours[cell], [activity, this.flaws], values && labelOf);
+    this.node.classList.toggle("lit", accesses.length > 0);
+  }
+}
+
+class TensorsView {
+  constructor(app) {
+    this.cards = app.launch.tensors.map((tensor) => new TensorCard(app, tensor));
+    fill(byId("tensors"), this.cards.map((card) => card.node));
+  }
+
+  /* Takes the number of columns that gives the largest pictures with all cards in view, if they can be. */
+  arrange() {
+    const { clientWidth, clientHeight } = byId("tensors").parentNode;
+    const layouts = [1, 2, 3, 4].map((columns) => {
+      const width = (clientWidth - 8) / columns - 16;
+      const captions = width < 250 ? 96 : 58;
+      const room = (clientHeight - 4) / Math.ceil(this.cards.length / columns) - captions;
+      const height = Math.max(room, LEAST_CARD.height);
+      const area = this.cards.reduce((sum, card) => sum + Math.log(card.map.areaIn(width, height)), 0);
+      return { columns, height, score: width < LEAST_CARD.width ? -Infinity : area + 10 * (room - height) };
+    });
+    const best = layouts.reduce((a, b) => (b.score > a.score ? b : a));
+    byId("tensors").style.gridTemplateColumns = `repeat(${best.columns}, minmax(0, 1fr))`;
+    this.cardHeight = best.height;
+  }
+
+  layOut() {
+    const hasDifferences = this.cards.some((card) => card.tensor.totals?.differs);
+    const entries = OVERLAYS.map((overlay, number) =>
+      overlay?.label && (hasDifferences || number !== OVERLAY.differs) ? make("li", {}, swatch(number), overlay.label) : null,
+    );
+    fill(byId("legend"), entries);
+    this.arrange();
+    for (const card of this.cards) card.layOut();
+  }
+
+  showProgram() {
+    for (const card of this.cards) card.showProgram();
+  }
+
+  showStep() {
+    for (const card of this.cards) if (card.node.classList.contains("lit") || card.ownAccesses(card.app.step ? [card.app.step] : []).length) card.showStep();
+  }
+}

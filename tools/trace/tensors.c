@@ -1,0 +1,226 @@
+/* The launch's tensors as sheets of cells. A cell of a large tensor stands for a patch of elements, and shows
+ * the one among them that most deserves a look, so that no flaw is sampled away. */
+#include "tools/trace/trace.h"
+
+enum { MOST_TENSORS = 64, LEAST_CELLS = 1 << 10, BYTES_PER_CELL = 8 };
+
+/* In rising order of interest. */
+typedef enum { MARK_NONE, MARK_ATOMIC, MARK_UNWRITTEN, MARK_TWICE, MARK_COUNT } Mark;
+
+typedef struct {
+    Tracer *tracer;
+    const Tensor *tensor;
+    uint64_t rows, columns, row_step, column_step, cell_columns;
+    int64_t column_bytes;
+    uint32_t cells;
+    int64_t *marks, *picks; /* of each cell. A pick counts through its patch, row by row */
+    uint64_t totals[MARK_COUNT];
+} Sheet;
+
+/* Listing */
+
+static Tensor whole_buffer(const Job *job, uint32_t buffer, const char *name, Element element) {
+    const uint64_t count = job->buffers[buffer].bytes / ELEMENTS[element].bytes;
+    return (Tensor){name, buffer, 0, element, .view = {true, 1, {(int64_t)count}, {1}}, count};
+}
+
+/* An expanded view has the same elements over and over. */
+static Tensor without_repeats(const Job *job, Tensor tensor) {
+    for (uint32_t axis = 0; tensor.count && axis < tensor.view.rank; axis++) {
+        if (!tensor.view.strides[axis]) {
+            tensor.count /= (uint64_t)tensor.view.shape[axis];
+            tensor.view.shape[axis] = 1;
+        }
+    }
+    const Tensor whole = whole_buffer(job, tensor.buffer, tensor.name, tensor.element);
+    return tensor.count > whole.count ? whole : tensor;
+}
+
+void list_tensors(Tracer *tracer) {
+    const Job *job = tracer->job;
+    for (uint32_t i = 0; i < job->argument_count && tracer->tensors.count < MOST_TENSORS; i++)
+        if (is_tensor_type(job_type(job, i)))
+            PUSH(&tracer->arena, tracer->tensors,
+                 (ShownTensor){without_repeats(job, job_tensor(job, i)), (int)i});
+}
+
+int find_tensor(Tracer *tracer, int origin, uint64_t address, Element element) {
+    const uint32_t buffer = origin < 0 ? buffer_at(tracer->job, address) : NO_BUFFER;
+    EACH (shown, tracer->tensors)
+        if (origin < 0 ? shown->tensor.buffer == buffer : shown->argument == origin)
+            return (int)(shown - tracer->tensors.items);
+    if (buffer == NO_BUFFER || tracer->tensors.count == MOST_TENSORS)
+        return NO_TENSOR;
+    const char *name = arena_format(&tracer->arena, "buffer%u", buffer);
+    PUSH(&tracer->arena, tracer->tensors,
+         (ShownTensor){whole_buffer(tracer->job, buffer, name, element), ORIGIN_UNKNOWN});
+    return (int)tracer->tensors.count - 1;
+}
+
+/* Sheets */
+
+static uint64_t cells_along(uint64_t side, uint64_t step) { return (side + step - 1) / step; }
+
+/* The columns are the last axis that is longer than 1, and the rows are all the others. */
+static Sheet lay_out(Tracer *tracer, const Tensor *tensor, uint64_t most_cells) {
+    Sheet sheet = {tracer, tensor, .columns = 1, .row_step = 1, .column_step = 1};
+    for (uint32_t axis = 0; axis < tensor->view.rank; axis++) {
+        if (tensor->view.shape[axis] > 1) {
+            sheet.columns = (uint64_t)tensor->view.shape[axis];
+            sheet.column_bytes = tensor->view.strides[axis] * ELEMENTS[tensor->element].bytes;
+        }
+    }
+    sheet.rows = tensor->count / sheet.columns;
+    uint64_t down = sheet.rows, across = sheet.columns;
+    while (down * across > most_cells) {
+        *(down >= across ? &sheet.row_step : &sheet.column_step) *= 2;
+        down = cells_along(sheet.rows, sheet.row_step);
+        across = cells_along(sheet.columns, sheet.column_step);
+    }
+    sheet.cell_columns = across;
+    sheet.cells = (uint32_t)(down * across);
+    sheet.marks = NEW_ARRAY(&tracer->arena, int64_t, sheet.cells);
+    sheet.picks = NEW_ARRAY(&tracer->arena, int64_t, sheet.cells);
+    return sheet;
+}
+
+static Mark mark_of(const Tracer *tracer, Writers writers) {
+    if (!writers.count)
+        return MARK_UNWRITTEN;
+    if (is_atomic_writer(tracer, writers.last) || is_atomic_writer(tracer, writers.earlier))
+        return MARK_ATOMIC;
+    return writers.count > 1 ? MARK_TWICE : MARK_NONE;
+}
+
+static void mark_columns(Sheet *sheet, uint64_t row, uint64_t first, uint64_t end, Mark mark) {
+    sheet->totals[mark] += end - first;
+    const uint64_t step = sheet->column_step;
+    for (uint64_t column = first; mark && column < end; column = (column / step + 1) * step) {
+        const uint64_t cell = row / sheet->row_step * sheet->cell_columns + column / step;
+        if (sheet->marks[cell] < mark) {
+            sheet->marks[cell] = mark;
+            sheet->picks[cell] = (int64_t)(row % sheet->row_step * step + column % step);
+        }
+    }
+}
+
+static void mark_writes(Sheet *sheet) {
+    const Tensor *tensor = sheet->tensor;
+    for (uint64_t row = 0; row < sheet->rows; row++) {
+        const size_t start = tensor_byte(tensor, row * sheet->columns);
+        for (uint64_t column = 0, next; column < sheet->columns; column = next) {
+            const uint64_t byte = start + column * (uint64_t)sheet->column_bytes;
+            uint64_t end = sheet->tracer->job->buffers[tensor->buffer].bytes;
+            const Writers writers = writers_at(sheet->tracer, tensor->buffer, byte, &end);
+            next = column +
+                   (sheet->column_bytes > 0 ? cells_along(end - byte, (uint64_t)sheet->column_bytes) : 1);
+            next = MIN(next, sheet->columns);
+            mark_columns(sheet, row, column, next, mark_of(sheet->tracer, writers));
+        }
+    }
+}
+
+/* Where the element that each cell shows starts, in the buffer. */
+static const size_t *find_bytes(const Sheet *sheet) {
+    size_t *bytes = NEW_ARRAY(&sheet->tracer->arena, size_t, sheet->cells);
+    for (uint64_t row = 0, cell = 0; row < sheet->rows; row += sheet->row_step) {
+        const size_t start = tensor_byte(sheet->tensor, row * sheet->columns);
+        for (uint64_t column = 0; column < sheet->columns; column += sheet->column_step, cell++) {
+            const uint64_t pick = (uint64_t)sheet->picks[cell], step = sheet->column_step;
+            bytes[cell] =
+                pick ? tensor_byte(sheet->tensor, (row + pick / step) * sheet->columns + column + pick % step)
+                     : start + column * (uint64_t)sheet->column_bytes;
+        }
+    }
+    return bytes;
+}
+
+/* As JSON */
+
+static void add_plane(const Sheet *sheet, json_t *described, const char *key, const int64_t *numbers) {
+    json_object_set_new(described, key, heap_add(sheet->tracer->heap, numbers, sheet->cells));
+}
+
+static void add_values(const Sheet *sheet, json_t *described, const char *key, const char *memory,
+                       const size_t *bytes) {
+    int64_t *lanes = NEW_ARRAY(&sheet->tracer->arena, int64_t, sheet->cells);
+    for (uint32_t i = 0; i < sheet->cells; i++)
+        lanes[i] = load_element(memory + bytes[i], sheet->tensor->element);
+    add_plane(sheet, described, key, lanes);
+}
+
+static void add_writers(const Sheet *sheet, json_t *described, const size_t *bytes) {
+    const uint32_t cells = sheet->cells;
+    int64_t *last = NEW_ARRAY(&sheet->tracer->arena, int64_t, 3 * (size_t)cells);
+    int64_t *earlier = last + cells, *counts = earlier + cells;
+    for (uint32_t i = 0; i < cells; i++) {
+        const Writers writers = writers_at(sheet->tracer, sheet->tensor->buffer, bytes[i], &(uint64_t){0});
+        last[i] = (int64_t)writers.last;
+        earlier[i] = (int64_t)writers.earlier;
+        counts[i] = writers.count;
+    }
+    add_plane(sheet, described, "lastWriters", last);
+    add_plane(sheet, described, "earlierWriters", earlier);
+    add_plane(sheet, described, "writeCounts", counts);
+    add_plane(sheet, described, "marks", sheet->marks);
+    json_object_set_new(described, "totals",
+                        json_pack("{sI sI sI}", "atomic", (json_int_t)sheet->totals[MARK_ATOMIC], "unwritten",
+                                  (json_int_t)sheet->totals[MARK_UNWRITTEN], "twice",
+                                  (json_int_t)sheet->totals[MARK_TWICE]));
+}
+
+static bool is_stored_to(const Tracer *tracer, int argument) {
+    const AccessSites sites = plan_sites(tracer->plan);
+    EACH (site, sites)
+        if (argument >= 0 && (*site)->origin == argument && ir_has_trait((*site)->op, IR_WRITES))
+            return true;
+    return false;
+}
+
+static void add_planes(Sheet *sheet, const ShownTensor *shown, json_t *described) {
+    const Tracer *tracer = sheet->tracer;
+    const uint32_t buffer = shown->tensor.buffer;
+    const bool is_named = is_stored_to(tracer, shown->argument),
+               is_written = tracer->writes[buffer].is_written;
+    if (is_named || is_written)
+        mark_writes(sheet);
+    const size_t *bytes = find_bytes(sheet);
+    add_plane(sheet, described, "picks", sheet->picks);
+    add_values(sheet, described, "after", tracer->after[buffer], bytes);
+    if (is_named || (is_written && sheet->totals[MARK_UNWRITTEN] < shown->tensor.count)) {
+        add_values(sheet, described, "before", tracer->before[buffer], bytes);
+        add_writers(sheet, described, bytes);
+    }
+}
+
+static json_t *describe_numbers(const int64_t *numbers, uint32_t count) {
+    json_t *list = json_array();
+    for (uint32_t i = 0; i < count; i++)
+        json_array_append_new(list, json_integer(numbers[i]));
+    return list;
+}
+
+static void add_tensor(Tracer *tracer, const ShownTensor *shown, uint64_t most_cells, json_t *tensors) {
+    const Tensor *tensor = &shown->tensor;
+    const TensorView *view = &tensor->view;
+    Sheet sheet = lay_out(tracer, tensor, most_cells);
+    json_t *described =
+        json_pack("{so ss sb si so so sI sI sI sI sI}", "name", json_text(tensor->name), "type",
+                  ELEMENTS[tensor->element].user_name, "isUnsigned", tensor->is_unsigned, "elementBytes",
+                  ELEMENTS[tensor->element].bytes, "shape", describe_numbers(view->shape, view->rank),
+                  "strides", describe_numbers(view->strides, view->rank), "rows", (json_int_t)sheet.rows,
+                  "columns", (json_int_t)sheet.columns, "rowStep", (json_int_t)sheet.row_step, "columnStep",
+                  (json_int_t)sheet.column_step, "reach", (json_int_t)shown->reach);
+    if (json_array_append_new(tensors, described) == 0 && sheet.cells)
+        add_planes(&sheet, shown, described);
+}
+
+void describe_tensors(Tracer *tracer, json_t *tensors) {
+    const Job *job = tracer->job;
+    for (uint32_t i = 0; i < job->buffer_count; i++)
+        if (tracer->writes[i].is_written)
+            find_tensor(tracer, ORIGIN_UNKNOWN, (uintptr_t)job->buffers[i].start, tracer->writes[i].element);
+    const uint64_t most_cells = tracer->budget / 2 / BYTES_PER_CELL / MAX(tracer->tensors.count, 3U);
+    EACH (shown, tracer->tensors)
+        add_tensor(tracer, shown, MAX(most_cells, (uint64_t)LEAST_CELLS), tensors);
+}

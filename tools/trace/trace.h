@@ -1,0 +1,141 @@
+/* The tracer: an observer that describes one launch as JSON for the page. */
+#pragma once
+
+#include "interp/events.h"
+#include "tools/range_map.h"
+#include "tools/session.h"
+#include "tools/tensor.h"
+#include "tools/trace/heap.h"
+
+enum { MAX_KEY_PROGRAMS = 6, NO_TENSOR = -1 };
+
+/* The programs that are recorded whatever else is left out. */
+typedef struct {
+    uint32_t count;
+    uint64_t numbers[MAX_KEY_PROGRAMS];
+} KeyPrograms;
+
+/* A line of the source, and what all programs did there. */
+typedef struct {
+    uint32_t number; /* among the tracer's */
+    const Location *location;
+    LIST(const char *) op_names; /* to stand in for a source that is missing */
+    uint64_t loaded_bytes, stored_bytes, flops, lanes, masked_lanes, active_bytes, runs;
+} Line;
+
+/* A line, as reached through one chain of calls. */
+typedef struct Place {
+    uint32_t number;
+    Line *line;
+    const struct Place *caller;
+} Place;
+
+/* A value that the page shows: a variable of the source, or the block that an access moves. */
+typedef struct {
+    uint32_t number;
+    const IrValue *value;
+    const char *name;       /* or NULL */
+    const Place *caller;    /* of the function that it belongs to */
+    const AccessSite *site; /* or NULL */
+    int origin;             /* of a pointer */
+} Variable;
+
+typedef struct {
+    const Place *place; /* NULL if the op has no location */
+    uint32_t loop_depth;
+    uint64_t flops;
+    const Variable *stored;
+} OpFacts;
+
+/* Who wrote each byte of a buffer. A writer is 1 + program * sites + site, counting from the first program.
+ */
+typedef struct {
+    Element element; /* of the last write */
+    bool is_written;
+    RangeMap last, earlier; /* the second holds a writer above the number of writes */
+} Writes;
+
+typedef struct {
+    uint64_t last, earlier;
+    uint32_t count;
+} Writers;
+
+typedef struct {
+    Tensor tensor;
+    int argument;  /* or ORIGIN_UNKNOWN for memory that only a table of pointers leads to */
+    int64_t reach; /* the furthest byte from its first element that a recorded lane points to */
+} ShownTensor;
+
+/* Bytes of the page. */
+typedef struct {
+    size_t steps, values;
+} Cost;
+
+typedef struct {
+    Arena arena;
+    const Job *job;
+    const Plan *plan;
+    Heap *heap;
+    char *const *before, *const *after; /* of each buffer; the same memory if no op may write it */
+    uint64_t first_program, end_program;
+    KeyPrograms keys;
+    size_t budget; /* bytes of the page */
+
+    /* outline.c */
+    Table facts_by_op, lines_by_place, places_by_line;
+    LIST(Line *) lines;
+    LIST(Place *) places;
+    LIST(Variable *) variables;
+    const Variable **variable_of; /* by a value's id */
+    uint32_t most_lanes, most_loops;
+
+    /* recorder.c */
+    const Event *event;
+    json_t *programs;
+    Cost spent;        /* on those that are not key programs */
+    size_t json_bytes; /* roughly, of all of them */
+    bool has_failed;
+    Diagnostic *error;
+
+    /* Room for a block each */
+    int64_t *numbers;
+    void *lanes;
+    int32_t *mask;
+
+    Writes *writes;
+    LIST(ShownTensor) tensors;
+} Tracer;
+
+/* outline.c: what is known before the launch */
+void outline_kernel(Tracer *tracer);
+const OpFacts *facts_of(const Tracer *tracer, const IrOp *op);
+/* Adds "lines", "places", "variables" and "sites" to `launch`, and the files that they name to `sources`. */
+void describe_outline(const Tracer *tracer, json_t *launch, json_t *sources);
+
+/* traffic.c: what every program does to memory */
+void prepare_traffic(Tracer *tracer);
+void count_access(Tracer *tracer, Line *line);
+/* The writers of a byte. Lowers `*end` so that all bytes up to it have the same. */
+Writers writers_at(const Tracer *tracer, uint32_t buffer, uint64_t byte, uint64_t *end);
+bool is_atomic_writer(const Tracer *tracer, uint64_t writer);
+/* The buffer that holds `address`, or NO_BUFFER. */
+uint32_t buffer_at(const Job *job, uint64_t address);
+
+/* recorder.c: the steps of the programs that are sampled */
+bool tracer_observe(void *tracer, const Event *event);
+
+/* blocks.c: the current event's blocks, packed */
+json_t *pack_value(Tracer *tracer, const Variable *variable);
+json_t *pack_access(Tracer *tracer);
+
+/* tensors.c */
+void list_tensors(Tracer *tracer);
+/* The tensor that a pointer from `origin` belongs to, or NO_TENSOR. */
+int find_tensor(Tracer *tracer, int origin, uint64_t address, Element element);
+void describe_tensors(Tracer *tracer, json_t *tensors);
+
+/* replay.c: runs the job, which is as it was `before`, and adds what it does to `launch`. */
+bool trace_replay(Tracer *tracer, Launch replay, json_t *launch, json_t *sources);
+
+/* page.c */
+bool write_page(const char *path, const json_t *document, const Heap *heap, Diagnostic *error);
