@@ -33,8 +33,8 @@ class ArrayArgument:
     """A NumPy array with the methods that Triton expects of a tensor."""
 
     def __init__(self, array: np.ndarray[Any, Any]) -> None:
-        if not array.dtype.isnative:
-            raise refusal("argument", f"an array of {array.dtype} has the wrong byte order for a kernel")
+        if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
+            raise TypeError("the array's bytes are not laid out as a tensor's")
         self.array = array
         self.dtype = array.dtype
 
@@ -78,11 +78,10 @@ def _describe_array(array: np.ndarray[Any, Any]) -> Memory:
 
 
 def _describe_torch(tensor: Any) -> Memory:
+    if not tensor.is_cpu:
+        advice = "; create it after tilesim is on" * tensor.is_cuda
+        raise refusal("argument", f"a tensor on `{tensor.device}` cannot be read here{advice}")
     storage = tensor.untyped_storage()
-    if storage.device.type != "cpu":
-        raise refusal(
-            "argument", f"a tensor on `{storage.device}` cannot be read here; create it after tilesim is on"
-        )
     flags = UNWRITTEN * hasattr(storage, "_tilesim_unwritten") | UNSIGNED * ("uint" in str(tensor.dtype))
     offset = tensor.storage_offset() * tensor.element_size()
     return Memory(
@@ -128,3 +127,17 @@ def describe_window(base: Any, shape: Any, strides: Any, pads_with_nan: bool) ->
 def as_bytes(memory: Memory) -> np.ndarray[Any, np.dtype[np.uint8]]:
     """The whole storage, in place."""
     return np.frombuffer((ctypes.c_char * memory.size).from_address(memory.start), np.uint8)
+
+
+class _Copy(Memory):
+    owner: Any
+
+
+def rounded_to_tf32(memory: Memory) -> Memory:
+    """A read-only copy of float32 memory, rounded to nearest even."""
+    bits = as_bytes(memory)[: memory.size // 4 * 4].view(np.uint32)
+    rounded = (bits + np.uint32(0xFFF) + (bits >> 13 & 1)) & np.uint32(0xFFFFE000)
+    owner = np.where(np.isfinite(bits.view(np.float32)), rounded, bits)
+    copy = _Copy(_address(owner), owner.nbytes, memory.offset, memory.flags | READ_ONLY, memory.view)
+    copy.owner = owner
+    return copy

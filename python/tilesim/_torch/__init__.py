@@ -1,6 +1,6 @@
 """Gives PyTorch a `cuda` device that lives in host memory."""
 
-from tilesim._torch import compiling, cuda, devices, features, inductor
+from tilesim._torch import compiling, cuda, devices, features, inductor, operators
 
 
 def install() -> None:
@@ -9,3 +9,4 @@ def install() -> None:
     features.install()
     inductor.install()
     compiling.install()
+    operators.install()

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import threading
 import time
 import uuid
 from types import FunctionType, SimpleNamespace
@@ -33,7 +34,7 @@ class Event:
 
 
 class _Scope(contextlib.ContextDecorator):
-    """Choosing a device or a stream changes nothing."""
+    """Choosing a device changes nothing."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
@@ -45,9 +46,21 @@ class _Scope(contextlib.ContextDecorator):
         pass
 
 
-class Stream(_Scope):
+class Stream:
+    """Its work is done by the time that a call returns."""
+
     device = CUDA
     cuda_stream = stream_id = device_index = priority = 0
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def __enter__(self) -> "Stream":
+        _streams.chosen.append(self)
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        _streams.chosen.pop()
 
     def record_event(self, event: Event | None = None) -> Event:
         event = event or Event()
@@ -56,6 +69,20 @@ class Stream(_Scope):
 
     query = _returning(True)
     wait_event = wait_stream = synchronize = _returning(None)
+
+
+class _Streams(threading.local):
+    default = Stream()
+
+    def __init__(self) -> None:
+        self.chosen = [self.default]
+
+
+_streams = _Streams()
+
+
+def _set_stream(stream: Stream) -> None:
+    _streams.chosen[-1] = stream
 
 
 def _properties(device: Any = None) -> SimpleNamespace:
@@ -92,7 +119,6 @@ def _refuse_graphs(*args: Any, **kwargs: Any) -> None:
     raise refusal("unsupported", "CUDA graphs cannot be captured without a GPU; call the function directly")
 
 
-_STREAM = Stream()
 _FUNCTIONS = {
     "is_available": lambda: not is_called_by_torch(1),
     "is_initialized": lambda: not is_called_by_torch(1),
@@ -108,8 +134,10 @@ _FUNCTIONS = {
     "mem_get_info": lambda device=None: (_properties().total_memory,) * 2,
     "memory_stats": lambda device=None: collections.defaultdict(int),
     "memory_summary": _returning("tilesim keeps tensors in host memory"),
-    "current_stream": _returning(_STREAM),
-    "default_stream": _returning(_STREAM),
+    "current_stream": lambda device=None: _streams.chosen[-1],
+    "default_stream": _returning(_streams.default),
+    "set_stream": _set_stream,
+    **dict.fromkeys(["stream", "StreamContext"], lambda stream: stream or _Scope()),
     "Stream": Stream,
     "Event": Event,
     "graph": _refuse_graphs,
@@ -122,12 +150,12 @@ _FUNCTIONS = {
     "set_rng_state": lambda state, device="cuda": torch.set_rng_state(state),
     "set_rng_state_all": lambda states: torch.set_rng_state(next(iter(states))),
     "default_generators": (torch.default_generator,),
-    **dict.fromkeys(["device", "device_of", "stream", "StreamContext", "_DeviceGuard"], _Scope),
+    **dict.fromkeys(["device", "device_of", "_DeviceGuard"], _Scope),
     **dict.fromkeys(
         ["memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"], _returning(0)
     ),
     **dict.fromkeys(
-        ["init", "synchronize", "set_device", "set_stream", "empty_cache", "ipc_collect", "seed", "seed_all"],
+        ["init", "synchronize", "set_device", "empty_cache", "ipc_collect", "seed", "seed_all"],
         _returning(None),
     ),
     **dict.fromkeys(
@@ -143,7 +171,7 @@ _ACCELERATOR_FUNCTIONS = {
         None if is_called_by_torch(1) else torch.device("cuda")
     ),
     "current_device_index": _returning(0),
-    "current_stream": _returning(_STREAM),
+    "current_stream": lambda device=None: _streams.chosen[-1],
     "device_index": _Scope,
     **dict.fromkeys(["set_device_index", "synchronize", "empty_cache"], _returning(None)),
 }
@@ -163,6 +191,8 @@ def _replace(module: Any, functions: dict[str, Any]) -> None:
 
 
 def install() -> None:
+    torch.Tensor.record_stream = _returning(None)
+    torch.cuda.CUDAGraph.__new__ = _refuse_graphs
     _replace(torch.cuda, _FUNCTIONS)
     _replace(
         torch.cuda.nvtx,

@@ -38,8 +38,10 @@ def is_cuda_device(device: Any) -> bool:
 def _storage(tensor: Any) -> Any:
     try:
         return tensor.untyped_storage()
-    except (RuntimeError, NotImplementedError):  # sparse tensors and wrappers have none
-        return None
+    except (RuntimeError, NotImplementedError):  # sparse tensors and the wrappers of `torch.func` have none
+        functorch = torch._C._functorch
+        is_wrapper = functorch.is_functorch_wrapped_tensor(tensor)
+        return _storage(functorch.get_unwrapped(tensor)) if is_wrapper else None
 
 
 def is_marked(value: Any) -> bool:
@@ -99,6 +101,21 @@ def _cuda(function: Function, args: Arguments, kwargs: Keywords) -> Any:
 
 def _cpu(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     return _move(args[0], function(*args, **kwargs), False)
+
+
+def _type(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    """A legacy type such as `torch.cuda.HalfTensor` names a device too."""
+    if len(args) > 1 and getattr(args[1], "is_cuda", False):
+        return _move(args[0], args[0].to(args[1].dtype), True)
+    return _compute(function, args, kwargs)
+
+
+def _multiply_matrices(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    """The CPU has no `out_dtype`."""
+    if kwargs.get("out_dtype") is None:
+        return _compute(function, args, kwargs)
+    widened = tuple(_compute(_Tensor.to, (tensor, kwargs["out_dtype"]), {}) for tensor in args)
+    return _compute(function, widened, {key: value for key, value in kwargs.items() if key != "out_dtype"})
 
 
 def _data_ptr(function: Function, args: Arguments, kwargs: Keywords) -> Any:
@@ -163,6 +180,7 @@ def _allocate(function: Function, args: Arguments, kwargs: Keywords) -> Any:
 _SPECIAL: dict[Any, Function] = {
     _Tensor.to: _to,
     _Tensor.type_as: _to,
+    _Tensor.type: _type,
     _Tensor.cuda: _cuda,
     _Tensor.cpu: _cpu,
     _Tensor.data_ptr: _data_ptr,
@@ -171,9 +189,9 @@ _SPECIAL: dict[Any, Function] = {
     _Tensor.is_cpu.__get__: _answering(False),
     _Tensor.get_device: _answering(0),
     _Tensor.pin_memory: lambda function, args, kwargs: args[0].clone(),
-    _Tensor.record_stream: lambda function, args, kwargs: None,
     torch.device: _unchanged,
     torch._C._nn._parse_to: _unchanged,
+    **dict.fromkeys([torch.mm, torch.bmm, torch.addmm, torch.baddbmm], _multiply_matrices),
     **dict.fromkeys(_ALLOCATORS, _allocate),
 }
 

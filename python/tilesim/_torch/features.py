@@ -99,6 +99,10 @@ def _adapt_default_device() -> None:
     context.__torch_function__ = dispatch_redirected
 
 
+def _tag_storage(storage: Any) -> str | None:
+    return str(devices.CUDA) if hasattr(storage, "_tilesim_cuda") else None
+
+
 def _load_storage(storage: Any, location: str) -> Any:
     if not is_cuda_device(location):
         return None
@@ -111,4 +115,4 @@ def install() -> None:
     _adapt_autocast()
     _adapt_generators()
     _adapt_default_device()
-    torch.serialization.register_package(15, lambda storage: None, _load_storage)
+    torch.serialization.register_package(5, _tag_storage, _load_storage)  # before the CPU's

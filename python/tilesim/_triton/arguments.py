@@ -28,7 +28,9 @@ def _flatten(type_name: Any, value: Any, path: tuple[int, ...], constants: Any) 
         for place, (item_type, item) in enumerate(zip(type_name, value, strict=True)):
             yield from _flatten(item_type, item, (*path, place), constants)
     elif type_name.startswith("tensordesc"):
-        yield _tensors.describe_window(value.base, value.shape, value.strides, value.padding == "nan")
+        with _tensors.without_redirection():
+            window = _tensors.describe_window(value.base, value.shape, value.strides, value.padding == "nan")
+        yield _tensors.rounded_to_tf32(window) if getattr(value, "round_f32_to_tf32", False) else window
         yield from (*value.shape, *value.strides)
     else:
         yield value

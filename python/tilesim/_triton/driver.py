@@ -54,21 +54,45 @@ class Driver(CudaDriver):  # type: ignore[misc]
         """The CPU's caches are left as they are."""
 
 
+def _refuse_arguments(signature: Any, bind: Any, args: Any, kwargs: Any) -> None:
+    """Triton does not say which argument it cannot take. Binding None to the others finds it."""
+    given = dict(zip(signature.parameters, args, strict=False)) | kwargs
+    blanks = dict.fromkeys(signature.parameters)
+    for name in [name for name in given if name in blanks]:
+        try:
+            bind(**{**blanks, name: given[name]})
+        except (TypeError, KeyError):
+            value = given[name]
+            what = f"`{type(value).__name__}`" + (f" of {value.dtype}" if hasattr(value, "shape") else "")
+            error = TypeError(
+                f"the launch argument `{name}` is a {what}, which Triton cannot pass to a kernel"
+            )
+            error._report = f"error[argument]: {error}"  # type: ignore[attr-defined]
+            raise error from None
+
+
 def _accept_arrays() -> None:
     """Wraps the function that binds a launch's arguments. PyTorch's mode would only slow it down."""
     create_binder = jit.create_function_from_signature
 
-    def create_lenient_binder(*description: Any, **more: Any) -> Any:
-        bind = create_binder(*description, **more)
+    def create_lenient_binder(signature: Any, *description: Any, **more: Any) -> Any:
+        bind = create_binder(signature, *description, **more)
+
+        def bind_arrays(args: Any, kwargs: Any) -> Any:
+            wrapped = {name: _tensors.wrap_arrays(value) for name, value in kwargs.items()}
+            return bind(*_tensors.wrap_arrays(args), **wrapped)
 
         def bind_leniently(*args: Any, **kwargs: Any) -> Any:
             with _tensors.without_redirection():
                 try:
                     return bind(*args, **kwargs)
-                except TypeError:
+                except (TypeError, KeyError):
                     pass
-                wrapped = {name: _tensors.wrap_arrays(value) for name, value in kwargs.items()}
-                return bind(*_tensors.wrap_arrays(args), **wrapped)
+                try:
+                    return bind_arrays(args, kwargs)
+                except (TypeError, KeyError):
+                    _refuse_arguments(signature, lambda **named: bind_arrays((), named), args, kwargs)
+                    raise
 
         return bind_leniently
 

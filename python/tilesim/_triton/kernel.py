@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from tilesim._triton.arguments import Signature
 from tilesim._triton.driver import current_target
 
 compile_for_gpu = triton.compile
+_front_end_lock = threading.RLock()  # Python 3.11 cannot parse on two threads at once
 
 
 class _Assembly(Mapping[str, Any]):
@@ -174,7 +176,8 @@ def _compile(src: Any, target: Any = None, options: Any = None, _env_vars: Any =
         return compile_for_gpu(src, target=target, options=options)
     if isinstance(src, str | Path):
         src = compiler.IRSource(str(src), ir.context(), compiler.make_backend(target))
-    return SimulatedKernel(src, target, options or {})
+    with _front_end_lock:
+        return SimulatedKernel(src, target, options or {})
 
 
 def install() -> None:

@@ -1,0 +1,142 @@
+"""The kinds of argument and the ways to launch."""
+
+import collections
+
+import numpy as np
+import pytest
+import tilesim
+import torch
+import triton
+import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+
+@triton.jit
+def scale(source, target, step, factor, COUNT: tl.constexpr):
+    index = tl.arange(0, COUNT)
+    tl.store(target + index, tl.load(source + index * step) * factor)
+
+
+@pytest.mark.parametrize("step", [1, 3, -2])
+@pytest.mark.parametrize("dtype", [np.float16, np.float64, np.uint8, np.int64])
+def test_views_of_arrays(dtype, step):
+    source, target = np.arange(40).astype(dtype)[20::step], np.zeros(8, dtype)
+    scale[(1,)](source, target=target[2:], step=step, factor=2, COUNT=4)
+    assert target.tolist() == [0, 0, *source[:4] * 2, 0, 0]
+
+
+def test_views_of_tensors():
+    x = torch.arange(16.0, device="cuda").view(4, 4)
+    scale[(1,)](x[:, 1], x[3], 4, 0.5, 4)
+    assert x[3].tolist() == [0.5, 2.5, 4.5, 6.5]
+
+
+def test_a_read_only_array_is_not_written():
+    target = np.broadcast_to(np.zeros(4, np.float32), (4,))
+    with pytest.raises(tilesim.KernelError, match="target"):
+        scale[(1,)](np.ones(4, np.float32), target, 1, 2.0, 4)
+    assert not target.any()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        lambda: [1.0] * 4,
+        lambda: np.ones(4, ">f4"),
+        lambda: np.ones(4, np.complex64),
+        lambda: np.zeros(4, "f4,i1")["f0"],
+        lambda: np.float32(1),
+    ],
+)
+def test_an_unusable_argument_is_refused(source):
+    with pytest.raises(TypeError, match="the launch argument `source` is a"):
+        scale[(1,)](source(), np.zeros(4, np.float32), 1, 2.0, 4)
+
+
+def test_a_missing_argument_is_named():
+    with pytest.raises(TypeError, match=r"missing.*'COUNT'"):
+        scale[(1,)](np.ones(4), np.ones(4), 1, 2.0)
+
+
+def test_tuples():
+    @triton.jit
+    def add(pair, out):
+        tl.store(out, tl.load(pair.pointer) + pair.numbers[0] + pair.numbers[1])
+
+    out = np.zeros(1, np.float32)
+    add[(1,)](collections.namedtuple("Pair", "pointer numbers")(np.full(1, 4, np.float32), (1, 0.5)), out)
+    assert out[0] == 5.5
+
+
+@triton.jit
+def follow(table, out):
+    row = tl.program_id(0)
+    tl.store(out + row, tl.load(tl.load(table + row).to(tl.pointer_type(tl.float32))))
+
+
+def test_a_table_of_pointers():
+    rows = [torch.full((3,), value, device="cuda")[1:] for value in (5.0, 7.0)]
+    out = torch.zeros(2, device="cuda")
+    follow[(2,)](torch.tensor([row.data_ptr() for row in rows], device="cuda"), out)
+    assert out.tolist() == [5, 7]
+
+
+def test_a_wild_pointer_in_a_table_reads_zero(capfd):
+    out = np.ones(1, np.float32)
+    follow[(1,)](np.array([4096]), out)
+    assert out[0] == 0
+    assert "out-of-bounds" in capfd.readouterr().err
+
+
+@triton.jit
+def copy_corner(source, target):
+    target.store([0, 0], source.load([4, 0]))
+
+
+@pytest.mark.parametrize(("padding", "filler"), [("zero", 0.0), ("nan", float("nan"))])
+def test_host_descriptors(padding, filler):
+    source, target = torch.arange(48.0, device="cuda").view(6, 8), torch.ones(3, 8, device="cuda")
+    copy_corner[(1,)](*(TensorDescriptor.from_tensor(x, [4, 8], padding) for x in (source, target)))
+    np.testing.assert_array_equal(target, [*source[4:].tolist(), [filler] * 8])
+
+
+@pytest.mark.skipif(
+    not hasattr(TensorDescriptor, "round_f32_to_tf32"), reason="this Triton cannot ask for it"
+)
+def test_a_descriptor_rounds_to_tf32():
+    source, target = torch.zeros(8, 8, device="cuda"), torch.zeros(4, 8, device="cuda")
+    source[4, :4] = values = torch.tensor([1 + 2**-11, 1 + 3 * 2**-11, 1 + 2**-11 + 2**-20, float("inf")])
+    for rounds, expected in [(True, [1, 1 + 2**-9, 1 + 2**-10, float("inf")]), (False, values.tolist())]:
+        rounding = TensorDescriptor.from_tensor(source, [4, 8], round_f32_to_tf32=rounds)
+        copy_corner[(1,)](rounding, TensorDescriptor.from_tensor(target, [4, 8]))
+        assert target[0, :4].tolist() == expected
+
+
+def test_reinterpreted_tensors():
+    target = torch.zeros(4, device="cuda")
+    bits = torch.full((4,), 0x3C00, dtype=torch.int16, device="cuda")
+    scale[(1,)](triton.reinterpret(bits, tl.float16), target, 1, 3.0, 4)
+    assert target.tolist() == [3] * 4
+
+
+def test_warmup_launches_nothing_and_its_kernel_can_be_launched():
+    x = torch.ones(8, device="cuda")
+    kernel = scale.warmup(x, torch.float32, 2, 3.0, COUNT=4, grid=(1,))
+    assert x.sum() == 8
+    kernel[(1, 1, 1)](x, x[4:], 2, 5.0, 4)
+    assert x.tolist() == [1] * 4 + [5] * 4
+
+
+def test_compiled_from_a_signature_and_from_a_file(tmp_path):
+    types = {"source": "*fp32", "target": "*fp32", "step": "i32", "factor": "fp32", "COUNT": "constexpr"}
+    kernel, x = triton.compile(triton.compiler.ASTSource(scale, types, {"COUNT": 4})), np.ones(4, np.float32)
+    kernel[(1, 1, 1)](x, x, 1, 2.0, 4)
+    (tmp_path / "scale.ttir").write_text(kernel.asm["ttir"])
+    triton.compile(str(tmp_path / "scale.ttir"))[(1, 1, 1)](x, x, 1, 3.0)
+    assert x.tolist() == [6] * 4
+
+
+def test_an_empty_grid_does_nothing():
+    x = torch.ones(4, device="cuda")
+    scale[(0,)](torch.empty(0, device="cuda"), x, 1, 2.0, 4)
+    assert x.tolist() == [1] * 4
