@@ -1,10 +1,227 @@
 /* The verb `debug`. */
-#include "tools/session.h"
+#include "tools/debug/debugger.h"
 
-static bool launch(Session *session, Job *job, Diagnostic *error) {
-    (void)session;
-    (void)job;
-    return reject(error, "unsupported", "`debug` is not built yet");
+#include <stdlib.h>
+
+void say(const Debugger *debugger, const char *format, ...) {
+    char *text, *safe = NULL;
+    size_t size;
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return;
+    FILE *out = open_memstream(&safe, &size);
+    if (out) {
+        print_safely(out, text, (size_t)length);
+        if (fclose(out) == 0)
+            session_print(debugger->session, safe);
+    }
+    free(safe);
+    free(text);
 }
 
-const Tool DEBUG_TOOL = {.launch = launch};
+void report_diagnostic(const Debugger *debugger, const Diagnostic *diagnostic) {
+    char *text =
+        render_diagnostic(diagnostic, debugger->subject.job->kernel, session_uses_colour(debugger->session));
+    fflush(stdout);
+    session_report(debugger->session, text ? text : "error[out-of-memory]: out of memory\n");
+    free(text);
+}
+
+typedef struct {
+    Debugger *debugger;
+    Command *work;
+    const char *words;
+} Attempt;
+
+static void run_attempt(void *context) {
+    const Attempt *attempt = context;
+    Debugger *debugger = attempt->debugger;
+    /* Running out of the memory that outlasts a command ends the command too. */
+    debugger->arena.escape = debugger->subject.arena.escape = debugger->scratch.escape;
+    debugger->arena.diagnostic = debugger->subject.arena.diagnostic = debugger->scratch.diagnostic;
+    attempt->work(debugger, attempt->words);
+}
+
+bool attempt_command(Debugger *debugger, Command *work, const char *words) {
+    Diagnostic error;
+    const bool ok = arena_try(&debugger->scratch, &error, run_attempt, &(Attempt){debugger, work, words});
+    arena_free(&debugger->scratch);
+    if (!ok)
+        say(debugger, "error: %s\n",
+            same_text(error.kind, "limit") ? "that would take more than 1 GiB of memory" : error.message);
+    return ok;
+}
+
+static void free_debugger(void *state) {
+    Debugger *debugger = state;
+    prompt_free(debugger->prompt);
+    arena_free(&debugger->arena);
+    pthread_mutex_destroy(&debugger->lock);
+    free(debugger);
+}
+
+static Debugger *debugger_of(Session *session) {
+    pthread_mutex_lock(&session->lock);
+    Debugger *debugger = session->tool_state ? NULL : calloc(1, sizeof *debugger);
+    if (debugger) {
+        debugger->session = session;
+        debugger->prompt = prompt_create(session->options.commands, complete_word, debugger);
+        pthread_mutex_init(&debugger->lock, NULL);
+        if (debugger->prompt)
+            session->tool_state = debugger;
+        else
+            free_debugger(debugger);
+    }
+    debugger = session->tool_state;
+    pthread_mutex_unlock(&session->lock);
+    return debugger;
+}
+
+/* One launch */
+
+typedef struct {
+    Debugger *debugger;
+    const Diagnostic *finding;
+} Sighting;
+
+/* A script that repeats a launch need not hear the same thing each time. */
+static void show_finding(void *context) {
+    const Sighting *sighting = context;
+    Debugger *debugger = sighting->debugger;
+    const Location *location = users_location(sighting->finding->location);
+    char key[1024];
+    snprintf(key, sizeof key, "%s %u %s", sighting->finding->kind, location ? location->line : 0,
+             location ? location->file : "");
+    size_t **first =
+        (size_t **)table_place(&debugger->arena, &debugger->first_launch_of_finding, key, strlen(key));
+    const size_t launch = debugger->session->launch_count;
+    if (!*first)
+        *first = arena_copy(&debugger->arena, &launch, sizeof launch);
+    const bool is_new = debugger->pass.now.event > debugger->subject.furthest;
+    if (**first != launch || !(is_new || (debugger->motion.going < GO_TO_PROGRAM && !debugger->is_detached)))
+        return;
+    report_diagnostic(debugger, sighting->finding);
+    debugger->pass.has_finding = true;
+}
+
+static void hear_finding(void *context, const Event *event, const Diagnostic *finding) {
+    (void)event;
+    Debugger *debugger = context;
+    Diagnostic ignored; /* the session still gets the finding */
+    debugger->session->has_failed = true;
+    arena_try(&debugger->arena, &ignored, show_finding, &(Sighting){debugger, finding});
+}
+
+static void print_once(void *context, const char *text) {
+    const Debugger *debugger = context;
+    if (debugger->pass.now.event >= debugger->subject.furthest)
+        session_print(debugger->session, text);
+}
+
+static bool host_wants_stop(void *context) {
+    const Host *host = &((const Debugger *)context)->session->host;
+    return host->should_stop && host->should_stop(host->context);
+}
+
+static void prepare_subject(void *context) {
+    Debugger *debugger = context;
+    Subject *subject = &debugger->subject;
+    subject->places = find_places(&subject->arena, subject->job->kernel, subject->plan);
+    const AccessSites sites = plan_sites(subject->plan);
+    uint32_t most_lanes = 0;
+    EACH (site, sites)
+        most_lanes = MAX(most_lanes, (*site)->block->count);
+    subject->room = NEW_ARRAY(&subject->arena, uint64_t, padded_lanes(most_lanes) + LANE_GROUP);
+    subject->launch = session_launch(debugger->session, subject->job);
+    subject->launch.observe = debugger_observe;
+    subject->launch.print = print_once;
+    subject->launch.should_stop = host_wants_stop;
+    subject->launch.observer = subject->launch.context = debugger;
+}
+
+static void end_pass(Pass *pass) {
+    checker_free(pass->checker);
+    arena_free(&pass->arena);
+    memset(pass, 0, sizeof *pass);
+}
+
+/* A fault that ends the launch has no event, so the launch runs again as far as its last op. */
+static void return_to_fault(Debugger *debugger, const Diagnostic *fault) {
+    report_diagnostic(debugger, fault);
+    debugger->motion = (Motion){GO_TO_MOMENT, .moment = {debugger->pass.last_op, AT_OP}};
+    debugger->subject.wants_replay = true;
+}
+
+static bool run_passes(Debugger *debugger, Diagnostic *error) {
+    Subject *subject = &debugger->subject;
+    Pass *pass = &debugger->pass;
+    for (bool has_shown_fault = false;; job_restore(subject->job)) {
+        end_pass(pass);
+        pass->arena.limit = SIZE_MAX / 2;
+        pass->checker =
+            checker_create(debugger->session, subject->job, subject->plan, hear_finding, debugger);
+        if (!pass->checker)
+            return out_of_memory(error);
+        subject->wants_replay = false;
+        const bool ok =
+            session_execute(debugger->session, subject->job, subject->plan, &subject->launch, error);
+        pass->program = NULL;
+        const bool is_present =
+            !subject->wants_replay && !subject->has_failed && !debugger->has_quit && !debugger->is_detached;
+        if (is_present && ok && (debugger->motion.going != GO_ON || subject->job->is_from_file)) {
+            stop_at(debugger, NULL);
+        } else if (is_present && !ok && error->severity == SEVERITY_FAULT && pass->last_op &&
+                   !has_shown_fault && !same_text(error->kind, "timeout")) {
+            return_to_fault(debugger, error);
+            has_shown_fault = true;
+        }
+        if (!subject->wants_replay)
+            return ok;
+    }
+}
+
+static bool debug_subject(Debugger *debugger, Diagnostic *error) {
+    Subject *subject = &debugger->subject;
+    if (!arena_try(&subject->arena, error, prepare_subject, debugger))
+        return false;
+    aim_traps(debugger);
+    if (debugger->motion.going != GO_ON)
+        debugger->motion = (Motion){GO_STEP, 1, ANY_PROGRAM};
+    prompt_catch_interrupts(debugger->prompt);
+    bool ok = run_passes(debugger, error);
+    prompt_release_interrupts(debugger->prompt);
+    if (debugger->pass.checker)
+        ok &= checker_conclude(debugger->pass.checker, debugger->session, true, error) >= 0;
+    if (subject->has_failed)
+        *error = subject->error;
+    return ok && !subject->has_failed;
+}
+
+static bool debug_launch(Session *session, Job *job, Diagnostic *error) {
+    PlanSettings settings = session_settings(session, job->kernel);
+    settings.has_events = true;
+    settings.disabled |= FAST_REUSE | FAST_FUSION | FAST_BORROWING;
+    const Plan *plan = kernel_plan(job->kernel, true, settings, error);
+    if (!plan || !job_remember(job, error))
+        return false;
+    Debugger *debugger = debugger_of(session);
+    if (!debugger)
+        return out_of_memory(error);
+    pthread_mutex_lock(&debugger->lock);
+    debugger->subject =
+        (Subject){.arena.limit = SIZE_MAX / 2, .job = job, .plan = plan, .announced = ANY_PROGRAM};
+    session->launch_count++;
+    const bool ok = !debugger->has_quit && debug_subject(debugger, error), has_quit = debugger->has_quit;
+    end_pass(&debugger->pass);
+    arena_free(&debugger->subject.arena);
+    pthread_mutex_unlock(&debugger->lock);
+    if (has_quit)
+        diagnose(error, SEVERITY_INTERRUPTED, "quit", NULL, "the debugger was told to quit");
+    session->has_failed |= !ok && error->severity == SEVERITY_FAULT;
+    return ok && !has_quit;
+}
+
+const Tool DEBUG_TOOL = {.launch = debug_launch, .free_state = free_debugger};

@@ -1,0 +1,50 @@
+/* What an expression stands for: part of a block, part of a tensor, or numbers computed from them. */
+#pragma once
+
+#include "tools/debug/debugger.h"
+
+typedef enum { ARRAY_COMPUTED, ARRAY_BLOCK, ARRAY_TENSOR, ARRAY_TEXT } ArrayKind;
+
+typedef struct {
+    ArrayKind kind;
+    Element element;
+    bool is_unsigned;
+    uint32_t rank;
+    int64_t first, shape[IR_MAX_RANK], strides[IR_MAX_RANK]; /* in elements of the source */
+    const int64_t *lanes;                                    /* the source, by kind */
+    const IrValue *value;
+    uint32_t argument;
+    const char *memory; /* the tensor's first element */
+    const char *text;   /* a constant that is no number */
+} Array;
+
+typedef enum { LANE_PLAIN, LANE_MASKED, LANE_UNDEFINED } LaneMark;
+
+/* array.c */
+Array block_array(const Debugger *debugger, const IrValue *value);
+Array tensor_array(const Job *job, uint32_t argument);
+/* The position of the tensor argument with that name, or -1. */
+int tensor_named(const Job *job, Text name);
+/* The variable that the chosen frame sees, or else a constant of the kernel. An `indexed` pointer with the
+ * name of a tensor stands for the tensor. */
+Array named_array(Debugger *debugger, Text name, bool is_indexed);
+uint64_t array_count(const Array *array);
+/* Where in the source the element is that is `position`th in row-major order. */
+int64_t array_place(const Array *array, uint64_t position);
+int64_t array_lane(const Debugger *debugger, const Array *array, uint64_t position);
+double array_number(const Debugger *debugger, const Array *array, uint64_t position);
+LaneMark array_mark(const Debugger *debugger, const Array *array, uint64_t position);
+static inline bool is_window(const Array *array) {
+    return array->value && array->value->type->kind != IR_BLOCK;
+}
+
+/* expression.c */
+Array evaluate(Debugger *debugger, const char *text);
+/* A tensor argument with an optional index. */
+Array evaluate_tensor(Debugger *debugger, const char *text);
+/* Whether any of its elements is true. */
+bool condition_holds(Debugger *debugger, const char *text);
+
+/* show.c */
+void show_array(Debugger *debugger, const char *name, const Array *array);
+void show_array_briefly(Debugger *debugger, const char *name, const Array *array);

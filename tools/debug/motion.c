@@ -1,0 +1,304 @@
+/* Follows a launch's events, and decides where it stops. */
+#include "tools/debug/debugger.h"
+
+#include "support/number.h"
+
+#include <omp.h>
+#include <stdlib.h>
+
+#define BREAKPOINT_MESSAGE "tilesim: breakpoint"
+
+static bool is_before(Moment a, Moment b) {
+    return a.event != b.event ? a.event < b.event : a.depth < b.depth;
+}
+
+static bool is_running(const Debugger *debugger) {
+    return !debugger->subject.wants_replay && !debugger->has_quit && !debugger->subject.has_failed;
+}
+
+static bool heeds_traps(const Debugger *debugger) {
+    return debugger->motion.going < GO_TO_PROGRAM && !debugger->is_detached && is_running(debugger);
+}
+
+void stop_at(Debugger *debugger, const Place *place) {
+    Subject *subject = &debugger->subject;
+    const double started = omp_get_wtime();
+    if (!debugger->pass.program)
+        debugger->pass.now = (Moment){debugger->pass.now.event + 1, AT_OP};
+    subject->place = subject->frame = place;
+    subject->next_listed = 0;
+    announce_stop(debugger);
+    take_commands(debugger);
+    if (subject->launch.timeout > 0)
+        subject->launch.timeout += omp_get_wtime() - started;
+}
+
+/* Stops */
+
+static bool follows_program(const Debugger *debugger) {
+    return debugger->motion.program == ANY_PROGRAM || debugger->motion.program == debugger->pass.event.number;
+}
+
+static bool arrives_at_moment(const Debugger *debugger) {
+    return debugger->motion.going == GO_TO_MOMENT && !is_before(debugger->pass.now, debugger->motion.moment);
+}
+
+static bool arrives_at_statement(Debugger *debugger, const Place *place) {
+    Motion *motion = &debugger->motion;
+    if (motion->going == GO_TO_MOMENT || !follows_program(debugger))
+        return arrives_at_moment(debugger);
+    const Place *own = motion->from ? place_at_depth(motion->from, place->call->depth) : place;
+    if (motion->going == GO_STEP || (motion->going == GO_NEXT && own && own->call == place->call)) {
+        motion->from = place;
+        return --motion->count == 0;
+    }
+    return motion->going == GO_TO_PROGRAM;
+}
+
+static bool arrives_at_op(Debugger *debugger, const Place *place) {
+    Motion *motion = &debugger->motion;
+    if (motion->going == GO_TO_MOMENT || !follows_program(debugger))
+        return arrives_at_moment(debugger);
+    if (motion->going == GO_STEP_OP)
+        return debugger->pass.now.event > motion->moment.event && --motion->count == 0;
+    if (motion->going != GO_OUT)
+        return false;
+    const Place *own = place_at_depth(place, motion->from->call->depth);
+    return !own || own->call != motion->from->call;
+}
+
+static bool is_breakpoint_call(const IrOp *op) {
+    return op->code == IR_ASSERT && same_text(ir_text(op, "message"), BREAKPOINT_MESSAGE);
+}
+
+static void start_statement(Debugger *debugger, const Place *place) {
+    Pass *pass = &debugger->pass;
+    pass->now.depth = place->call->depth;
+    pass->trail[pass->statements++ % TRAIL_LENGTH] = (Footprint){pass->now, pass->event.number};
+    const bool is_trapped = heeds_traps(debugger) && hits_breakpoint(debugger, place);
+    if (is_running(debugger) && (is_trapped || arrives_at_statement(debugger, place)))
+        stop_at(debugger, place);
+}
+
+static void before_op(Debugger *debugger, const Place *place) {
+    Pass *pass = &debugger->pass;
+    const Place *previous = pass->program->place;
+    pass->program->place = place;
+    pass->last_op = pass->now.event;
+    for (uint32_t depth = 0; depth <= place->call->depth; depth++) {
+        const Place *own = place_at_depth(place, depth), *earlier = place_at_depth(previous, depth);
+        if (!earlier || !same_statement(own, earlier))
+            start_statement(debugger, own);
+    }
+    pass->now.depth = AT_OP;
+}
+
+/* Whether the present event is a reason to stop within a statement. */
+static bool stops_within(Debugger *debugger, const Place *place) {
+    const Event *event = &debugger->pass.event;
+    if (heeds_traps(debugger) && debugger->pass.has_finding)
+        return true;
+    if (heeds_traps(debugger) && event->kind == EVENT_AFTER_OP && hits_watchpoint(debugger, place))
+        return true;
+    if (event->kind != EVENT_BEFORE_OP)
+        return arrives_at_moment(debugger);
+    /* A step that has just stopped on its line has done what `breakpoint()` asks. */
+    const bool has_just_stopped = debugger->motion.going != GO_TO_MOMENT && debugger->subject.place &&
+                                  same_statement(debugger->subject.place, place) &&
+                                  debugger->pass.now.event <= debugger->motion.moment.event + 2;
+    if (heeds_traps(debugger) && is_breakpoint_call(event->op) && !has_just_stopped) {
+        say(debugger, "The kernel calls breakpoint()\n");
+        return true;
+    }
+    if (heeds_traps(debugger) && prompt_take_interrupt()) {
+        say(debugger, "\nInterrupted\n");
+        return true;
+    }
+    return arrives_at_op(debugger, place);
+}
+
+static void finish_program(Debugger *debugger) {
+    Motion *motion = &debugger->motion;
+    const Place *last = place_at_depth(debugger->pass.program->place, 0);
+    const Place *end = debugger->subject.places.end ? debugger->subject.places.end : last;
+    if (end && (arrives_at_moment(debugger) || (motion->going == GO_OUT && follows_program(debugger)))) {
+        stop_at(debugger, end);
+    } else if (motion->going < GO_OUT && follows_program(debugger)) {
+        motion->program = ANY_PROGRAM;
+        motion->from = NULL;
+    }
+}
+
+/* Keeping track */
+
+static void note_mask(Debugger *debugger) {
+    const Event *event = &debugger->pass.event;
+    const uint32_t count = event->site->block->count;
+    const int32_t *mask = event_mask(event, debugger->subject.room);
+    bool **masked = &debugger->pass.program->masked[ir_result(event->op)->id];
+    if (mask && !*masked)
+        *masked = NEW_ARRAY(&debugger->pass.arena, bool, count);
+    for (uint32_t i = 0; *masked && i < count; i++)
+        (*masked)[i] = mask && !mask[i];
+}
+
+typedef struct {
+    Debugger *debugger;
+    const Event *event;
+} Heard;
+
+static void start_program(void *context) {
+    const Heard *heard = context;
+    Arena *arena = &heard->debugger->pass.arena;
+    ProgramState *program = *heard->event->state;
+    if (!program) {
+        *heard->event->state = program = NEW(arena, ProgramState);
+        program->masked = NEW_ARRAY(arena, bool *, plan_value_count(heard->debugger->subject.plan));
+    }
+    program->place = NULL;
+    heard->debugger->pass.programs_started = heard->event->number + 1;
+}
+
+static void note_access(void *context) {
+    Debugger *debugger = context;
+    if (debugger->pass.event.op->results.count)
+        note_mask(debugger);
+    if (ir_has_trait(debugger->pass.event.op, IR_WRITES))
+        note_watched_writes(debugger);
+}
+
+static void keep_track(Debugger *debugger, void (*work)(void *), void *context) {
+    debugger->subject.has_failed |=
+        !arena_try(&debugger->pass.arena, &debugger->subject.error, work, context);
+}
+
+bool debugger_observe(void *context, const Event *event) {
+    Debugger *debugger = context;
+    Pass *pass = &debugger->pass;
+    if (event->kind == EVENT_START)
+        keep_track(debugger, start_program, &(Heard){debugger, event});
+    if (!is_running(debugger))
+        return false;
+    pass->now = (Moment){pass->now.event + 1, AT_OP};
+    pass->program = *event->state;
+    pass->event = *event;
+    pass->event.state = &pass->program->checker_state;
+    pass->has_finding = false;
+    const Place *place = event->op ? place_of(&debugger->subject.places, event->op) : NULL;
+    if (place && event->kind == EVENT_BEFORE_OP)
+        before_op(debugger, place);
+    else if (place && event->kind == EVENT_PASS && !event->from.count)
+        pass->program->place = place; /* each turn of a loop starts its statements anew */
+    else if (event->kind == EVENT_ACCESS)
+        keep_track(debugger, note_access, debugger);
+    if (!is_running(debugger) || !checker_observe(pass->checker, &pass->event))
+        return false;
+    debugger->subject.furthest = MAX(debugger->subject.furthest, pass->now.event);
+    if (place && stops_within(debugger, place))
+        stop_at(debugger, place);
+    else if (event->kind == EVENT_FINISH)
+        finish_program(debugger);
+    return is_running(debugger);
+}
+
+/* Commands */
+
+uint32_t read_count(Debugger *debugger, const char *words) {
+    int64_t count = 1;
+    if (*words && (!read_integer(words, 32, &count) || count < 1))
+        COMPLAIN(debugger, "`%s` is not a positive whole number", words);
+    return (uint32_t)count;
+}
+
+static void go(Debugger *debugger, Going going, uint32_t count) {
+    const Pass *pass = &debugger->pass;
+    const bool is_within_program = pass->program && pass->event.kind != EVENT_FINISH;
+    debugger->motion = (Motion){going, count, is_within_program ? pass->event.number : ANY_PROGRAM,
+                                is_within_program ? debugger->subject.frame : NULL, pass->now};
+    if (going == GO_OUT && !is_within_program)
+        debugger->motion.going = GO_TO_END;
+    debugger->is_stopped = false;
+}
+
+void go_step(Debugger *debugger, const char *words) { go(debugger, GO_STEP, read_count(debugger, words)); }
+void go_next(Debugger *debugger, const char *words) { go(debugger, GO_NEXT, read_count(debugger, words)); }
+void go_step_op(Debugger *debugger, const char *words) {
+    go(debugger, GO_STEP_OP, read_count(debugger, words));
+}
+
+void go_out(Debugger *debugger, const char *words) {
+    (void)words;
+    go(debugger, GO_OUT, 1);
+}
+
+void go_on(Debugger *debugger, const char *words) {
+    (void)words;
+    go(debugger, GO_ON, 1);
+}
+
+/* The last statement before `now`: of the same program, unless that had none. */
+static const Footprint *footprint_before(const Pass *pass, Footprint now) {
+    const Footprint *latest = NULL;
+    for (uint64_t i = pass->statements; i > 0 && pass->statements - i < TRAIL_LENGTH; i--) {
+        const Footprint *footprint = &pass->trail[(i - 1) % TRAIL_LENGTH];
+        if (!is_before(footprint->moment, now.moment))
+            continue;
+        if (footprint->program == now.program)
+            return footprint;
+        latest = latest ? latest : footprint;
+    }
+    return latest;
+}
+
+void go_back(Debugger *debugger, const char *words) {
+    const Pass *pass = &debugger->pass;
+    const uint32_t count = read_count(debugger, words);
+    const Footprint *target = footprint_before(pass, (Footprint){pass->now, pass->event.number}), *earlier;
+    if (!target)
+        COMPLAIN(debugger, "this is the start of the launch");
+    for (uint32_t i = 1; i < count && (earlier = footprint_before(pass, *target)); i++)
+        target = earlier;
+    debugger->motion = (Motion){GO_TO_MOMENT, .moment = target->moment};
+    debugger->subject.wants_replay = true;
+    debugger->is_stopped = false;
+}
+
+const char *read_program(Debugger *debugger, const char *words, uint32_t program[3]) {
+    const char *at = words + (*words == '(');
+    memset(program, 0, 3 * sizeof *program);
+    for (size_t axis = 0; axis < 3; axis++) {
+        char *end;
+        const long long number = strtoll(at, &end, 10);
+        if (end == at || number < 0 || number > INT32_MAX)
+            COMPLAIN(debugger, "a program is one to three whole numbers, such as 3 or 3,1");
+        program[axis] = (uint32_t)number;
+        at = skip_blanks(end);
+        if (*at != ',')
+            break;
+        at++;
+    }
+    return skip_blanks(at + (*words == '(' && *at == ')'));
+}
+
+void go_to_program(Debugger *debugger, const char *words) {
+    const Launch *launch = &debugger->subject.launch;
+    const uint32_t *grid = launch->grid;
+    uint32_t program[3];
+    if (!*words) {
+        debugger->subject.announced = ANY_PROGRAM;
+        announce_stop(debugger);
+        return;
+    }
+    if (*read_program(debugger, words, program))
+        COMPLAIN(debugger, "a program is one to three whole numbers, such as 3 or 3,1");
+    if (program[0] >= grid[0] || program[1] >= grid[1] || program[2] >= grid[2])
+        COMPLAIN(debugger, "the grid is (%u, %u, %u), so it has no program (%u, %u, %u)", grid[0], grid[1],
+                 grid[2], program[0], program[1], program[2]);
+    const uint64_t number = program[0] + grid[0] * (program[1] + (uint64_t)grid[1] * program[2]);
+    if (number < launch->first_program || number >= launch->end_program)
+        COMPLAIN(debugger, "--programs leaves that program out");
+    debugger->motion = (Motion){GO_TO_PROGRAM, .program = number};
+    debugger->subject.wants_replay = !debugger->pass.program || number < debugger->pass.programs_started;
+    debugger->subject.announced = ANY_PROGRAM;
+    debugger->is_stopped = false;
+}

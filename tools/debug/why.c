@@ -1,0 +1,267 @@
+/* `why`: follows one element back through the ops of the program that made it, to the memory that it read. */
+#include "ir/dependence.h"
+#include "tools/debug/array.h"
+#include "tools/debug/history.h"
+
+enum { LINE_BYTES = 1024, MOST_LISTED_ELEMENTS = 4, LONGEST_SOURCE = 100 };
+
+/* What one value of the kernel contributes, over all the times that it is made. */
+typedef struct {
+    const Made *latest;
+    uint64_t times, lanes, masked;
+    LIST(uint64_t) addresses; /* that it reads, each once */
+    Table seen;
+} Link;
+
+typedef struct {
+    Debugger *debugger;
+    Link **by_value;
+    LIST(Link *) links; /* the latest first */
+} Chain;
+
+static int64_t lane_in(const Made *made, uint32_t index) {
+    return read_lane(made->stored.lanes, lane_of_index(made->stored.layout, index), made->stored.bytes);
+}
+
+static void need(Chain *chain, Made *made, IrElements elements, bool is_direct) {
+    if (!elements.count)
+        return;
+    is_direct &= elements.count == 1;
+    if (!made->is_needed || (is_direct && !made->is_direct)) {
+        made->focus = elements.first.index;
+        made->is_direct = is_direct;
+    }
+    if (!made->is_needed)
+        made->is_needed = NEW_ARRAY(&chain->debugger->scratch, bool, made->value->type->count);
+    for (uint32_t i = 0; i < elements.count; i++)
+        made->is_needed[elements.first.index + i * elements.step] = true;
+}
+
+/* The values that were recorded tell which of the possible sources it really was. */
+static IrElements true_sources(const Made *made, uint32_t index, uint32_t operand) {
+    const IrOp *op = made->value->definition;
+    IrElements sources = ir_sources((IrElement){made->value, index}, operand);
+    if (op->code == IR_SELECT && operand > 0) {
+        const bool takes_first = lane_in(made->operands[0], index % ir_operand(op, 0)->type->count) != 0;
+        sources.count = takes_first == (operand == 1) ? sources.count : 0;
+    } else if (op->code == IR_GATHER && operand == 0) {
+        const uint64_t chosen = (uint64_t)lane_in(made->operands[1], index);
+        sources.first.index += (uint32_t)chosen * sources.step;
+        sources.count = chosen < sources.count;
+    } else if (op->code == IR_LOAD) {
+        sources.count = (made->addresses[index] != 0) == (operand == 0) ? sources.count : 0;
+    } else if (made->addresses && op->code != IR_DESCRIPTOR_LOAD && operand > 0) {
+        sources.count = 0; /* an atomic returns what was there before */
+    }
+    return sources;
+}
+
+static void note_read(Chain *chain, Link *link, uint64_t address) {
+    Arena *arena = &chain->debugger->scratch;
+    link->masked += !address;
+    void **seen = address ? table_place(arena, &link->seen, &address, sizeof address) : NULL;
+    if (seen && !*seen) {
+        *seen = link;
+        PUSH(arena, link->addresses, address);
+    }
+}
+
+static void follow(Chain *chain, const Made *made) {
+    Link **link = &chain->by_value[made->value->id];
+    if (!*link) {
+        *link = arena_copy(&chain->debugger->scratch, &(Link){made}, sizeof(Link));
+        PUSH(&chain->debugger->scratch, chain->links, *link);
+    }
+    (*link)->times++;
+    const uint32_t count = made->value->type->count;
+    for (uint32_t i = 0; i < count; i++) {
+        const uint32_t index = (made->focus + i) % count;
+        if (!made->is_needed[index])
+            continue;
+        (*link)->lanes += (*link)->latest == made;
+        if (made->addresses)
+            note_read(chain, *link, made->addresses[index]);
+        for (uint32_t own = 0; made->operands && own < made->value->definition->operands.count; own++)
+            need(chain, made->operands[own], true_sources(made, index, own), made->is_direct && i == 0);
+    }
+}
+
+/* Saying it */
+
+static void say_source(const Debugger *debugger, const Place *place) {
+    size_t length = 0;
+    const char *line = kernel_source_line(debugger->subject.job->kernel, &place->location, &length);
+    const size_t indent = line ? MIN(strspn(line, " \t"), length) : 0;
+    say(debugger, "  %s:%u  %.*s%s\n", short_name(place->location.file), place->location.line,
+        (int)MIN(length - indent, (size_t)LONGEST_SOURCE), line ? line + indent : "",
+        length - indent > LONGEST_SOURCE || place->last_line > place->location.line ? " ..." : "");
+}
+
+static void append_variable(char *text, const Debugger *debugger, const char *name, const Link *link) {
+    const Made *made = link->latest;
+    const IrType *type = made->value->type;
+    int64_t index[IR_MAX_RANK];
+    for (uint32_t axis = 0; axis < type->rank; axis++)
+        index[axis] = lane_of_index(axis_layout(type, axis), made->focus);
+    if (type->rank)
+        append_numbers(text, LINE_BYTES, name, index, type->rank);
+    else
+        append_text(text, LINE_BYTES, "%s", name);
+    append_text(text, LINE_BYTES, " = ");
+    if (type->pointee)
+        append_value(text, LINE_BYTES, debugger->subject.job, type, lane_in(made, made->focus));
+    else
+        append_lane(text, LINE_BYTES, type->element, block_array(debugger, made->value).is_unsigned,
+                    lane_in(made, made->focus));
+    if (link->lanes > 1)
+        append_text(text, LINE_BYTES, ", and %llu more of its lanes", (unsigned long long)link->lanes - 1);
+    if (link->times > 1)
+        append_text(text, LINE_BYTES, ", in the last of %llu turns", (unsigned long long)link->times);
+}
+
+/* The smallest slice of the tensor that holds all the addresses. Fails if one is none of its elements. */
+static bool append_slice(char *text, const Job *job, uint32_t argument, const Link *link) {
+    const Tensor tensor = job_tensor(job, argument);
+    int64_t low[MAX_VIEW_RANK], high[MAX_VIEW_RANK], index[MAX_VIEW_RANK];
+    if (!link->addresses.count)
+        return false;
+    for (uint32_t i = 0; i < link->addresses.count; i++) {
+        if (!tensor_find(&tensor, link->addresses.items[i] - (uintptr_t)job->buffers[tensor.buffer].start,
+                         index))
+            return false;
+        for (uint32_t axis = 0; axis < tensor.view.rank; axis++) {
+            low[axis] = i ? MIN(low[axis], index[axis]) : index[axis];
+            high[axis] = i ? MAX(high[axis], index[axis]) : index[axis];
+        }
+    }
+    char slice[LINE_BYTES] = "";
+    uint64_t volume = 1;
+    for (uint32_t axis = 0; axis < tensor.view.rank; axis++) {
+        append_text(slice, sizeof slice, "%s%lld", axis ? ", " : "", (long long)low[axis]);
+        if (high[axis] > low[axis])
+            append_text(slice, sizeof slice, ":%lld", (long long)high[axis] + 1);
+        volume *= (uint64_t)(high[axis] - low[axis] + 1);
+    }
+    if (volume > link->addresses.count)
+        append_text(text, LINE_BYTES, "%u elements within ", link->addresses.count);
+    append_text(text, LINE_BYTES, "%s[%s]", tensor.name, slice);
+    return true;
+}
+
+static void append_reads(char *text, const Debugger *debugger, const Link *link) {
+    const Job *job = debugger->subject.job;
+    const Made *made = link->latest;
+    const AccessSites sites = plan_sites(debugger->subject.plan);
+    int origin = ORIGIN_UNKNOWN;
+    EACH (site, sites)
+        origin = (*site)->op == made->value->definition ? (*site)->origin : origin;
+    append_text(text, LINE_BYTES, "reads ");
+    if (origin < 0 || !append_slice(text, job, (uint32_t)origin, link)) {
+        for (uint32_t i = 0; i < MIN(link->addresses.count, (uint32_t)MOST_LISTED_ELEMENTS); i++) {
+            append_text(text, LINE_BYTES, "%s", i ? ", " : "");
+            append_value(text, LINE_BYTES, job,
+                         &(IrType){.element = ELEMENT_POINTER, .pointee = made->value->type},
+                         (int64_t)link->addresses.items[i]);
+        }
+        if (link->addresses.count > MOST_LISTED_ELEMENTS)
+            append_text(text, LINE_BYTES, " and %u more", link->addresses.count - MOST_LISTED_ELEMENTS);
+        append_text(text, LINE_BYTES, "%s", link->addresses.count ? "" : "nothing");
+    }
+    if (link->addresses.count == 1 && made->addresses[made->focus]) {
+        append_text(text, LINE_BYTES, " = ");
+        append_lane(text, LINE_BYTES, made->value->type->element,
+                    block_array(debugger, made->value).is_unsigned, lane_in(made, made->focus));
+    }
+    if (link->masked)
+        append_text(text, LINE_BYTES, "; %llu %s masked off or out of bounds",
+                    (unsigned long long)link->masked, link->masked == 1 ? "lane is" : "lanes are");
+}
+
+static void say_chain(const Chain *chain, const Place *last) {
+    const Debugger *debugger = chain->debugger;
+    const Places *places = &debugger->subject.places;
+    char scalars[LINE_BYTES] = "";
+    EACH (item, chain->links) {
+        const IrValue *value = (*item)->latest->value;
+        const char *name = value->type->kind == IR_BLOCK ? places->names[value->id] : NULL;
+        const IrOp *op = value->definition ? value->definition : value->block->region->owner;
+        const Place *place = op ? place_of(places, op) : NULL;
+        char variable[LINE_BYTES] = "", reads[LINE_BYTES] = "";
+        if (name)
+            append_variable(variable, debugger, name, *item);
+        if ((*item)->latest->addresses)
+            append_reads(reads, debugger, *item);
+        if (!place && name && !value->type->pointee)
+            append_text(scalars, sizeof scalars, "%s%s", *scalars ? ", " : "", variable);
+        if (!place || !(*variable || *reads))
+            continue;
+        if (!last || !same_statement(place, last))
+            say_source(debugger, last = place);
+        if (*variable)
+            say(debugger, "      %s\n", variable);
+        if (*reads)
+            say(debugger, "      %s\n", reads);
+    }
+    if (*scalars)
+        say(debugger, "  arguments: %s\n", scalars);
+}
+
+static void explain_made(Debugger *debugger, History history, const IrValue *value, uint32_t index,
+                         const Place *last) {
+    Chain chain = {debugger, NEW_ARRAY(&debugger->scratch, Link *, plan_value_count(debugger->subject.plan))};
+    if (!history.current[value->id])
+        return;
+    need(&chain, history.current[value->id], (IrElements){{value, index}, 1, 1}, true);
+    for (const Made *made = history.latest; made; made = made->previous)
+        if (made->is_needed)
+            follow(&chain, made);
+    say_chain(&chain, last);
+}
+
+static void say_earlier_writes(const Debugger *debugger, const LastWrite *write) {
+    char text[LINE_BYTES] = "";
+    for (uint64_t i = 0; i < MIN(write->count - 1, (uint64_t)MAX_EARLIER_WRITERS); i++)
+        append_text(text, sizeof text, "%s(%u, %u, %u)", i ? ", " : "", write->earlier[i][0],
+                    write->earlier[i][1], write->earlier[i][2]);
+    if (write->count > 1)
+        say(debugger, "That is the last of %llu writes; before it came program%s %s%s\n",
+            (unsigned long long)write->count, write->count > 2 ? "s" : "", text,
+            write->count - 1 > MAX_EARLIER_WRITERS ? ", ..." : "");
+}
+
+static void explain_stored(Debugger *debugger, const char *words, const Array *array) {
+    const char *memory = array->memory + array_place(array, 0) * ELEMENTS[array->element].bytes;
+    LastWrite write = find_last_write(debugger, memory, array->element, debugger->pass.now.event);
+    const bool looks_ahead = !write.count && debugger->pass.program;
+    if (looks_ahead)
+        write = find_last_write(debugger, memory, array->element, UINT64_MAX);
+    char value[LINE_BYTES] = "";
+    append_lane(value, sizeof value, array->element, array->is_unsigned, write.lane);
+    if (!write.count) {
+        say(debugger, "%s = %s, from before the launch: no program writes it\n", words, value);
+        return;
+    }
+    const Place *place = place_of(&debugger->subject.places, write.site->op);
+    say(debugger, "%s %s %s, %s by program (%u, %u, %u)\n", words,
+        looks_ahead ? "is not written yet; it will be" : "=", value,
+        ir_has_trait(write.site->op, IR_READS) ? "updated" : "stored", write.program[0], write.program[1],
+        write.program[2]);
+    say_source(debugger, place);
+    explain_made(debugger, record_history(debugger, write.number, write.event), write.site->data, write.index,
+                 place);
+    say_earlier_writes(debugger, &write);
+}
+
+void explain_element(Debugger *debugger, const char *words) {
+    const Array array = *words ? evaluate(debugger, words) : (Array){ARRAY_TEXT};
+    if (array.kind == ARRAY_COMPUTED || array.kind == ARRAY_TEXT || is_window(&array) ||
+        array_count(&array) != 1)
+        COMPLAIN(debugger, "`why` wants one element of a tensor or a variable, as in `why out[3, 17]`");
+    if (array.kind == ARRAY_TENSOR) {
+        explain_stored(debugger, words, &array);
+        return;
+    }
+    show_array_briefly(debugger, words, &array);
+    const History history = record_history(debugger, debugger->pass.event.number, debugger->pass.now.event);
+    explain_made(debugger, history, array.value, (uint32_t)array_place(&array, 0), NULL);
+}
