@@ -3,18 +3,21 @@
 
 #include <stdlib.h>
 
-Diagnostic *start_finding(Checker *checker, const char *kind) {
+Diagnostic *start_finding(Checker *checker, const char *kind) { return start_conflict(checker, kind, NULL); }
+
+Diagnostic *start_conflict(Checker *checker, const char *kind, const IrOp *other) {
     const Event *event = checker->event;
     if (checker->program->has_failed_assert)
         return NULL;
     EACH (known, checker->findings) {
-        if ((*known)->op == event->op && same_text((*known)->diagnostic.kind, kind)) {
+        if ((*known)->op == event->op && same_text((*known)->diagnostic.kind, kind) &&
+            ((*known)->other == other || !(*known)->is_ignored)) {
             (*known)->count++;
             return NULL;
         }
     }
     Finding *finding = NEW(&checker->arena, Finding);
-    *finding = (Finding){event->op, 1,
+    *finding = (Finding){event->op, other, 1,
                          .diagnostic = {SEVERITY_FAULT, kind, event->op->location, .in_program = true}};
     memcpy(finding->diagnostic.program, event->program, sizeof finding->diagnostic.program);
     PUSH(&checker->arena, checker->findings, finding);
@@ -78,11 +81,16 @@ static void check_access(Checker *checker) {
         if (event->fault)
             report_fault(checker);
         else
-            check_view_and_alignment(checker);
+            check_placement(checker);
         check_conflicts(checker);
     }
     if (ir_has_trait(event->op, IR_READS))
         taint_loaded(checker, mask);
+}
+
+/* To move or combine what they loaded, the threads of a program wait for each other's loads. */
+static bool exchanges_loaded_lanes(const Checker *checker, const IrOp *op) {
+    return op->code >= IR_RESHAPE && op->code <= IR_SCAN && checker->facts[ir_result(op)->id] & IS_LOADED;
 }
 
 static void after_op(Checker *checker) {
@@ -90,8 +98,12 @@ static void after_op(Checker *checker) {
     Actor *actor = &checker->program->actor;
     if (op->code == IR_BARRIER || op->code == IR_TTG_BARRIER)
         actor_pass_barrier(actor);
-    else if (op->code >= IR_DOT && op->code <= IR_SCAN)
+    else if (op->results.count && exchanges_loaded_lanes(checker, op))
         actor_finish_reads(actor);
+    else if (op->code == IR_CMPI)
+        acquire_by_comparing(checker);
+    if (checker->follows_homes)
+        follow_homes(checker);
     if (op->results.count && !ir_has_trait(op, IR_READS)) {
         spread_taints(checker);
         taint_arithmetic(checker);
@@ -104,6 +116,7 @@ static void start_program(Checker *checker) {
     if (!checker->program) {
         *checker->event->state = checker->program = NEW(&checker->arena, Program);
         checker->program->shadows = NEW_ARRAY(&checker->arena, Shadow, plan_value_count(checker->plan));
+        find_homes_of_arguments(checker);
     }
     checker->program->has_failed_assert = false;
     start_actor(checker);
@@ -118,7 +131,7 @@ static void dispatch(void *context) {
     case EVENT_AFTER_OP: after_op(checker); break;
     case EVENT_FAULT: report_fault(checker); break;
     case EVENT_PASS:
-        pass_taints(checker);
+        pass_shadows(checker);
         if (checker->event->has_arrived && checker->event->op->attributes.count)
             check_hints(checker);
         break;

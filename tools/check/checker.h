@@ -18,14 +18,23 @@ static inline Taint taint_of_kind(TaintKind kind) { return 0xffU << 8 * kind; }
 typedef struct {
     const IrOp *op;
     int cause; /* tells apart the ways in which one op can taint */
+    bool is_ignored;
     int64_t operands[3];
 } Source;
 
-enum { CAUSE_ARITHMETIC, CAUSE_UNSIGNED, CAUSE_MASKED_OFF, CAUSE_NEVER_WRITTEN };
+/* An unsigned difference that falls below zero has its own cause, as a later sum may put it right. */
+enum { CAUSE_ARITHMETIC, CAUSE_UNSIGNED, CAUSE_BELOW_ZERO, CAUSE_MASKED_OFF, CAUSE_NEVER_WRITTEN };
+
+/* Where all of a value's pointers came from. Both count from 1, and are 0 if unknown. */
+typedef struct {
+    uint32_t buffer, argument;
+} Home;
 
 typedef struct {
     Taint *elements; /* allocated when first needed */
     bool is_tainted;
+    Poll poll;
+    Home home; /* followed only if the plan has lost track of some pointer */
 } Shadow;
 
 /* What is known of the program that one frame runs. */
@@ -36,10 +45,21 @@ typedef struct {
 } Program;
 
 /* What is known of a value before the kernel runs. */
-enum { IS_USED = 1 << 0, INDEXES_AS_SIGNED = 1 << 1, INDEXES_AS_UNSIGNED = 1 << 2, LOOKS_HASHED = 1 << 3 };
+enum {
+    IS_USED = 1 << 0,
+    STEERS = 1 << 1, /* an address, a mask or a branch depends on it */
+    /* It steers, and its wrapping would show there. An equality suits either sign. */
+    INDEXES_AS_SIGNED = 1 << 2,
+    INDEXES_AS_UNSIGNED = 1 << 3,
+    INDEXES_AS_EITHER = 1 << 4,
+    INDEXES = INDEXES_AS_SIGNED | INDEXES_AS_UNSIGNED | INDEXES_AS_EITHER,
+    IS_LOADED = 1 << 5, /* it is made from what memory held */
+    LOOKS_HASHED = 1 << 6,
+    IS_CONSUMED = 1 << 7 /* by an op other than a comparison */
+};
 
 typedef struct {
-    const IrOp *op;
+    const IrOp *op, *other; /* the second is the other side of a conflict, or NULL */
     uint64_t count;
     bool is_ignored;
     Diagnostic diagnostic;
@@ -64,7 +84,7 @@ struct Checker {
     void *rooms[ROOMS];     /* for that many lanes of 8 bytes */
     Tensor *tensors;        /* by argument */
     bool *has_partial_view; /* likewise */
-    bool casts_pointers;
+    bool casts_pointers, follows_homes;
     LIST(Source) sources[TAINT_KINDS];
     LIST(Finding *) findings;
     Conflicts *conflicts;
@@ -74,15 +94,22 @@ struct Checker {
 };
 
 /* checker.c */
-/* Counts a finding at the current op. Only the first time does it return one to fill in, for finish_finding.
- */
+/* Both count a finding at the current op. Only the first time do they return one to fill in. */
 Diagnostic *start_finding(Checker *checker, const char *kind);
+Diagnostic *start_conflict(Checker *checker, const char *kind, const IrOp *other);
 /* Adds the variables behind element `index`, and passes the finding on. */
 void finish_finding(Checker *checker, uint32_t index);
 /* Appends "lane 3 of 64", or "lane [1, 2] of [8, 8]". */
 void append_lane_name(char *text, size_t size, const IrType *type, uint32_t index);
 /* The buffer that an access's run is in. */
 uint32_t buffer_of_run(const Checker *checker, const AccessSite *site, MemoryRun run);
+
+/* verb.c */
+bool is_ignored_at(const Session *session, const Kernel *kernel, const char *kind, const Location *location);
+
+/* homes.c */
+void find_homes_of_arguments(Checker *checker);
+void follow_homes(Checker *checker);
 
 /* facts.c */
 void find_facts(Checker *checker);
@@ -96,31 +123,38 @@ static inline const Taint *taints_of(const Checker *checker, const IrValue *valu
 }
 /* The value's taints, to be added to. */
 Taint *open_taints(Checker *checker, const IrValue *value);
-/* The taint for a new example at the current op, whose operands the caller fills in. */
+/* The taint for a new example at the current op, whose operands the caller fills in; 0 if it is ignored. */
 Taint new_taint(Checker *checker, TaintKind kind, int cause, Source **source);
+static inline const Source *source_of(const Checker *checker, TaintKind kind, Taint taint) {
+    return &checker->sources[kind].items[(taint >> 8 * kind & 0xff) - 1];
+}
 void spread_taints(Checker *checker);
-void pass_taints(Checker *checker);
+void pass_shadows(Checker *checker);
 
 /* sources.c: both add to the taints of the current op's result */
 void taint_arithmetic(Checker *checker);
 void taint_loaded(Checker *checker, const int32_t *mask);
 
-/* sinks.c. The first returns whether the op's addresses are spoilt. */
+/* sinks.c. The first function returns whether the op's addresses are spoilt. */
+extern const char *const TAINT_FINDINGS[TAINT_KINDS];
 bool check_taints_of_access(Checker *checker, const int32_t *mask);
 void check_taints_of_branch(Checker *checker);
 void report_update_of_unwritten(Checker *checker, uint32_t buffer, size_t byte, uint32_t index);
 
 /* views.c */
 bool *find_partial_views(Checker *checker);
-void check_view_and_alignment(Checker *checker);
+void check_placement(Checker *checker);
 
 /* hints.c */
 void check_hints(Checker *checker);
 
 /* conflicts.c */
-Conflicts *plan_conflicts(Checker *checker);
 void check_conflicts(Checker *checker);
+
+/* roles.c */
+Conflicts *plan_conflicts(Checker *checker);
 void start_actor(Checker *checker);
+void acquire_by_comparing(Checker *checker);
 
 static inline bool is_address_or_mask(const AccessSite *site, const IrValue *operand) {
     const IrOp *op = site->op;

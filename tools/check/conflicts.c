@@ -1,37 +1,14 @@
 /* Races between programs, and between the lanes of one. Only buffers that the kernel writes are followed.
  *
- * Each element remembers its last plain write, and the last of its reads and of its atomic updates. As those
- * two may overlap in time, it also keeps one earlier one of each that is not ordered before the last. */
-#include "tools/check/checker.h"
-#include "tools/range_map.h"
-
-typedef enum { WRITES, READS, EARLIER_READS, UPDATES, EARLIER_UPDATES, PLANES } Plane;
-
-typedef struct {
-    RangeMap planes[PLANES];
-    unsigned unit; /* the bytes of one place */
-    bool is_written;
-} History;
-
-typedef struct {
-    Plane plane;
-    bool is_atomic, acquires, releases;
-} Role;
-
-struct Conflicts {
-    Ordering ordering;
-    History *histories; /* by buffer */
-    Role *roles;        /* by site */
-    bool has_weak_atomics;
-    bool
-        orders_by_buffer; /* blocks of atomics synchronize, so a buffer has one chain for all its addresses */
-};
+ * Each element remembers its last plain write, its last read and its last atomic update. As those of one sort
+ * may overlap in time, it also keeps one earlier one of each that is not ordered before the last. */
+#include "tools/check/conflicts.h"
 
 /* A mark names a record, and tells the lane by its distance from the element's number, which a run keeps. */
-enum { LANE_BITS = 31, SEVERAL_LANES = 1 << 30 };
+enum { LANE_BITS = 31, SEVERAL_LANES = 1 << 29, READS_OWN_WRITE = 1 << 30 };
 
 static uint32_t record_in(uint64_t mark) { return (uint32_t)(mark >> LANE_BITS); }
-static uint32_t lane_key_in(uint64_t mark) { return mark & ((1U << LANE_BITS) - 1); }
+static uint32_t lane_key_in(uint64_t mark) { return mark & (READS_OWN_WRITE - 1); }
 
 /* One run of the present access. */
 typedef struct {
@@ -43,7 +20,8 @@ typedef struct {
     size_t start; /* in bytes */
     unsigned element_bytes;
     uint64_t mark;
-    const void *data;
+    const void *data; /* of a store; this and the next are fetched when first needed */
+    const uint64_t *addresses;
     bool has_race, has_clash;
 } Visit;
 
@@ -79,9 +57,9 @@ static bool is_seen_from_other_op(const Checker *checker, const IrOp *earlier) {
     const IrOp *own = checker->event->op;
     EACH (item, checker->findings) {
         const Diagnostic *known = &(*item)->diagnostic;
-        if ((*item)->op != own && same_text(known->kind, "race") && known->note_count &&
+        if ((*item)->op != own && same_text(known->kind, "race") &&
             on_same_line(known->location, earlier->location) &&
-            on_same_line(known->notes[0].location, own->location))
+            on_same_line((*item)->other->location, own->location))
             return true;
     }
     return false;
@@ -91,15 +69,18 @@ static void report_race(Visit *visit, const Record *other, uint64_t place) {
     Checker *checker = visit->checker;
     const IrOp *own = checker->event->op, *earlier = site_of(checker, other)->op;
     visit->has_race = true;
-    Diagnostic *finding = is_seen_from_other_op(checker, earlier) ? NULL : start_finding(checker, "race");
+    Diagnostic *finding =
+        is_seen_from_other_op(checker, earlier) ? NULL : start_conflict(checker, "race", earlier);
     if (!finding)
         return;
     const uint32_t *grid = checker->job->grid;
     const uint64_t program = other->program;
     const bool both_write = ir_has_trait(own, IR_WRITES) && ir_has_trait(earlier, IR_WRITES);
+    const bool either_reads = ir_has_trait(own, IR_READS) || ir_has_trait(earlier, IR_READS);
     append_text(finding->message, sizeof finding->message,
-                both_write ? "two programs write different values to "
-                           : "one program writes and another reads ");
+                !both_write    ? "one program writes and another reads "
+                : either_reads ? "one program stores to and another atomically updates "
+                               : "two programs write different values to ");
     append_element_name(finding->message, sizeof finding->message, checker->job, visit->buffer,
                         place * visit->history->unit, checker->event->site->origin);
     append_text(finding->message, sizeof finding->message, ", in no fixed order");
@@ -118,7 +99,7 @@ static void report_race(Visit *visit, const Record *other, uint64_t place) {
 static void report_clash(Visit *visit, uint64_t mark, uint64_t place) {
     Checker *checker = visit->checker;
     const AccessSite *earlier = site_of(checker, find_record(&checker->conflicts->ordering, record_in(mark)));
-    Diagnostic *finding = start_finding(checker, "missing-barrier");
+    Diagnostic *finding = start_conflict(checker, "missing-barrier", earlier->op);
     visit->has_clash = true;
     if (!finding)
         return;
@@ -137,35 +118,83 @@ static void report_clash(Visit *visit, uint64_t mark, uint64_t place) {
     diagnostic_add_detail(
         finding, "lanes run on different threads; `tl.debug_barrier()` makes them wait for each other");
     diagnostic_add_note(finding, earlier->op->location, "%s it in %s", verb_of(earlier->op),
-                        earlier->block->rank ? lane : "one lane");
+                        earlier->block->rank                   ? lane
+                        : ir_has_trait(earlier->op, IR_WRITES) ? "one lane"
+                                                               : "every lane");
     finish_finding(checker, index_at(visit, place));
 }
 
-/* The first place from `first` on that this store would change, or `end`. */
-static uint64_t first_change(Visit *visit, uint64_t first, uint64_t end) {
+static void report_collision(Visit *visit, uint32_t other, uint64_t place) {
     Checker *checker = visit->checker;
+    Diagnostic *finding = start_finding(checker, "missing-barrier");
+    visit->has_clash = true;
+    if (!finding)
+        return;
+    append_text(finding->message, sizeof finding->message,
+                "two lanes of one store write different values to one element");
+    append_deed(visit, place, finding);
+    append_text(finding->detail, sizeof finding->detail, ", and so does ");
+    append_lane_name(finding->detail, sizeof finding->detail, checker->event->site->block, other);
+    diagnostic_add_detail(finding, "either may win; mask one off, or use an atomic");
+    finish_finding(checker, index_at(visit, place));
+}
+
+static int64_t stored_lane(Visit *visit, uint32_t index) {
+    const Checker *checker = visit->checker;
     const AccessSite *site = checker->event->site;
-    const Element element = site->block->element;
     if (!visit->data)
         visit->data = event_lanes(checker->event, site->data, checker->rooms[0]);
+    return read_lane(visit->data, index, lane_bytes(site->block->element));
+}
+
+static bool changes_memory(Visit *visit, uint64_t place) {
+    const uint32_t index = index_at(visit, place);
+    const char *memory =
+        memory_at(visit->run.address + (uint64_t)(index - visit->run.index) * visit->element_bytes);
+    return load_element(memory, visit->checker->event->site->block->element) != stored_lane(visit, index);
+}
+
+/* The lane that left `mark` at `place`, if it did so in the present store; otherwise -1. */
+static int64_t colliding_lane(Visit *visit, uint64_t mark, uint64_t place) {
+    const Event *event = visit->checker->event;
+    if (record_in(mark) != visit->record)
+        return -1;
+    if (!visit->addresses)
+        visit->addresses = event_addresses(event, visit->checker->rooms[1]);
+    const uint32_t own = index_at(visit, place),
+                   other =
+                       (uint32_t)(lane_key_in(mark) + place * visit->history->unit / visit->element_bytes) &
+                       (event->site->block->count - 1);
+    return other < own && visit->addresses[other] == visit->addresses[own] ? (int64_t)other : -1;
+}
+
+/* The first place from `first` on where the present store differs from the one that left `mark`, or `end`. */
+static uint64_t first_difference(Visit *visit, uint64_t mark, uint64_t first, uint64_t end) {
     for (; first < end; first++) {
-        const uint32_t index = index_at(visit, first);
-        const char *memory =
-            memory_at(visit->run.address + (uint64_t)(index - visit->run.index) * visit->element_bytes);
-        if (load_element(memory, element) != read_lane(visit->data, index, lane_bytes(element)))
+        const int64_t other = colliding_lane(visit, mark, first);
+        if (other < 0 && changes_memory(visit, first))
             break;
+        if (other >= 0 && stored_lane(visit, (uint32_t)other) != stored_lane(visit, index_at(visit, first))) {
+            report_collision(visit, (uint32_t)other, first);
+            return end;
+        }
     }
     return first;
 }
 
-/* Two lanes of the present store meet. Memory does not have the first one's value yet. */
-static bool lanes_agree(Visit *visit, uint64_t mark, uint64_t place) {
-    const AccessSite *site = visit->checker->event->site;
-    const uint32_t other =
-        (uint32_t)(lane_key_in(mark) + place * visit->history->unit / visit->element_bytes) &
-        (site->block->count - 1);
-    return event_lane(visit->checker->event, site->data, other) ==
-           event_lane(visit->checker->event, site->data, index_at(visit, place));
+/* Every thread loads a scalar for itself, so that is no one lane's doing. */
+static bool is_shared_by_lanes(const AccessSite *load, const AccessSite *store) {
+    return load->block->count == 1 && !ir_has_trait(load->op, IR_WRITES) && store->block->count > 1;
+}
+
+static bool may_clash(const Visit *visit, Plane plane, uint64_t mark, const Record *record) {
+    const Actor *actor = &visit->checker->program->actor;
+    const AccessSite *own = visit->checker->event->site, *earlier = site_of(visit->checker, record);
+    return !visit->has_clash &&
+           record->phase >=
+               (plane == READS || plane == EARLIER_READS ? actor->phase : actor->phase_of_barrier) &&
+           (lane_key_in(mark) != lane_key_in(visit->mark) || is_shared_by_lanes(own, earlier) ||
+            is_shared_by_lanes(earlier, own));
 }
 
 static void compare_with(Visit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
@@ -175,15 +204,15 @@ static void compare_with(Visit *visit, Plane plane, uint64_t mark, uint64_t firs
     const bool is_own = record->program == actor->number;
     if (visit->role.is_atomic && conflicts->roles[record->site].is_atomic)
         return;
-    if (is_own ? visit->has_clash || lane_key_in(mark) == lane_key_in(visit->mark) ||
-                     record->phase <
-                         (plane == READS || plane == EARLIER_READS ? actor->phase : actor->phase_of_barrier)
+    if (is_own ? !may_clash(visit, plane, mark, record)
                : visit->has_race || is_ordered_before(&conflicts->ordering, record, actor))
         return;
-    if (plane == WRITES && visit->role.plane == WRITES) {
-        while (record_in(mark) == visit->record && first < end && lanes_agree(visit, mark, first))
-            first++;
-        first = first_change(visit, first, end);
+    /* Programs may write the same value, and each may read back what it wrote. */
+    if (visit->role.plane == WRITES && (plane < READS || (!is_own && mark & READS_OWN_WRITE))) {
+        const uint64_t same_from = first;
+        first = first_difference(visit, mark, first, end);
+        if (plane == WRITES && !is_own)
+            range_map_set(&visit->history->planes[EARLIER_WRITES], same_from, first, mark);
     }
     if (first < end && is_own)
         report_clash(visit, mark, first);
@@ -211,20 +240,31 @@ static bool is_concurrent(const Visit *visit, uint64_t mark) {
 /* Notes a read or an atomic update. */
 static void note_shared(Visit *visit, uint64_t first, uint64_t end) {
     RangeMap *last = &visit->history->planes[visit->role.plane], *earlier = last + 1;
+    const RangeMap *writes = &visit->history->planes[WRITES];
     const Ordering *ordering = &visit->checker->conflicts->ordering;
     const Actor *actor = &visit->checker->program->actor;
     for (uint64_t stop; first < end; first = stop) {
         stop = end;
-        uint64_t mark = visit->mark;
+        const uint64_t write = writes->root ? range_map_get(writes, first, &stop) : 0;
+        const bool is_own_write = visit->role.plane == READS && write &&
+                                  find_record(ordering, record_in(write))->program == actor->number;
+        uint64_t mark = visit->mark | (is_own_write ? READS_OWN_WRITE : 0);
         const uint64_t old = range_map_get(last, first, &stop);
         const Record *record = old ? find_record(ordering, record_in(old)) : NULL;
         if (is_concurrent(visit, old) && !is_concurrent(visit, range_map_get(earlier, first, &stop)))
             range_map_set(earlier, first, stop, old);
         else if (record && record->program == actor->number && record->phase == actor->phase &&
                  lane_key_in(old) != lane_key_in(mark))
-            mark = (uint64_t)visit->record << LANE_BITS | SEVERAL_LANES;
+            mark = mark - lane_key_in(mark) + SEVERAL_LANES;
         range_map_set(last, first, stop, mark);
     }
+}
+
+/* A read gets the same value from an earlier write as from the last. */
+static bool may_conflict(Plane own, Plane other) {
+    if (own == WRITES)
+        return true;
+    return other != own && other != own + 1 && !(own == READS && other == EARLIER_WRITES);
 }
 
 static void visit_run(void *context, MemoryRun run) {
@@ -242,28 +282,13 @@ static void visit_run(void *context, MemoryRun run) {
                   ((run.index - (visit->start >> log2_of(visit->element_bytes))) & (SEVERAL_LANES - 1));
     const uint64_t first = visit->start >> shift,
                    end = MIN(visit->start + (size_t)run.count * visit->element_bytes, buffer->bytes) >> shift;
-    for (Plane plane = WRITES; plane < PLANES; plane++) {
-        const Plane family = plane == EARLIER_READS || plane == EARLIER_UPDATES ? plane - 1 : plane;
-        if (family == WRITES || family != visit->role.plane)
+    for (Plane plane = WRITES; plane < PLANES; plane++)
+        if (may_conflict(visit->role.plane, plane))
             compare_plane(visit, plane, first, end);
-    }
     if (visit->role.plane == WRITES)
         range_map_set(&visit->history->planes[WRITES], first, end, visit->mark);
     else
         note_shared(visit, first, end);
-}
-
-static void synchronize(void *context, MemoryRun run) {
-    Checker *checker = context;
-    Conflicts *conflicts = checker->conflicts;
-    const Role role = conflicts->roles[checker->event->site->number];
-    const uint64_t address =
-        conflicts->orders_by_buffer ? buffer_of_run(checker, checker->event->site, run) : run.address;
-    Actor *actor = &checker->program->actor;
-    if (role.acquires)
-        actor_acquire(&conflicts->ordering, actor, address);
-    if (role.releases)
-        actor_release(&conflicts->ordering, actor, address);
 }
 
 void check_conflicts(Checker *checker) {
@@ -273,73 +298,9 @@ void check_conflicts(Checker *checker) {
     const Role role = conflicts->roles[site->number];
     if (site->origin >= 0 && !conflicts->histories[checker->job->arguments[site->origin].buffer].is_written)
         return;
-    /* To hand a scalar atomic's result to all its threads, a program passes a barrier. */
-    if (ir_has_trait(site->op, IR_READS) && ir_has_trait(site->op, IR_WRITES) && !site->block->rank &&
-        checker->facts[ir_result(site->op)->id] & IS_USED)
-        actor_pass_barrier(actor);
-    if (role.acquires || role.releases)
-        event_each_run(checker->event, synchronize, checker);
+    acquire_by_access(checker);
     Visit visit = {checker, role, record_access(&conflicts->ordering, actor, site->number),
                    .element_bytes = ELEMENTS[site->block->element].bytes};
-    if (role.releases)
-        record_as_released(&conflicts->ordering, actor, visit.record);
     event_each_run(checker->event, visit_run, &visit);
-}
-
-void start_actor(Checker *checker) {
-    actor_start(&checker->conflicts->ordering, &checker->program->actor, checker->event->number);
-}
-
-/* An acquire whose result nothing reads cannot tell that a release came first, so it orders nothing for sure.
- */
-static Role role_of(const Checker *checker, const IrOp *op) {
-    if (!ir_has_trait(op, IR_WRITES))
-        return (Role){READS, .is_atomic = ir_integer(op, "isVolatile", false)};
-    if (!ir_has_trait(op, IR_READS))
-        return (Role){.plane = WRITES};
-    const char *order = same_text(ir_text(op, "scope"), "cta") ? "" : ir_text(op, "sem");
-    const bool is_used = op->results.count && checker->facts[ir_result(op)->id] & IS_USED;
-    return (Role){UPDATES, true, is_used && starts_with(order, "acq"),
-                  same_text(order, "release") || same_text(order, "acq_rel")};
-}
-
-static void plan_histories(Checker *checker, Conflicts *conflicts) {
-    const Job *job = checker->job;
-    const AccessSites sites = plan_sites(checker->plan);
-    conflicts->histories = NEW_ARRAY(&checker->arena, History, job->buffer_count);
-    for (uint32_t buffer = 0; buffer < job->buffer_count; buffer++) {
-        History *history = &conflicts->histories[buffer];
-        history->unit = sizeof(uint64_t);
-        EACH (site, sites) {
-            if ((*site)->origin >= 0 && job->arguments[(*site)->origin].buffer != buffer)
-                continue;
-            history->unit = MIN(history->unit, ELEMENTS[(*site)->block->element].bytes);
-            history->is_written |= ir_has_trait((*site)->op, IR_WRITES);
-        }
-        for (Plane plane = WRITES; plane < PLANES; plane++)
-            history->planes[plane] =
-                range_map(&checker->arena, job->buffers[buffer].bytes / history->unit + 1);
-    }
-}
-
-Conflicts *plan_conflicts(Checker *checker) {
-    const AccessSites sites = plan_sites(checker->plan);
-    Conflicts *conflicts = NEW(&checker->arena, Conflicts);
-    conflicts->ordering = (Ordering){&checker->arena, .site_count = sites.count};
-    if (sites.count > UINT16_MAX)
-        refuse(&checker->arena, "limit", NULL, "a kernel with more than %d memory ops cannot be checked",
-               UINT16_MAX);
-    conflicts->roles = NEW_ARRAY(&checker->arena, Role, sites.count);
-    EACH (site, sites) {
-        const Role role = conflicts->roles[(*site)->number] = role_of(checker, (*site)->op);
-        conflicts->ordering.has_releases |= role.acquires;
-        conflicts->has_weak_atomics |= role.plane == UPDATES && !role.acquires && !role.releases;
-    }
-    EACH (site, sites) {
-        Role *role = &conflicts->roles[(*site)->number];
-        role->releases &= conflicts->ordering.has_releases;
-        conflicts->orders_by_buffer |= (role->acquires || role->releases) && (*site)->block->count > 1;
-    }
-    plan_histories(checker, conflicts);
-    return conflicts;
+    release_by_access(checker);
 }

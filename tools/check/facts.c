@@ -1,7 +1,8 @@
 /* What can be told about values before the kernel runs: above all, which integers end up as indices. */
 #include "tools/check/checker.h"
 
-enum { INDEXES = INDEXES_AS_SIGNED | INDEXES_AS_UNSIGNED };
+/* Facts about a value's uses flow back to it, and those about its making flow on from it. */
+enum { OF_USES = STEERS | INDEXES | IS_CONSUMED, OF_MAKING = IS_LOADED | LOOKS_HASHED };
 
 typedef struct {
     Checker *checker;
@@ -22,9 +23,9 @@ static unsigned facts_of(const Analysis *analysis, const IrValue *value) {
 static void link_values(Analysis *analysis, IrValueList from, uint32_t first_from, IrValueList to,
                         uint32_t first_to) {
     for (uint32_t i = 0; first_from + i < from.count && first_to + i < to.count; i++) {
-        add_facts(analysis, from.items[first_from + i], facts_of(analysis, to.items[first_to + i]) & INDEXES);
+        add_facts(analysis, from.items[first_from + i], facts_of(analysis, to.items[first_to + i]) & OF_USES);
         add_facts(analysis, to.items[first_to + i],
-                  facts_of(analysis, from.items[first_from + i]) & LOOKS_HASHED);
+                  facts_of(analysis, from.items[first_from + i]) & OF_MAKING);
     }
 }
 
@@ -37,9 +38,10 @@ static void follow_control(Analysis *analysis, const IrOp *op, const IrOp *owner
         link_values(analysis, op->operands, 3, op->results, 0);
         for (uint32_t i = 0; i < 3; i++)
             add_facts(analysis, ir_operand(op, i),
-                      ir_attribute(op, "unsigned") ? INDEXES_AS_UNSIGNED : INDEXES_AS_SIGNED);
+                      STEERS | IS_CONSUMED |
+                          (ir_attribute(op, "unsigned") ? INDEXES_AS_UNSIGNED : INDEXES_AS_SIGNED));
     } else if (op->code == IR_CONDITION) {
-        add_facts(analysis, ir_operand(op, 0), INDEXES_AS_SIGNED);
+        add_facts(analysis, ir_operand(op, 0), STEERS | INDEXES_AS_SIGNED);
         link_values(analysis, op->operands, 1, owner->results, 0);
         link_values(analysis, op->operands, 1, ir_body(owner, 1)->arguments, 0);
     } else if (op->code == IR_YIELD) {
@@ -48,70 +50,133 @@ static void follow_control(Analysis *analysis, const IrOp *op, const IrOp *owner
         if (ir_has_trait(owner, IR_LOOP))
             link_values(analysis, op->operands, 0, ir_body(owner, 0)->arguments, owner->code == IR_FOR);
     } else if (op->code == IR_IF || op->code == IR_COND_BR) {
-        add_facts(analysis, ir_operand(op, 0), INDEXES_AS_SIGNED); /* such a test usually guards an access */
+        /* Such a test usually guards an access. */
+        add_facts(analysis, ir_operand(op, 0), STEERS | INDEXES_AS_SIGNED);
     }
 }
 
-static bool is_large_odd_constant(const IrValue *value) {
-    enum { LARGEST_LIKELY_STRIDE = 1 << 20 };
+/* The value of a constant or of a scalar argument; otherwise 0. */
+static int64_t known_number(const Checker *checker, const IrValue *value) {
     const IrOp *op = value->definition;
-    if (op && (op->code == IR_SPLAT || op->code == IR_EXTSI || op->code == IR_EXTUI))
-        return is_large_odd_constant(ir_operand(op, 0));
-    const int64_t bits = op && op->code == IR_CONSTANT ? op->literals.items[0].bits : 0;
-    return bits % 2 && (bits > LARGEST_LIKELY_STRIDE || bits < -LARGEST_LIKELY_STRIDE);
+    if (op && (op->code == IR_SPLAT || op->code == IR_EXTSI || op->code == IR_EXTUI || op->code == IR_TRUNCI))
+        return known_number(checker, ir_operand(op, 0));
+    if (op)
+        return op->code == IR_CONSTANT ? op->literals.items[0].bits : 0;
+    const IrValueList arguments = ir_entry(&plan_function(checker->plan)->body)->arguments;
+    for (uint32_t i = 0; i < arguments.count; i++)
+        if (arguments.items[i] == value)
+            return checker->job->arguments[i].lane;
+    return 0;
 }
 
-static bool mixes_bits(const IrOp *op) {
-    return op->code == IR_XORI || op->code == IR_MULHIUI || op->code == IR_SHRUI ||
-           op->code == IR_INLINE_ASM ||
-           (op->code == IR_MULI &&
-            (is_large_odd_constant(ir_operand(op, 0)) || is_large_odd_constant(ir_operand(op, 1))));
+static bool has_fact(const Checker *checker, const IrValue *value, unsigned facts) {
+    return checker->facts[value->id] & facts;
+}
+
+static bool is_made_by(const IrValue *value, IrOpcode code) {
+    return value->definition && value->definition->code == code;
+}
+
+/* Hashes multiply by odd numbers. Those that take in data a piece at a time make do with small ones. */
+static bool scrambles(const Checker *checker, const IrValue *value, const IrValue *factor) {
+    enum { LARGEST_LIKELY_STRIDE = 1 << 20, LARGEST_LIKELY_STRIDE_OF_DATA = 30 };
+    const int64_t number = known_number(checker, factor), limit = has_fact(checker, value, IS_LOADED)
+                                                                      ? LARGEST_LIKELY_STRIDE_OF_DATA
+                                                                      : LARGEST_LIKELY_STRIDE;
+    return number % 2 && (number > limit || number < -limit);
+}
+
+static bool mixes_bits(const Checker *checker, const IrOp *op) {
+    switch (op->code) {
+    case IR_XORI:
+    case IR_MULHIUI:
+    case IR_INLINE_ASM: return true;
+    case IR_BITCAST:
+    case IR_ARITH_BITCAST: return element_is_float(ir_operand(op, 0)->type->element);
+    case IR_SHLI: return has_fact(checker, ir_operand(op, 0), IS_LOADED);
+    case IR_MULI:
+        return scrambles(checker, ir_operand(op, 0), ir_operand(op, 1)) ||
+               scrambles(checker, ir_operand(op, 1), ir_operand(op, 0));
+    default: return false;
+    }
+}
+
+/* As in `a + b < a`. */
+static bool tests_for_carry(const IrValue *sum, const IrValue *other) {
+    return (is_made_by(sum, IR_ADDI) || is_made_by(sum, IR_SUBI)) &&
+           (ir_operand(sum->definition, 0) == other ||
+            (is_made_by(sum, IR_ADDI) && ir_operand(sum->definition, 1) == other));
+}
+
+static bool is_equality(const IrOp *op) {
+    return op->code == IR_CMPI && ir_choice(op, "predicate", IR_INTEGER_PREDICATES) <= IR_NE;
 }
 
 bool hides_wrapping(const Checker *checker, const IrOp *op) {
     const Element element = ir_result(op)->type->element;
-    if (element_is_float(element))
+    if (element_is_float(element) || !op->operands.count)
         return true;
+    const IrValue *left = ir_operand(op, 0), *right = LAST(op->operands);
+    const bool is_hashed = has_fact(checker, left, LOOKS_HASHED);
     switch (op->code) {
+    /* The low bits of a wrapped value are right. Rounding down to a multiple keeps the high ones too. */
     case IR_ANDI:
-    case IR_XORI: return element != ELEMENT_I1;
+        return element != ELEMENT_I1 && (is_hashed || known_number(checker, right) >= 0 ||
+                                         !is_power_of_two(0 - (uint64_t)known_number(checker, right)));
     case IR_MULHIUI:
     case IR_SHRUI:
     case IR_REMUI:
     case IR_INLINE_ASM: return true;
-    case IR_SHRSI:
-    case IR_REMSI:
+    case IR_DIVSI:
+    case IR_DIVUI: return is_hashed;
+    case IR_SHRSI: return is_hashed || is_made_by(left, IR_SHLI);
+    case IR_REMSI: return is_hashed || has_fact(checker, left, IS_LOADED);
+    case IR_TRUNCI:
+        return is_hashed || is_made_by(left, IR_ANDI) || is_made_by(left, IR_SHRSI) ||
+               is_made_by(left, IR_SHRUI);
     case IR_CMPI:
-        return (checker->facts[ir_operand(op, 0)->id] | checker->facts[ir_operand(op, 1)->id]) & LOOKS_HASHED;
+        return is_hashed || has_fact(checker, right, LOOKS_HASHED) || tests_for_carry(left, right) ||
+               tests_for_carry(right, left);
     default: return false;
     }
 }
 
 /* How the op reads its operands, given how its result is read. */
-static unsigned reading_of(const IrOp *op, unsigned result) {
+static unsigned reading_of(const Checker *checker, const IrOp *op, unsigned result) {
+    if (!result || hides_wrapping(checker, op))
+        return 0;
+    if (is_equality(op))
+        return INDEXES_AS_EITHER;
     const bool is_unsigned =
         op->code == IR_EXTUI || op->code == IR_DIVUI || op->code == IR_MINUI || op->code == IR_MAXUI ||
         (op->code == IR_CMPI && ir_choice(op, "predicate", IR_INTEGER_PREDICATES) >= IR_ULT);
     const bool is_signed =
         op->code == IR_EXTSI || op->code == IR_DIVSI || op->code == IR_REMSI || op->code == IR_CMPI;
-    return !result ? 0 : is_unsigned ? INDEXES_AS_UNSIGNED : is_signed ? INDEXES_AS_SIGNED : result;
+    return is_unsigned ? INDEXES_AS_UNSIGNED : is_signed ? INDEXES_AS_SIGNED : result;
 }
 
 static void follow_op(Analysis *analysis, const IrOp *op) {
-    unsigned read = 0, hashed = mixes_bits(op) || ir_has_trait(op, IR_READS) ? LOOKS_HASHED : 0;
+    Checker *checker = analysis->checker;
+    unsigned uses = 0, making = ir_has_trait(op, IR_READS) ? IS_LOADED
+                                : mixes_bits(checker, op)  ? LOOKS_HASHED
+                                                           : 0;
     EACH (result, op->results)
-        read |= facts_of(analysis, *result) & INDEXES;
+        uses |= facts_of(analysis, *result);
     const bool is_pure = ir_has_trait(op, IR_PURE) && op->results.count &&
                          (!op->regions.count || ir_has_trait(op, IR_COMBINES));
+    uses = is_pure ? (uses & STEERS) | reading_of(checker, op, uses & INDEXES) : 0;
+    if (op->code != IR_CMPI && op->code < IR_FOR)
+        uses |= IS_CONSUMED;
     EACH (operand, op->operands) {
-        add_facts(analysis, *operand,
-                  IS_USED | (is_pure && !hides_wrapping(analysis->checker, op) ? reading_of(op, read) : 0));
-        hashed |= is_pure ? facts_of(analysis, *operand) & LOOKS_HASHED : 0;
+        add_facts(analysis, *operand, IS_USED | uses);
+        making |= is_pure ? facts_of(analysis, *operand) & OF_MAKING : 0;
     }
     EACH (result, op->results) {
-        analysis->checker->casts_pointers |= op->code == IR_BITCAST && (*result)->type->pointee;
-        add_facts(analysis, *result, hashed);
-        analysis->checker->most_lanes = MAX(analysis->checker->most_lanes, (*result)->type->count);
+        const IrType *type = (*result)->type;
+        const bool holds_bits = element_is_integer(type->element) && type->element != ELEMENT_I1;
+        checker->casts_pointers |= op->code == IR_BITCAST && type->pointee;
+        add_facts(analysis, *result, holds_bits ? making : making & ~LOOKS_HASHED);
+        checker->most_lanes = MAX(checker->most_lanes, type->count);
     }
 }
 
@@ -141,11 +206,16 @@ void find_facts(Checker *checker) {
     Analysis analysis = {checker, false};
     checker->facts = NEW_ARRAY(&checker->arena, uint8_t, plan_value_count(checker->plan));
     checker->most_lanes = LANE_GROUP;
-    settle(&analysis); /* which values look hashed must be known first */
+    settle(&analysis);
+    /* What hides wrapping is known only now, so what was concluded from it starts again. */
+    for (uint32_t id = 0; id < plan_value_count(checker->plan); id++)
+        checker->facts[id] &= ~INDEXES;
     const AccessSites sites = plan_sites(checker->plan);
-    EACH (site, sites)
+    EACH (site, sites) {
+        checker->follows_homes |= (*site)->origin < 0;
         EACH (operand, (*site)->op->operands)
             if (is_address_or_mask(*site, *operand))
-                add_facts(&analysis, *operand, INDEXES_AS_SIGNED);
+                add_facts(&analysis, *operand, STEERS | INDEXES_AS_SIGNED);
+    }
     settle(&analysis);
 }

@@ -122,8 +122,11 @@ static void check_assumption(Checker *checker) {
 
 /* A hint on a loop's variable is a mark on the loop, whose name ends in "_arg" and the variable's number. */
 static const IrValue *hinted_value(const Event *event, const char *suffix) {
+    const IrValue *result = event->op->results.count == 1 ? ir_result(event->op) : NULL;
+    if (!*suffix)
+        return event->kind == EVENT_AFTER_OP || event->to.items[0] == result ? result : NULL;
     if (event->kind == EVENT_AFTER_OP)
-        return !*suffix && event->op->results.count ? ir_result(event->op) : NULL;
+        return NULL;
     const IrValueList arguments =
         event->to.items[0]->block ? event->to.items[0]->block->arguments : (IrValueList){0};
     const unsigned long number =
@@ -132,6 +135,18 @@ static const IrValue *hinted_value(const Event *event, const char *suffix) {
         if (number < arguments.count && *value == arguments.items[number])
             return *value;
     return NULL;
+}
+
+/* Triton drops a hint on an argument or a loop's counter, so under `check` a scalar's is repeated on `x + 0`.
+ */
+static bool repeats_hint(const IrOp *op, const IrAttribute *hint) {
+    const IrOp *zero = op->code == IR_ADDI ? ir_operand(op, 1)->definition : NULL;
+    if (!zero || zero->code != IR_CONSTANT || zero->literals.items[0].bits)
+        return false;
+    const IrOp *maker = ir_operand(op, 0)->definition;
+    if (maker && maker->code == IR_PTR_TO_INT)
+        maker = ir_operand(maker, 0)->definition;
+    return maker && hint->integers.count && ir_integer(maker, hint->name, 0) == hint->integers.items[0];
 }
 
 void check_hints(Checker *checker) {
@@ -144,7 +159,7 @@ void check_hints(Checker *checker) {
             const IrValue *value = starts_with(attribute->name, name)
                                        ? hinted_value(checker->event, attribute->name + strlen(name))
                                        : NULL;
-            if (value)
+            if (value && !repeats_hint(op, attribute))
                 check_hint(checker, kind, value, attribute->integers);
         }
     }

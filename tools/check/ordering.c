@@ -1,10 +1,17 @@
 #include "tools/check/ordering.h"
 
-enum { RECORDS_PER_PAGE = 2048, MOST_CHAINS_KNOWN = 128 };
+enum { RECORDS_PER_PAGE = 2048, MOST_CHAINS_KNOWN = 128, MOST_STATES_TRIED = 256 };
 
+/* A value that an address held, and what its chain knew when it got it. */
 typedef struct {
+    int64_t value;
+    Knowledge knowledge;
+} State;
+
+typedef struct Chain {
     uint32_t number;
     Knowledge knowledge;
+    LIST(State) states; /* kept only where programs poll */
 } Chain;
 
 void actor_start(Ordering *ordering, Actor *actor, uint64_t number) {
@@ -36,11 +43,6 @@ uint32_t record_access(Ordering *ordering, Actor *actor, uint32_t site) {
     if (ordering->has_releases)
         PUSH(ordering->arena, actor->unreleased, number);
     return number;
-}
-
-void record_as_released(Ordering *ordering, Actor *actor, uint32_t number) {
-    record_at(ordering, number)->release = actor->last_release;
-    actor->unreleased.count -= actor->unreleased.count && LAST(actor->unreleased) == number;
 }
 
 /* This can hide a race, but cannot invent one. */
@@ -78,12 +80,39 @@ void actor_acquire(Ordering *ordering, Actor *actor, uint64_t address) {
         learn(ordering->arena, &actor->knowledge, &chain->knowledge);
 }
 
+static Chain *chain_at(Ordering *ordering, uint64_t address) {
+    void **place = table_place(ordering->arena, &ordering->chains, &address, sizeof address);
+    if (!*place)
+        *place =
+            arena_copy(ordering->arena, &(Chain){.number = (uint32_t)ordering->chains.count}, sizeof(Chain));
+    return *place;
+}
+
+Poll note_value(Ordering *ordering, uint64_t address, int64_t value) {
+    Chain *chain = chain_at(ordering, address);
+    if (!chain->states.count || LAST(chain->states).value != value) {
+        State state = {value, chain->knowledge};
+        state.knowledge.chains.items = arena_copy(ordering->arena, chain->knowledge.chains.items,
+                                                  chain->knowledge.chains.count * sizeof(Heard));
+        PUSH(ordering->arena, chain->states, state);
+    }
+    return (Poll){chain, chain->states.count - 1};
+}
+
+void actor_acquire_earliest(Ordering *ordering, Actor *actor, Poll poll, ValueTest *test,
+                            const void *context) {
+    const State *states = poll.chain->states.items;
+    const bool outcome = test(context, states[poll.state].value);
+    uint32_t earliest = poll.state;
+    while (earliest && poll.state - earliest < MOST_STATES_TRIED &&
+           test(context, states[earliest - 1].value) == outcome)
+        earliest--;
+    learn(ordering->arena, &actor->knowledge, &states[earliest].knowledge);
+}
+
 void actor_release(Ordering *ordering, Actor *actor, uint64_t address) {
     Arena *arena = ordering->arena;
-    void **place = table_place(arena, &ordering->chains, &address, sizeof address);
-    if (!*place)
-        *place = arena_copy(arena, &(Chain){.number = (uint32_t)ordering->chains.count}, sizeof(Chain));
-    Chain *chain = *place;
+    Chain *chain = chain_at(ordering, address);
     PUSH(arena, ordering->releases, (Release){chain->number, 0});
     const uint32_t time = ordering->releases.count;
     if (actor->last_release)

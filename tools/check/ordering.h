@@ -15,6 +15,12 @@ typedef struct {
     uint32_t floor; /* every release up to this time counts as known, which keeps the list short */
 } Knowledge;
 
+/* The value that an atomic read, as a place in its chain's history. The chain is NULL if there is none. */
+typedef struct {
+    const struct Chain *chain;
+    uint32_t state;
+} Poll;
+
 /* The accesses of one op by one program, between two barriers or releases. */
 typedef struct {
     uint64_t program : 48, site : 16;
@@ -53,10 +59,15 @@ static inline void actor_pass_barrier(Actor *actor) { actor->phase_of_barrier = 
 void actor_acquire(Ordering *ordering, Actor *actor, uint64_t address);
 void actor_release(Ordering *ordering, Actor *actor, uint64_t address);
 
+/* A program that only compares what it polls would have done the same with any value that compares alike, and
+ * another schedule would have given it the first of those. So it learns only what was released by then. */
+Poll note_value(Ordering *ordering, uint64_t address, int64_t value);
+typedef bool ValueTest(const void *context, int64_t value);
+void actor_acquire_earliest(Ordering *ordering, Actor *actor, Poll poll, ValueTest *test,
+                            const void *context);
+
 /* Never 0. */
 uint32_t record_access(Ordering *ordering, Actor *actor, uint32_t site);
-/* For the access that was the actor's last release itself. */
-void record_as_released(Ordering *ordering, Actor *actor, uint32_t number);
 const Record *find_record(const Ordering *ordering, uint32_t number);
 /* Whether another program's accesses happen before whatever the actor does next. */
 bool is_ordered_before(const Ordering *ordering, const Record *record, const Actor *actor);

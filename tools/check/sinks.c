@@ -1,7 +1,7 @@
 /* Where a taint becomes a finding: in an address, a mask, a stored value or a branch. */
 #include "tools/check/checker.h"
 
-static const char *const KINDS[TAINT_KINDS] = {"uninitialized", "overflow", "nan", "division-by-zero"};
+const char *const TAINT_FINDINGS[TAINT_KINDS] = {"uninitialized", "overflow", "nan", "division-by-zero"};
 
 static const char *symbol_of(IrOpcode code) {
     static const char *const symbols[IR_OPCODE_COUNT] = {
@@ -29,7 +29,7 @@ static void append_example(char *text, size_t size, const Source *source) {
     for (uint32_t i = 0; i < MIN(op->operands.count, 3U); i++) {
         if (i)
             append_text(text, size, symbol ? " %s " : ", ", symbol);
-        append_lane(text, size, ir_operand(op, i)->type->element, source->cause == CAUSE_UNSIGNED,
+        append_lane(text, size, ir_operand(op, i)->type->element, source->cause != CAUSE_ARITHMETIC,
                     source->operands[i]);
     }
     if (!symbol && op->code != IR_TRUNCI)
@@ -66,7 +66,7 @@ static void explain(const Checker *checker, TaintKind kind, const Source *source
         return;
     }
     const Element element = ir_result(source->op)->type->element;
-    const char *sign = source->cause == CAUSE_UNSIGNED ? "u" : "", *type = ELEMENTS[element].user_name;
+    const char *sign = source->cause != CAUSE_ARITHMETIC ? "u" : "", *type = ELEMENTS[element].user_name;
     char example[160] = "";
     append_example(example, sizeof example, source);
     if (kind == TAINT_WRAPPED) {
@@ -109,35 +109,37 @@ static void describe_use(const Checker *checker, const Use *use, char *text, siz
                     job_name(checker->job, (uint32_t)event->site->origin));
 }
 
-static bool check_use(Checker *checker, const IrValue *value, Use use) {
+static void report_use(Checker *checker, const IrValue *value, const Use *use, TaintKind kind) {
     const Taint *taints = taints_of(checker, value);
-    if (!taints)
-        return false;
-    const uint32_t count = value->type->kind == IR_BLOCK ? value->type->count : 1;
-    Taint any = 0;
-    for (uint32_t i = 0; i < count; i++)
-        any |= taints[i] & (use.mask ? (Taint)use.mask[i] : ~0U);
-    any &= ~use.harmless;
-    if (!any)
-        return false;
-    /* The first kind explains the later ones: a NaN made of garbage is not news. */
-    const TaintKind kind = (TaintKind)(log2_of(any) / 8);
-    Diagnostic *finding = start_finding(checker, KINDS[kind]);
+    Diagnostic *finding = start_finding(checker, TAINT_FINDINGS[kind]);
     if (!finding)
-        return true;
+        return;
     uint32_t index = 0;
-    while (!(taints[index] & taint_of_kind(kind)) || (use.mask && !use.mask[index]))
+    while (!(taints[index] & taint_of_kind(kind)) || (use->mask && !use->mask[index]))
         index++;
     char text[200] = "";
-    describe_use(checker, &use, text, sizeof text);
-    explain(checker, kind, &checker->sources[kind].items[(taints[index] >> 8 * kind & 0xff) - 1], finding,
-            text);
-    if (count > 1) {
+    describe_use(checker, use, text, sizeof text);
+    explain(checker, kind, source_of(checker, kind, taints[index]), finding, text);
+    if (value->type->kind == IR_BLOCK && value->type->count > 1) {
         append_lane_name(finding->detail, sizeof finding->detail, value->type, index);
         append_text(finding->detail, sizeof finding->detail, " is the first that has it");
     }
     finish_finding(checker, index);
-    return true;
+}
+
+/* Within an element, the first kind explains the later ones: a NaN made of garbage is not news. */
+static bool check_use(Checker *checker, const IrValue *value, Use use) {
+    const Taint *taints = taints_of(checker, value);
+    const uint32_t count = !taints ? 0 : value->type->kind == IR_BLOCK ? value->type->count : 1;
+    Taint first_bits = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const Taint own = taints[i] & ~use.harmless & (use.mask ? (Taint)use.mask[i] : ~0U);
+        first_bits |= own & (0 - own);
+    }
+    for (TaintKind kind = 0; kind < TAINT_KINDS; kind++)
+        if (first_bits & taint_of_kind(kind))
+            report_use(checker, value, &use, kind);
+    return first_bits;
 }
 
 bool check_taints_of_access(Checker *checker, const int32_t *mask) {
@@ -168,12 +170,13 @@ void check_taints_of_branch(Checker *checker) {
         const char *role = op->code == IR_CONDITION ? "the test of a loop"
                            : op->code == IR_ASSERT  ? "an assertion"
                                                     : "a branch";
-        check_use(checker, ir_operand(op, 0), (Use){.role = role});
+        check_use(checker, ir_operand(op, 0),
+                  (Use){role, op->code == IR_ASSERT ? taint_of_kind(TAINT_WRAPPED) : 0, NULL});
     }
 }
 
 void report_update_of_unwritten(Checker *checker, uint32_t buffer, size_t byte, uint32_t index) {
-    Diagnostic *finding = start_finding(checker, KINDS[TAINT_UNDEFINED]);
+    Diagnostic *finding = start_finding(checker, TAINT_FINDINGS[TAINT_UNDEFINED]);
     if (!finding)
         return;
     append_text(finding->message, sizeof finding->message, "an atomic updates ");

@@ -41,48 +41,65 @@ ALWAYS_INLINE bool wraps(IrOpcode code, int64_t a, int64_t b, int64_t result, un
     if (code == IR_SHLI)
         return (uint64_t)b < bits && kept >> b != x;
     /* An unsigned decrement is often written as the sum with a negative constant. */
-    return code == IR_ADDI   ? x + y != kept && !(is_unsigned && b < 0 && x + b == kept)
+    return code == IR_ADDI   ? x + y != kept && !(is_unsigned && (x + b == kept || a + y == kept))
            : code == IR_SUBI ? x - y != kept
                              : x != kept;
 }
 
-static bool all_small(const int32_t *lanes, uint32_t count, int32_t limit) {
-    uint32_t outside = 0;
-    for (uint32_t i = 0; i < count; i++)
-        outside |= (uint32_t)(lanes[i] ^ (lanes[i] >> 31)) & ~(uint32_t)(limit - 1);
-    return !outside;
+/* Whether all elements are less than `limit`, a power of two, from 0; or with `is_signed` on either side of
+ * it. */
+static bool all_small(const Checker *checker, const IrValue *value, int32_t limit, bool is_signed) {
+    const Stored stored = event_value(checker->event, value);
+    const int32_t *lanes = stored.lanes, sign = is_signed ? -1 : 0;
+    uint32_t bits = 0;
+    for (uint32_t i = 0, count = layout_lanes(stored.layout); i < count; i++)
+        bits |= (uint32_t)(lanes[i] ^ (lanes[i] >> 31 & sign));
+    return bits < (uint32_t)limit;
 }
 
-static bool plainly_fits(const Checker *checker, const IrOp *op) {
+static bool plainly_fits(const Checker *checker, const IrOp *op, bool is_signed) {
+    if (is_signed && event_is_exact(checker->event, ir_result(op)))
+        return true;
     if (op->code == IR_SHLI || op->code == IR_TRUNCI || ir_result(op)->type->element != ELEMENT_I32)
         return false;
-    bool fits = true;
-    EACH (operand, op->operands) {
-        const Stored stored = event_value(checker->event, *operand);
-        fits = fits &&
-               all_small(stored.lanes, layout_lanes(stored.layout), op->code == IR_MULI ? 1 << 15 : 1 << 30);
+    const int32_t limit = op->code == IR_MULI ? 1 << 15 : 1 << 30;
+    return all_small(checker, ir_operand(op, 0), limit, is_signed) &&
+           all_small(checker, ir_operand(op, 1), limit, is_signed) &&
+           (is_signed || all_small(checker, ir_result(op), INT32_MAX, false));
+}
+
+/* Taints the lanes whose wrapping has this cause. `facts` say how the result is read. */
+static void taint_wrapped_by(Checker *checker, const IrOp *op, unsigned facts, int cause) {
+    const Event *event = checker->event;
+    const IrValue *result = ir_result(op), *left = ir_operand(op, 0), *right = LAST(op->operands);
+    const void *lefts = event_lanes(event, left, checker->rooms[0]),
+               *rights = event_lanes(event, right, checker->rooms[1]),
+               *results = event_lanes(event, result, checker->rooms[2]);
+    const ElementInfo *from = &ELEMENTS[left->type->element], *to = &ELEMENTS[result->type->element];
+    const unsigned from_bytes = lane_bytes(left->type->element), to_bytes = lane_bytes(result->type->element);
+    int32_t *is_bad = checker->rooms[3];
+    for (uint32_t i = 0; i < result->type->count; i++) {
+        const int64_t a = read_lane(lefts, i, from_bytes), b = read_lane(rights, i, from_bytes),
+                      kept = read_lane(results, i, to_bytes);
+        const bool as_signed = wraps(op->code, a, b, kept, from->bits, to->bits, false);
+        const bool as_unsigned =
+            !(facts & INDEXES_AS_SIGNED) && wraps(op->code, a, b, kept, from->bits, to->bits, true);
+        const bool is_below_zero = !as_signed && kept < 0;
+        is_bad[i] = cause == CAUSE_ARITHMETIC ? as_signed && (facts & INDEXES_AS_SIGNED || as_unsigned)
+                                              : as_unsigned && is_below_zero == (cause == CAUSE_BELOW_ZERO);
     }
-    return fits;
+    taint_where(checker, result, is_bad, TAINT_WRAPPED, cause);
 }
 
 static void taint_wrapped(Checker *checker, const IrOp *op) {
-    const Event *event = checker->event;
-    const IrValue *result = ir_result(op), *left = ir_operand(op, 0), *right = LAST(op->operands);
-    const unsigned facts = checker->facts[result->id];
-    const bool is_unsigned = !(facts & INDEXES_AS_SIGNED);
-    if (!(facts & (INDEXES_AS_SIGNED | INDEXES_AS_UNSIGNED)) || result->type->element == ELEMENT_I1 ||
-        event_is_exact(event, result) || (!is_unsigned && plainly_fits(checker, op)))
+    const unsigned facts = checker->facts[ir_result(op)->id];
+    const bool is_signed = facts & INDEXES_AS_SIGNED || !(facts & INDEXES_AS_UNSIGNED);
+    if (!(facts & INDEXES) || ir_result(op)->type->element == ELEMENT_I1 || hides_wrapping(checker, op) ||
+        plainly_fits(checker, op, is_signed))
         return;
-    const void *a = event_lanes(event, left, checker->rooms[0]),
-               *b = event_lanes(event, right, checker->rooms[1]);
-    const void *kept = event_lanes(event, result, checker->rooms[2]);
-    const Element from = left->type->element, to = result->type->element;
-    int32_t *is_bad = checker->rooms[3];
-    for (uint32_t i = 0; i < result->type->count; i++)
-        is_bad[i] =
-            wraps(op->code, read_lane(a, i, lane_bytes(from)), read_lane(b, i, lane_bytes(from)),
-                  read_lane(kept, i, lane_bytes(to)), ELEMENTS[from].bits, ELEMENTS[to].bits, is_unsigned);
-    taint_where(checker, result, is_bad, TAINT_WRAPPED, is_unsigned ? CAUSE_UNSIGNED : CAUSE_ARITHMETIC);
+    taint_wrapped_by(checker, op, facts, is_signed ? CAUSE_ARITHMETIC : CAUSE_UNSIGNED);
+    if (!is_signed)
+        taint_wrapped_by(checker, op, facts, CAUSE_BELOW_ZERO);
 }
 
 static bool is_bad_operand(const IrOp *op, int64_t lane) {
@@ -101,7 +118,8 @@ static void taint_bad_division(Checker *checker, const IrOp *op) {
     const Taint *inherited = taints_of(checker, divisor);
     int32_t *is_bad = checker->rooms[1];
     for (uint32_t i = 0; i < divisor->type->count; i++)
-        is_bad[i] = is_bad_operand(op, read_lane(lanes, i, stored.bytes)) && !(inherited && inherited[i]);
+        is_bad[i] = is_bad_operand(op, read_lane(lanes, i, stored.bytes)) &&
+                    !(inherited && inherited[i] & ~taint_of_kind(TAINT_WRAPPED));
     taint_where(checker, ir_result(op), is_bad, TAINT_BAD_DIVISION, CAUSE_ARITHMETIC);
 }
 
@@ -177,6 +195,7 @@ void taint_arithmetic(Checker *checker) {
     case IR_COS:
     case IR_EXTERN:
     case IR_MAP:
+    case IR_INLINE_ASM:
     case IR_DOT:
     case IR_REDUCE:
     case IR_SCAN:
@@ -189,14 +208,20 @@ void taint_arithmetic(Checker *checker) {
 
 /* Memory */
 
-/* A short integer could be a piece of the filler by chance, so its neighbours must be filler too. */
-static bool holds_filler(const Buffer *buffer, size_t byte, Element element) {
+static bool is_filler(const Buffer *buffer, size_t start, size_t size) {
     const uint64_t filler[] = {UNWRITTEN_BITS, UNWRITTEN_BITS};
-    const size_t own = ELEMENTS[element].bytes;
-    const size_t width = own >= 4 || (own == 2 && element_is_float(element)) ? own : sizeof(uint64_t);
-    const size_t start = byte / width * width;
-    return memcmp(buffer->start + start, (const char *)filler + start % 8,
-                  MIN(width, buffer->bytes - start)) == 0;
+    return start + size <= buffer->bytes &&
+           memcmp(buffer->start + start, (const char *)filler + start % 8, size) == 0;
+}
+
+/* A short integer could be a piece of the filler by chance, so it must lie in a longer stretch of it. */
+static bool holds_filler(const Buffer *buffer, size_t byte, Element element) {
+    const size_t size = ELEMENTS[element].bytes;
+    const size_t stretch = size >= 2 && element_is_float(element) ? size : MIN(MAX(size, 4U), buffer->bytes);
+    for (size_t back = 0; back + size <= stretch && back <= byte; back += size)
+        if (is_filler(buffer, byte - back, stretch))
+            return true;
+    return false;
 }
 
 static bool may_hold_filler(const Buffer *buffer, size_t byte, size_t size) {

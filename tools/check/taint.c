@@ -21,12 +21,18 @@ Taint new_taint(Checker *checker, TaintKind kind, int cause, Source **source) {
     while (place < sources->count &&
            (sources->items[place].op != checker->event->op || sources->items[place].cause != cause))
         place++;
-    if (place == sources->count && place < MAX_SOURCES)
-        PUSH(&checker->arena, *sources, (Source){0});
-    place = MIN(place, MAX_SOURCES - 1U); /* beyond that, the latest takes the blame for the others */
+    const IrOp *op = checker->event->op;
+    if (place == sources->count) {
+        const Source added = {
+            op, cause,
+            is_ignored_at(checker->session, checker->job->kernel, TAINT_FINDINGS[kind], op->location)};
+        if (place < MAX_SOURCES)
+            PUSH(&checker->arena, *sources, added);
+        else
+            sources->items[--place] = added; /* the latest takes the blame for those that do not fit */
+    }
     *source = &sources->items[place];
-    **source = (Source){checker->event->op, cause, {0}};
-    return (place + 1) << 8 * kind;
+    return (*source)->is_ignored ? 0 : (place + 1) << 8 * kind;
 }
 
 static void merge_all(Taint *into, const Taint *from, size_t count) {
@@ -162,16 +168,76 @@ static void spread_from_operand(Checker *checker, const IrValue *result, uint32_
             out[i] = merged(out[i], merge_line(in, ir_sources((IrElement){result, i}, operand)));
 }
 
+/* An unsigned value below zero is put right by a sum that brings it back, and is meant by `x - low < count`.
+ */
+static void clear_where_recovered(Checker *checker, const IrOp *op, const IrValue *operand, Taint *out) {
+    const Taint *own = taints_of(checker, operand), wrapped = taint_of_kind(TAINT_WRAPPED);
+    const void *before = event_lanes(checker->event, operand, checker->rooms[0]),
+               *after =
+                   op->code == IR_CMPI ? NULL : event_lanes(checker->event, ir_result(op), checker->rooms[1]);
+    const unsigned bytes = lane_bytes(operand->type->element);
+    for (uint32_t i = 0; i < operand->type->count; i++)
+        if (own[i] & wrapped && (own[i] & wrapped) == (out[i] & wrapped) &&
+            source_of(checker, TAINT_WRAPPED, own[i])->cause == CAUSE_BELOW_ZERO &&
+            read_lane(before, i, bytes) < 0 && (!after || read_lane(after, i, bytes) >= 0))
+            out[i] &= ~wrapped;
+}
+
+static bool may_recover(const IrOp *op, uint32_t operand) {
+    if (op->code != IR_CMPI)
+        return op->code == IR_ADDI || op->code == IR_SUBI;
+    const int predicate = ir_choice(op, "predicate", IR_INTEGER_PREDICATES);
+    return operand == 0 ? predicate == IR_ULT || predicate == IR_ULE : predicate >= IR_UGT;
+}
+
+/* `x ^ (x ^ y)` is `y`, which is how tl.flip and tl.sort swap the two halves of an axis. Returns the axis, or
+ * 0. */
+static Layout swapped_axis(const IrOp *op) {
+    const IrOp *total = op->code == IR_XORI ? ir_operand(op, 1)->definition : NULL;
+    const IrOp *expansion = total && total->code == IR_BROADCAST ? ir_operand(total, 0)->definition : NULL;
+    total = expansion && expansion->code == IR_EXPAND_DIMS ? ir_operand(expansion, 0)->definition : NULL;
+    if (!total || total->code != IR_REDUCE || ir_operand(total, 0) != ir_operand(op, 0) ||
+        ir_body(total, 0)->ops.count != 2 || ir_body(total, 0)->ops.items[0]->code != IR_XORI ||
+        ir_integer(total, "axis", 0) != ir_integer(expansion, "axis", 0))
+        return 0;
+    const Layout axis = axis_layout(ir_result(op)->type, (uint32_t)ir_integer(total, "axis", 0));
+    return is_power_of_two(axis) ? axis : 0;
+}
+
+static void spread_to_result(Checker *checker, const IrValue *result, Taint *out) {
+    const IrOp *op = result->definition;
+    const Layout swapped = swapped_axis(op);
+    if (ir_only_moves(op))
+        spread_by_moving(checker, result, out);
+    else if (op->code == IR_SELECT)
+        spread_through_select(checker, op, out);
+    else if (swapped && taints_of(checker, ir_operand(op, 0)))
+        for (uint32_t i = 0; i < result->type->count; i++)
+            out[i] = taints_of(checker, ir_operand(op, 0))[i ^ swapped];
+    else
+        for (uint32_t i = 0; i < op->operands.count; i++)
+            if (taints_of(checker, ir_operand(op, i)))
+                spread_from_operand(checker, result, i, taints_of(checker, ir_operand(op, i)), out);
+    if (op->code == IR_ANDI || op->code == IR_ORI || op->code == IR_MULI)
+        clear_where_decided(checker, op, out);
+    for (uint32_t i = 0; checker->sources[TAINT_WRAPPED].count && i < op->operands.count; i++)
+        if (taints_of(checker, ir_operand(op, i)) && may_recover(op, i))
+            clear_where_recovered(checker, op, ir_operand(op, i), out);
+}
+
 /* Drops what no longer applies, and notices if nothing is left. */
 static void tidy(Checker *checker, const IrValue *result, Taint *out) {
     const uint32_t count = elements_in(result);
     const bool is_float = result->type->kind == IR_BLOCK && element_is_float(result->type->element);
-    const Taint dropped = (is_float ? 0 : taint_of_kind(TAINT_NAN)) |
-                          (hides_wrapping(checker, result->definition) ? taint_of_kind(TAINT_WRAPPED) : 0);
+    const IrOp *op = result->definition;
+    const bool keeps_bits = op->code == IR_BITCAST || op->code == IR_ARITH_BITCAST || op->code == IR_SELECT ||
+                            ir_only_moves(op) || swapped_axis(op);
+    const Taint dropped = (is_float || keeps_bits ? 0 : taint_of_kind(TAINT_NAN)) |
+                          (hides_wrapping(checker, op) ? taint_of_kind(TAINT_WRAPPED) : 0);
     Taint any = 0;
     for (uint32_t i = 0; i < count; i++)
         any |= out[i] &= ~dropped;
-    if (any & taint_of_kind(TAINT_NAN)) {
+    if (is_float && any & taint_of_kind(TAINT_NAN)) {
         const void *lanes = event_lanes(checker->event, result, checker->rooms[0]);
         const int32_t *is_number = checker->rooms[1];
         const LoopId equal = loop_for_width(LOOP_FEQ32, lane_bytes(result->type->element));
@@ -193,27 +259,20 @@ void spread_taints(Checker *checker) {
         if (!has_taint)
             continue;
         Taint *out = open_taints(checker, *result);
-        if (ir_only_moves(op))
-            spread_by_moving(checker, *result, out);
-        else if (op->code == IR_SELECT)
-            spread_through_select(checker, op, out);
-        else
-            for (uint32_t i = 0; i < op->operands.count; i++)
-                if (taints_of(checker, ir_operand(op, i)))
-                    spread_from_operand(checker, *result, i, taints_of(checker, ir_operand(op, i)), out);
-        if (op->code == IR_ANDI || op->code == IR_ORI || op->code == IR_MULI)
-            clear_where_decided(checker, op, out);
+        spread_to_result(checker, *result, out);
         tidy(checker, *result, out);
     }
 }
 
-void pass_taints(Checker *checker) {
+void pass_shadows(Checker *checker) {
     const Event *event = checker->event;
     Shadow *shadows = checker->program->shadows;
     for (uint32_t i = 0; i < event->from.count; i++) {
         const IrValue *from = event->from.items[i], *to = event->to.items[i];
         if (from == to)
             continue;
+        shadows[to->id].poll = shadows[from->id].poll;
+        shadows[to->id].home = shadows[from->id].home;
         shadows[to->id].is_tainted = false;
         if (shadows[from->id].is_tainted)
             memcpy(open_taints(checker, to), shadows[from->id].elements, elements_in(to) * sizeof(Taint));

@@ -1,6 +1,6 @@
 /* The verb `check`. */
 #include "tools/case/case.h"
-#include "tools/check/check.h"
+#include "tools/check/checker.h"
 
 #include <stdlib.h>
 
@@ -19,13 +19,36 @@ static bool comment_ignores(const Kernel *kernel, const Location *location, cons
     return false;
 }
 
+bool is_ignored_at(const Session *session, const Kernel *kernel, const char *kind, const Location *location) {
+    for (unsigned i = 0; FINDING_KINDS[i]; i++)
+        if (session->options.ignored >> i & 1 && same_text(FINDING_KINDS[i], kind))
+            return true;
+    return comment_ignores(kernel, location, kind);
+}
+
 bool finding_is_ignored(const Session *session, const Kernel *kernel, const Diagnostic *finding) {
-    bool is_ignored = comment_ignores(kernel, finding->location, finding->kind);
+    bool is_ignored = is_ignored_at(session, kernel, finding->kind, finding->location);
     for (uint32_t i = 0; i < finding->note_count; i++)
         is_ignored |= comment_ignores(kernel, finding->notes[i].location, finding->kind);
-    for (unsigned i = 0; FINDING_KINDS[i]; i++)
-        is_ignored |= session->options.ignored >> i & 1 && same_text(FINDING_KINDS[i], finding->kind);
     return is_ignored;
+}
+
+/* With NULL, at all the kernel's writes. */
+static void locate_at_writes(Diagnostic *finding, const Kernel *kernel, const Plan *plan,
+                             const char *argument) {
+    const AccessSites sites = plan_sites(plan);
+    EACH (site, sites) {
+        const IrOp *op = (*site)->op;
+        const int origin = (*site)->origin;
+        if (!ir_has_trait(op, IR_WRITES) ||
+            (argument &&
+             (origin < 0 || !same_text(argument_name(kernel->original, (uint32_t)origin), argument))))
+            continue;
+        if (finding->location)
+            diagnostic_add_note(finding, op->location, argument ? "writes it too" : "may write it too");
+        else
+            finding->location = op->location;
+    }
 }
 
 bool check_add_finding(Session *session, Kernel *kernel, const char *kind, const char *text,
@@ -36,17 +59,9 @@ bool check_add_finding(Session *session, Kernel *kernel, const char *kind, const
     Diagnostic finding;
     diagnose(&finding, SEVERITY_FAULT, kind, NULL, "%.*s", (int)strcspn(text, "\n"), text);
     diagnostic_add_detail(&finding, "%s", text + strcspn(text, "\n") + (strchr(text, '\n') != NULL));
-    const AccessSites sites = plan_sites(plan);
-    EACH (site, sites) {
-        const IrOp *op = (*site)->op;
-        if (!ir_has_trait(op, IR_WRITES) || (*site)->origin < 0 ||
-            !same_text(argument_name(kernel->original, (uint32_t)(*site)->origin), argument))
-            continue;
-        if (finding.location)
-            diagnostic_add_note(&finding, op->location, "writes it too");
-        else
-            finding.location = op->location;
-    }
+    locate_at_writes(&finding, kernel, plan, argument);
+    if (!finding.location) /* it is written under another name */
+        locate_at_writes(&finding, kernel, plan, NULL);
     finding.location = finding.location ? finding.location : kernel->original->location;
     if (!finding_is_ignored(session, kernel, &finding)) {
         session_announce(session, kernel, &finding, 1);

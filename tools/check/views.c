@@ -1,9 +1,11 @@
-/* Accesses that stay within a storage, but miss the elements of the tensor that was passed. */
+/* Accesses to the launch's memory that are misplaced all the same: misaligned, in a buffer that the pointer
+ * did not come from, or beside the elements of the tensor that was passed. */
 #include "tools/check/checker.h"
 
 typedef struct {
     Checker *checker;
     const Tensor *tensor; /* NULL if any place in the buffer will do */
+    Home home;
     bool has_reported;
 } Walk;
 
@@ -42,6 +44,49 @@ static void report_outside(Checker *checker, const Tensor *tensor, size_t byte, 
     finish_finding(checker, index);
 }
 
+static void report_away_from_home(Checker *checker, Home home, MemoryRun run) {
+    Diagnostic *finding = start_finding(checker, "out-of-bounds");
+    const Job *job = checker->job;
+    if (!finding)
+        return;
+    const uint32_t buffer = buffer_of_run(checker, checker->event->site, run);
+    append_text(finding->message, sizeof finding->message, "a pointer leaves ");
+    append_text(finding->message, sizeof finding->message, home.argument ? "`%s`" : "%s",
+                home.argument ? job_name(job, home.argument - 1) : "the tensor that it came from");
+    append_text(finding->message, sizeof finding->message, ", and lands in another tensor");
+    append_action(finding, checker->event, run.index);
+    append_element_name(finding->detail, sizeof finding->detail, job, buffer,
+                        run.address - (uintptr_t)job->buffers[buffer].start, -1);
+    finish_finding(checker, run.index);
+}
+
+/* The copy engine that serves descriptors takes only multiples of 16 bytes. */
+static void check_descriptor(Checker *checker) {
+    enum { ALIGNMENT = 16, FIRST_CAPABILITY = 90 };
+    const Event *event = checker->event;
+    const IrOp *op = event->op;
+    const IrType *type = ir_operand(op, 0)->type;
+    const Window *window = event_window(event, ir_operand(op, 0));
+    const uint64_t size = ELEMENTS[type->element].bytes;
+    const IrValue *column = ir_operand(op, op->operands.count - 1 - (event->site->data != NULL));
+    uint64_t bytes = (uint64_t)window->base;
+    const char *part = "base address";
+    for (uint32_t axis = 0; bytes % ALIGNMENT == 0 && axis < type->rank; axis++) {
+        const bool is_last = axis + 1 == type->rank;
+        bytes = (uint64_t)(is_last ? event_lane(event, column, 0) : window->strides[axis]) * size;
+        part = is_last ? "last offset" : "stride";
+    }
+    if (bytes % ALIGNMENT == 0 || plan_settings(checker->plan)->capability < FIRST_CAPABILITY)
+        return;
+    Diagnostic *finding = start_finding(checker, "out-of-bounds");
+    if (!finding)
+        return;
+    append_text(finding->message, sizeof finding->message, "misaligned access through a descriptor");
+    diagnostic_add_detail(finding, "its %s is %u bytes past a multiple of %d", part,
+                          (unsigned)(bytes % ALIGNMENT), ALIGNMENT);
+    finish_finding(checker, 0);
+}
+
 /* How many bytes from `byte` on are surely the tensor's; 0 if that one is not. */
 static size_t bytes_within(const Tensor *tensor, size_t byte) {
     int64_t index[MAX_VIEW_RANK], elements = 1;
@@ -70,6 +115,10 @@ static void check_run(void *context, MemoryRun run) {
     if (run.address & (size - 1)) {
         report_misaligned(walk->checker, run, size);
         walk->has_reported = true;
+    } else if (walk->home.buffer &&
+               walk->home.buffer != 1 + buffer_of_run(walk->checker, walk->checker->event->site, run)) {
+        report_away_from_home(walk->checker, walk->home, run);
+        walk->has_reported = true;
     } else if (walk->tensor) {
         const size_t start = run.address - (uintptr_t)walk->checker->job->buffers[walk->tensor->buffer].start;
         for (size_t done = 0, step = 1; step && done < (size_t)run.count * size; done += step) {
@@ -93,14 +142,17 @@ bool *find_partial_views(Checker *checker) {
     return is_partial;
 }
 
-void check_view_and_alignment(Checker *checker) {
+void check_placement(Checker *checker) {
     const AccessSite *site = checker->event->site;
-    const Tensor *tensor = site->origin >= 0 ? &checker->tensors[site->origin] : NULL;
-    const unsigned size = ELEMENTS[site->block->element].bytes;
-    const bool is_partial = tensor && checker->has_partial_view[site->origin];
+    const Home home = site->origin < 0 ? checker->program->shadows[ir_operand(site->op, 0)->id].home
+                                       : (Home){0, (uint32_t)site->origin + 1};
+    const bool is_partial = home.argument && checker->has_partial_view[home.argument - 1];
+    if (site->op->code >= IR_DESCRIPTOR_LOAD)
+        check_descriptor(checker);
     /* Without a cast, a pointer moves by whole elements. */
-    if (tensor && !is_partial && !checker->casts_pointers &&
-        (uint64_t)checker->job->arguments[site->origin].lane % size == 0)
+    if (site->origin >= 0 && !is_partial && !checker->casts_pointers &&
+        (uint64_t)checker->job->arguments[site->origin].lane % ELEMENTS[site->block->element].bytes == 0)
         return;
-    event_each_run(checker->event, check_run, &(Walk){checker, is_partial ? tensor : NULL, false});
+    event_each_run(checker->event, check_run,
+                   &(Walk){checker, is_partial ? &checker->tensors[home.argument - 1] : NULL, home, false});
 }

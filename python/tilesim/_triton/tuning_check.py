@@ -1,15 +1,25 @@
-"""The `autotune` finding: does a launch's result depend on the config, or on the trials that come before it?"""
+"""The `autotune` finding: does a result depend on the config, or on the trials that come before it?"""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilesim import _session, _tensors
 
-Snapshot = dict[str, np.ndarray[Any, Any]]
+Array = np.ndarray[Any, Any]
+Snapshot = dict[str, Array]
 
 # Configs add up in different orders. A difference counts if it is above this share of the largest value.
-_TOLERANCES = {"float64": 1e-9, "float32": 2e-3, "float16": 2e-2, "bfloat16": 5e-2}
+_TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-2, "bfloat16": 5e-2}
+_TOLERANCE_AFTER_NARROWING = 5e-3
+_NARROWING_OPS = ("tt.dot", "arith.truncf", "tt.fp_to_fp")
+
+
+class _Storage(NamedTuple):
+    live: Array
+    original: Array
+    dtype: str
 
 
 def distinct(configs: list[Any]) -> list[Any]:
@@ -20,57 +30,57 @@ def distinct(configs: list[Any]) -> list[Any]:
     return list(by_constants.values())
 
 
-def _as_numbers(raw: np.ndarray[Any, Any], dtype: str) -> np.ndarray[Any, Any]:
-    size = 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
-    raw = raw[: raw.size // size * size]
+def _tensors_in(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, tuple):
+        for index, item in enumerate(value):
+            yield from _tensors_in(f"{name}.{index}", item)
+    elif hasattr(value, "block_shape"):
+        yield name, value.base
+    elif hasattr(value, "data_ptr") or isinstance(value, np.ndarray):
+        yield name, value
+
+
+def _as_numbers(raw: Array, dtype: str) -> Array:
     if dtype == "bfloat16":
-        return (raw.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-    return raw.view(dtype)
+        return (_as_numbers(raw, "uint16").astype(np.uint32) << 16).view(np.float32)
+    plain = np.dtype(dtype if dtype in _TOLERANCES or dtype in np.sctypeDict else "uint8")
+    return raw[: raw.size // plain.itemsize * plain.itemsize].view(plain)
 
 
-def _difference(first: np.ndarray[Any, Any], second: np.ndarray[Any, Any], dtype: str) -> str | None:
-    if np.array_equal(first, second) or dtype.startswith(("float8", "fp8")):
-        return None
-    is_known = dtype in _TOLERANCES or dtype.startswith(("int", "uint"))
-    a, b = (_as_numbers(raw, dtype if is_known else "uint8") for raw in (first, second))
-    with np.errstate(invalid="ignore", over="ignore"):
-        differs = a != b
-        if dtype in _TOLERANCES:
-            allowed = _TOLERANCES[dtype] * float(np.abs(a[np.isfinite(a)]).max(initial=0))
-            differs &= ~(np.isnan(a) & np.isnan(b)) & ~(np.abs(a.astype(np.float64) - b) <= allowed)
-    places = np.flatnonzero(differs)
-    if not places.size:
-        return None
-    return f"{places.size} of its {a.size} elements differ; element {places[0]} is {a[places[0]]}, then {b[places[0]]}"
+def _finite(numbers: Array) -> Array:
+    return np.where(np.isfinite(numbers), numbers, 0).astype(np.float64)
 
 
 class _Experiment:
     def __init__(self, tuner: Any, kwargs: dict[str, Any]) -> None:
         self.tuner, self.kwargs = tuner, kwargs
         self.args = tuple(tuner.nargs.values())
-        tensors = {
-            name: getattr(value, "base", None) if hasattr(value, "block_shape") else value
-            for name, value in {**tuner.nargs, **kwargs}.items()
-        }
-        tensors = {
-            name: value
-            for name, value in tensors.items()
-            if hasattr(value, "data_ptr") or isinstance(value, np.ndarray)
-        }
-        with _tensors.without_redirection():
-            memories = {name: _tensors.describe(value) for name, value in tensors.items()}
-        self.dtypes = {name: str(value.dtype).removeprefix("torch.") for name, value in tensors.items()}
-        self.storages = {
-            name: _tensors.as_bytes(memory)
-            for name, memory in memories.items()
-            if memory.size and not memory.flags & _tensors.READ_ONLY
-        }
-        self.original = {name: storage.copy() for name, storage in self.storages.items()}
+        self.storages: dict[str, _Storage] = {}
         self.kernel: Any = None
+        self.ir = ""
+        for argument, given in {**tuner.nargs, **kwargs}.items():
+            for name, tensor in _tensors_in(argument, given):
+                with _tensors.without_redirection():
+                    memory = _tensors.describe(tensor)
+                self._remember(name, memory, str(tensor.dtype).removeprefix("torch."))
+
+    def _remember(self, name: str, memory: _tensors.Memory, dtype: str) -> None:
+        known = (storage.live.ctypes.data for storage in self.storages.values())
+        if memory.size and not memory.flags & _tensors.READ_ONLY and memory.start not in known:
+            live = _tensors.as_bytes(memory)
+            self.storages[name] = _Storage(live, live.copy(), dtype)
+
+    def study(self, config: Any) -> None:
+        """A kernel that makes pointers can write to tensors that are not its arguments."""
+        self.kernel = self.tuner.fn.run(*self.args, **{**self.kwargs, **config.all_kwargs(), "warmup": True})
+        self.ir += self.kernel._text
+        for start, size in _tensors.exposed_memories() if self.kernel._follows_pointers else ():
+            self._remember(f"the tensor at {start:#x}", _tensors.Memory(start, size, 0, 0, b""), "")
 
     def restore(self) -> None:
-        for name, storage in self.storages.items():
-            storage[:] = self.original[name]
+        for storage in self.storages.values():
+            if not np.array_equal(storage.live, storage.original):
+                storage.live[:] = storage.original
 
     def _launch(self, config: Any, is_trial: bool) -> None:
         options = {**self.kwargs, **config.all_kwargs()}
@@ -90,35 +100,83 @@ class _Experiment:
         if after_trial:
             self._launch(config, is_trial=True)
         self._launch(config, is_trial=False)
-        return {name: storage.copy() for name, storage in self.storages.items()}
+        return {
+            name: original if np.array_equal(live, original) else live.copy()
+            for name, (live, original, dtype) in self.storages.items()
+            if dtype
+        }
+
+    def _rounding_error(self, values: Array, dtype: str) -> float:
+        """Where a sum cancels, its error follows the size of its terms and not its own."""
+        inputs = (_as_numbers(storage.original, storage.dtype) for storage in self.storages.values())
+        terms = max(np.linalg.norm(_finite(numbers)) for numbers in inputs if numbers.dtype.kind == "f")
+        narrows = any(op in self.ir for op in _NARROWING_OPS)
+        share = max(_TOLERANCES[dtype], narrows * _TOLERANCE_AFTER_NARROWING)
+        return float(share * np.abs(_finite(values)).max() + min(share, 1e-6) * terms / values.size**0.5)
+
+    def _places_that_differ(self, a: Array, b: Array, dtype: str) -> Array:
+        distances = np.abs(a.astype(np.float64) - b)
+        if dtype in _TOLERANCES:
+            is_close = (distances <= self._rounding_error(a, dtype)) | (np.isnan(a) & np.isnan(b))
+            return np.flatnonzero((a != b) & ~is_close)
+        is_quantized = a.itemsize == 1 and dtype != "bool" and ("fptosi" in self.ir or "f8E" in self.ir)
+        return np.flatnonzero(distances > 1 if is_quantized else a != b)
+
+    def _holds_partial_sums(self, a: Array, b: Array, storage: _Storage) -> bool:
+        """One config may split a total into more parts than another, for the caller to add up."""
+        before = _as_numbers(storage.original, storage.dtype)
+        wrote = [(numbers != before) & np.isfinite(numbers) for numbers in (a, b)]
+        first, second = _finite(a[wrote[0]]), _finite(b[wrote[1]])
+        allowed = _TOLERANCES.get(storage.dtype, 0) * np.linalg.norm(first)
+        is_split_anew = max(first.size, second.size) >= 1.5 * min(first.size, second.size)
+        return bool(
+            is_split_anew
+            and (a != b)[wrote[0] & wrote[1]].any()
+            and abs(first.sum() - second.sum()) <= allowed
+        )
 
     def compare(self, first: Snapshot, second: Snapshot, message: str, advice: str) -> None:
-        for name in first:
-            if difference := _difference(first[name], second[name], self.dtypes[name]):
-                self.kernel.add_finding(
-                    "autotune", f"{message}\n{difference}\n{advice}".replace("NAME", name), name
-                )
+        for name, raw in first.items():
+            storage = self.storages[name]
+            if raw is second[name] or np.array_equal(raw, second[name]):
+                continue
+            a, b = _as_numbers(raw, storage.dtype), _as_numbers(second[name], storage.dtype)
+            with np.errstate(invalid="ignore", over="ignore"):
+                places = self._places_that_differ(a, b, storage.dtype)
+                if not places.size or self._holds_partial_sums(a, b, storage):
+                    continue
+            at = places[0]
+            difference = (
+                f"{places.size} of its {a.size} elements differ; element {at} is {a[at]!s}, then {b[at]!s}"
+            )
+            text = "\n".join(
+                [message.replace("NAME", name), difference, advice.replace('"NAME"', f'"{name}"')]
+            )
+            self.kernel.add_finding("autotune", text, name)
 
 
 def check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> None:
     if not configs or not _session.current.selects(tuner.base_fn.__name__):
         return
     experiment = _Experiment(tuner, kwargs)
+    for config in configs:
+        experiment.study(config)
     try:
-        expected = experiment.results(configs[0])
-        experiment.compare(
-            expected,
-            experiment.results(configs[0], after_trial=True),
-            "autotune's timing trials would corrupt `NAME`",
-            'a trial runs the kernel on the real arguments; list it in reset_to_zero=["NAME"] or restore_value=["NAME"]',
-        )
-        for config in configs[1:]:
-            message = "autotune's configs give different results in `NAME`"
+        expected = None
+        for config in configs:
+            results = experiment.results(config)
+            expected = expected or results
             experiment.compare(
                 expected,
-                experiment.results(config),
-                message,
+                results,
+                "autotune's configs give different results in `NAME`",
                 f"with {configs[0].kwargs}, then {config.kwargs}",
+            )
+            experiment.compare(
+                results,
+                experiment.results(config, after_trial=True),
+                "autotune's timing trials would corrupt `NAME`",
+                'a trial runs the kernel on the real arguments; list it in reset_to_zero=["NAME"] or restore_value=["NAME"]',
             )
     finally:
         experiment.restore()

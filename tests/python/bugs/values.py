@@ -1,0 +1,252 @@
+"""Values that are undefined or not a number."""
+
+import torch
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+from .registry import counters, empty, fault, given, ones, ramp, right, zeros
+
+
+@triton.jit
+def product(a, b, out, M, K, OTHER: tl.constexpr):
+    row, column = tl.arange(0, 16)[:, None], tl.arange(0, 16)[None, :]
+    left = tl.load(a + row * K + column, mask=(row < M) & (column < K), other=OTHER)  # ragged_depth
+    right = tl.load(b + row * 16 + column, mask=row < K, other=0.0)
+    tl.store(out + row * 16 + column, tl.dot(left, right), mask=row < M)
+
+
+@fault("uninitialized")
+def ragged_depth(bug):
+    product[(1,)](ones(10, 12), ones(12, 16), ones(10, 16), 10, 12, OTHER=None if bug else 0.0)
+
+
+@right
+def ragged_rows_of_a_product():
+    product[(1,)](ones(10, 16), ones(16, 16), ones(10, 16), 10, 16, OTHER=None)
+
+
+@triton.jit
+def padded_sums(x, out, rows, AXIS: tl.constexpr, PADDING: tl.constexpr):
+    block = tl.make_block_ptr(x, (rows, 8), (8, 1), (0, 0), (8, 8), (1, 0))
+    tile = tl.load(block, boundary_check=(0,), padding_option=PADDING)  # padding_is_summed
+    tl.store(out + tl.arange(0, 8), tl.sum(tile, AXIS), mask=tl.arange(0, 8) < rows)
+
+
+@fault("uninitialized")
+def padding_is_summed(bug):
+    padded_sums[(1,)](ones(5, 8), ones(8), 5, AXIS=0, PADDING="" if bug else "zero")
+
+
+@right
+def padding_stays_in_its_rows():
+    padded_sums[(1,)](ones(5, 8), ones(8), 5, AXIS=1, PADDING="")
+    padded_sums[(1,)](ones(5, 8), ones(8), 5, AXIS=1, PADDING="nan")
+
+
+@triton.jit
+def use_tail(x, out, count, USE: tl.constexpr):
+    lane = tl.arange(0, 8)
+    inside = lane < count
+    tail = tl.load(x + lane, mask=inside)  # tail_as_index tail_in_branch tail_in_reverse_scan tail_flipped tail_counted
+    if USE == "index":
+        tl.store(out + lane, tl.load(x + tail), mask=inside)
+    elif USE == "branch":
+        if tl.max(tail) > 100:
+            tl.store(out, 1)
+    elif USE == "reverse" or USE == "scan":
+        tl.store(out + lane, tl.cumsum(tail, reverse=USE == "reverse"), mask=inside)
+    elif USE == "flip":
+        tl.store(out + lane, tl.flip(tail, 0), mask=inside)
+    elif USE == "flip back":
+        tl.store(out + lane - (8 - count), tl.flip(tail, 0), mask=lane >= 8 - count)
+    elif USE == "histogram":
+        tl.store(out + lane, tl.histogram(tail, 8))
+    elif USE == "masked histogram":
+        tl.store(out + lane, tl.histogram(tail, 8, mask=inside))
+    elif USE == "masks":
+        tl.store(out + lane, tl.load(x + tail, mask=(tail > 0) & inside, other=0) + tail * inside)
+    elif USE == "gather":
+        tl.store(out + lane, tl.gather(tail, lane % count, 0))
+    else:
+        tl.store(out, tl.argmax(tl.where(inside, tail, -1), 0))
+
+
+def launch_tail(use, count):
+    use_tail[(1,)](ramp(8, dtype=torch.int32), counters(8), count, USE=use)
+
+
+@fault("uninitialized")
+def tail_as_index(bug):
+    launch_tail("index", 5 if bug else 8)
+
+
+@fault("uninitialized")
+def tail_in_branch(bug):
+    launch_tail("branch", 5 if bug else 8)
+
+
+@fault("uninitialized")
+def tail_in_reverse_scan(bug):
+    launch_tail("reverse" if bug else "scan", 5)
+
+
+@fault("uninitialized")
+def tail_flipped(bug):
+    launch_tail("flip" if bug else "flip back", 5)
+
+
+@fault("uninitialized")
+def tail_counted(bug):
+    launch_tail("histogram" if bug else "masked histogram", 5)
+
+
+@right
+def tail_is_discarded():
+    for use in ("masks", "gather", "argmax"):
+        launch_tail(use, 5)
+
+
+@triton.jit
+def fill(out, count):
+    tl.store(out + tl.arange(0, 32), 1, mask=tl.arange(0, 32) < count)
+
+
+@triton.jit
+def total(x, out):
+    tl.store(out, tl.sum(tl.load(x + tl.arange(0, 32)).to(tl.float32)))  # half_left_out bytes_left_out word_left_out
+
+
+def fill_then_total(dtype, count):
+    between = empty(32, dtype=dtype)
+    fill[(1,)](between, count)
+    total[(1,)](between, zeros(1))
+
+
+@fault("uninitialized")
+def half_left_out(bug):
+    fill_then_total(torch.bfloat16, 31 if bug else 32)
+
+
+@fault("uninitialized")
+def bytes_left_out(bug):
+    fill_then_total(torch.int8, 27 if bug else 32)
+
+
+@fault("uninitialized")
+def word_left_out(bug):
+    fill_then_total(torch.int64, 31 if bug else 32)
+
+
+@triton.jit
+def accumulate(x, out, beta, ATOMIC: tl.constexpr):
+    lane = tl.arange(0, 8)
+    if ATOMIC:
+        tl.atomic_add(out + lane, tl.load(x + lane))  # atomics_into_empty
+    else:
+        tl.store(out + lane, tl.load(x + lane) + beta * tl.load(out + lane))  # zero_times_empty
+
+
+@fault("uninitialized")
+def atomics_into_empty(bug):
+    accumulate[(2,)](ones(8), torch.empty_like(ones(8)) if bug else zeros(8), 0.0, ATOMIC=True)
+
+
+@fault("uninitialized")
+def zero_times_empty(bug):
+    accumulate[(1,)](ones(8), ones(8).new_empty(8) if bug else zeros(8), 0.0, ATOMIC=False)
+
+
+@triton.jit
+def first_writes(out, steps):
+    lane = tl.arange(0, 8)
+    for step in range(steps):
+        tl.store(out + lane, tl.where(step == 0, 0.0, tl.load(out + lane)) + 1)
+
+
+@right
+def empty_is_read_and_discarded():
+    first_writes[(1,)](empty(8), 3)
+
+
+@triton.jit
+def make_nan(x, out, FORM: tl.constexpr):
+    lane = tl.arange(0, 4)
+    value = tl.load(x + lane)
+    if FORM == "norm":
+        value = value / tl.sqrt(tl.sum(value * value))  # zero_vector
+    elif FORM == "entropy":
+        value = tl.sum(value * tl.log(value)) + value  # zero_probability
+    elif FORM == "softmax":
+        value = tl.exp(value) / tl.sum(tl.exp(value))  # exponent_overflows
+    elif FORM == "half":
+        value = (value * value).to(tl.float16) * 0  # half_overflows
+    elif FORM == "libdevice":
+        value = libdevice.acos(value)  # cosine_above_one
+    elif FORM == "flip":
+        value = tl.flip(tl.sqrt(value), 0)  # nan_through_its_bits
+    elif FORM == "atomic":
+        tl.atomic_max(out + lane, tl.log(value))  # nan_in_atomic_maximum
+        return
+    elif FORM == "where":
+        value = tl.where(value > 0, value * tl.log(value), 0.0) + tl.maximum(tl.sqrt(value), 0.0)
+    else:
+        value = tl.where(value > 1, float("nan"), value - tl.sum(value))
+    tl.store(out + lane, value)
+
+
+def launch_nan(form, value):
+    make_nan[(1,)](given(0 if form == "norm" else 0.5, value, value, value, dtype=torch.float32), zeros(4), FORM=form)
+
+
+@fault("nan")
+def zero_vector(bug):
+    launch_nan("norm", 0 if bug else 1)
+
+
+@fault("nan")
+def zero_probability(bug):
+    launch_nan("entropy", 0 if bug else 1)
+
+
+@fault("nan")
+def exponent_overflows(bug):
+    launch_nan("softmax", 100 if bug else 10)
+
+
+@fault("nan")
+def half_overflows(bug):
+    launch_nan("half", 300 if bug else 200)
+
+
+@fault("nan")
+def cosine_above_one(bug):
+    launch_nan("libdevice", 1.0001 if bug else 1)
+
+
+@fault("nan")
+def nan_through_its_bits(bug):
+    launch_nan("flip", -1 if bug else 1)
+
+
+@fault("nan")
+def nan_in_atomic_maximum(bug):
+    launch_nan("atomic", -1 if bug else 1)
+
+
+@right
+def nans_that_are_discarded_given_or_meant():
+    launch_nan("where", -1)
+    launch_nan("plain", 2)
+    launch_nan("plain", float("nan"))
+
+
+@triton.jit
+def weighted_rows(scores, x, out):
+    tile = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tl.store(out + tile, tl.dot(tl.load(scores + tile), tl.load(x + tile)))  # zero_weight_on_infinity
+
+
+@fault("nan")
+def zero_weight_on_infinity(bug):
+    weighted_rows[(1,)](ones(16, 16).tril(), ones(16, 16) * (float("inf") if bug else 1), ones(16, 16))

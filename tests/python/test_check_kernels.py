@@ -1,0 +1,42 @@
+"""`check` finds each bug at its line, and is silent on its fix and on right kernels."""
+
+import contextlib
+import linecache
+
+import pytest
+import tilesim
+from bugs import FAULTS, RIGHT
+from checking import findings_of
+from workloads import WORKLOADS
+
+
+def marks_of(finding):
+    lines = (linecache.getline(place["file"], place["line"]) for place in finding["locations"])
+    return {word for line in lines for word in line.partition("#")[2].split()}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_bug_is_found_at_its_line(name):
+    kind, launch = FAULTS[name]
+
+    def launch_to_its_end():
+        with contextlib.suppress(tilesim.KernelError):
+            launch(True)
+
+    findings = findings_of(launch_to_its_end)
+    assert any(finding["kind"] == kind and name in marks_of(finding) for finding in findings), findings
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_fix_is_silent(name):
+    assert findings_of(lambda: FAULTS[name][1](False)) == []
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_right_kernel_is_silent(name):
+    assert findings_of(RIGHT[name]) == []
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_workload_is_silent(name):
+    assert findings_of(lambda: WORKLOADS[name]("cuda", False)[0]()) == []

@@ -1,0 +1,31 @@
+/* What the search for races knows of a launch's buffers and memory ops. */
+#pragma once
+
+#include "tools/check/checker.h"
+#include "tools/range_map.h"
+
+typedef enum { WRITES, EARLIER_WRITES, READS, EARLIER_READS, UPDATES, EARLIER_UPDATES, PLANES } Plane;
+
+typedef struct {
+    RangeMap planes[PLANES];
+    unsigned unit; /* the bytes of one place */
+    bool is_written, is_acquired, is_polled;
+    bool has_one_chain; /* for all its addresses, as large blocks of atomics synchronize through it */
+} History;
+
+typedef struct {
+    Plane plane;
+    bool is_atomic, acquires, releases;
+    bool polls; /* it acquires a scalar, changes nothing, and its result is only compared */
+} Role;
+
+struct Conflicts {
+    Ordering ordering;
+    History *histories; /* by buffer */
+    Role *roles;        /* by site */
+    bool has_weak_atomics;
+};
+
+/* roles.c: both are for the present access, whatever its role */
+void acquire_by_access(Checker *checker);
+void release_by_access(Checker *checker);

@@ -1,0 +1,166 @@
+/* The part that each memory op plays in ordering programs. */
+#include "tools/check/conflicts.h"
+
+static bool is_zero(const IrValue *value) {
+    const IrOp *op = value->definition;
+    return op && op->code == IR_CONSTANT && !op->literals.items[0].bits;
+}
+
+/* Whether the op is an integer atomic that leaves memory as it is. */
+static bool only_polls(const IrOp *op) {
+    if (!element_is_integer(ir_operand(op, 1)->type->element))
+        return false;
+    if (op->code == IR_ATOMIC_CAS)
+        return ir_operand(op, 1) == ir_operand(op, 2);
+    const int kind = ir_choice(op, "kind", IR_ATOMIC_KINDS);
+    return (kind == IR_ATOMIC_ADD || kind == IR_ATOMIC_OR || kind == IR_ATOMIC_XOR) &&
+           is_zero(ir_operand(op, 1));
+}
+
+static void visit_addresses(Checker *checker, MemoryRun run,
+                            void (*visit)(Checker *, const History *, uint64_t)) {
+    const AccessSite *site = checker->event->site;
+    const uint32_t buffer = buffer_of_run(checker, site, run);
+    const History *history = &checker->conflicts->histories[buffer];
+    if (history->is_acquired && history->has_one_chain)
+        visit(checker, history, buffer);
+    for (uint64_t i = 0; history->is_acquired && !history->has_one_chain && i < run.count; i++)
+        visit(checker, history, run.address + i * ELEMENTS[site->block->element].bytes);
+}
+
+static void acquire_at(Checker *checker, const History *history, uint64_t address) {
+    const AccessSite *site = checker->event->site;
+    const Role role = checker->conflicts->roles[site->number];
+    Ordering *ordering = &checker->conflicts->ordering;
+    Poll poll = {0};
+    if (history->is_polled && !history->has_one_chain)
+        poll = note_value(ordering, address, load_element(memory_at(address), site->block->element));
+    if (role.polls && poll.chain)
+        checker->program->shadows[ir_result(site->op)->id].poll = poll;
+    else if (role.acquires)
+        actor_acquire(ordering, &checker->program->actor, address);
+}
+
+static void release_at(Checker *checker, const History *history, uint64_t address) {
+    (void)history;
+    actor_release(&checker->conflicts->ordering, &checker->program->actor, address);
+}
+
+static void acquire_run(void *checker, MemoryRun run) { visit_addresses(checker, run, acquire_at); }
+static void release_run(void *checker, MemoryRun run) { visit_addresses(checker, run, release_at); }
+
+void acquire_by_access(Checker *checker) {
+    const AccessSite *site = checker->event->site;
+    if (checker->conflicts->roles[site->number].plane != UPDATES)
+        return;
+    /* To hand a scalar atomic's result to all its threads, a program passes a barrier. */
+    if (!site->block->rank && checker->facts[ir_result(site->op)->id] & IS_USED) {
+        actor_pass_barrier(&checker->program->actor);
+        checker->program->shadows[ir_result(site->op)->id].poll.chain = NULL;
+    }
+    if (checker->conflicts->ordering.has_releases)
+        event_each_run(checker->event, acquire_run, checker);
+}
+
+void release_by_access(Checker *checker) {
+    if (checker->conflicts->roles[checker->event->site->number].releases &&
+        checker->conflicts->ordering.has_releases)
+        event_each_run(checker->event, release_run, checker);
+}
+
+typedef struct {
+    int predicate;
+    bool polls_on_left;
+    int64_t other;
+} Comparison;
+
+/* Lanes are sign-extended, which keeps their order as unsigned numbers too. */
+static bool compares_true(const void *context, int64_t value) {
+    const Comparison *test = context;
+    const uint64_t sign = test->predicate < IR_ULT ? (uint64_t)1 << 63 : 0;
+    const uint64_t left = (uint64_t)(test->polls_on_left ? value : test->other) ^ sign,
+                   right = (uint64_t)(test->polls_on_left ? test->other : value) ^ sign;
+    switch (test->predicate) { /* a predicate and its opposite divide the values alike */
+    case IR_EQ:
+    case IR_NE: return left == right;
+    case IR_SLT:
+    case IR_SGE:
+    case IR_ULT:
+    case IR_UGE: return left < right;
+    default: return left > right;
+    }
+}
+
+void acquire_by_comparing(Checker *checker) {
+    const IrOp *op = checker->event->op;
+    for (uint32_t side = 0; side < 2; side++) {
+        const Poll poll = checker->program->shadows[ir_operand(op, side)->id].poll;
+        if (poll.chain)
+            actor_acquire_earliest(&checker->conflicts->ordering, &checker->program->actor, poll,
+                                   compares_true,
+                                   &(Comparison){ir_choice(op, "predicate", IR_INTEGER_PREDICATES), side == 0,
+                                                 event_lane(checker->event, ir_operand(op, !side), 0)});
+    }
+}
+
+void start_actor(Checker *checker) {
+    actor_start(&checker->conflicts->ordering, &checker->program->actor, checker->event->number);
+}
+
+/* An acquire whose result steers nothing cannot tell that a release came first, so it orders nothing for
+ * sure. */
+static Role role_of(const Checker *checker, const IrOp *op) {
+    if (!ir_has_trait(op, IR_WRITES))
+        return (Role){READS, .is_atomic = ir_integer(op, "isVolatile", false)};
+    if (!ir_has_trait(op, IR_READS))
+        return (Role){.plane = WRITES};
+    const char *order = same_text(ir_text(op, "scope"), "cta") ? "" : ir_text(op, "sem");
+    const bool steers = op->results.count && checker->facts[ir_result(op)->id] & STEERS;
+    Role role = {UPDATES, true, steers && starts_with(order, "acq"),
+                 same_text(order, "release") || same_text(order, "acq_rel")};
+    role.polls = role.acquires && !ir_result(op)->type->rank &&
+                 !(checker->facts[ir_result(op)->id] & IS_CONSUMED) && only_polls(op);
+    return role;
+}
+
+static void plan_histories(Checker *checker, Conflicts *conflicts) {
+    enum { MOST_CHAINED_LANES = 64 };
+    const Job *job = checker->job;
+    const AccessSites sites = plan_sites(checker->plan);
+    conflicts->histories = NEW_ARRAY(&checker->arena, History, job->buffer_count);
+    for (uint32_t buffer = 0; buffer < job->buffer_count; buffer++) {
+        History *history = &conflicts->histories[buffer];
+        history->unit = sizeof(uint64_t);
+        EACH (site, sites) {
+            if ((*site)->origin >= 0 && job->arguments[(*site)->origin].buffer != buffer)
+                continue;
+            history->unit = MIN(history->unit, ELEMENTS[(*site)->block->element].bytes);
+            const Role role = conflicts->roles[(*site)->number];
+            history->is_written |= role.plane != READS;
+            history->is_acquired |= role.acquires;
+            history->is_polled |= role.polls;
+            history->has_one_chain |=
+                (role.acquires || role.releases) && (*site)->block->count > MOST_CHAINED_LANES;
+        }
+        for (Plane plane = WRITES; plane < PLANES; plane++)
+            history->planes[plane] =
+                range_map(&checker->arena, job->buffers[buffer].bytes / history->unit + 1);
+    }
+}
+
+Conflicts *plan_conflicts(Checker *checker) {
+    const AccessSites sites = plan_sites(checker->plan);
+    Conflicts *conflicts = NEW(&checker->arena, Conflicts);
+    conflicts->ordering = (Ordering){&checker->arena, .site_count = sites.count};
+    if (sites.count > UINT16_MAX)
+        refuse(&checker->arena, "limit", NULL, "a kernel with more than %d memory ops cannot be checked",
+               UINT16_MAX);
+    conflicts->roles = NEW_ARRAY(&checker->arena, Role, sites.count);
+    EACH (site, sites) {
+        const Role role = conflicts->roles[(*site)->number] = role_of(checker, (*site)->op);
+        conflicts->ordering.has_releases |= role.acquires;
+        conflicts->has_weak_atomics |= role.plane == UPDATES && !role.acquires && !role.releases;
+    }
+    plan_histories(checker, conflicts);
+    return conflicts;
+}
