@@ -43,13 +43,33 @@ bool read_file(const char *path, size_t limit, Contents *contents, Diagnostic *e
     const size_t size = has_size ? (size_t)status.st_size : 0;
     limit = has_size ? limit : MIN(limit, (size_t)LARGEST_STREAM);
     bool ok = size > limit ? too_large(error, path, limit)
-                           : read_stream(in, path, size + BUFSIZ, limit, contents, error);
+              : !fits_in_memory(2 * size) /* its contents, and what is made of them */
+                  ? reject(error, "limit", "%s is larger than half of this machine's memory", path)
+                  : read_stream(in, path, size + BUFSIZ, limit, contents, error);
     fclose(in);
     if (!ok) {
         free(contents->bytes);
         *contents = (Contents){0};
     }
     return ok;
+}
+
+bool read_start_of_large_file(const char *path, size_t count, Contents *start) {
+    struct stat status;
+    const bool is_large =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) && (size_t)status.st_size > count;
+    FILE *in = is_large ? fopen(path, "rbe") : NULL;
+    if (!in)
+        return false;
+    *start = (Contents){.bytes = calloc(count + 1, 1)};
+    start->size = start->bytes ? fread(start->bytes, 1, count, in) : 0;
+    fclose(in);
+    return start->bytes != NULL;
+}
+
+bool fits_in_memory(size_t bytes) {
+    const long pages = sysconf(_SC_PHYS_PAGES);
+    return pages < 0 || bytes / (size_t)sysconf(_SC_PAGESIZE) < (size_t)pages;
 }
 
 static bool write_and_close(FILE *out, const char *path, Writer *write, const void *context,

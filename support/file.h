@@ -11,6 +11,10 @@ typedef struct {
 } Contents;
 
 bool read_file(const char *path, size_t limit, Contents *contents, Diagnostic *error);
+/* The first `count` bytes of a regular file that has more. False for any other file, which is left unread. */
+bool read_start_of_large_file(const char *path, size_t count, Contents *start);
+/* Whether this machine could hold that much. Linux may grant more, and kill the process that then uses it. */
+bool fits_in_memory(size_t bytes);
 
 /* `write` fills a temporary file, which then takes the place of `path`. It returns false, having filled in
  * `error`, to give up. A device or a pipe is written directly. */

@@ -17,6 +17,15 @@ char *job_new_tensor(Job *job, uint32_t argument, TensorView view, uint64_t *cou
                MAX_TENSOR_FILE_BYTES >> 30);
         return NULL;
     }
+    size_t total = *count * size;
+    for (uint32_t i = 0; i < job->buffer_count; i++)
+        total += job->buffers[i].bytes;
+    if (!fits_in_memory(2 * total)) { /* a copy shows what the launch changed */
+        reject(error, "limit",
+               "with argument `%s`, the tensors would take more than half of this machine's memory",
+               job_name(job, argument));
+        return NULL;
+    }
     const uint32_t buffer = job_allocate_buffer(job, *count * size, error);
     if (buffer == NO_BUFFER || !job_set_pointer(job, argument, buffer, 0, error))
         return NULL;

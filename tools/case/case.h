@@ -19,6 +19,8 @@ typedef struct {
 extern const StoredType STORED_TYPES[];
 const StoredType *stored_type(Element element, bool is_unsigned);
 
+/* Like read_file, but a large file that job_read would refuse is refused by its start. */
+bool read_launch_file(const char *path, Contents *contents, Diagnostic *error);
 /* Reads a case or an IR file, whichever `contents` is. Unless it is NULL, `*kernel` must be freed after
  * `error` is reported; on success the job owns it. */
 bool job_read(Contents contents, const char *path, const Options *options, Job **job, Kernel **kernel,

@@ -1,14 +1,15 @@
 /* Reading a case. Nothing in it is trusted: every number is checked before it is used. */
 #include "tools/case/case.h"
 
+#include <errno.h>
 #include <jansson.h>
 #include <stdlib.h>
 
 enum {
     LENGTH_BYTES = 8,
-    MAX_HEADER_BYTES = 100 << 20,
+    MAX_HEADER_BYTES = 100 << 20, /* safetensors' own limit */
     MAX_BUFFERS = 1 << 14
-}; /* the second is safetensors' own limit */
+};
 
 typedef struct {
     const char *path;
@@ -42,6 +43,25 @@ static bool is_count(const json_t *value, uint64_t most) {
            (uint64_t)json_integer_value(value) <= most;
 }
 
+/* False only if memory ran out. Jansson's parser would then overrun its buffer, so ask for the room first. */
+static bool load_json(const Reader *reader, const char *text, size_t size, json_t **json,
+                      json_error_t *problem) {
+    enum { WORKING_BYTES_PER_BYTE = 5 };
+    void *volatile room = malloc(WORKING_BYTES_PER_BYTE * size + 1);
+    const bool has_room = room != NULL;
+    free(room);
+    errno = 0;
+    *json = has_room ? json_loadb(text, size, 0, problem) : NULL;
+    return (has_room && errno != ENOMEM) || out_of_memory(reader->error);
+}
+
+/* Metadata holds JSON as strings. `*json` is NULL if there is none. */
+static bool load_metadata(const Reader *reader, const char *key, json_t **json) {
+    const char *text = text_in(metadata_of(reader), key);
+    *json = NULL;
+    return !text || load_json(reader, text, strlen(text), json, NULL);
+}
+
 static bool read_header(Reader *reader, Contents contents) {
     uint64_t length = 0;
     if (contents.size < LENGTH_BYTES)
@@ -52,7 +72,8 @@ static bool read_header(Reader *reader, Contents contents) {
             reader, "it is cut short, or is no safetensors file: its header would take %llu of its %zu bytes",
             (unsigned long long)length, contents.size);
     json_error_t problem;
-    reader->header = json_loadb(contents.bytes + LENGTH_BYTES, length, 0, &problem);
+    if (!load_json(reader, contents.bytes + LENGTH_BYTES, length, &reader->header, &problem))
+        return false;
     if (!json_is_object(reader->header))
         return damaged(reader, "its header is not a JSON object: %s", problem.text);
     reader->data = contents.bytes + LENGTH_BYTES + length;
@@ -68,8 +89,8 @@ static bool read_header(Reader *reader, Contents contents) {
                       "%s has the format %.40s, and this tilesim reads " CASE_FORMAT
                       "; a newer tilesim may open it",
                       reader->path, format);
-    const char *launch = text_in(metadata_of(reader), "launch");
-    reader->launch = launch ? json_loads(launch, 0, &problem) : NULL;
+    if (!load_metadata(reader, "launch", &reader->launch))
+        return false;
     return json_is_object(reader->launch) ||
            damaged(reader, "its `launch` is missing or is not a JSON object");
 }
@@ -106,6 +127,8 @@ static bool read_before(Reader *reader, const char *key, const json_t *entry) {
     const StoredType *type = STORED_TYPES;
     while (type->safetensors && !(dtype && same_text(type->safetensors, dtype)))
         type++;
+    if (type->safetensors && size % ELEMENTS[type->element].bytes)
+        return damaged(reader, "`%.60s` has %zu bytes, which are not whole elements of %s", key, size, dtype);
     facts->element = type->element;
     facts->is_unsigned = type->is_unsigned;
     return json_object_set_new(reader->buffers_by_name, name, json_integer(buffer)) == 0 ||
@@ -260,9 +283,9 @@ static bool read_kernel(const Reader *reader, const Options *options, Kernel **k
     snprintf(file, sizeof file, "%s (%s)", reader->path, key);
     if (!kernel_parse(kernel, text, strlen(text), file, options->kernel, reader->error))
         return false;
-    const char *sources_text = text_in(metadata_of(reader), "sources");
-    json_t *sources = sources_text ? json_loads(sources_text, 0, NULL) : NULL;
-    bool ok = describe_each(*kernel, "source", sources, reader->error) &&
+    json_t *sources;
+    bool ok = load_metadata(reader, "sources", &sources) &&
+              describe_each(*kernel, "source", sources, reader->error) &&
               describe_each(*kernel, "constant", json_object_get(reader->launch, "constants"), reader->error);
     json_decref(sources);
     const json_t *warps = json_object_get(reader->launch, "num_warps");
@@ -297,8 +320,7 @@ static bool looks_like_case(Contents contents, const char *path) {
             contents.bytes[LENGTH_BYTES] == '{');
 }
 
-static bool ir_read(Contents contents, const char *path, const Options *options, Job **job, Kernel **kernel,
-                    Diagnostic *error) {
+static bool may_be_ir(Contents contents, const char *path, Diagnostic *error) {
     if (starts_with(contents.bytes, "\x93NUMPY"))
         return reject(error, "usage",
                       "%s is a NumPy array: pass a .ttir file, and the array as --arg NAME=%s", path, path);
@@ -306,11 +328,34 @@ static bool ir_read(Contents contents, const char *path, const Options *options,
         return reject(error, "unsupported",
                       "%s is machine code: pass the kernel's .ttir file, or the script that launches it",
                       path);
+    if (starts_with(contents.bytes, "; ModuleID"))
+        return reject(error, "unsupported", "%s is LLVM IR: pass the .ttir file that lies beside it", path);
     if (starts_with(contents.bytes, "PK\3\4"))
         return reject(error, "unsupported",
                       "%s is an archive, as PyTorch's weights are: pass a case, a .ttir file or a script",
                       path);
-    if (!kernel_parse(kernel, contents.bytes, contents.size, path, options->kernel, error))
+    return contents.size <= MAX_IR_BYTES ||
+           reject(error, "limit", "%s is not a case, and is larger than %d MiB, the limit for IR", path,
+                  MAX_IR_BYTES >> 20);
+}
+
+bool read_launch_file(const char *path, Contents *contents, Diagnostic *error) {
+    Contents start = {0};
+    Reader reader = {.path = path, .error = error};
+    bool ok = true;
+    if (read_start_of_large_file(path, LENGTH_BYTES + MAX_HEADER_BYTES, &start))
+        ok = looks_like_case(start, path) ? read_header(&reader, start) : may_be_ir(start, path, error);
+    free(start.bytes);
+    json_decref(reader.header);
+    json_decref(reader.launch);
+    *contents = (Contents){0};
+    return ok && read_file(path, MAX_TENSOR_FILE_BYTES, contents, error);
+}
+
+static bool ir_read(Contents contents, const char *path, const Options *options, Job **job, Kernel **kernel,
+                    Diagnostic *error) {
+    if (!may_be_ir(contents, path, error) ||
+        !kernel_parse(kernel, contents.bytes, contents.size, path, options->kernel, error))
         return false;
     kernel_find_sources(*kernel);
     *job = job_create(*kernel);

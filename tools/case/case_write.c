@@ -2,6 +2,7 @@
 #include "tools/case/case.h"
 #include "tools/report.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -20,6 +21,13 @@ static const char *before_of(const Job *job, uint32_t buffer) {
     return job->buffer_facts[buffer].before ? job->buffer_facts[buffer].before : job->buffers[buffer].start;
 }
 
+static bool is_taken(const Entry *entries, uint32_t count, const char *name) {
+    for (uint32_t i = 0; i < count; i++)
+        if (same_text(entries[i].name, name))
+            return true;
+    return false;
+}
+
 static void describe_buffer(const Job *job, uint32_t buffer, Entry *entries) {
     const BufferFacts *facts = &job->buffer_facts[buffer];
     const size_t bytes = job->buffers[buffer].bytes;
@@ -33,9 +41,8 @@ static void describe_buffer(const Job *job, uint32_t buffer, Entry *entries) {
         }
     }
     snprintf(entry->name, sizeof entry->name, "%s", *name ? name : "memory");
-    for (uint32_t other = 0; other < buffer; other++)
-        if (same_text(entries[other].name, entry->name))
-            append_text(entry->name, sizeof entry->name, "_%u", buffer);
+    for (uint32_t number = buffer; is_taken(entries, buffer, entry->name); number++)
+        snprintf(entry->name, sizeof entry->name, "%s_%u", *name ? name : "memory", number);
     const bool is_typed = facts->element != ELEMENT_COUNT && bytes % ELEMENTS[facts->element].bytes == 0;
     entry->type = is_typed ? stored_type(facts->element, is_unsigned) : stored_type(ELEMENT_I8, true);
     entry->has_changed = bytes && memcmp(before_of(job, buffer), job->buffers[buffer].start, bytes) != 0;
@@ -103,7 +110,8 @@ static json_t *argument_json(const Case *c, uint32_t index) {
 static json_t *pointers_json(const Case *c) {
     const Job *job = c->job;
     json_t *pointers = json_array();
-    for (uint32_t buffer = 0; kernel_makes_pointers(job->kernel) && buffer < job->buffer_count; buffer++) {
+    const uint32_t tables = kernel_makes_pointers(job->kernel) ? job->buffer_count : 0;
+    for (uint32_t buffer = 0; buffer < tables; buffer++) {
         const Element element = c->entries[buffer].type->element;
         for (size_t offset = 0;
              (element == ELEMENT_I64 || element == ELEMENT_POINTER) && offset < job->buffers[buffer].bytes;
@@ -178,7 +186,6 @@ static void each_tensor(const Case *c, void (*visit)(const Case *, uint32_t buff
 typedef struct {
     json_t *header;
     json_int_t offset;
-    bool has_failed;
 } Listing;
 
 static void list_tensor(const Case *c, uint32_t buffer, bool is_after, void *context) {
@@ -190,12 +197,13 @@ static void list_tensor(const Case *c, uint32_t buffer, bool is_after, void *con
     json_t *tensor = json_pack("{ss s[I] s[II]}", "dtype", entry->type->safetensors, "shape",
                                bytes / ELEMENTS[entry->type->element].bytes, "data_offsets", listing->offset,
                                listing->offset + bytes);
-    listing->has_failed |= json_object_set_new(listing->header, key, tensor) != 0;
+    json_object_set_new(listing->header, key, tensor);
     listing->offset += bytes;
 }
 
 static char *make_header(const Case *c, const PlanSettings *settings, const char *observed_on) {
     const Kernel *kernel = c->job->kernel;
+    errno = 0; /* Jansson leaves out what it cannot allocate, and this tells of it */
     json_t *metadata = json_pack("{ss so so so}", "format", CASE_FORMAT, "ir", json_text(kernel->text),
                                  "launch", as_string(launch_json(c, settings, observed_on)), "sources",
                                  as_string(texts_json(kernel->sources)));
@@ -203,9 +211,13 @@ static char *make_header(const Case *c, const PlanSettings *settings, const char
         json_object_set_new(metadata, "optimized_ir", json_text(kernel->optimized_text));
     Listing listing = {.header = json_pack("{so}", "__metadata__", metadata)};
     each_tensor(c, list_tensor, &listing);
-    char *text = listing.has_failed ? NULL : json_dumps(listing.header, JSON_COMPACT);
+    char *text = json_dumps(listing.header, JSON_COMPACT);
+    const bool is_whole = errno != ENOMEM;
     json_decref(listing.header);
-    return text;
+    if (is_whole)
+        return text;
+    free(text);
+    return NULL;
 }
 
 static void write_tensor(const Case *c, uint32_t buffer, bool is_after, void *out) {

@@ -95,7 +95,7 @@ static bool convert(const StoredType *from, Element to, int64_t *lane) {
                               ? (int64_t)lane_to_bits(from->element, *lane)
                               : *lane;
     *lane = sign_extend((uint64_t)value, bits);
-    return element_is_integer(from->element) &&
+    return element_is_integer(from->element) && !(from->is_unsigned && value < 0 && bits < 64) &&
            (*lane == value || zero_extend((uint64_t)value, bits) == (uint64_t)value);
 }
 
@@ -111,10 +111,10 @@ bool npy_read(Contents contents, const char *path, Job *job, uint32_t argument, 
     for (uint64_t i = 0; memory && i < count; i++) {
         int64_t lane = element_at(&header, i);
         if (!convert(header.type, element, &lane))
-            return reject(error, "argument",
-                          "argument `%s` is a tensor of %s, which cannot hold the %s values of %s",
-                          job_name(job, argument), ELEMENTS[element].user_name,
-                          ELEMENTS[header.type->element].user_name, path);
+            return reject(
+                error, "argument", "argument `%s` is a tensor of %s, which cannot hold the %s%s values of %s",
+                job_name(job, argument), ELEMENTS[element].user_name, header.type->is_unsigned ? "u" : "",
+                ELEMENTS[header.type->element].user_name, path);
         store_element(memory + i * ELEMENTS[element].bytes, element, lane);
     }
     return memory != NULL;
