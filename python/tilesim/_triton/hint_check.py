@@ -1,4 +1,4 @@
-"""Triton drops `tl.multiple_of` on an argument or a loop's counter, so `check` repeats it where it is kept."""
+"""Triton drops `tl.multiple_of` on an argument or a loop's counter, so `check` repeats it on a copy."""
 
 from typing import Any
 

@@ -72,7 +72,10 @@ class _Experiment:
 
     def study(self, config: Any) -> None:
         """A kernel that makes pointers can write to tensors that are not its arguments."""
-        self.kernel = self.tuner.fn.run(*self.args, **{**self.kwargs, **config.all_kwargs(), "warmup": True})
+        options = {**self.kwargs, **config.all_kwargs(), "warmup": True}
+        if config.pre_hook:
+            config.pre_hook({**self.tuner.nargs, **options})
+        self.kernel = self.tuner.fn.run(*self.args, **options)
         self.ir += self.kernel._text
         for start, size in _tensors.exposed_memories() if self.kernel._follows_pointers else ():
             self._remember(f"the tensor at {start:#x}", _tensors.Memory(start, size, 0, 0, b""), "")
@@ -176,7 +179,8 @@ def check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> None:
                 results,
                 experiment.results(config, after_trial=True),
                 "autotune's timing trials would corrupt `NAME`",
-                'a trial runs the kernel on the real arguments; list it in reset_to_zero=["NAME"] or restore_value=["NAME"]',
+                "each trial runs on the real arguments; "
+                'list it in reset_to_zero=["NAME"] or restore_value=["NAME"]',
             )
     finally:
         experiment.restore()

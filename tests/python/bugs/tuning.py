@@ -3,6 +3,7 @@
 import torch
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .registry import empty, fault, ones, ramp, right, zeros
 
@@ -75,6 +76,21 @@ def only_one_config_accumulates(bug):
 def hook_clears_the_output():
     configs = [triton.Config({"SPLITS": splits}, pre_hook=lambda args: args["out"].zero_()) for splits in (2, 4)]
     triton.autotune(configs, key=[])(split_sum)[lambda meta: (meta["SPLITS"],)](normal(64), empty(1))
+
+
+@triton.jit
+def negate_described(source, target, BLOCK: tl.constexpr):
+    target.store([tl.program_id(0) * BLOCK], tl.zeros([BLOCK], tl.float32) - source.load([tl.program_id(0) * BLOCK]))
+
+
+@right
+def hook_sets_the_block_shape():
+    def set_shapes(args):
+        args["source"].block_shape = args["target"].block_shape = [args["BLOCK"]]
+
+    configs = [triton.Config({"BLOCK": block}, pre_hook=set_shapes) for block in (32, 64)]
+    descriptors = (TensorDescriptor.from_tensor(ramp(128), [4]) for _ in range(2))
+    triton.autotune(configs, key=[])(negate_described)[covering(128)](*descriptors)
 
 
 @triton.jit
