@@ -161,7 +161,7 @@ def test_autocast():
             torch.is_autocast_enabled()
             and torch.get_autocast_dtype("cuda") == (x @ x).dtype == torch.bfloat16
         )
-        assert Square.apply(x @ x).dtype == torch.float32
+        assert Square.apply(x @ x).dtype == (x @ x).softmax(0).dtype == torch.float32
         with torch.autocast("cuda", enabled=False):
             assert (x @ x).dtype == torch.float32
     assert not torch.is_autocast_enabled()
@@ -237,6 +237,17 @@ def test_a_custom_op_picks_its_kernel_by_device(order):
         library.impl(f"which_{order[0]}", lambda x, key=key: key, key)
     which = getattr(torch.ops.tilesim_test, f"which_{order[0]}")
     assert (which(torch.ones(1)), which(normal(1))) == ("CPU", "CUDA")
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_narrow_floats_add_up_in_float32(dtype):
+    x, bias = normal(4000, 8, dtype=dtype), normal(8, dtype=dtype, requires_grad=True)
+    y = F.layer_norm(x, (8,), x[0], bias)
+    y.backward(x)
+    assert y.dtype == dtype and y.is_cuda
+    torch.testing.assert_close(bias.grad, x.double().sum(0).to(dtype))
+    with pytest.raises(RuntimeError, match="dtype"):
+        x @ normal(8, 8)
 
 
 def test_products_may_be_wider_than_their_factors():

@@ -1,6 +1,6 @@
 """Gives PyTorch a `cuda` device that lives in host memory."""
 
-from tilesim._torch import compiling, cuda, devices, features, inductor, operators
+from tilesim._torch import compiling, cuda, devices, features, inductor, operators, precision
 
 
 def install() -> None:
@@ -10,3 +10,4 @@ def install() -> None:
     inductor.install()
     compiling.install()
     operators.install()
+    precision.install()

@@ -107,15 +107,7 @@ def _type(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     """A legacy type such as `torch.cuda.HalfTensor` names a device too."""
     if len(args) > 1 and getattr(args[1], "is_cuda", False):
         return _move(args[0], args[0].to(args[1].dtype), True)
-    return _compute(function, args, kwargs)
-
-
-def _multiply_matrices(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    """The CPU has no `out_dtype`."""
-    if kwargs.get("out_dtype") is None:
-        return _compute(function, args, kwargs)
-    widened = tuple(_compute(_Tensor.to, (tensor, kwargs["out_dtype"]), {}) for tensor in args)
-    return _compute(function, widened, {key: value for key, value in kwargs.items() if key != "out_dtype"})
+    return compute(function, args, kwargs)
 
 
 def _data_ptr(function: Function, args: Arguments, kwargs: Keywords) -> Any:
@@ -149,7 +141,7 @@ def create(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     return mark(result) if to_cuda else result
 
 
-def _compute(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+def compute(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     if kwargs.get("pin_memory"):
         kwargs = {**kwargs, "pin_memory": False}
     if kwargs.get("device") is not None:
@@ -173,11 +165,11 @@ def mark_unwritten(tensor: Any) -> Any:
 
 
 def _allocate(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    tensor = _compute(function, args, kwargs)
+    tensor = compute(function, args, kwargs)
     return tensor if "out" in kwargs else mark_unwritten(tensor)
 
 
-_SPECIAL: dict[Any, Function] = {
+HANDLERS: dict[Any, Function] = {
     _Tensor.to: _to,
     _Tensor.type_as: _to,
     _Tensor.type: _type,
@@ -191,7 +183,6 @@ _SPECIAL: dict[Any, Function] = {
     _Tensor.pin_memory: lambda function, args, kwargs: args[0].clone(),
     torch.device: _unchanged,
     torch._C._nn._parse_to: _unchanged,
-    **dict.fromkeys([torch.mm, torch.bmm, torch.addmm, torch.baddbmm], _multiply_matrices),
     **dict.fromkeys(_ALLOCATORS, _allocate),
 }
 
@@ -211,7 +202,7 @@ class Redirection(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         if is_dynamo_compiling():
             return _trace(function, args, kwargs or {})
-        return _SPECIAL.get(function, _compute)(function, args, kwargs or {})
+        return HANDLERS.get(function, compute)(function, args, kwargs or {})
 
 
 def redirected() -> contextlib.AbstractContextManager[Any]:
