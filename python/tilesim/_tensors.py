@@ -44,6 +44,15 @@ class ArrayArgument:
     def data_ptr(self) -> int:
         return _address(self.array)
 
+    def zero_(self) -> None:
+        self.array[...] = 0
+
+    def clone(self) -> "ArrayArgument":
+        return ArrayArgument(self.array.copy())
+
+    def copy_(self, source: "ArrayArgument") -> None:
+        self.array[...] = source.array
+
 
 def wrap_arrays(value: Any) -> Any:
     if isinstance(value, tuple):

@@ -42,15 +42,21 @@ def _causes(error: BaseException) -> list[BaseException]:
     return chain
 
 
-def _operands(function: str, node: Any, names: dict[str, Any]) -> list[tuple[Any, Any]]:
-    if function == "visit_BinOp" and "rhs" in names:
+def _variables(generator: Any, nodes: list[Any]) -> list[tuple[Any, Any]]:
+    return [(node, generator.lscope.get(node.id)) for node in nodes if isinstance(node, ast.Name)]
+
+
+def _operands(generator: Any, node: Any, names: dict[str, Any]) -> list[tuple[Any, Any]]:
+    """`names` are the local variables of the method that visits `node`."""
+    if isinstance(node, ast.BinOp) and "rhs" in names:
         return [(node.left, names["lhs"]), (node.right, names["rhs"])]
-    if function == "visit_Compare" and "rhs" in names:
+    if isinstance(node, ast.Compare) and "rhs" in names and len(node.ops) == 1:
         return [(node.left, names["lhs"]), (node.comparators[0], names["rhs"])]
-    if function != "visit_Call" or "args" not in names:
-        return []
-    by_keyword = [(keyword.value, names["kws"].get(keyword.arg)) for keyword in node.keywords]
-    return [*zip(node.args, names["args"], strict=False), *by_keyword]
+    if isinstance(node, ast.Call) and "args" in names:
+        by_keyword = [(keyword.value, names["kws"].get(keyword.arg)) for keyword in node.keywords]
+        receiver = _variables(generator, [getattr(node.func, "value", None)])
+        return [*receiver, *zip(node.args, names["args"], strict=False), *by_keyword]
+    return _variables(generator, list(ast.iter_child_nodes(node.iter if isinstance(node, ast.For) else node)))
 
 
 def _steps(error: BaseException) -> Iterator[_Step]:
@@ -63,7 +69,7 @@ def _steps(error: BaseException) -> Iterator[_Step]:
                 function.startswith("visit") and hasattr(generator, "jit_fn") and hasattr(node, "lineno")
             )
             if is_visit and "triton/language/" not in generator.file_name:  # type: ignore[union-attr]
-                yield _Step(generator, node, _operands(function, node, names), names.get("fn"))
+                yield _Step(generator, node, _operands(generator, node, names), names.get("fn"))
 
 
 def _shape(value: Any) -> list[int]:
@@ -76,11 +82,9 @@ def _is_pointer(value: Any) -> bool:
 
 def _describe(value: Any) -> str:
     kind = f"pointer to {value.dtype.element_ty}" if _is_pointer(value) else str(value.dtype)
-    return (
-        f"a {_shape(value)} block of {kind}"
-        if value.shape
-        else f"a {kind}" + " scalar" * (not _is_pointer(value))
-    )
+    if value.shape:
+        return f"a {_shape(value)} block of {kind}"
+    return f"a {kind}" if _is_pointer(value) else f"a scalar of {kind}"
 
 
 def _text(node: Any) -> str:
@@ -121,15 +125,20 @@ def _help_with_broadcast(blocks: list[tuple[Any, Any]]) -> Iterator[str]:
 def _launch_argument(steps: list[_Step], node: Any) -> str | None:
     """Follows a name back through the calls of helpers."""
     generator = steps[-1].generator
-    if not isinstance(node, ast.Name) or node.id not in generator.jit_fn.arg_names:
+    scope, parameters = generator.lscope, generator.jit_fn.arg_names
+    if not isinstance(node, ast.Name) or node.id not in scope:
         return None
+    name = next(
+        (name for name in (node.id, *parameters) if name in parameters and scope.get(name) is scope[node.id]),
+        None,
+    )
     callers = [step for step in steps if step.generator is not generator]
-    if not callers:
-        return str(node.id)
+    if not name or not callers:
+        return name
     call = next(step.node for step in reversed(callers) if isinstance(step.node, ast.Call))
     passed = dict(zip(generator.jit_fn.arg_names, call.args, strict=False))
     return _launch_argument(
-        callers, (passed | {keyword.arg: keyword.value for keyword in call.keywords}).get(node.id)
+        callers, (passed | {keyword.arg: keyword.value for keyword in call.keywords}).get(name)
     )
 
 
@@ -141,7 +150,19 @@ def _help_with_pointers(steps: list[_Step], tensors: list[tuple[Any, Any]]) -> I
             yield f"help: pass a Python number, such as `{name}.item()`, or read it with `tl.load({node.id})`"
 
 
-def _details(steps: list[_Step]) -> list[str]:
+def _help_with_numbers(steps: list[_Step]) -> Iterator[str]:
+    step = steps[-1]
+    for node, value in step.operands:
+        name, number = _launch_argument(steps, node), getattr(value, "value", value)
+        if name and isinstance(step.node, ast.Attribute) and isinstance(number, int | float):
+            why = ": Triton makes a constant of an integer argument that is 1" * (number == 1)
+            yield f"the launch argument `{name}` is the Python number {number} here{why}"
+            yield f"help: `tl.cast({node.id}, dtype)` takes numbers as well as blocks"
+        elif name and step.callee is tl.arange and isinstance(value, tl.tensor):
+            yield f"help: annotate the launch argument, as in `{name}: tl.constexpr`"
+
+
+def _details(steps: list[_Step], message: str) -> list[str]:
     step = steps[-1]
     tensors = [(node, value) for node, value in step.operands if isinstance(value, tl.tensor)]
     blocks = [(node, value) for node, value in tensors if value.shape]
@@ -150,10 +171,11 @@ def _details(steps: list[_Step]) -> list[str]:
         lines += _help_with_dot(blocks)
     elif len(blocks) >= 2:
         lines += _help_with_broadcast(blocks)
-    takes_pointers = (
-        isinstance(step.node, ast.Call) and getattr(step.callee, "__module__", "") != tl.math.__name__
-    )
-    return lines if takes_pointers else [*lines, *_help_with_pointers(steps, tensors)]
+    if "pointer<" in message:
+        lines += _help_with_pointers(steps, tensors)
+    if step.callee is getattr(tl, "make_block_ptr", False) and "removed" in message:
+        lines.append("help: use `tl.make_tensor_descriptor`, or `pip install 'triton<3.9'`")
+    return list(dict.fromkeys([*lines, *_help_with_numbers(steps)]))
 
 
 def _render(kind: str, message: str, place: tuple[str, int, int, str] | None, lines: list[str]) -> str:
@@ -200,5 +222,6 @@ def add_report(error: Any) -> None:
         for call in innermost.values()
     ]
     place = (last.generator.file_name, last.line, last.column, last.generator.jit_fn.__name__)
-    error._report = _render("compile", _message(error), place, [*_details(steps), *reversed(calls)])
+    message = _message(error)
+    error._report = _render("compile", message, place, [*_details(steps, message), *reversed(calls)])
     error.message = f"{error.message}\n\n{error._report}"

@@ -1,5 +1,6 @@
 """Autotuning and benchmarks. Times on the CPU say nothing about the GPU, so by default nothing is timed."""
 
+import functools
 import math
 import statistics
 import time
@@ -12,7 +13,7 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources
 
-from tilesim import _session
+from tilesim import _session, _tensors
 from tilesim._triton import tuning_check
 
 _OPTION = "--benchmarks runs it"
@@ -122,7 +123,28 @@ def _take_first_config_that_fits() -> None:
     Autotuner.check_disk_cache = tune_without_disk
 
 
+def _reset_arrays_too() -> None:
+    """The hooks behind `reset_to_zero` and `restore_value` call a tensor's methods."""
+    initialize = Autotuner.__init__
+
+    def taking_arrays(hook: Callable[..., None]) -> Callable[..., None]:
+        return lambda named, *args, **kwargs: hook(
+            {name: _tensors.wrap_arrays(value) for name, value in named.items()}, *args, **kwargs
+        )
+
+    @functools.wraps(initialize)
+    def initialize_for_arrays(tuner: Any, *args: Any, **kwargs: Any) -> None:
+        initialize(tuner, *args, **kwargs)
+        if not tuner.user_defined_pre_hook:
+            tuner.pre_hook = taking_arrays(tuner.pre_hook)
+        if not tuner.user_defined_post_hook:
+            tuner.post_hook = taking_arrays(tuner.post_hook)
+
+    Autotuner.__init__ = initialize_for_arrays
+
+
 def install() -> None:
+    _reset_arrays_too()
     triton.testing.do_bench = _do_bench
     triton.testing.do_bench_cudagraph = _do_bench_cudagraph
     _skip_sweeps()
