@@ -41,7 +41,7 @@ _OTHER_SHARED_KIB = {70: 96, 72: 96, 87: 163, 120: 99, 121: 99}
 
 
 def find_gpu(target: str) -> Gpu:
-    """`target` is one that the core has accepted. An unnamed GPU borrows the size of the nearest named one."""
+    """`target` is one that the core has accepted. An unnamed GPU is sized as the nearest named one."""
     if target.lower() in _NAMED:
         return _NAMED[target.lower()]
     capability = int(target.removeprefix("sm_").removesuffix("a"))

@@ -117,7 +117,7 @@ def describe(value: Any) -> Memory:
     if torch and isinstance(value, torch.Tensor):
         return _describe_torch(value)
     if isinstance(value, np.ndarray | ArrayArgument):
-        return _describe_array(getattr(value, "array", value))
+        return _describe_array(value.array if isinstance(value, ArrayArgument) else value)
     if value is None or isinstance(value, int):
         return _describe_address(value or 0)
     if not hasattr(value, "data_ptr"):

@@ -202,7 +202,8 @@ class Redirection(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         if is_dynamo_compiling():
             return _trace(function, args, kwargs or {})
-        return HANDLERS.get(function, compute)(function, args, kwargs or {})
+        handler: Function = HANDLERS.get(function, compute)
+        return handler(function, args, kwargs or {})
 
 
 def redirected() -> contextlib.AbstractContextManager[Any]:

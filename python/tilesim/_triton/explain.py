@@ -103,7 +103,8 @@ def _help_with_dot(blocks: list[tuple[Any, Any]]) -> Iterator[str]:
         (node, small), (_, large) = pairs
         batched = _text(node) + "[None, :, :]" * (len(small) == 2)
         stretched = (large[0], *small[-2:])
-        yield f"help: `tl.dot` does not broadcast its batch axis; use `tl.broadcast_to({batched}, {stretched})`"
+        fix = f"tl.broadcast_to({batched}, {stretched})"
+        yield f"help: `tl.dot` does not broadcast its batch axis; use `{fix}`"
     elif min(len(left), len(right)) >= 2 and left[-1] != right[-2] and left[-1] == right[-1]:
         yield f"help: the inner sizes must agree; did you mean `tl.trans({ast.unparse(right_node)})`?"
     elif blocks[0][1].dtype != blocks[1][1].dtype:
@@ -118,7 +119,8 @@ def _help_with_broadcast(blocks: list[tuple[Any, Any]]) -> Iterator[str]:
         for start in range(len(large) - len(small)):
             if not fits_at_end and large[start : start + len(small)] == small:
                 index = ["None"] * start + [":"] * len(small) + ["None"] * (len(large) - start - len(small))
-                yield f"help: shapes line up from their last axis; did you mean `{_text(node)}[{', '.join(index)}]`?"
+                fix = f"{_text(node)}[{', '.join(index)}]"
+                yield f"help: shapes line up from their last axis; did you mean `{fix}`?"
                 break
 
 

@@ -53,7 +53,7 @@ class _Metadata:
 
 
 def _options_for_session(options: Any) -> Any:
-    """Without `debug`, Triton's own overflow checks are dead code. `check` wants the user's assertions alone."""
+    """Without `debug`, Triton's overflow checks are dead code. `check` wants the user's assertions alone."""
     if options.debug:
         return options
     return dataclasses.replace(options, debug=_session.current.checks, sanitize_overflow=False)
@@ -134,8 +134,8 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         return None
 
     def run(
-        self, x: int, y: int, z: int, stream: Any, function: Any, packed: Any, about: Any, enter: Any, leave: Any,
-        *values: Any,
+        self, x: int, y: int, z: int, stream: Any, function: Any, packed: Any, about: Any, enter: Any,
+        leave: Any, *values: Any,
     ) -> None:  # fmt: skip
         if self._parsed is None:
             self._init_handles()

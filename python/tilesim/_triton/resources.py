@@ -32,7 +32,7 @@ def _stop_lowering(passes: Any, *args: Any) -> None:
 
 
 def shared_bytes(source: Any, target: Any, options: Any) -> int:
-    """Stops once shared memory is laid out. The rest can take minutes, above all for kernels that do not fit."""
+    """Stops once shared memory is laid out. The rest can take minutes for a kernel that does not fit."""
     backend = compiler.make_backend(target)
     stages: dict[str, Any] = {}
     backend.add_stages(stages, options, source.language)
