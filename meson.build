@@ -58,3 +58,4 @@ else
   import('pkgconfig').generate(tilesim, description: 'Runs Triton kernels on the CPU')
 endif
 subdir('tests/c')
+subdir('tests/fuzz')

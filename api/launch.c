@@ -50,6 +50,10 @@ TilesimError *tilesim_launch_set_float(TilesimLaunch *launch, uint32_t index, do
 TilesimError *tilesim_launch_set_tensor(TilesimLaunch *launch, uint32_t index, void *storage, size_t size,
                                         size_t offset, unsigned flags) {
     Diagnostic error;
+    if (!storage && size)
+        return launch_error(
+            reject(&error, "argument", "argument %u has %zu bytes but no memory", index, size), &error,
+            launch);
     const uint32_t buffer = job_add_buffer(launch, storage, size);
     if (buffer == NO_BUFFER ? !out_of_memory(&error)
                             : !job_set_pointer(launch, index, buffer, offset, &error))
@@ -96,6 +100,8 @@ TilesimError *tilesim_launch_run(TilesimLaunch *launch) {
     bool ok = !needs_arguments || job_is_complete(launch, &error);
     if (ok && session_selects(session, launch->kernel))
         ok = session_tool(session)->launch(session, launch, &error);
+    else if (ok && session->host.execute)
+        ok = session_execute_on_host(session, launch, false, &error);
     else if (ok)
         ok = session_run(session, launch, &error);
     if (!ok && error.severity == SEVERITY_FAULT)

@@ -35,7 +35,17 @@ TilesimError *tilesim_session_set(TilesimSession *session, const char *name, con
 
 void tilesim_session_set_host(TilesimSession *session, TilesimWriter *report, TilesimWriter *print,
                               TilesimPoll *should_stop, void *context) {
-    session->host = (Host){report, print, should_stop, context};
+    session->host.report = report;
+    session->host.print = print;
+    session->host.should_stop = should_stop;
+    session->host.context = context;
+}
+
+void tilesim_session_set_executor(TilesimSession *session, const char *name, TilesimExecutor *execute,
+                                  void *context) {
+    snprintf(session->host.executor, sizeof session->host.executor, "%s", name);
+    session->host.execute = execute;
+    session->host.execute_context = context;
 }
 
 TilesimError *tilesim_session_finish(TilesimSession *session) {

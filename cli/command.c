@@ -3,7 +3,9 @@
 #include "cli/usage.h"
 #include "include/tilesim.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -32,9 +34,10 @@ static int bad_usage(const VerbInfo *verb, const char *format, ...) {
 
 /* Prints and frees the error, if there is one. */
 static int settle(TilesimError *error) {
-    const int status = (int)tilesim_error_status(error);
+    const bool has_quit = strcmp(tilesim_error_kind(error), "quit") == 0; /* the debugger */
+    const int status = has_quit ? 0 : (int)tilesim_error_status(error);
     fflush(stdout);
-    fputs(tilesim_error_text(error), stderr);
+    fputs(has_quit ? "" : tilesim_error_text(error), stderr);
     tilesim_error_free(error);
     return status;
 }
@@ -42,10 +45,11 @@ static int settle(TilesimError *error) {
 static bool is_word(const char *text, const char *word) { return strcmp(text, word) == 0; }
 static bool asks_for_help(const char *text) { return is_word(text, "--help") || is_word(text, "-h"); }
 
-static bool is_script(const char *target) {
-    const size_t length = strlen(target);
-    return is_word(target, "-m") || (length > 3 && is_word(target + length - 3, ".py"));
+static bool has_suffix(const char *text, const char *suffix) {
+    return strlen(text) > strlen(suffix) && is_word(text + strlen(text) - strlen(suffix), suffix);
 }
+
+static bool is_script(const char *target) { return is_word(target, "-m") || has_suffix(target, ".py"); }
 
 /* Reads the option at `*at`, and leaves `*at` on its last word. */
 static int parse_option(Command *command, char ***at) {
@@ -140,31 +144,54 @@ static bool take_interrupt(void *context) {
     return answer;
 }
 
-/* Ctrl-C stops the kernel and says where it was. It also lets a file that is being written be finished. */
-static int launch_and_finish(TilesimSession *session, TilesimLaunch *launch) {
-    struct sigaction previous;
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interrupt}, &previous);
-    tilesim_session_set_host(session, NULL, NULL, take_interrupt, NULL);
-    int status = settle(tilesim_launch_run(launch));
-    if (status != TILESIM_BAD_INPUT) {
-        const int finished = settle(tilesim_session_finish(session));
-        status = finished ? finished : status;
-    }
-    sigaction(SIGINT, &previous, NULL);
-    return status ? status : (int)tilesim_session_status(session);
-}
-
-static int run_file(const Command *command, TilesimSession *session) {
+static int run_file(const Command *command, TilesimSession *session, const char *path) {
     TilesimLaunch *launch;
-    int status = settle(tilesim_launch_read(session, *command->target, &launch));
+    int status = settle(tilesim_launch_read(session, path, &launch));
     for (size_t i = 1; !status && i < command->count; i++)
         if (command->options[i]->use == FOR_LAUNCH)
             status = (is_word(command->settings[i].name, "grid") ? set_grid : set_argument)(
                 command, launch, command->settings[i].value);
+    /* Ctrl-C now stops the kernel and says where it was. */
+    struct sigaction previous;
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interrupt}, &previous);
     if (!status)
-        status = launch_and_finish(session, launch);
+        status = settle(tilesim_launch_run(launch));
+    sigaction(SIGINT, &previous, NULL);
     tilesim_launch_free(launch);
-    return status;
+    return take_interrupt(NULL) ? TILESIM_INTERRUPTED : status;
+}
+
+static int is_case(const struct dirent *entry) { return has_suffix(entry->d_name, ".safetensors"); }
+
+static int run_folder(const Command *command, TilesimSession *session, struct dirent **entries, int count) {
+    int worst = count ? 0 : bad_usage(command->verb, "the folder %s has no cases", *command->target);
+    for (size_t i = 1; !worst && i < command->count; i++)
+        if (command->options[i]->use != FOR_SESSION && !is_word(command->settings[i].name, "optimized"))
+            worst =
+                bad_usage(command->verb, "--%s is for one case, not for a folder", command->settings[i].name);
+    const bool is_usable = !worst;
+    for (int i = 0; i < count; i++) {
+        char path[2 * PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", *command->target, entries[i]->d_name);
+        const int status = is_usable && worst != TILESIM_INTERRUPTED ? run_file(command, session, path) : 0;
+        worst = status > worst ? status : worst;
+        free(entries[i]);
+    }
+    free(entries);
+    return worst;
+}
+
+static int run_files(const Command *command, TilesimSession *session) {
+    struct dirent **entries;
+    const int count = scandir(*command->target, &entries, is_case, alphasort);
+    tilesim_session_set_host(session, NULL, NULL, take_interrupt, NULL);
+    int status = count < 0 ? run_file(command, session, *command->target)
+                           : run_folder(command, session, entries, count);
+    if (status != TILESIM_BAD_INPUT) {
+        const int finished = settle(tilesim_session_finish(session));
+        status = finished ? finished : status;
+    }
+    return status ? status : (int)tilesim_session_status(session);
 }
 
 static int run_verb(Command *command, char **words, ScriptRunner *run_script, void *context) {
@@ -179,7 +206,7 @@ static int run_verb(Command *command, char **words, ScriptRunner *run_script, vo
     if (!status && command->is_script)
         status = run_script(&(ScriptCommand){command->settings, command->count, command->target}, context);
     else if (!status)
-        status = run_file(command, session);
+        status = run_files(command, session);
     tilesim_session_free(session);
     return status;
 }

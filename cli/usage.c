@@ -41,6 +41,14 @@ static const OptionInfo OPTIONS[] = {
     {"execute", "-ex", "COMMAND", "debug", FOR_SESSION, "run this debugger command first; may be repeated"},
     {"output", "-o", "FILE", "trace", FOR_SESSION, "the page (default: trace.html)"},
     {"output", "-o", "FOLDER", "record", FOR_SESSION, "where the cases go"},
+    {"max-cases", NULL, "N", "record", FOR_SESSION, "save only the first N launches of each kernel"},
+    {"max-mib", NULL, "N", "record", FOR_SESSION, "skip launches whose tensors are larger (default: 1024)"},
+    {"exact", NULL, NULL, "diff", FOR_SESSION, "demand equal bits, NaN payloads aside"},
+    {"atol", NULL, "X", "diff", FOR_SESSION, "allow X + rtol * |reference| instead of the derived allowance"},
+    {"rtol", NULL, "X", "diff", FOR_SESSION, "see --atol"},
+    {"locate", NULL, NULL, "diff", FOR_SESSION, "name the first line where the GPU leaves the reference"},
+    {"against", NULL, "FOLDER", "diff", FOR_SESSION,
+     "judge the results that `record` saved there, on today's kernels"},
     {"gpu", NULL, NULL, "run diff", FOR_SESSION, "run on the GPU, with tilesim's own code generator"},
     {"target", NULL, "GPU", NULL, FOR_SESSION, "t4, a100, rtx3090, l4, h100 (the default) or sm_NN"},
     {"numerics", NULL, "MODE", NULL, FOR_SESSION,
@@ -87,7 +95,8 @@ const OptionInfo *find_option(const VerbInfo *verb, const char *spelling) {
 }
 
 #define TARGETS                                                                                              \
-    "TARGET is script.py, -m MODULE, a case file or a .ttir file. What follows a script or a module is\n"    \
+    "TARGET is script.py, -m MODULE, a case, a folder of cases or a .ttir file. What follows a script or a " \
+    "module is\n"                                                                                            \
     "passed to it. Options may follow the other two.\n"
 
 void print_usage(FILE *out) {

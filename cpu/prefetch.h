@@ -4,7 +4,7 @@
 
 #include "support/util.h"
 
-enum { CACHE_LINE_BYTES = 64, PREFETCH_STREAMS = 8 };
+enum { CACHE_LINE_BYTES = 64, PREFETCH_STREAMS = 32 };
 
 typedef struct {
     uint64_t row, at; /* addresses, which need not be valid */
@@ -14,20 +14,20 @@ typedef struct {
 
 typedef struct {
     PrefetchStream streams[PREFETCH_STREAMS];
-    unsigned first, end; /* of those that are waiting, modulo their number */
+    unsigned waiting; /* a bit for each stream */
 } Prefetcher;
 
-/* If the queue is full, the oldest is given up: its access is about to happen anyway. */
-static inline void prefetch_later(Prefetcher *prefetcher, uint64_t address, int64_t pitch, uint32_t rows,
-                                  uint32_t row_bytes) {
-    prefetcher->first += prefetcher->end - prefetcher->first == PREFETCH_STREAMS;
-    prefetcher->streams[prefetcher->end++ % PREFETCH_STREAMS] =
+/* What is left of the access's last prediction is dropped, as that access has now happened. */
+static inline void prefetch_later(Prefetcher *prefetcher, uint32_t access, uint64_t address, int64_t pitch,
+                                  uint32_t rows, uint32_t row_bytes) {
+    prefetcher->waiting |= 1U << access % PREFETCH_STREAMS;
+    prefetcher->streams[access % PREFETCH_STREAMS] =
         (PrefetchStream){address, address & -(uint64_t)CACHE_LINE_BYTES, pitch, rows, row_bytes};
 }
 
 static inline void prefetch_some(Prefetcher *prefetcher, unsigned lines) {
-    while (lines && prefetcher->first != prefetcher->end) {
-        PrefetchStream *stream = &prefetcher->streams[prefetcher->first % PREFETCH_STREAMS];
+    while (lines && prefetcher->waiting) {
+        PrefetchStream *stream = &prefetcher->streams[log2_of(prefetcher->waiting)];
         const uint64_t end = stream->row + stream->row_bytes;
         uint64_t at = stream->at;
         for (; lines && at < end; lines--, at += CACHE_LINE_BYTES)
@@ -35,7 +35,7 @@ static inline void prefetch_some(Prefetcher *prefetcher, unsigned lines) {
         if (at >= end) {
             stream->row += (uint64_t)stream->pitch;
             at = stream->row & -(uint64_t)CACHE_LINE_BYTES;
-            prefetcher->first += --stream->rows == 0;
+            prefetcher->waiting &= prefetcher->waiting - (--stream->rows == 0);
         }
         stream->at = at;
     }

@@ -57,6 +57,14 @@ typedef bool TilesimPoll(void *context);
  * twenty times a second while a kernel runs. Any may be NULL. They are called on the launching thread. */
 void tilesim_session_set_host(TilesimSession *session, TilesimWriter *report, TilesimWriter *print,
                               TilesimPoll *should_stop, void *context);
+
+/* Runs the launch that tilesim_launch_run is working on, from and into that launch's storages. Returns
+ * whether it could. With `ir`, it must run that text instead, whose one further parameter points to `probes`.
+ */
+typedef bool TilesimExecutor(void *context, const char *ir, void *probes, size_t size);
+/* Gives `record` and `diff` a GPU's results, under the GPU's `name`. */
+void tilesim_session_set_executor(TilesimSession *session, const char *name, TilesimExecutor *execute,
+                                  void *context);
 /* Writes the files and the summary that the options ask for. Call it once, after the last launch. */
 TilesimError *tilesim_session_finish(TilesimSession *session);
 /* TILESIM_KERNEL_FAILED once the verb has reported a finding or a difference. */

@@ -82,7 +82,7 @@ static void expect_next(Frame *frame, const Access *access, const Reach *reach) 
     const uint32_t across = rank - 1 - along;
     const int64_t pitch = rank == 2 ? reach->sum.parts[across].stride : 0;
     if (reach->sum.parts[along].stride == access->element_bytes && (rank == 1 || pitch > 0))
-        prefetch_later(&frame->prefetcher, reach->range.low + (uint64_t)step, pitch,
+        prefetch_later(&frame->prefetcher, access->site->number, reach->range.low + (uint64_t)step, pitch,
                        rank == 2 ? reach->box.to[across] - reach->box.from[across] : 1,
                        (reach->box.to[along] - reach->box.from[along]) * access->element_bytes);
 }

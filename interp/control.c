@@ -183,6 +183,43 @@ static bool may_wait(const IrRegion *region) {
     return false;
 }
 
+static void mark_all(IrValueList values, bool *matters) {
+    EACH (value, values)
+        matters[(*value)->id] = true;
+}
+
+/* Marks what the loop's test and its effects are made from. Only `loop`'s own blocks pass values on. */
+static void mark_what_matters(const IrOp *loop, const IrRegion *region, bool *matters) {
+    EACH (block, region->blocks) {
+        for (uint32_t i = (*block)->ops.count; i-- > 0;) {
+            const IrOp *op = (*block)->ops.items[i];
+            const bool is_test = op->code == IR_CONDITION;
+            if (region->owner == loop && ir_has_trait(op, IR_TERMINATOR)) {
+                for (uint32_t k = 0; k < op->operands.count; k++)
+                    matters[ir_operand(op, k)->id] |=
+                        k < is_test || matters[ir_body(loop, is_test)->arguments.items[k - is_test]->id];
+            } else if (!ir_has_trait(op, IR_ELEMENTWISE) || matters[ir_result(op)->id]) {
+                mark_all(op->operands, matters);
+            }
+            EACH (inner, op->regions)
+                mark_what_matters(loop, *inner, matters);
+        }
+    }
+}
+
+/* The carried values without those, such as a count of turns, that cannot end the wait. */
+static uint32_t drop_bystanders(Planner *p, const IrOp *loop, Merge *carried) {
+    bool *matters = NEW_ARRAY(p->arena, bool, p->module->value_count);
+    uint32_t count = 0;
+    for (uint32_t round = 0; round <= 2 * loop->operands.count; round++)
+        EACH (region, loop->regions)
+            mark_what_matters(loop, *region, matters);
+    for (uint32_t i = 0; i < loop->operands.count; i++)
+        if (matters[ir_body(loop, 0)->arguments.items[i]->id])
+            carried[count++] = carried[i];
+    return count;
+}
+
 static void jump_back(Planner *p, Label label, const Merge *carried, uint32_t count, bool waits) {
     flush_all(p);
     p->plan->may_wait = true;
@@ -207,8 +244,9 @@ static void lower_while(Planner *p) {
     jump_unless(p, term_of(p, ir_operand(test, 0)), done);
     bind_merges(p, tested, ir_body(op, 1)->arguments);
     lower_passing(p, ir_body(op, 1), carried);
-    jump_back(p, top, carried, op->operands.count,
-              may_wait(op->regions.items[0]) || may_wait(op->regions.items[1]));
+    const bool waits = may_wait(op->regions.items[0]) || may_wait(op->regions.items[1]);
+    Merge *hashed = arena_copy(p->arena, carried, op->operands.count * sizeof *carried);
+    jump_back(p, top, hashed, waits ? drop_bystanders(p, op, hashed) : op->operands.count, waits);
     place_label(p, done);
     bind_merges(p, tested, op->results);
 }

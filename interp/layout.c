@@ -1,5 +1,7 @@
 #include "interp/layout.h"
 
+#include "ir/dependence.h"
+
 Layout axis_layout(const IrType *type, uint32_t axis) {
     Layout layout = type->shape[axis] - 1;
     for (uint32_t inner = axis + 1; inner < type->rank; inner++)
@@ -19,6 +21,14 @@ uint32_t index_of_lane(Layout layout, uint32_t lane) {
     for (; layout; layout &= layout - 1, lane >>= 1)
         index |= lane & 1 ? lowest_bit(layout) : 0;
     return index;
+}
+
+Remap remap_of_move(const IrValue *result, unsigned bytes) {
+    Remap remap = {.bytes = bytes, .offset = ir_moved_from((IrElement){result, 0}).index};
+    for (uint32_t bit = 0; 1U << bit < result->type->count; bit++)
+        remap.strides[bit] = ir_moved_from((IrElement){result, 1U << bit}).index - remap.offset;
+    remap_prepare(&remap);
+    return remap;
 }
 
 void append_block_index(char *text, size_t size, const IrType *type, uint32_t index) {

@@ -3,6 +3,7 @@
  * a splat has none, and broadcasts and reshapes move no data. */
 #pragma once
 
+#include "cpu/cpu.h"
 #include "ir/ir.h"
 
 typedef uint32_t Layout;
@@ -18,6 +19,8 @@ Layout axis_layout(const IrType *type, uint32_t axis);
 uint32_t lane_of_index(Layout layout, uint32_t index);
 uint32_t index_of_lane(Layout layout, uint32_t lane);
 
+/* Moves whole blocks of lanes as the op that makes `result` does. That op only moves, and has one operand. */
+Remap remap_of_move(const IrValue *result, unsigned bytes);
 /* Appends "3 of 64" or "[1, 2] of [8, 8]"; nothing for a scalar. */
 void append_block_index(char *text, size_t size, const IrType *type, uint32_t index);
 

@@ -10,20 +10,6 @@ static bool write_text(FILE *out, const void *text, Diagnostic *error) {
     return true;
 }
 
-static char *kernel_as_ir(Kernel *kernel, Diagnostic *error) {
-    const IrFunction *function = kernel_function(kernel, false, error);
-    char *text = NULL;
-    size_t size;
-    FILE *out = function ? open_memstream(&text, &size) : NULL;
-    if (out) {
-        ir_print(out, function);
-        fclose(out);
-    }
-    if (function && !text)
-        out_of_memory(error);
-    return text;
-}
-
 static bool emit_kernel(const Session *session, Kernel *kernel, Diagnostic *error) {
     const Options *options = &session->options;
     if (options->emits_ir && options->emits_cuda)

@@ -189,6 +189,14 @@ bool job_remember(Job *job, Diagnostic *error) {
 
 void job_restore(Job *job) {
     for (uint32_t i = 0; i < job->buffer_count; i++)
-        if (job->buffer_facts[i].before && job->buffers[i].bytes && !job->buffers[i].is_read_only)
+        if (job->buffer_facts[i].before && job->buffers[i].bytes &&
+            memcmp(job->buffers[i].start, job->buffer_facts[i].before, job->buffers[i].bytes) != 0)
             memcpy(job->buffers[i].start, job->buffer_facts[i].before, job->buffers[i].bytes);
+}
+
+uint32_t buffer_of_address(const Job *job, int origin, uint64_t address) {
+    uint32_t buffer = origin >= 0 ? job->arguments[origin].buffer : 0;
+    while (origin < 0 && address - (uintptr_t)job->buffers[buffer].start >= job->buffers[buffer].bytes)
+        buffer++;
+    return buffer;
 }

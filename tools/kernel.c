@@ -171,3 +171,17 @@ const Location *users_location(const Location *location) {
 bool kernel_makes_pointers(const Kernel *kernel) {
     return strstr(kernel->text, IR_OPS[IR_INT_TO_PTR].name) || strstr(kernel->text, "!tt.ptr<!tt.ptr<");
 }
+
+char *kernel_as_ir(Kernel *kernel, Diagnostic *error) {
+    const IrFunction *function = kernel_function(kernel, false, error);
+    char *text = NULL;
+    size_t size;
+    FILE *out = function ? open_memstream(&text, &size) : NULL;
+    if (out) {
+        ir_print(out, function);
+        fclose(out);
+    }
+    if (function && !text)
+        out_of_memory(error);
+    return text;
+}

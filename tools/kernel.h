@@ -44,6 +44,9 @@ void kernel_find_sources(Kernel *kernel);
 const IrFunction *kernel_function(Kernel *kernel, bool is_literal, Diagnostic *error);
 const Plan *kernel_plan(Kernel *kernel, bool is_literal, PlanSettings settings, Diagnostic *error);
 
+/* The simplified function as text, which the caller frees; NULL if it fills in `error`. */
+char *kernel_as_ir(Kernel *kernel, Diagnostic *error);
+
 static inline IrValueList kernel_parameters(const Kernel *kernel) {
     return ir_entry(&kernel->original->body)->arguments;
 }

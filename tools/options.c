@@ -196,17 +196,25 @@ bool options_set(Options *options, const char *name, const char *value, Diagnost
     OPTION("cuda", set_flag(given, &options->emits_cuda));
     OPTION("gpu", set_flag(given, &options->uses_gpu));
     OPTION("execute", add_line(given, &options->commands));
+    OPTION("exact", set_flag(given, &options->is_exact));
+    OPTION("atol", (options->has_tolerance = set_amount(given, &options->atol)));
+    OPTION("rtol", (options->has_tolerance = set_amount(given, &options->rtol)));
+    OPTION("locate", set_flag(given, &options->locates));
+    OPTION("against", set_text(given, &options->against));
+    OPTION("max-cases", set_count(given, &options->max_cases));
+    OPTION("max-mib", set_amount(given, &options->max_mib));
     OPTION("json", set_text(given, &options->json));
     OPTION("output", set_text(given, &options->output));
 #undef OPTION
     return reject(error, "usage", "there is no option `%s`", name);
 }
 
-void options_init(Options *options) { *options = (Options){.tier = cpu_best_tier()}; }
+void options_init(Options *options) { *options = (Options){.tier = cpu_best_tier(), .max_mib = 1024}; }
 
 void options_free(Options *options) {
     free(options->kernel);
     free(options->commands);
+    free(options->against);
     free(options->json);
     free(options->sarif);
     free(options->output);

@@ -33,6 +33,11 @@ typedef struct {
     ProgramRange programs;
     unsigned ignored; /* a bit for each of FINDING_KINDS */
     bool optimized, emits_ir, emits_cuda, uses_gpu, quiet;
+    bool is_exact, has_tolerance, locates;
+    double atol, rtol;
+    unsigned max_cases; /* of one kernel; 0 for any number */
+    double max_mib;     /* of one launch's buffers */
+    char *against;
     char *commands; /* for the debugger, a line each */
     char *kernel, *json, *sarif, *output;
 } Options;

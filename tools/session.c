@@ -45,12 +45,33 @@ bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *find
     return is_first;
 }
 
-void session_announce(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count) {
-    if (!session_keep(session, kernel, finding, count))
+void session_say(const Session *session, const char *line) {
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
         return;
-    char *text = render_diagnostic(finding, kernel, session_uses_colour(session));
-    session_report(session, text ? text : finding->message);
+    print_safely(out, line, strlen(line));
+    fputc('\n', out);
+    if (fclose(out) == 0)
+        session_report(session, text);
     free(text);
+}
+
+void session_show(const Session *session, const Kernel *kernel, const Diagnostic *diagnostic) {
+    char *text = render_diagnostic(diagnostic, kernel, session_uses_colour(session));
+    session_report(session, text ? text : "error[out-of-memory]: there is no memory for a report\n");
+    free(text);
+}
+
+void session_announce(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count) {
+    if (session_keep(session, kernel, finding, count))
+        session_show(session, kernel, finding);
+}
+
+void format_case_path(char *path, size_t size, const char *folder, size_t number, const Kernel *kernel) {
+    snprintf(path, size, "%s/%04zu-%s.safetensors", folder, number,
+             plain_name(kernel->original->name, "kernel"));
 }
 
 size_t session_finding_count(Session *session) {
@@ -67,8 +88,7 @@ bool session_save_case(Session *session, const Job *job, const char *observed_on
         return session->saved_count++ || case_write(job, &settings, observed_on, output, error);
     char path[PATH_MAX];
     do
-        snprintf(path, sizeof path, "%s/%04zu-%s.safetensors", output, session->saved_count++,
-                 plain_name(job->kernel->original->name, "kernel"));
+        format_case_path(path, sizeof path, output, session->saved_count++, job->kernel);
     while (access(path, F_OK) == 0); /* an earlier run's cases stay */
     return make_folder(output, error) && case_write(job, &settings, observed_on, path, error);
 }
@@ -137,4 +157,14 @@ bool session_run(Session *session, const Job *job, Diagnostic *error) {
     const Plan *plan = kernel_plan(job->kernel, false, session_settings(session, job->kernel), error);
     const Launch launch = session_launch(session, job);
     return plan && session_execute(session, job, plan, &launch, error);
+}
+
+bool session_execute_on_host(Session *session, Job *job, bool is_probed, Diagnostic *error) {
+    const Buffer probes = is_probed ? job->buffers[job->buffer_count - 1] : (Buffer){0};
+    if (session->host.execute(session->host.execute_context, is_probed ? job->kernel->text : NULL,
+                              probes.start, probes.bytes))
+        return true;
+    diagnose(error, SEVERITY_FAULT, "gpu", job->kernel->original->location, "the launch failed on %s",
+             session->host.executor);
+    return false;
 }

@@ -11,6 +11,10 @@ typedef struct {
     void (*print)(void *context, const char *text);
     bool (*should_stop)(void *context);
     void *context;
+    /* Runs the present launch on a GPU, as `executor`. See tilesim_session_set_executor. */
+    bool (*execute)(void *context, const char *ir, void *probes, size_t size);
+    void *execute_context;
+    char executor[128];
 } Host;
 
 typedef struct TilesimSession {
@@ -42,6 +46,9 @@ void session_print(const Session *session, const char *text);
 bool session_uses_colour(const Session *session);
 /* Keeps a kernel's bug, `count` times over. Returns whether it is the first of its kind at that place. */
 bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count);
+/* Reports a line, which may hold any text. */
+void session_say(const Session *session, const char *line);
+void session_show(const Session *session, const Kernel *kernel, const Diagnostic *diagnostic);
 /* Keeps it, and reports it if it is the first. */
 void session_announce(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count);
 
@@ -49,6 +56,8 @@ size_t session_finding_count(Session *session);
 #define CPU_NAME "tilesim on a CPU"
 /* Saves a launch that was remembered in the folder that -o names; or the first one as that file. */
 bool session_save_case(Session *session, const Job *job, const char *observed_on, Diagnostic *error);
+
+void format_case_path(char *path, size_t size, const char *folder, size_t number, const Kernel *kernel);
 
 /* Whether --kernel leaves this one in. */
 bool session_selects(const Session *session, const Kernel *kernel);
@@ -60,3 +69,6 @@ bool session_execute(Session *session, const Job *job, const Plan *plan, const L
                      Diagnostic *error);
 /* A plain run on the CPU. */
 bool session_run(Session *session, const Job *job, Diagnostic *error);
+/* Has the host run it. A probed job is of other IR than the host knows, and its last buffer is for the
+ * probes. */
+bool session_execute_on_host(Session *session, Job *job, bool is_probed, Diagnostic *error);

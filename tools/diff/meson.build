@@ -1,3 +1,15 @@
 sources += files(
+  'describe.c',
+  'elementwise.c',
+  'functions.c',
+  'golden.c',
+  'locate.c',
+  'memory.c',
+  'patterns.c',
+  'probes.c',
+  'products.c',
+  'reductions.c',
+  'reference.c',
+  'results.c',
   'verb.c',
 )

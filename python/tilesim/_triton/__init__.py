@@ -21,9 +21,9 @@ def install() -> None:
     if VERSION < OLDEST_VERSION:
         raise unsupported
     try:
-        from tilesim._triton import breakpoints, driver, front_end, kernel, tuning
+        from tilesim._triton import breakpoints, driver, front_end, hint_check, kernel, tuning
 
-        for part in (breakpoints, driver, front_end, kernel, tuning):
+        for part in (breakpoints, driver, front_end, hint_check, kernel, tuning):
             part.install()
     except (ImportError, AttributeError) as error:
         if VERSION <= NEWEST_TESTED_VERSION:

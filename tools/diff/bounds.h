@@ -1,0 +1,103 @@
+/* Error bounds. Beside each element of each value runs a bound on how far a right GPU's may be from it. It is
+ * 0 while both must compute the same bits, and infinite where nothing can be said. docs/diff.md has the
+ * rules. */
+#pragma once
+
+#include "interp/events.h"
+#include "ir/dependence.h"
+#include "tools/diff/judge.h"
+#include "tools/range_map.h"
+
+#include <math.h>
+
+typedef struct {
+    double *bounds; /* allocated when first needed */
+    bool is_inexact;
+} Shadow;
+
+typedef struct {
+    Shadow *shadows;   /* by value id */
+    bool has_diverged; /* a branch could have gone the other way */
+} Program;
+
+typedef struct {
+    Element element;
+    bool is_unsigned, is_written;
+    bool is_unstable;        /* some write could have gone anywhere in it */
+    bool has_unknown_writes; /* a program that diverged may have written more of it */
+    double *bounds;          /* by element; NULL while all are 0 */
+    RangeMap writes;
+} Memory;
+
+typedef struct {
+    uint64_t program : 48, site : 16;
+} WriteRecord;
+
+enum { ROOMS = 8 };
+
+struct Reference {
+    Arena arena;
+    Diagnostic error;
+    bool has_failed;
+    const Options *options;
+    const Job *job;
+    const Plan *plan;
+    const Cpu *cpu;
+    bool has_atomics;
+
+    bool *feeds_sum; /* by value id: a product here may be fused into an addition */
+    uint32_t most_lanes;
+    double *rooms[ROOMS], *zeros; /* that many each */
+    Memory *memories;             /* by buffer */
+    LIST(WriteRecord) writes;
+
+    const Event *event; /* the present one */
+    Program *program;
+};
+
+/* Half the relative gap between neighbouring values of a float type. */
+static inline double unit_roundoff(Element element) {
+    static const double units[] = {0x1p-4, 0x1p-3, 0x1p-4, 0x1p-3, 0x1p-11, 0x1p-8, 0x1p-24, 0x1p-53};
+    return element_is_float(element) ? units[element - ELEMENT_E4M3] : 0;
+}
+
+/* The gap between the type's subnormals. */
+static inline double least_gap(Element element) {
+    static const double gaps[] = {0x1p-9, 0x1p-16, 0x1p-10, 0x1p-17, 0x1p-24, 0x1p-133, 0x1p-149, 0x1p-1074};
+    return element_is_float(element) ? gaps[element - ELEMENT_E4M3] : 0;
+}
+
+/* Infinities and NaN are exact, so they add nothing to a bound. */
+static inline double size_of(double value) { return fabs(value) < INFINITY ? fabs(value) : 0; }
+static inline uint32_t elements_in(const IrValue *value) {
+    return value->type->kind == IR_BLOCK ? value->type->count : 1;
+}
+static inline bool is_inexact(const Reference *r, const IrValue *value) {
+    return r->program->shadows[value->id].is_inexact;
+}
+
+static inline const double *bounds_of(const Reference *r, const IrValue *value) {
+    return is_inexact(r, value) ? r->program->shadows[value->id].bounds : r->zeros;
+}
+
+/* reference.c */
+/* Where the caller must write all the value's bounds. */
+double *new_bounds(Reference *r, const IrValue *value);
+void set_all_bounds(Reference *r, const IrValue *value, double bound);
+/* The value's elements, in room `room`. It uses the last room on the way. */
+const double *numbers_of(Reference *r, const IrValue *value, unsigned room);
+/* The greatest of a value's bounds. */
+double largest_bound(const Reference *r, const IrValue *value);
+
+/* Each sets the bounds of the current op's results. */
+void bound_elementwise(Reference *r); /* elementwise.c */
+void bound_function(Reference *r);    /* functions.c: libdevice and inline PTX */
+void bound_dot(Reference *r);         /* products.c */
+void bound_along_axis(Reference *r);  /* reductions.c */
+void bound_access(Reference *r);      /* memory.c */
+void plan_memories(Reference *r);
+/* Whether the region of a reduction, a scan or a map has float arithmetic. */
+bool region_rounds(const IrOp *op);
+/* A bound for a float's bits, read as an integer, and back. */
+double bound_in_steps(double bound, double value, Element element);
+double bound_from_steps(double steps, double value, Element element);

@@ -1,0 +1,167 @@
+/* Error bounds through libdevice, inline PTX and mapped regions, whose insides are not followed. */
+#include "cpu/libdevice.h"
+#include "tools/diff/bounds.h"
+#include "tools/tensor.h"
+
+#include <float.h>
+
+static bool has_any(const char *text, const char *const *parts) {
+    for (; *parts; parts++)
+        if (strstr(text, *parts))
+            return true;
+    return false;
+}
+
+/* How far a GPU's function may be from the true one: so many units of roundoff, plus an absolute error. */
+typedef struct {
+    double units, absolute;
+    double units_per_size; /* of the first operand */
+} Accuracy;
+
+/* After the tables in CUDA's programming guide, with room for our own error. */
+static Accuracy accuracy_of(const char *name, Element element) {
+    static const char *const exact[] = {"_rn",      "_rz",  "_rd",       "_ru",       "_as_",    "floor",
+                                        "ceil",     "rint", "nearbyint", "round",     "trunc",   "abs",
+                                        "copysign", "fma",  "fmod",      "remainder", "fdim",    "ldexp",
+                                        "scalbn",   "logb", "nextafter", "saturate",  "hiloint", NULL};
+    static const char *const near_zeros[] = {"j0", "j1", "jn", "y0", "y1", "yn", "lgamma", NULL};
+    if (!element_is_float(element) || has_any(name, exact))
+        return (Accuracy){0};
+    if (strstr(name, "rcp64h"))
+        return (Accuracy){.units = 0x1p34};
+    if (strstr(name, "fast_"))
+        return (Accuracy){strstr(name, "pow") || strstr(name, "tan") ? 256 : 8, 0x1p-20, 8};
+    if (has_any(name, near_zeros))
+        return (Accuracy){.units = 24, .absolute = element == ELEMENT_F64 ? 1e-11 : 5e-6};
+    if (strstr(name, "powi"))
+        return (Accuracy){.units = 256};
+    return (Accuracy){
+        .units =
+            has_any(name, (const char *[]){"gamma", "erfc", "cdf", "bessel", "pow", "tan", NULL}) ? 16 : 8};
+}
+
+static void add_inaccuracy(Reference *r, const IrValue *result, Accuracy accuracy, double *out) {
+    const IrOp *op = result->definition;
+    const Element element = result->type->element;
+    const double unit = unit_roundoff(element), least = element == ELEMENT_F64 ? DBL_MIN : FLT_MIN;
+    const double *values = numbers_of(r, result, 0),
+                 *first = op->operands.count ? numbers_of(r, ir_operand(op, 0), 1) : r->zeros;
+    for (uint32_t i = 0; element_is_float(element) && i < result->type->count; i++) {
+        const double own = accuracy.units + accuracy.units_per_size * size_of(first[i]);
+        const bool is_flushed =
+            (values[i] != 0 && fabs(values[i]) < least) || (first[i] != 0 && fabs(first[i]) < least);
+        if (own != 0 || out[i] != 0 || is_flushed)
+            out[i] += (own + 2) * unit * size_of(values[i]) +
+                      accuracy.absolute * (1 + size_of(first[i]) / 4) + MAX(least, least_gap(element));
+        if (first[i] != 0 && fabs(first[i]) < least && !(size_of(values[i]) < least))
+            out[i] = INFINITY; /* it may take a subnormal for zero */
+    }
+}
+
+/* Moves one operand to either end of its range, and sees how far the result goes. */
+static void add_sensitivity(Reference *r, const IrOp *op, Loop *loop, uint32_t moved, double *out) {
+    const IrValue *result = ir_result(op), *operand = ir_operand(op, moved);
+    const Element from = operand->type->element, to = result->type->element;
+    const double *bounds = bounds_of(r, operand), *values = numbers_of(r, result, 4);
+    Lanes in[MAX_LOOP_OPERANDS];
+    for (uint32_t i = 0; i < op->operands.count; i++)
+        in[i] = all_lanes(event_lanes(r->event, ir_operand(op, i), r->rooms[i]));
+    const void *own = in[moved].data;
+    void *shifted = r->rooms[5], *results = r->rooms[6];
+    double *reach = memset(r->rooms[7], 0, result->type->count * sizeof *reach);
+    in[moved] = all_lanes(shifted);
+    for (int sign = -1; sign <= 1; sign += 2) {
+        for (uint32_t i = 0; i < result->type->count; i++) {
+            const int64_t lane = read_lane(own, i, lane_bytes(from));
+            write_lane(shifted, i, lane_bytes(from),
+                       element_is_float(from) && bounds[i] != 0
+                           ? lane_from_double(from, lane_to_double(from, lane) + sign * bounds[i])
+                           : lane);
+        }
+        loop(results, in, result->type->count);
+        for (uint32_t i = 0; i < result->type->count; i++) {
+            const double value = lane_as_number(to, false, read_lane(results, i, lane_bytes(to)));
+            const double distance = value == values[i] || bounds[i] == 0 || (isnan(value) && isnan(values[i]))
+                                        ? 0
+                                        : fabs(value - values[i]);
+            const bool is_unknown =
+                isnan(distance) || !(bounds[i] < INFINITY) || (!element_is_float(from) && bounds[i] != 0);
+            reach[i] = is_unknown ? INFINITY : MAX(reach[i], distance);
+        }
+    }
+    for (uint32_t i = 0; i < result->type->count; i++)
+        out[i] += reach[i];
+}
+
+static void bound_libdevice(Reference *r, const IrOp *op) {
+    const IrValue *result = ir_result(op);
+    const char *name = ir_text(op, "symbol") + strlen("__nv_");
+    const LoopInfo *info;
+    Loop *loop = find_libdevice_loop(r->cpu, name, &info);
+    double *out = memset(new_bounds(r, result), 0, result->type->count * sizeof *out);
+    for (uint32_t i = 0; i < op->operands.count; i++)
+        if (is_inexact(r, ir_operand(op, i)))
+            add_sensitivity(r, op, loop, i, out);
+    add_inaccuracy(r, result, accuracy_of(name, result->type->element), out);
+}
+
+/* The slope of one approximate instruction is at most 1, the result, or the result over the operand. */
+static void bound_opaque(Reference *r, const IrValue *result, bool is_smooth, Accuracy accuracy) {
+    const IrOp *op = result->definition;
+    const uint32_t count = result->type->count,
+                   pack = (uint32_t)MAX(ir_integer(op, "packed_element", 1), ir_integer(op, "pack", 1));
+    const double *values = numbers_of(r, result, 0);
+    double *out = memset(new_bounds(r, result), 0, count * sizeof *out);
+    EACH (operand, op->operands) {
+        const double *bounds = bounds_of(r, *operand), *numbers = numbers_of(r, *operand, 1);
+        for (uint32_t i = 0; i < count; i++) {
+            if (bounds[i] != 0 && is_smooth && element_is_float((*operand)->type->element))
+                out[i] += bounds[i] * (1 + size_of(values[i]) + size_of(values[i] / numbers[i]));
+            else if (bounds[i] != 0)
+                for (uint32_t j = i / pack * pack; j < MIN(i / pack * pack + pack, count); j++)
+                    out[j] = INFINITY;
+        }
+    }
+    add_inaccuracy(r, result, accuracy, out);
+}
+
+static bool rounds_floats(const IrRegion *region) {
+    EACH (block, region->blocks) {
+        EACH (op, (*block)->ops) {
+            if (((*op)->code >= IR_ADDF && (*op)->code <= IR_DIVF) ||
+                ((*op)->code >= IR_SQRT && (*op)->code <= IR_ERF) || (*op)->code == IR_EXTERN)
+                return true;
+            EACH (inner, (*op)->regions)
+                if (rounds_floats(*inner))
+                    return true;
+        }
+    }
+    return false;
+}
+
+bool region_rounds(const IrOp *op) { return rounds_floats(op->regions.items[0]); }
+
+void bound_function(Reference *r) {
+    const IrOp *op = r->event->op;
+    if (op->code == IR_EXTERN) {
+        bound_libdevice(r, op);
+        return;
+    }
+    const char *code = ir_text(op, "asm");
+    const bool is_approximate = has_any(code, (const char *[]){".approx", ".full", NULL});
+    const bool may_fuse = op->code == IR_MAP ? region_rounds(op) : strstr(code, "mul.f") != NULL;
+    Accuracy accuracy = {is_approximate ? 8 : may_fuse ? 32 : 0, 0, 0};
+    if (has_any(code, (const char *[]){"sin.", "cos.", "lg2.", NULL}))
+        accuracy.absolute = 0x1p-20;
+    EACH (result, op->results) {
+        const Element element = (*result)->type->element;
+        if (strstr(code, "tanh.") && element >= ELEMENT_F32)
+            accuracy.units = 0x1p-10 / unit_roundoff(ELEMENT_F32);
+        if ((is_approximate && !element_is_float(element)) ||
+            has_any(code, (const char *[]){"%clock", "%globaltimer", "%smid", NULL}))
+            set_all_bounds(r, *result, INFINITY);
+        else
+            bound_opaque(r, *result, element_is_float(element) && is_approximate && !strstr(code, "cvt"),
+                         accuracy);
+    }
+}

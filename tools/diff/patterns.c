@@ -1,0 +1,122 @@
+/* Where the wrong elements lie: in one row, in one program's tile, on the edge of tiles. */
+#include "interp/layout.h"
+#include "tools/diff/verdict.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    int64_t least, most;
+} Extent;
+
+typedef struct {
+    uint64_t count, unwritten, untouched;
+    bool is_outside; /* some are no elements of the tensor */
+    Extent indices[MAX_VIEW_RANK], programs[3], places[IR_MAX_RANK];
+    const IrOp *op;
+    bool has_one_op;
+} Spread;
+
+static void widen(Extent *extent, int64_t value, bool is_first) {
+    *extent =
+        is_first ? (Extent){value, value} : (Extent){MIN(extent->least, value), MAX(extent->most, value)};
+}
+
+static const IrType *block_of(const IrOp *op) {
+    return (op->code == IR_STORE || op->code == IR_ATOMIC_RMW ? ir_operand(op, 1) : LAST(op->operands))->type;
+}
+
+static void add_write(Spread *spread, const Write *write) {
+    const bool is_first = !spread->op;
+    spread->has_one_op = is_first || (spread->has_one_op && spread->op == write->op);
+    spread->op = write->op;
+    for (size_t axis = 0; axis < 3; axis++)
+        widen(&spread->programs[axis], write->program[axis], is_first);
+    const IrType *block = block_of(write->op);
+    for (uint32_t axis = 0; axis < block->rank; axis++)
+        widen(&spread->places[axis], lane_of_index(axis_layout(block, axis), write->index), is_first);
+}
+
+static Spread find_spread(const Job *job, const Reference *reference, uint32_t buffer, const char *observed,
+                          const Tensor *tensor) {
+    const size_t size = ELEMENTS[judged_element(reference, buffer)].bytes;
+    Spread spread = {.is_outside = !tensor};
+    for (size_t byte = 0; byte < job->buffers[buffer].bytes; byte += size) {
+        if (judge_element(reference, buffer, byte, observed) != JUDGED_WRONG)
+            continue;
+        int64_t index[MAX_VIEW_RANK];
+        spread.is_outside = spread.is_outside || !tensor_find(tensor, byte, index);
+        for (uint32_t axis = 0; !spread.is_outside && axis < tensor->view.rank; axis++)
+            widen(&spread.indices[axis], index[axis], !spread.count);
+        Write write;
+        if (find_write(reference, buffer, byte, &write))
+            add_write(&spread, &write);
+        else
+            spread.unwritten++;
+        spread.untouched += memcmp(observed + byte, job->buffer_facts[buffer].before + byte, size) == 0;
+        spread.count++;
+    }
+    return spread;
+}
+
+/* Such as "[3, 0:64]". Returns whether it leaves anything out. */
+static bool append_slice(char *text, size_t size, const Extent *extents, const int64_t *shape,
+                         uint32_t rank) {
+    bool is_part = false;
+    for (uint32_t axis = 0; axis < rank; axis++) {
+        const Extent extent = extents[axis];
+        const bool is_whole = extent.least == 0 && extent.most == shape[axis] - 1;
+        append_text(text, size, axis ? ", " : "[");
+        if (is_whole)
+            append_text(text, size, ":");
+        else if (extent.least == extent.most)
+            append_text(text, size, "%" PRId64, extent.least);
+        else
+            append_text(text, size, "%" PRId64 ":%" PRId64, extent.least, extent.most + 1);
+        is_part |= 4 * (extent.most - extent.least + 1) <= 3 * shape[axis];
+    }
+    append_text(text, size, "]");
+    return is_part;
+}
+
+static void add_tiling(const Spread *spread, const Job *job, Diagnostic *report) {
+    const Extent *programs = spread->programs;
+    if (job_programs(job) > 1 && programs[0].least == programs[0].most &&
+        programs[1].least == programs[1].most && programs[2].least == programs[2].most) {
+        diagnostic_add_detail(report, "this one program wrote them all");
+        return;
+    }
+    const IrType *block = block_of(spread->op);
+    int64_t shape[IR_MAX_RANK];
+    char slice[300] = "";
+    bool is_edge = false;
+    for (uint32_t axis = 0; axis < block->rank; axis++) {
+        const Extent place = spread->places[axis];
+        shape[axis] = block->shape[axis];
+        is_edge |= shape[axis] > 2 && place.least == place.most &&
+                   (place.least == 0 || place.least == shape[axis] - 1);
+    }
+    if (spread->has_one_op && append_slice(slice, sizeof slice, spread->places, shape, block->rank))
+        diagnostic_add_detail(report, "all are at %s of the block that is stored%s", slice,
+                              is_edge ? ", on its edge" : "");
+}
+
+void add_pattern(const Results *results, const Job *job, const Reference *reference, uint32_t buffer,
+                 Diagnostic *report) {
+    Tensor tensor = {0};
+    for (uint32_t i = job->argument_count; i-- > 0;)
+        if (job->arguments[i].buffer == buffer)
+            tensor = job_tensor(job, i);
+    const Spread spread =
+        find_spread(job, reference, buffer, observed_in(job, results, buffer), tensor.name ? &tensor : NULL);
+    char slice[300] = "";
+    if (spread.count > 1 && !spread.is_outside &&
+        append_slice(slice, sizeof slice, spread.indices, tensor.view.shape, tensor.view.rank))
+        diagnostic_add_detail(report, "all lie within %s%s", tensor.name, slice);
+    if (spread.count > 1 && !spread.unwritten)
+        add_tiling(&spread, job, report);
+    if (spread.unwritten)
+        diagnostic_add_detail(report, "the reference does not write %" PRIu64 " of them at all",
+                              spread.unwritten);
+    if (spread.untouched == spread.count)
+        diagnostic_add_detail(report, "they still have their values from before the launch");
+}

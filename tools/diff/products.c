@@ -1,0 +1,146 @@
+/* Error bounds through dots. They are themselves matrix products, of magnitudes. */
+#include "cpu/formats.h"
+#include "tools/diff/bounds.h"
+
+#include <float.h>
+
+typedef struct {
+    Reference *r;
+    size_t batches, rows, columns, depth;
+    bool is_wide; /* float64 factors or integers: the magnitudes may not fit a float32 */
+} Shape;
+
+static void *as_factor(const Shape *shape, double *values, size_t count) {
+    for (size_t i = 0; !shape->is_wide && i < count; i++) {
+        /* Subnormals would be slow, and infinity times 0 is NaN. */
+        const double value = values[i];
+        ((float *)values)[i] = value == 0 ? 0 : (float)MIN(MAX(value, 0x1p-100), FLT_MAX);
+    }
+    return values;
+}
+
+/* out += left * right. The factors are spoilt. */
+static void add_product(const Shape *shape, double *left, double *right, double scale, double *out) {
+    Reference *r = shape->r;
+    const size_t bytes = shape->is_wide ? 8 : 4, size = shape->rows * shape->columns;
+    const char *a = as_factor(shape, left, shape->batches * shape->rows * shape->depth);
+    const char *b = as_factor(shape, right, shape->batches * shape->depth * shape->columns);
+    void *product = r->rooms[5];
+    for (size_t batch = 0; batch < shape->batches; batch++, out += size) {
+        (shape->is_wide ? r->cpu->dot_f64
+                        : r->cpu->dot_f32)(&(Dot){product,
+                                                  {r->zeros, 0},
+                                                  a + batch * shape->rows * shape->depth * bytes,
+                                                  b + batch * shape->depth * shape->columns * bytes,
+                                                  shape->rows,
+                                                  shape->columns,
+                                                  shape->depth,
+                                                  r->rooms[6],
+                                                  &(Prefetcher){.waiting = 0}});
+        if (shape->is_wide)
+            for (size_t i = 0; i < size; i++)
+                out[i] += scale * ((const double *)product)[i];
+        else
+            for (size_t i = 0; i < size; i++)
+                out[i] += scale * ((const float *)product)[i];
+    }
+}
+
+static double as_tf32(double value) { return float_of_bits(bits_of_float((float)value) & ~0x1fffU); }
+
+static void load_sizes(Reference *r, const IrValue *factor, unsigned room) {
+    numbers_of(r, factor, room);
+    for (uint32_t i = 0; i < factor->type->count; i++)
+        r->rooms[room][i] = size_of(r->rooms[room][i]);
+}
+
+/* The errors that the tensor cores see. Cutting to tf32 absorbs a small one, unless it crosses a step. */
+static void load_bounds(Reference *r, const IrValue *factor, bool is_tf32, unsigned room) {
+    const double *values = numbers_of(r, factor, room), *bounds = bounds_of(r, factor);
+    double *out = r->rooms[room];
+    for (uint32_t i = 0; i < factor->type->count; i++) {
+        const double stepped = as_tf32(values[i] + bounds[i]) - as_tf32(values[i] - bounds[i]);
+        out[i] = !is_tf32 || bounds[i] == 0 ? bounds[i] : stepped == stepped ? stepped : INFINITY;
+    }
+}
+
+/* How much of a partial sum's size the two executors may lose between them in one dot. */
+static double loss_of(const Reference *r, const IrOp *op, size_t depth, IrDotPrecision precision) {
+    static const double of_precision[] = {
+        [IR_TF32X3] = 0x1p-20, [IR_BF16X3] = 0x1p-15, [IR_BF16X6] = 0x1p-21};
+    const Element factor = ir_operand(op, 0)->type->element, sum = ir_result(op)->type->element;
+    const unsigned capability = plan_settings(r->plan)->capability;
+    double loss = (2 + 0.75 * (double)depth) * unit_roundoff(MAX(sum, ELEMENT_F32)) + of_precision[precision];
+    if (sum < ELEMENT_F32)
+        loss += (1 + (double)depth / 8) * unit_roundoff(sum);
+    if (op->code == IR_DOT && ELEMENTS[factor].bits == 8 && (capability == 89 || capability == 90))
+        loss += 0.5 * (double)depth * 0x1p-13;
+    return element_is_float(sum) ? loss : 0;
+}
+
+/* The decoded factors are not at hand, so the largest result of each row stands in for the size of its terms.
+ */
+static void bound_scaled(Reference *r, const IrOp *op, const Shape *shape) {
+    const IrValue *result = ir_result(op), *sum = LAST(op->operands);
+    const double *values = numbers_of(r, result, 0), *before = numbers_of(r, sum, 1),
+                 *inherited = bounds_of(r, sum);
+    const size_t depth = ir_scaled_factor(op, 0).depth;
+    double loss = 2 * loss_of(r, op, depth, IR_IEEE), *out = new_bounds(r, result);
+    for (uint32_t i = 0; i + 1 < op->operands.count; i++)
+        loss = largest_bound(r, ir_operand(op, i)) != 0 ? INFINITY : loss;
+    for (size_t start = 0; start < result->type->count; start += shape->columns) {
+        double largest = FLT_MIN;
+        for (size_t i = start; i < start + shape->columns; i++)
+            largest = MAX(largest, MAX(size_of(values[i]), size_of(before[i])));
+        for (size_t i = start; i < start + shape->columns; i++)
+            out[i] = inherited[i] + loss * largest;
+    }
+}
+
+void bound_dot(Reference *r) {
+    const IrOp *op = r->event->op;
+    const IrValue *left = ir_operand(op, 0), *right = ir_operand(op, 1), *sum = LAST(op->operands),
+                  *result = ir_result(op);
+    const IrType *type = result->type;
+    const PlanSettings *settings = plan_settings(r->plan);
+    Shape shape = {r, .rows = type->shape[type->rank - 2], .columns = type->shape[type->rank - 1],
+                   .depth = left->type->shape[type->rank - 1], .is_wide = lane_bytes(type->element) == 8};
+    shape.batches = type->count / shape.rows / shape.columns;
+    if (op->code == IR_DOT_SCALED) {
+        bound_scaled(r, op, &shape);
+        return;
+    }
+    const bool is_modelled =
+        settings->numerics == NUMERICS_HARDWARE && ELEMENTS[left->type->element].bits == 8;
+    if ((is_modelled || !element_is_float(type->element)) &&
+        largest_bound(r, left) + largest_bound(r, right) + largest_bound(r, sum) == 0)
+        return;
+    const bool has_choice = left->type->element == ELEMENT_F32 && settings->numerics != NUMERICS_IEEE &&
+                            settings->capability >= 80;
+    const IrDotPrecision precision =
+        has_choice ? (IrDotPrecision)MAX(ir_choice(op, "inputPrecision", IR_DOT_PRECISIONS), 0) : IR_IEEE;
+    const double loss = loss_of(r, op, shape.depth, precision),
+                 least = least_gap(type->element) * (double)shape.depth;
+    const double *before = numbers_of(r, sum, 0), *after = numbers_of(r, result, 1),
+                 *inherited = bounds_of(r, sum);
+    double *out = new_bounds(r, result);
+    for (uint32_t i = 0; i < type->count; i++)
+        out[i] = inherited[i] + loss * MAX(size_of(before[i]), size_of(after[i])) + least;
+
+    /* Half the sum of the terms' sizes covers how far a partial sum strays beyond both its ends. */
+    load_sizes(r, left, 0);
+    load_sizes(r, right, 1);
+    add_product(&shape, r->rooms[0], r->rooms[1], loss / 2, out);
+    if (is_inexact(r, left)) {
+        load_bounds(r, left, precision == IR_TF32, 0);
+        load_sizes(r, right, 1);
+        add_product(&shape, r->rooms[0], r->rooms[1], 1, out);
+    }
+    if (is_inexact(r, right)) {
+        load_sizes(r, left, 0);
+        for (uint32_t i = 0; i < left->type->count; i++)
+            r->rooms[0][i] += bounds_of(r, left)[i];
+        load_bounds(r, right, precision == IR_TF32, 1);
+        add_product(&shape, r->rooms[0], r->rooms[1], 1, out);
+    }
+}

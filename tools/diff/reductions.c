@@ -1,0 +1,163 @@
+/* Error bounds through reductions and scans, which a GPU may do in any order. */
+#include "tools/diff/bounds.h"
+
+/* What is known of the elements of one line so far. */
+typedef struct {
+    double bounds, sizes, total;
+    double relative; /* the sum of the bounds, each over its element's size */
+    double highest;  /* of the bounds */
+} Tally;
+
+typedef enum { COMBINER_SUM, COMBINER_PRODUCT, COMBINER_CHOICE, COMBINER_OTHER } Combiner;
+
+static bool has_op(const IrOp *op, IrOpcode first, IrOpcode last) {
+    EACH (inner, ir_body(op, 0)->ops)
+        if ((*inner)->code >= first && (*inner)->code <= last)
+            return true;
+    return false;
+}
+
+static Combiner combiner_of(const IrOp *op) {
+    const IrOpList body = ir_body(op, 0)->ops;
+    const IrOpcode only = op->operands.count == 1 && body.count == 2 ? body.items[0]->code : IR_OPCODE_COUNT;
+    if (only == IR_ADDF || only == IR_ADDI)
+        return COMBINER_SUM;
+    if (only == IR_MULF)
+        return COMBINER_PRODUCT;
+    const bool computes = region_rounds(op) || has_op(op, IR_ADDI, IR_REMUI) ||
+                          has_op(op, IR_XORI, IR_SHRUI) ||
+                          (has_op(op, IR_ANDI, IR_ORI) && !has_op(op, IR_SELECT, IR_SELECT));
+    return computes ? COMBINER_OTHER : COMBINER_CHOICE;
+}
+
+typedef struct {
+    Combiner combiner;
+    AxisSplit split;
+    bool is_scan, is_reversed;
+    double unit, depth; /* of roundoff, and of a tree over the axis */
+} Walk;
+
+static double bound_of(const Walk *walk, const Tally *tally, double result, size_t count) {
+    const double reordering = count > 1 ? walk->unit * walk->depth : 0;
+    switch (walk->combiner) {
+    case COMBINER_SUM: /* our own error is known, as the total is kept in more bits */
+        return tally->bounds + reordering * tally->sizes +
+               (walk->unit != 0 && count > 1 ? size_of(result - tally->total) : 0);
+    case COMBINER_PRODUCT:
+        return tally->relative < 0.25
+                   ? 1.5 * size_of(result) * (tally->relative + 2 * walk->unit * (double)(count - 1))
+                   : INFINITY;
+    case COMBINER_CHOICE: return tally->highest;
+    default:
+        return walk->unit == 0 && tally->bounds != 0
+                   ? INFINITY
+                   : 2 * tally->bounds + 4 * reordering * (tally->sizes + size_of(result));
+    }
+}
+
+static void add_to_tally(Tally *tally, double value, double bound) {
+    tally->bounds += bound;
+    tally->sizes += size_of(value);
+    tally->total += value;
+    tally->highest = MAX(tally->highest, bound);
+}
+
+/* Bounds result `which` by the operand in the same place. */
+static void walk_lines(Reference *r, const Walk *walk, uint32_t which) {
+    const IrOp *op = r->event->op;
+    const IrValue *result = op->results.items[which];
+    const double *values = numbers_of(r, ir_operand(op, which), 0),
+                 *bounds = bounds_of(r, ir_operand(op, which));
+    const double *results = numbers_of(r, result, 1);
+    const size_t length = walk->split.length, inner = walk->split.inner;
+    double *out = new_bounds(r, result);
+    for (size_t line = 0; line < walk->split.outer * inner; line++) {
+        const size_t start = line / inner * length * inner + line % inner;
+        Tally tally = {0};
+        for (size_t i = 0; i < length; i++) {
+            const size_t at = start + (walk->is_reversed ? length - 1 - i : i) * inner;
+            add_to_tally(&tally, values[at], bounds[at]);
+            if (walk->combiner == COMBINER_PRODUCT && bounds[at] != 0)
+                tally.relative += bounds[at] / fabs(values[at]);
+            if (walk->is_scan)
+                out[at] = bound_of(walk, &tally, results[at], i + 1);
+        }
+        if (!walk->is_scan)
+            out[line] = bound_of(walk, &tally, results[line], length);
+    }
+}
+
+/* In an argmax and its like, the first operand decides which element the others are taken from. */
+static void doubt_close_choices(Reference *r, const Walk *walk) {
+    const IrOp *op = r->event->op;
+    const IrValue *keys = ir_operand(op, 0);
+    const double *values = numbers_of(r, keys, 0), *bounds = bounds_of(r, keys),
+                 *chosen = numbers_of(r, ir_result(op), 1);
+    const bool breaks_ties = has_op(op, IR_CMPI, IR_CMPI) && has_op(op, IR_ORI, IR_ORI);
+    for (uint32_t i = 0; i < ir_result(op)->type->count; i++) {
+        const IrElements line = ir_sources((IrElement){ir_result(op), i}, 0);
+        const double reach = bounds_of(r, ir_result(op))[i];
+        uint32_t rivals = 0;
+        for (uint32_t k = 0, at = line.first.index;
+             k < line.count && (reach != 0 || !(breaks_ties || walk->is_scan)); k++, at += line.step)
+            rivals += values[at] == chosen[i] || fabs(values[at] - chosen[i]) <= reach + bounds[at];
+        for (uint32_t which = 1; rivals > 1 && which < op->results.count; which++)
+            new_bounds(r, op->results.items[which])[i] = INFINITY;
+    }
+}
+
+/* The results of a combiner that we do not know depend on each other's operands too. */
+static void share_relative_errors(Reference *r) {
+    const IrOp *op = r->event->op;
+    const uint32_t count = ir_result(op)->type->count;
+    double *shared = memset(r->rooms[2], 0, count * sizeof *shared);
+    EACH (operand, op->operands) {
+        const double *values = numbers_of(r, *operand, 0), *bounds = bounds_of(r, *operand);
+        for (uint32_t i = 0; is_inexact(r, *operand) && i < count; i++) {
+            const IrElements line = ir_sources((IrElement){ir_result(op), i}, 0);
+            Tally tally = {0};
+            for (uint32_t k = 0, at = line.first.index; k < line.count; k++, at += line.step)
+                add_to_tally(&tally, values[at], bounds[at]);
+            shared[i] +=
+                tally.bounds == 0 ? 0 : tally.bounds / tally.sizes * (op->code == IR_SCAN ? line.count : 2);
+        }
+    }
+    for (uint32_t which = 0; which < op->results.count; which++) {
+        const double *values = numbers_of(r, ir_operand(op, which), 0),
+                     *results = numbers_of(r, op->results.items[which], 1);
+        double largest = 0, *out = new_bounds(r, op->results.items[which]);
+        for (uint32_t i = 0; i < ir_operand(op, which)->type->count; i++)
+            largest = MAX(largest, size_of(values[i]));
+        for (uint32_t i = 0; i < count; i++)
+            out[i] += shared[i] == 0  ? 0
+                      : shared[i] < 1 ? shared[i] * (size_of(results[i]) + largest)
+                                      : INFINITY;
+    }
+}
+
+void bound_along_axis(Reference *r) {
+    const IrOp *op = r->event->op;
+    const IrType *type = ir_operand(op, 0)->type;
+    const uint32_t axis = (uint32_t)ir_integer(op, "axis", 0);
+    Walk walk = {combiner_of(op),
+                 {1, type->shape[axis], 1},
+                 op->code == IR_SCAN,
+                 ir_integer(op, "reverse", false),
+                 0,
+                 MAX(log2_of(type->shape[axis]), 3U)};
+    for (uint32_t i = 0; i < type->rank; i++)
+        *(i < axis ? &walk.split.outer : &walk.split.inner) *= i == axis ? 1 : type->shape[i];
+    bool is_exact = !region_rounds(op) && (walk.combiner != COMBINER_CHOICE || op->operands.count == 1);
+    EACH (operand, op->operands)
+        is_exact &= !is_inexact(r, *operand);
+    if (is_exact)
+        return;
+    for (uint32_t which = 0; which < op->results.count; which++) {
+        walk.unit = region_rounds(op) ? unit_roundoff(ir_operand(op, which)->type->element) : 0;
+        walk_lines(r, &walk, which);
+    }
+    if (op->results.count > 1 && walk.combiner == COMBINER_CHOICE)
+        doubt_close_choices(r, &walk);
+    else if (op->results.count > 1)
+        share_relative_errors(r);
+}

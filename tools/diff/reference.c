@@ -1,0 +1,267 @@
+/* The observer that carries error bounds through a launch. */
+#include "tools/diff/bounds.h"
+
+#include <stdlib.h>
+
+double *new_bounds(Reference *r, const IrValue *value) {
+    Shadow *shadow = &r->program->shadows[value->id];
+    if (!shadow->bounds)
+        shadow->bounds = NEW_ARRAY(&r->arena, double, padded_lanes(elements_in(value)));
+    shadow->is_inexact = true;
+    return shadow->bounds;
+}
+
+void set_all_bounds(Reference *r, const IrValue *value, double bound) {
+    r->program->shadows[value->id].is_inexact = false;
+    double *bounds = bound == 0 ? NULL : new_bounds(r, value);
+    for (uint32_t i = 0; bounds && i < elements_in(value); i++)
+        bounds[i] = bound;
+}
+
+const double *numbers_of(Reference *r, const IrValue *value, unsigned room) {
+    const Element element = value->type->element;
+    const LoopId loop = element == ELEMENT_F64      ? LOOP_COPY64
+                        : element_is_float(element) ? LOOP_F32_TO_F64
+                                                    : loop_for_width(LOOP_F64_FROM_I32, lane_bytes(element));
+    const Lanes lanes = all_lanes(event_lanes(r->event, value, r->rooms[ROOMS - 1]));
+    r->cpu->loops[loop](r->rooms[room], &lanes, value->type->count);
+    return r->rooms[room];
+}
+
+double largest_bound(const Reference *r, const IrValue *value) {
+    const double *bounds = bounds_of(r, value);
+    double largest = 0;
+    for (uint32_t i = 0; is_inexact(r, value) && i < elements_in(value); i++)
+        largest = isnan(bounds[i]) ? INFINITY : MAX(largest, bounds[i]);
+    return largest;
+}
+
+static bool has_inexact_operand(const Reference *r, const IrOp *op) {
+    bool found = false;
+    EACH (operand, op->operands)
+        found |= is_inexact(r, *operand);
+    return found;
+}
+
+static void bound_moved(Reference *r, const IrValue *result) {
+    const IrOp *op = result->definition;
+    double *out = new_bounds(r, result);
+    if (op->operands.count > 1) {
+        for (uint32_t i = 0; i < result->type->count; i++) {
+            const IrElement source = ir_moved_from((IrElement){result, i});
+            out[i] = bounds_of(r, source.value)[source.index];
+        }
+        return;
+    }
+    const Remap remap = remap_of_move(result, sizeof(double));
+    r->cpu->remap(out, bounds_of(r, ir_operand(op, 0)), &remap, 0, result->type->count);
+}
+
+static void bound_gathered(Reference *r, const IrOp *op) {
+    const IrValue *result = ir_result(op);
+    const double *places = numbers_of(r, ir_operand(op, 1), 0), *doubts = bounds_of(r, ir_operand(op, 1));
+    double *out = new_bounds(r, result);
+    for (uint32_t i = 0; i < result->type->count; i++) {
+        const IrElements line = ir_sources((IrElement){result, i}, 0);
+        const bool is_inside = places[i] >= 0 && places[i] < line.count;
+        out[i] = doubts[i] != 0 || !is_inside
+                     ? INFINITY
+                     : bounds_of(r, line.first.value)[line.first.index + (uint32_t)places[i] * line.step];
+    }
+}
+
+/* Each doubtful element could be in any bin. */
+static void bound_histogram(Reference *r, const IrOp *op) {
+    double doubtful = 0;
+    EACH (operand, op->operands)
+        for (uint32_t i = 0; i < (*operand)->type->count; i++)
+            doubtful += bounds_of(r, *operand)[i] != 0;
+    set_all_bounds(r, ir_result(op), doubtful);
+}
+
+static void bound_results(Reference *r) {
+    const IrOp *op = r->event->op;
+    EACH (result, op->results)
+        r->program->shadows[(*result)->id].is_inexact = false;
+    if (op->code == IR_DOT || op->code == IR_DOT_SCALED)
+        bound_dot(r);
+    else if (op->code == IR_REDUCE || op->code == IR_SCAN)
+        bound_along_axis(r);
+    else if (op->code == IR_EXTERN || op->code == IR_INLINE_ASM || op->code == IR_MAP)
+        bound_function(r);
+    else if (ir_has_trait(op, IR_ELEMENTWISE) && ir_result(op)->type->kind == IR_BLOCK)
+        bound_elementwise(r);
+    else if (!has_inexact_operand(r, op))
+        return;
+    else if (op->code == IR_GATHER)
+        bound_gathered(r, op);
+    else if (op->code == IR_HISTOGRAM)
+        bound_histogram(r, op);
+    else
+        EACH (result, op->results) {
+            if (ir_only_moves(op))
+                bound_moved(r, *result);
+            else
+                set_all_bounds(r, *result, INFINITY);
+        }
+}
+
+/* A branch on what an atomic returned is a lock or a count of arrivals. Who wins does not change the results.
+ */
+static void check_branch(Reference *r) {
+    const IrOp *op = r->event->op;
+    const bool is_branch = op->code == IR_IF || op->code == IR_COND_BR || op->code == IR_CONDITION;
+    for (uint32_t i = 0; i < (op->code == IR_FOR ? 3U : is_branch); i++) {
+        const double doubt = largest_bound(r, ir_operand(op, i));
+        if (doubt == 0 || (doubt == INFINITY && r->has_atomics))
+            continue;
+        r->program->has_diverged = true;
+        for (uint32_t buffer = 0; buffer < r->job->buffer_count; buffer++)
+            r->memories[buffer].has_unknown_writes |= r->memories[buffer].is_written;
+    }
+}
+
+static void pass_bounds(Reference *r) {
+    const Event *event = r->event;
+    for (uint32_t i = 0; i < event->from.count; i++) {
+        const IrValue *from = event->from.items[i], *to = event->to.items[i];
+        if (from != to && is_inexact(r, from))
+            memcpy(new_bounds(r, to), bounds_of(r, from), elements_in(to) * sizeof(double));
+        r->program->shadows[to->id].is_inexact = is_inexact(r, from);
+    }
+}
+
+static void dispatch(void *context) {
+    Reference *r = context;
+    const Event *event = r->event;
+    if (!r->program) {
+        *event->state = r->program = NEW(&r->arena, Program);
+        r->program->shadows = NEW_ARRAY(&r->arena, Shadow, plan_value_count(r->plan));
+    }
+    if (event->kind == EVENT_START)
+        r->program->has_diverged = false;
+    else if (event->kind == EVENT_BEFORE_OP)
+        check_branch(r);
+    else if (event->kind == EVENT_ACCESS)
+        bound_access(r);
+    else if (event->kind == EVENT_PASS)
+        pass_bounds(r);
+    else if (event->kind == EVENT_AFTER_OP && event->op->results.count && !ir_has_trait(event->op, IR_READS))
+        bound_results(r);
+}
+
+static bool observe(void *context, const Event *event) {
+    Reference *r = context;
+    if (event->kind == EVENT_BEFORE_OP && event->op->code < IR_FOR)
+        return true;
+    if (event->fault && event->fault->severity == SEVERITY_FAULT) {
+        r->error = *event->fault;
+        r->has_failed = true;
+        return false;
+    }
+    if (event->fault)
+        session_announce(r->job->session, r->job->kernel, event->fault, 1);
+    r->event = event;
+    r->program = *event->state;
+    r->has_failed = !arena_try(&r->arena, &r->error, dispatch, r);
+    return !r->has_failed;
+}
+
+/* Users come after definitions, so one walk from the end settles it. */
+static void survey(Reference *r, const IrRegion *region) {
+    for (uint32_t b = region->blocks.count; b-- > 0;) {
+        const IrOpList ops = region->blocks.items[b]->ops;
+        for (uint32_t i = ops.count; i-- > 0;) {
+            const IrOp *op = ops.items[i];
+            bool sums = op->code == IR_ADDF || op->code == IR_SUBF || op->regions.count ||
+                        ir_has_trait(op, IR_TERMINATOR);
+            EACH (result, op->results) {
+                sums |= r->feeds_sum[(*result)->id] &&
+                        (ir_only_moves(op) || op->code == IR_NEGF || op->code == IR_SELECT);
+                r->most_lanes = MAX(r->most_lanes, (*result)->type->count);
+            }
+            EACH (operand, op->operands)
+                r->feeds_sum[(*operand)->id] |= sums;
+            EACH (inner, op->regions)
+                survey(r, *inner);
+        }
+    }
+}
+
+static void prepare(void *context) {
+    Reference *r = context;
+    r->feeds_sum = NEW_ARRAY(&r->arena, bool, plan_value_count(r->plan));
+    r->most_lanes = LANE_GROUP;
+    survey(r, &plan_function(r->plan)->body);
+    for (size_t i = 0; i < ROOMS; i++)
+        r->rooms[i] = NEW_ARRAY(&r->arena, double, r->most_lanes);
+    r->zeros = NEW_ARRAY(&r->arena, double, r->most_lanes);
+    plan_memories(r);
+}
+
+static bool multiplies_fp8(const IrRegion *region) {
+    EACH (block, region->blocks) {
+        EACH (op, (*block)->ops) {
+            const Element element = (*op)->code == IR_DOT ? ir_operand(*op, 0)->type->element : ELEMENT_I1;
+            if (element_is_float(element) && ELEMENTS[element].bits == 8)
+                return true;
+            EACH (inner, (*op)->regions)
+                if (multiplies_fp8(*inner))
+                    return true;
+        }
+    }
+    return false;
+}
+
+/* Hopper adds fp8 products so coarsely that a bound on it would hide most bugs. Its model is exact instead.
+ */
+static const Plan *plan_reference(const Session *session, Kernel *kernel, const char *executor,
+                                  Diagnostic *error) {
+    PlanSettings settings = session_settings(session, kernel);
+    const IrFunction *function = kernel_function(kernel, false, error);
+    if (function && !session->options.has_numerics && settings.capability == 90 &&
+        starts_with(executor, "NVIDIA") && multiplies_fp8(&function->body))
+        settings.numerics = NUMERICS_HARDWARE;
+    settings.has_events = true;
+    return function ? kernel_plan(kernel, false, settings, error) : NULL;
+}
+
+Reference *reference_run(Session *session, Job *job, const char *executor, Diagnostic *error) {
+    const Plan *plan = plan_reference(session, job->kernel, executor, error);
+    Reference *r = plan ? malloc(sizeof *r) : NULL;
+    if (!r) {
+        if (plan)
+            out_of_memory(error);
+        return NULL;
+    }
+    *r = (Reference){.arena.limit = SIZE_MAX / 2,
+                     .options = &session->options,
+                     .job = job,
+                     .plan = plan,
+                     .cpu = plan_cpu(plan)};
+    Launch launch = session_launch(session, job);
+    launch.observe = observe;
+    launch.observer = r;
+    job_restore(job);
+    if (arena_try(&r->arena, error, prepare, r) && session_execute(session, job, plan, &launch, error) &&
+        !r->has_failed)
+        return r;
+    if (r->has_failed)
+        *error = r->error;
+    reference_free(r);
+    return NULL;
+}
+
+bool reference_suits(const Reference *reference, const char *executor) {
+    return plan_reference(reference->job->session, reference->job->kernel, executor, &(Diagnostic){0}) ==
+           reference->plan;
+}
+
+void reference_free(Reference *reference) {
+    if (!reference)
+        return;
+    for (uint32_t i = 0; reference->memories && i < reference->job->buffer_count; i++)
+        free(reference->memories[i].bounds);
+    arena_free(&reference->arena);
+    free(reference);
+}

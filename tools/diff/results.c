@@ -1,0 +1,101 @@
+#include "tools/diff/verdict.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+bool results_create(Results *results, const Job *job, const char *name, Diagnostic *error) {
+    *results = (Results){.buffers = calloc(job->buffer_count + 1, sizeof(char *)),
+                         .verdicts = calloc(job->buffer_count + 1, sizeof(BufferVerdict))};
+    snprintf(results->name, sizeof results->name, "%s", name);
+    return (results->buffers && results->verdicts) || out_of_memory(error);
+}
+
+bool results_take(Results *results, const Job *job, Diagnostic *error) {
+    for (uint32_t i = 0; i < job->buffer_count; i++) {
+        const Buffer *buffer = &job->buffers[i];
+        if (!buffer->bytes || memcmp(buffer->start, job->buffer_facts[i].before, buffer->bytes) == 0)
+            continue;
+        results->buffers[i] = malloc(buffer->bytes);
+        if (!results->buffers[i])
+            return out_of_memory(error);
+        memcpy(results->buffers[i], buffer->start, buffer->bytes);
+    }
+    return true;
+}
+
+void results_free(Results *results, const Job *job) {
+    for (uint32_t i = 0; results->buffers && i < job->buffer_count; i++)
+        if (results->buffers[i] != job->buffer_facts[i].recorded)
+            free(results->buffers[i]);
+    free(results->buffers);
+    free(results->verdicts);
+    *results = (Results){0};
+}
+
+static double distance_at(const Reference *reference, uint32_t buffer, const char *a, const char *b) {
+    const Element element = judged_element(reference, buffer);
+    const bool is_unsigned = judged_as_unsigned(reference, buffer);
+    const double x = lane_as_number(element, is_unsigned, load_element(a, element)),
+                 y = lane_as_number(element, is_unsigned, load_element(b, element));
+    return x == y || (isnan(x) && isnan(y)) ? 0 : isnan(x - y) ? INFINITY : fabs(x - y);
+}
+
+static void keep_if_worst(BufferVerdict *verdict, Outlier outlier) {
+    uint32_t place = verdict->worst_count;
+    verdict->worst_count += place < WORST_KEPT;
+    for (; place > 0 && verdict->worst[place - 1].excess < outlier.excess; place--)
+        if (place < WORST_KEPT)
+            verdict->worst[place] = verdict->worst[place - 1];
+    if (place < WORST_KEPT)
+        verdict->worst[place] = outlier;
+}
+
+static void judge_buffer(BufferVerdict *verdict, const Job *job, const Reference *reference, uint32_t buffer,
+                         const char *observed) {
+    enum { STRETCH_BYTES = 256 };
+    const char *expected = job->buffers[buffer].start;
+    const size_t bytes = job->buffers[buffer].bytes, size = ELEMENTS[judged_element(reference, buffer)].bytes;
+    for (size_t start = 0; start < bytes; start += STRETCH_BYTES) {
+        const size_t end = MIN(start + STRETCH_BYTES, bytes);
+        if (memcmp(expected + start, observed + start, end - start) == 0) {
+            verdict->counts[JUDGED_EQUAL] += (end - start) / size;
+            continue;
+        }
+        for (size_t byte = start; byte < end; byte += size) {
+            const Judgement judgement = judge_element(reference, buffer, byte, observed);
+            verdict->counts[judgement]++;
+            if (judgement != JUDGED_CLOSE && judgement != JUDGED_WRONG)
+                continue;
+            const double distance = distance_at(reference, buffer, expected + byte, observed + byte),
+                         allowance = allowance_of(reference, buffer, byte);
+            if (judgement == JUDGED_WRONG)
+                keep_if_worst(verdict, (Outlier){byte, distance - allowance});
+            else if (allowance > 0)
+                verdict->tightest = MAX(verdict->tightest, distance / allowance);
+        }
+    }
+}
+
+void results_judge(Results *results, const Job *job, const Reference *reference) {
+    for (uint32_t i = 0; i < job->buffer_count; i++) {
+        const Buffer *buffer = &job->buffers[i];
+        /* Inputs that both left alone are no part of the result. */
+        if (!results->buffers[i] &&
+            (!buffer->bytes || memcmp(buffer->start, job->buffer_facts[i].before, buffer->bytes) == 0))
+            continue;
+        judge_buffer(&results->verdicts[i], job, reference, i, observed_in(job, results, i));
+        for (size_t kind = 0; kind <= JUDGED_WRONG; kind++)
+            results->totals[kind] += results->verdicts[i].counts[kind];
+    }
+}
+
+bool results_agree(const Results *a, const Results *b, const Job *job, const Reference *reference) {
+    for (uint32_t i = 0; i < job->buffer_count; i++) {
+        const size_t size = ELEMENTS[judged_element(reference, i)].bytes;
+        for (size_t byte = 0; (a->buffers[i] || b->buffers[i]) && byte < job->buffers[i].bytes; byte += size)
+            if (distance_at(reference, i, observed_in(job, a, i) + byte, observed_in(job, b, i) + byte) >
+                2 * allowance_of(reference, i, byte))
+                return false;
+    }
+    return true;
+}

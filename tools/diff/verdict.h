@@ -1,0 +1,76 @@
+/* How one executor's results compare with the reference, and the report of that. */
+#pragma once
+
+#include "tools/diff/judge.h"
+#include "tools/tensor.h"
+
+enum { WORST_KEPT = 5 };
+
+typedef struct {
+    size_t byte;
+    double excess; /* its distance over its allowance */
+} Outlier;
+
+typedef struct {
+    uint64_t counts[JUDGED_WRONG + 1];
+    uint32_t worst_count;
+    Outlier worst[WORST_KEPT];
+    double tightest; /* the largest share of an allowance that an element within it uses */
+} BufferVerdict;
+
+/* What some executor left in each buffer. NULL stands for what was there before. */
+typedef struct {
+    char name[128];
+    char **buffers;
+    BufferVerdict *verdicts;
+    uint64_t totals[JUDGED_WRONG + 1];
+} Results;
+
+static inline const char *observed_in(const Job *job, const Results *results, uint32_t buffer) {
+    return results->buffers[buffer] ? results->buffers[buffer] : job->buffer_facts[buffer].before;
+}
+
+/* results.c. Even results that fail must be freed. */
+bool results_create(Results *results, const Job *job, const char *name, Diagnostic *error);
+/* Copies the buffers that have changed since job_remember. */
+bool results_take(Results *results, const Job *job, Diagnostic *error);
+void results_free(Results *results, const Job *job);
+void results_judge(Results *results, const Job *job, const Reference *reference);
+/* Whether two executors are within the reference's allowances of each other. */
+bool results_agree(const Results *a, const Results *b, const Job *job, const Reference *reference);
+
+/* describe.c */
+/* For a buffer with wrong elements. */
+void describe_difference(const Results *results, const Job *job, const Reference *reference, uint32_t buffer,
+                         Diagnostic *report);
+void append_totals(char *text, size_t size, const Results *results);
+json_t *results_as_json(const Results *results, const Job *job, const Reference *reference);
+
+/* patterns.c: appends where the wrong elements lie, if there is a pattern to it. */
+void add_pattern(const Results *results, const Job *job, const Reference *reference, uint32_t buffer,
+                 Diagnostic *report);
+
+/* locate.c */
+/* Runs a job on the executor in question. */
+typedef bool Executor(Session *session, Job *job, bool is_probed, Diagnostic *error);
+/* Finds where in `program` the executor first leaves the reference. Returns false if it fills in `error`. */
+bool locate(Session *session, Job *job, Executor *execute, const char *executor, const uint32_t program[3],
+            Diagnostic *found, Diagnostic *error);
+
+/* probes.c */
+typedef struct {
+    const IrValue *value;
+    uint64_t start, turns; /* it has `turns` blocks in a row, from element `start` */
+} Probe;
+
+typedef struct {
+    char
+        *text; /* the kernel with one more parameter: a float64 tensor that `program` fills with its values */
+    Probe *probes;
+    uint32_t count;
+    uint64_t elements;
+    Kernel *printed; /* which the probes' values belong to */
+} Probed;
+
+bool add_probes(Kernel *kernel, const uint32_t program[3], Probed *probed, Diagnostic *error);
+void probed_free(Probed *probed);
