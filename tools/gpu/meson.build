@@ -1,1 +1,1 @@
-sources += files('on_gpu.c')
+sources += files('log.c', 'on_gpu.c')

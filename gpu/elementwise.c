@@ -1,0 +1,250 @@
+/* Constants, and the ops that work on each element. The functions that they call are in device/numbers.cuh.
+ */
+#include "gpu/generator.h"
+#include "support/file.h"
+#include "support/number.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* Narrow operands are widened first, and the result is narrowed. `#` is an operand read as signed. */
+static const char *const PATTERNS[IR_OPCODE_COUNT] = {
+    [IR_ADDI] = "$0 + $1",
+    [IR_SUBI] = "$0 - $1",
+    [IR_MULI] = "$0 * $1",
+    [IR_DIVSI] = "quotient(#0, #1)",
+    [IR_DIVUI] = "quotient($0, $1)",
+    [IR_REMSI] = "modulo(#0, #1)",
+    [IR_REMUI] = "modulo($0, $1)",
+    [IR_ANDI] = "$0 & $1",
+    [IR_ORI] = "$0 | $1",
+    [IR_XORI] = "$0 ^ $1",
+    [IR_SHLI] = "shift_left($0, $1)",
+    [IR_SHRSI] = "shift_right(#0, $1)",
+    [IR_SHRUI] = "shift_right($0, $1)",
+    [IR_MINSI] = "min(#0, #1)",
+    [IR_MAXSI] = "max(#0, #1)",
+    [IR_MINUI] = "min($0, $1)",
+    [IR_MAXUI] = "max($0, $1)",
+    [IR_ABSI] = "#0 < 0 ? 0 - $0 : $0",
+    [IR_ADDF] = "$0 + $1",
+    [IR_SUBF] = "$0 - $1",
+    [IR_MULF] = "$0 * $1",
+    [IR_DIVF] = "fast_divide($0, $1)",
+    [IR_PRECISE_DIVF] = "$0 / $1",
+    [IR_REMF] = "float_remainder($0, $1)",
+    [IR_MINNUMF] = "fmin($0, $1)",
+    [IR_MAXNUMF] = "fmax($0, $1)",
+    [IR_MINIMUMF] = "minimum($0, $1)",
+    [IR_MAXIMUMF] = "maximum($0, $1)",
+    [IR_PRECISE_SQRT] = "sqrt($0)",
+    [IR_FLOOR] = "floor(flush($0))",
+    [IR_CEIL] = "ceil(flush($0))",
+    [IR_SQRT] = "fast_sqrt($0)",
+    [IR_RSQRT] = "fast_rsqrt($0)",
+    [IR_EXP] = "fast_exp($0)",
+    [IR_EXP2] = "fast_exp2($0)",
+    [IR_LOG] = "log($0)",
+    [IR_LOG2] = "log2($0)",
+    [IR_SIN] = "sin(flush($0))",
+    [IR_COS] = "cos($0)",
+    [IR_TANH] = "tanh($0)",
+    [IR_ERF] = "erf(flush($0))",
+};
+static const char *const INTEGER_COMPARISONS[] = {"$0 == $1", "$0 != $1", "#0 < #1",  "#0 <= #1", "#0 > #1",
+                                                  "#0 >= #1", "$0 < $1",  "$0 <= $1", "$0 > $1",  "$0 >= $1"};
+static const char *const ORDERED_COMPARISONS[] = {"false",
+                                                  "$0 == $1",
+                                                  "$0 > $1",
+                                                  "$0 >= $1",
+                                                  "$0 < $1",
+                                                  "$0 <= $1",
+                                                  "$0 < $1 || $0 > $1",
+                                                  "$0 == $0 && $1 == $1"};
+
+static bool is_narrow(Element element) { return ELEMENTS[element].bits < 32; }
+
+static const char *widened(Generator *g, const char *pattern, Element element) {
+    const size_t length = strcspn(pattern, "$#");
+    if (!pattern[length])
+        return pattern;
+    const char *format = pattern[length] == '#' ? "%.*ssx($%c)%s"
+                         : is_narrow(element)   ? "%.*swide($%c)%s"
+                                                : "%.*s$%c%s";
+    return FORMAT(g, format, (int)length, pattern, pattern[length + 1],
+                  widened(g, pattern + length + 2, element));
+}
+
+static const char *narrowed(Generator *g, const char *pattern, Element element) {
+    if (!is_narrow(element))
+        return pattern;
+    if (element == ELEMENT_I1)
+        return FORMAT(g, "(%s) & 1", pattern);
+    return FORMAT(g, element_is_float(element) ? "narrow<%s>(%s)" : "%s(%s)", type_name(element), pattern);
+}
+
+const char *float_conversion(Generator *g, Element from, Element to, const char *operand) {
+    if (from == to)
+        return operand;
+    const char *wide = is_narrow(from) ? FORMAT(g, "wide(%s)", operand) : operand;
+    return is_narrow(to) ? narrowed(g, wide, to) : FORMAT(g, "%s(%s)", type_name(to), wide);
+}
+
+static const char *conversion(Generator *g, Element from, Element to) {
+    const IrOpcode code = g->op->code;
+    const char *number = widened(g, code == IR_EXTSI || code == IR_SITOFP ? "#0" : "$0", from);
+    const Element exact = to == ELEMENT_F32 || is_narrow(from) ? ELEMENT_F32 : ELEMENT_F64;
+    switch (code) {
+    case IR_EXTSI:
+    case IR_EXTUI:
+    case IR_TRUNCI: return narrowed(g, number, to);
+    case IR_EXTF:
+    case IR_TRUNCF:
+    case IR_FP_TO_FP:
+        if (same_text(ir_text(g->op, "rounding"), "rtz") && ELEMENTS[to].bits < ELEMENTS[from].bits)
+            return FORMAT(g, "toward_zero<%s>(%s)", type_name(to), number);
+        return float_conversion(g, from, to, "$0");
+    case IR_SITOFP:
+    case IR_UITOFP: return float_conversion(g, exact, to, FORMAT(g, "%s(%s)", type_name(exact), number));
+    case IR_FPTOSI:
+    case IR_FPTOUI:
+        return narrowed(
+            g, FORMAT(g, "to_%c%u(%s)", code == IR_FPTOSI ? 'i' : 'u', MAX(ELEMENTS[to].bits, 16U), number),
+            to);
+    default: return FORMAT(g, "bitcast<%s>($0)", type_name(to));
+    }
+}
+
+/* libdevice is linked into every NVRTC program, so a declaration is all that it takes. */
+static const char *external_call(Generator *g, Element result) {
+    const char *symbol = ir_text(g->op, "symbol"), *parameters = "", *arguments = "";
+    bool is_usable = starts_with(symbol, "__nv_") && *plain_name(symbol, "") && !is_narrow(result);
+    for (uint32_t i = 0; i < g->op->operands.count; i++) {
+        const Element element = operand(g, i).element;
+        is_usable &= element != ELEMENT_POINTER && !is_narrow(element);
+        parameters = join(g, parameters, ", ", type_name(element));
+        arguments = join(g, arguments, ", ", FORMAT(g, "$%u", i));
+    }
+    if (!is_usable)
+        cannot(g, FORMAT(g, "`%.80s` is not one of libdevice's functions of numbers", symbol));
+    const char *space = new_name(g, "libdevice");
+    add_text(g, &g->declarations,
+             FORMAT(g, "namespace %s { extern \"C\" __device__ %s %s(%s); }\n", space, type_name(result),
+                    symbol, parameters));
+    PUSH(g->arena, g->program.externals, (IrOp *)g->op);
+    return FORMAT(g, "%s::%s(%s)", space, symbol, arguments);
+}
+
+static const char *float_comparison(Generator *g) {
+    const int outcomes = ir_choice(g->op, "predicate", IR_FLOAT_PREDICATES);
+    return outcomes & IR_IF_UNORDERED ? FORMAT(g, "!(%s)", ORDERED_COMPARISONS[15 - outcomes])
+                                      : ORDERED_COMPARISONS[outcomes];
+}
+
+static const char *pattern_of(Generator *g, Element from, Element to) {
+    const IrOp *op = g->op;
+    const bool is_logic = to == ELEMENT_I1 && op->code >= IR_ANDI && op->code <= IR_XORI;
+    if (PATTERNS[op->code])
+        return is_logic ? PATTERNS[op->code] : narrowed(g, widened(g, PATTERNS[op->code], from), to);
+    switch (op->code) {
+    case IR_CMPI:
+        return widened(g, INTEGER_COMPARISONS[ir_choice(op, "predicate", IR_INTEGER_PREDICATES)], from);
+    case IR_CMPF: return widened(g, float_comparison(g), from);
+    case IR_NEGF: return "negated($0)";
+    case IR_ABSF: return "magnitude($0)";
+    case IR_SELECT: return "choose($0, $1, $2)";
+    case IR_EXTERN: return external_call(g, to);
+    case IR_MULHIUI:
+        return is_narrow(to) ? narrowed(g, FORMAT(g, "wide($0) * wide($1) >> %u", ELEMENTS[to].bits), to)
+                             : "multiply_high($0, $1)";
+    case IR_FMA: /* float32 would round a narrow result twice */
+        return narrowed(
+            g, widened(g, is_narrow(to) ? "fma(f64($0), f64($1), f64($2))" : "fma($0, $1, $2)", from), to);
+    case IR_CLAMPF: {
+        const bool keeps_nan = same_text(ir_text(op, "propagateNan"), "all");
+        return narrowed(
+            g, widened(g, keeps_nan ? "minimum(maximum($0, $1), $2)" : "fmin(fmax($0, $1), $2)", from), to);
+    }
+    case IR_ADDPTR:
+        return FORMAT(g, "$0 + %uULL * sx($1)", ELEMENTS[ir_result(op)->type->pointee->element].bytes);
+    default: return conversion(g, from, to);
+    }
+}
+
+void generate_elementwise(Generator *g) {
+    const IrValue *result = ir_result(g->op);
+    Value operands[4] = {0};
+    for (uint32_t i = 0; i < g->op->operands.count; i++)
+        operands[i] = operand(g, i);
+    if (result->type->kind != IR_BLOCK) {
+        const char *name = new_name(g, result->variable);
+        put_line(g, "const auto %s = %s;", name, fill_in(g, "choose($0, $1, $2)", operands, (Spread){0}));
+        define(g, result, scalar(result->type->element, name));
+        return;
+    }
+    const Element to = result->type->element;
+    const char *pattern = pattern_of(g, operands[0].element, to);
+    define(g, result, compute(g, result->variable, to, pattern, operands, g->op->operands.count));
+}
+
+static const char *literal_text(Generator *g, Element element, IrLiteral literal) {
+    const unsigned bits = ELEMENTS[element].bits;
+    const uint64_t pattern = zero_extend((uint64_t)literal.bits, bits);
+    if (literal.is_decimal) {
+        char digits[40];
+        write_double(digits, sizeof digits, literal.decimal);
+        const char *number =
+            isinf(literal.decimal) ? (literal.decimal > 0 ? "infinity()" : "-infinity()") : digits;
+        return float_conversion(g, ELEMENT_F64, element,
+                                FORMAT(g, element == ELEMENT_F64 ? "f64(%s)" : "%s", number));
+    }
+    if (element_is_float(element))
+        return FORMAT(g, "bitcast<%s>(u%u(0x%" PRIx64 "))", type_name(element), bits, pattern);
+    if (element == ELEMENT_I1)
+        return pattern ? "true" : "false";
+    if (bits < 32)
+        return FORMAT(g, "u%u(%" PRIu64 ")", bits, pattern);
+    return FORMAT(g, "%" PRIu64 "%s", pattern, bits == 64 ? "ULL" : "U");
+}
+
+/* A table holds numbers of a type that needs no code to make; the formula converts them. */
+static Value table_of_literals(Generator *g, const IrType *type) {
+    const char *table = new_name(g, "table"), *name = new_name(g, "constant");
+    add_text(g, &g->declarations, FORMAT(g, "__device__ const u64 %s[][2] = {", table));
+    EACH (literal, g->op->literals)
+        add_text(g, &g->declarations,
+                 FORMAT(g, "{%d, 0x%" PRIx64 "}, ", literal->is_decimal, (uint64_t)literal->bits));
+    add_text(g, &g->declarations, "};\n");
+    const char *entry = FORMAT(g, "%s[i][1]", table),
+               *number = narrowed(g, entry, MIN(type->element, ELEMENT_I64));
+    if (element_is_float(type->element))
+        number = FORMAT(g, "%s[i][0] ? %s : bitcast<%s>(u%u(%s))", table,
+                        float_conversion(g, ELEMENT_F64, type->element, FORMAT(g, "bitcast<f64>(%s)", entry)),
+                        type_name(type->element), ELEMENTS[type->element].bits, entry);
+    put_line(g, "FORMULA(%s, %s, %s);", type_name(type->element), name, number);
+    return (Value){FORMULA, type->element, name, spread_in_registers(all_bits(type))};
+}
+
+void generate_constant(Generator *g) {
+    const IrOp *op = g->op;
+    const IrValue *result = ir_result(op);
+    const IrType *type = result->type;
+    const int axis = ir_choice(op, "axis", IR_GRID_AXES);
+    const uint32_t start = (uint32_t)ir_integer(op, "start", 0);
+    Value value;
+    if (op->code == IR_POISON && type->kind != IR_BLOCK)
+        value = scalar(type->element, FORMAT(g, "Window<%u>()", type->rank));
+    else if (op->code == IR_POISON)
+        value = zero(g, type->element);
+    else if (op->code == IR_PROGRAM_ID || op->code == IR_NUM_PROGRAMS)
+        value = scalar(ELEMENT_I32,
+                       FORMAT(g, "%s.%c", op->code == IR_PROGRAM_ID ? "program" : "launch.grid", 'x' + axis));
+    else if (op->code == IR_MAKE_RANGE)
+        value = COMPUTE(g, result->variable, ELEMENT_I32, start ? FORMAT(g, "$0 + %uU", start) : "$0",
+                        index_formula(all_bits(type)));
+    else if (op->literals.count == 1)
+        value = scalar(type->element, literal_text(g, type->element, op->literals.items[0]));
+    else
+        value = table_of_literals(g, type);
+    define(g, result, value);
+}

@@ -1,0 +1,204 @@
+/* The kernel as a whole. */
+#include "gpu/generator.h"
+#include "support/file.h"
+
+/* The text of the files in device/. */
+extern const char GPU_NUMBERS[], GPU_BLOCK[], GPU_TENSOR_CORES[];
+
+enum { MOST_THREAD_BITS = 10, MOST_PASSES = 5, FIRST_ASYNC_CAPABILITY = 80 };
+enum { ROOMY_REGISTER_BITS = 7 }; /* more threads are taken before each holds more of a block than this */
+
+size_t gpu_shared_limit(unsigned capability) {
+    const bool is_large = capability >= 90 && capability < 120;
+    return (size_t)(capability < 80                        ? 64
+                    : is_large                             ? 227
+                    : capability == 80 || capability == 87 ? 163
+                                                           : 99)
+           << 10;
+}
+
+static void mark_line(Generator *g, const Location *location) {
+    while (location && location->caller)
+        location = location->caller;
+    if (location && location->line && location->line != g->line)
+        put_line(g, "// line %u", g->line = location->line);
+}
+
+static void generate_barrier(Generator *g) {
+    if (!g->is_per_thread)
+        barrier(g);
+}
+
+static void generate_nothing(Generator *g) { (void)g; }
+
+static void (*const GENERATORS[IR_OPCODE_COUNT])(Generator *) = {
+    [IR_CONSTANT] = generate_constant,
+    [IR_POISON] = generate_constant,
+    [IR_MAKE_RANGE] = generate_constant,
+    [IR_PROGRAM_ID] = generate_constant,
+    [IR_NUM_PROGRAMS] = generate_constant,
+    [IR_INLINE_ASM] = generate_inline_asm,
+    [IR_MAP] = generate_map,
+    [IR_SPLAT] = generate_move,
+    [IR_UNSPLAT] = generate_move,
+    [IR_EXPAND_DIMS] = generate_move,
+    [IR_BROADCAST] = generate_move,
+    [IR_RESHAPE] = generate_move,
+    [IR_TRANS] = generate_move,
+    [IR_CAT] = generate_move,
+    [IR_JOIN] = generate_move,
+    [IR_SPLIT] = generate_move,
+    [IR_GATHER] = generate_gather,
+    [IR_DOT] = generate_dot,
+    [IR_DOT_SCALED] = generate_scaled_dot,
+    [IR_HISTOGRAM] = generate_histogram,
+    [IR_REDUCE] = generate_reduce,
+    [IR_SCAN] = generate_scan,
+    [IR_LOAD] = generate_load,
+    [IR_STORE] = generate_store,
+    [IR_ATOMIC_RMW] = generate_atomic,
+    [IR_ATOMIC_CAS] = generate_atomic,
+    [IR_MAKE_BLOCK_PTR] = generate_window,
+    [IR_ADVANCE] = generate_window,
+    [IR_MAKE_DESCRIPTOR] = generate_window,
+    [IR_DESCRIPTOR_LOAD] = generate_load,
+    [IR_DESCRIPTOR_STORE] = generate_store,
+    [IR_DESCRIPTOR_REDUCE] = generate_atomic,
+    [IR_DESCRIPTOR_GATHER] = generate_load,
+    [IR_DESCRIPTOR_SCATTER] = generate_store,
+    [IR_BARRIER] = generate_barrier,
+    [IR_TTG_BARRIER] = generate_barrier,
+    [IR_ASSUME] = generate_nothing,
+    [IR_ASSERT] = generate_assert,
+    [IR_PRINT] = generate_print,
+    [IR_FOR] = generate_control,
+    [IR_WHILE] = generate_control,
+    [IR_IF] = generate_control,
+    [IR_EXECUTE_REGION] = generate_control,
+};
+
+void generate_op(Generator *g, const IrOp *op) {
+    void (*const generate)(Generator *) =
+        ir_has_trait(op, IR_ELEMENTWISE) ? generate_elementwise : GENERATORS[op->code];
+    g->op = op;
+    if (!generate)
+        cannot(g, "it has no code for it");
+    EACH (result, op->results)
+        if (g->is_per_thread && all_bits((*result)->type))
+            cannot(g, "a combining function cannot make blocks");
+    if (op->code != IR_CONSTANT && (generate != generate_move || op->operands.count > 1))
+        mark_line(g, op->location);
+    generate(g);
+}
+
+static void each_op(Generator *g, const IrRegion *region, void (*visit)(Generator *, const IrOp *)) {
+    EACH (block, region->blocks) {
+        EACH (op, (*block)->ops) {
+            visit(g, *op);
+            EACH (inner, (*op)->regions)
+                each_op(g, *inner, visit);
+        }
+    }
+}
+
+static void make_room(Generator *g, const IrOp *op) {
+    g->dot_count += op->code == IR_DOT || op->code == IR_DOT_SCALED;
+    EACH (result, op->results)
+        while (g->thread_bits < MOST_THREAD_BITS &&
+               all_bits((*result)->type) >> (g->thread_bits + ROOMY_REGISTER_BITS))
+            g->thread_bits++;
+}
+
+/* One width for the whole kernel, so that blocks of different types have the same spread. */
+static void widen_vectors(Generator *g, const IrOp *op) {
+    if (ir_has_trait(op, IR_READS | IR_WRITES) && !g->target.is_plain)
+        g->vector_bits = MAX(g->vector_bits, access_facts(&g->analysis, op).zeros);
+}
+
+static void check_descriptors(Arena *arena, IrValueList parameters) {
+    for (uint32_t i = 0; i < parameters.count; i++) {
+        const IrValue *value = parameters.items[i];
+        const uint32_t count = value->type->kind == IR_DESCRIPTOR ? 2 * value->type->rank : 0;
+        for (uint32_t next = i + 1; next <= i + count; next++)
+            if (next >= parameters.count || parameters.items[next]->type->rank ||
+                !element_is_integer(parameters.items[next]->type->element))
+                refuse(arena, "invalid-ir", value->location,
+                       "a descriptor argument must be followed by its shape and strides, %u integers in all",
+                       count);
+        if (value->type->rank && !count)
+            refuse(arena, "unsupported", value->location, "a kernel cannot take `%s` as an argument",
+                   value->type->name);
+    }
+}
+
+/* Returns their declarations. */
+static const char *define_parameters(Generator *g, IrValueList parameters) {
+    const char *list = "";
+    EACH (parameter, parameters) {
+        const IrType *type = (*parameter)->type;
+        const Value value = scalar(type->kind == IR_BLOCK ? type->element : ELEMENT_POINTER,
+                                   new_name(g, (*parameter)->variable));
+        define(g, *parameter, value);
+        list = FORMAT(g, "%s%s %s, ", list, type_name(value.element), value.name);
+    }
+    for (uint32_t i = 0; i < parameters.count; i++)
+        if (parameters.items[i]->type->kind == IR_DESCRIPTOR)
+            define_window(g, parameters.items[i], parameters.items + i,
+                          1 + 2 * parameters.items[i]->type->rank, g->target.arguments[i].pads_with_nan);
+    return list;
+}
+
+static void assemble(Generator *g, const IrFunction *kernel, const char *parameters) {
+    GpuProgram *program = &g->program;
+    program->name = FORMAT(g, "tilesim_%s", plain_name(kernel->name, "kernel"));
+    program->threads = 1U << g->thread_bits;
+    program->shared_bytes = g->own_bytes + g->common_bytes;
+    program->runs_in_parts = g->target.runs_in_parts || program->scratch_bytes;
+    PUSH(g->arena, g->body, '\0');
+    PUSH(g->arena, g->declarations, '\0');
+    program->source = FORMAT(
+        g,
+        "// Generated by tilesim. Launch %u threads for each program, with %zu bytes of shared memory.\n"
+        "#define THREADS %u\n\n%s\n%s\n%s\n%s"
+        "extern \"C\" __global__ void __launch_bounds__(THREADS) %s(%sLaunch launch) {\n"
+        "    const u32 thread = threadIdx.x;\n    const uint3 program = %s;\n%s%s%s%s}\n",
+        program->threads, program->shared_bytes, program->threads, GPU_NUMBERS, GPU_BLOCK,
+        g->uses_tensor_cores ? GPU_TENSOR_CORES : "", g->declarations.items, program->name, parameters,
+        program->runs_in_parts ? "program_in_part(launch)" : "blockIdx",
+        g->common_bytes ? FORMAT(g, "    char *const common = shared + %zu;\n", g->own_bytes) : "",
+        program->scratch_bytes
+            ? FORMAT(g, "    char *const scratch = (char *)launch.scratch + blockIdx.x * %zuULL;\n",
+                     program->scratch_bytes)
+            : "",
+        program->reporters.count ? "    u32 prints = 0;\n" : "", g->body.items);
+}
+
+GpuProgram gpu_generate(Arena *arena, const IrModule *module, const IrFunction *kernel, GpuTarget target) {
+    const IrValueList parameters = ir_entry(&kernel->body)->arguments;
+    check_descriptors(arena, parameters);
+    Generator start = {arena,
+                       target,
+                       analyze(arena, module, kernel, target.arguments),
+                       LANE_BITS,
+                       .prefetches = !target.is_plain && target.capability >= FIRST_ASYNC_CAPABILITY,
+                       .wishes = NEW_ARRAY(arena, Wish, module->value_count),
+                       .values = NEW_ARRAY(arena, Value, module->value_count),
+                       .indent = 1};
+    while (start.thread_bits < MOST_THREAD_BITS && target.warps >> (start.thread_bits - LANE_BITS + 1))
+        start.thread_bits++;
+    each_op(&start, &kernel->body, make_room);
+    each_op(&start, &kernel->body, widen_vectors);
+    for (;;) {
+        start.pass++;
+        memset(start.values, 0, module->value_count * sizeof *start.values);
+        Generator g = start;
+        const char *declarations = define_parameters(&g, parameters);
+        generate_region(&g, &kernel->body, NULL);
+        if (g.lacks_shared && start.prefetches) {
+            start.prefetches = false;
+        } else if (!g.has_new_wishes || start.pass >= MOST_PASSES || target.is_plain) {
+            assemble(&g, kernel, declarations);
+            return g.program;
+        }
+    }
+}

@@ -1,0 +1,200 @@
+/* What the parts of the code generator share. */
+#pragma once
+
+#include "gpu/facts.h"
+
+enum { MOST_REGISTERS = 256 }; /* a longer array lives in global scratch */
+
+/* A block in the generated code. A view of it, such as a transpose, has the same name and another spread.
+ * A formula is a function of the bits that its spread calls registers, so any thread can have any element.
+ * A tile is a matrix in shared memory for the tensor cores; those bits number its elements. */
+typedef struct {
+    enum { VARIABLE, ARRAY, FORMULA, TILE } form;
+    Element element;
+    const char *name;
+    Spread spread;
+    uint32_t offset; /* register bits that a view has fixed at 1 */
+    unsigned cost;   /* of a formula, in ops */
+    unsigned depth;  /* of the loops around its definition */
+    /* The value that it follows in its spread, which could as well have had another; and for each bit, that
+     * value's bit plus 1. */
+    const IrValue *leader;
+    Spread leaders_bits;
+    const IrValue *passed; /* if control flow assigns to it: what to leave a wish for */
+} Value;
+
+/* Sets of buffers. */
+typedef struct {
+    uint64_t reads, writes;
+} Accesses;
+
+static inline Accesses either(Accesses a, Accesses b) {
+    return (Accesses){a.reads | b.reads, a.writes | b.writes};
+}
+
+/* The spread that a value's users wanted in the last pass. */
+typedef struct {
+    Spread spread;
+    unsigned pass; /* 0 if there is none */
+} Wish;
+
+typedef LIST(char) Text;
+
+typedef struct {
+    Arena *arena;
+    GpuTarget target;
+    Analysis analysis;
+    unsigned thread_bits, vector_bits, dot_count;
+    unsigned pass;
+    bool prefetches; /* until a pass finds that this leaves too little shared memory */
+    Wish *wishes;    /* by value id, as is the next */
+    Value *values;
+
+    /* The rest starts afresh in each pass. */
+    GpuProgram program;
+    const IrOp *op;
+    Text body, declarations;
+    unsigned indent, name_count, line, depth;
+    size_t own_bytes, common_bytes; /* the two parts of shared memory */
+    Accesses pending;               /* since the last barrier */
+    bool is_per_thread;             /* in a combiner, where each thread has its own scalars */
+    bool is_waiting;                /* in a loop that may wait for another program */
+    bool has_new_wishes, lacks_shared, uses_tensor_cores;
+} Generator;
+
+/* text.c */
+
+#define FORMAT(g, ...) arena_format((g)->arena, __VA_ARGS__)
+void add_text(Generator *g, Text *text, const char *more);
+/* A line that ends in `{` or starts with `}` changes the indentation. */
+void put_line(Generator *g, const char *format, ...) PRINTF_LIKE(2);
+/* A fresh identifier, after `hint` if that is a plain name. */
+const char *new_name(Generator *g, const char *hint);
+const char *type_name(Element element);
+const char *join(Generator *g, const char *list, const char *separator, const char *item);
+_Noreturn void cannot(Generator *g, const char *what);
+
+/* values.c */
+
+static inline Value value_of(const Generator *g, const IrValue *value) { return g->values[value->id]; }
+static inline Value operand(const Generator *g, uint32_t index) {
+    return value_of(g, ir_operand(g->op, index));
+}
+static inline void define(Generator *g, const IrValue *result, Value value) { g->values[result->id] = value; }
+static inline Value scalar(Element element, const char *name) {
+    return (Value){.element = element, .name = name};
+}
+static inline bool is_held(Value value) { return value.form != FORMULA && placed_bits(value.spread); }
+
+Value zero(Generator *g, Element element);
+/* The index of each element. */
+Value index_formula(uint32_t bits);
+Value view(Value value, BitMap map);
+/* The elements whose `bit` is `is_set`. That bit must not be in the threads. */
+Value half(Value value, unsigned bit, bool is_set);
+Value declare(Generator *g, const char *hint, Element element, Spread spread);
+/* The head of a loop over a thread's elements, `step` at a time. Its counter is `i`. */
+const char *each(Generator *g, Spread spread, uint32_t step);
+/* The element of `value` that such a loop has reached. */
+const char *at(Generator *g, Value value, Spread spread);
+const char *index_at(Generator *g, uint32_t bits, Spread spread);
+/* Whether this thread is the first of those that hold the same elements. */
+const char *is_owner(Generator *g, Spread spread);
+void copy_into(Generator *g, Value target, Value source);
+Value copy_of(Generator *g, const char *hint, Value value, Spread spread);
+Spread default_spread(const Generator *g, uint32_t bits);
+/* Chooses one spread for the values, and makes each serve it. */
+Spread unify(Generator *g, Value *values, uint32_t count);
+/* `pattern` with each $N replaced by that element of the operands. */
+const char *fill_in(Generator *g, const char *pattern, const Value *operands, Spread spread);
+/* The result is a formula where that is cheap. */
+Value compute(Generator *g, const char *hint, Element element, const char *pattern, Value *operands,
+              uint32_t count);
+#define COMPUTE(g, hint, element, pattern, ...)                                                              \
+    compute(g, hint, element, pattern, (Value[]){__VA_ARGS__}, COUNT_OF(((Value[]){__VA_ARGS__})))
+
+/* exchange.c */
+
+void barrier(Generator *g);
+/* Memory that all threads can reach, until the next call: shared if it fits. The threads may write it at
+ * once. */
+const char *exchange_area(Generator *g, size_t bytes);
+/* Whether there is room for so many more reserved bytes, and for an exchange of `common` bytes. */
+bool fits_in_shared(const Generator *g, size_t own, size_t common);
+const char *reserve_scratch(Generator *g, size_t bytes);
+/* Shared memory that nothing else uses. */
+const char *reserve_shared(Generator *g, size_t bytes);
+/* Writes the elements in row-major order, at `memory`. A barrier must follow. */
+const char *write_out(Generator *g, Value value, uint32_t bits, const char *memory);
+/* Passes the elements from the threads where `condition` holds, to those that hold them under `spread`. */
+Value exchange(Generator *g, Value value, Spread spread, const char *condition);
+/* The same elements, in a form that serves `spread`. */
+Value serve(Generator *g, Value value, Spread spread);
+void wish(Generator *g, const IrValue *value, Spread spread);
+void wish_of_leader(Generator *g, Value value, Spread spread);
+/* The spread wished for `value`, if that places all of `otherwise`'s bits. */
+Spread wished(const Generator *g, const IrValue *value, Spread otherwise);
+Value as_leader(Value value, const IrValue *leader);
+
+/* The ops, each of which is `g->op` */
+
+void generate_op(Generator *g, const IrOp *op);
+void generate_region(Generator *g, const IrRegion *region, const Value *results);
+void generate_control(Generator *g);
+void generate_constant(Generator *g);
+void generate_elementwise(Generator *g);
+void generate_inline_asm(Generator *g);
+void generate_move(Generator *g);
+void generate_gather(Generator *g);
+void generate_histogram(Generator *g);
+void generate_map(Generator *g);
+void generate_reduce(Generator *g);
+void generate_scan(Generator *g);
+void generate_dot(Generator *g);
+void generate_scaled_dot(Generator *g);
+void generate_window(Generator *g);
+void generate_load(Generator *g);
+void generate_store(Generator *g);
+void generate_atomic(Generator *g);
+void generate_assert(Generator *g);
+void generate_print(Generator *g);
+
+/* The pattern that converts a float. */
+const char *float_conversion(Generator *g, Element from, Element to, const char *operand);
+/* `parts` are the base, the shape, the strides and any offsets. */
+void define_window(Generator *g, const IrValue *window, IrValue *const *parts, uint32_t count, bool has_nan);
+/* The window moved by `times` the operands of `op`, which is an advance. */
+Value advanced_window(Generator *g, Value window, const IrOp *op, const char *times);
+/* Emits a barrier if other threads may have touched the same memory since the last one. */
+void order_after_others(Generator *g, Accesses accesses);
+/* Ends the program unless `condition` holds everywhere. */
+void require(Generator *g, Value condition, uint32_t bits);
+
+typedef struct {
+    Value addresses, mask;
+} Reach;
+
+Reach reach_of(Generator *g);
+/* The spread that makes the op's accesses coalesce. */
+Spread access_spread(const Generator *g, const IrOp *op, unsigned vector_bits);
+bool reads_tiles(const Generator *g, const IrOp *dot);
+
+/* A `for` loop, whose turns are numbered from 0. */
+typedef struct {
+    const IrOp *op;
+    const char *turn, *turns;
+    IrOpList prefetched;
+    const char *fetch, **tiles;
+    unsigned stages;
+} CountedLoop;
+
+/* The op that moves a carried value by the same amount on each turn, or NULL. */
+const IrOp *slide_of(const Generator *g, const IrOp *loop, uint32_t index);
+/* Defines the counter and the values that slide, as they are on that turn. */
+void define_turn(Generator *g, const IrOp *loop, const char *turn);
+/* These two go before the loop and at the start of its body. */
+void start_prefetching(Generator *g, CountedLoop *loop);
+void take_prefetched(Generator *g, const CountedLoop *loop);
+Accesses accesses_of(const Generator *g, const IrOp *op);
+/* Ops that take `pack` neighbouring elements at once: makes their operands arrays that start with those. */
+Spread pack_operands(Generator *g, uint32_t pack, Value *operands);

@@ -1,0 +1,45 @@
+/* Writing the code's text. */
+#include "gpu/generator.h"
+#include "support/file.h"
+
+void add_text(Generator *g, Text *text, const char *more) {
+    for (; *more; more++)
+        PUSH(g->arena, *text, *more);
+}
+
+void put_line(Generator *g, const char *format, ...) {
+    va_list arguments, again;
+    va_start(arguments, format);
+    va_copy(again, arguments);
+    const size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *text = arena_allocate(g->arena, size, 1);
+    vsnprintf(text, size, format, again);
+    va_end(again);
+    g->indent -= *text == '}';
+    for (unsigned i = 0; *text && i < g->indent; i++)
+        add_text(g, &g->body, "    ");
+    add_text(g, &g->body, text);
+    add_text(g, &g->body, "\n");
+    g->indent += ends_with(text, "{");
+}
+
+const char *new_name(Generator *g, const char *hint) {
+    return FORMAT(g, "%.32s_%u", hint && *hint != '_' ? plain_name(hint, "v") : "v", g->name_count++);
+}
+
+const char *type_name(Element element) {
+    static const char *const names[ELEMENT_COUNT] = {"bool", "u8",   "u16",      "u32",      "u64",
+                                                     "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "f16",
+                                                     "bf16", "f32",  "f64",      "address"};
+    return names[element];
+}
+
+const char *join(Generator *g, const char *list, const char *separator, const char *item) {
+    return FORMAT(g, "%s%s%s", list, *list && *item ? separator : "", item);
+}
+
+void cannot(Generator *g, const char *what) {
+    refuse(g->arena, "unsupported", g->op->location, "the GPU path cannot run this `%s`: %s", ir_name(g->op),
+           what);
+}
