@@ -1,6 +1,7 @@
 /* The public face of launches. */
 #include "api/error.h"
 #include "tools/case/case.h"
+#include "tools/journal.h"
 
 #include <stdlib.h>
 
@@ -21,7 +22,7 @@ TilesimError *tilesim_launch_read(TilesimSession *session, const char *path, Til
     Contents contents;
     Kernel *kernel = NULL;
     *launch = NULL;
-    const bool ok = read_file(path, MAX_TENSOR_FILE_BYTES, &contents, &diagnostic) &&
+    const bool ok = read_launch_file(path, &contents, &diagnostic) &&
                     job_read(contents, path, &session->options, launch, &kernel, &diagnostic);
     free(contents.bytes);
     TilesimError *error = error_unless(ok, &diagnostic, kernel, session);
@@ -93,13 +94,21 @@ TilesimError *tilesim_launch_set_text(TilesimLaunch *launch, const char *name, c
     return launch_error(job_set_from_text(launch, name, value, &error), &error, launch);
 }
 
+static bool apply_verb(Session *session, Job *job, Diagnostic *error) {
+    if (session->options.verb < VERB_CHECK || session->options.verb > VERB_TRACE)
+        job->number = session->launch_count++;
+    if (session->options.verb != VERB_RUN)
+        journal_add(session, json_pack("{sb}", "launch", true));
+    return session_tool(session)->launch(session, job, error);
+}
+
 TilesimError *tilesim_launch_run(TilesimLaunch *launch) {
     Session *session = launch->session;
     const bool needs_arguments = session->options.verb != VERB_EMIT || !launch->is_from_file;
     Diagnostic error;
     bool ok = !needs_arguments || job_is_complete(launch, &error);
     if (ok && session_selects(session, launch->kernel))
-        ok = session_tool(session)->launch(session, launch, &error);
+        ok = apply_verb(session, launch, &error);
     else if (ok && session->host.execute)
         ok = session_execute_on_host(session, launch, false, &error);
     else if (ok)

@@ -2,8 +2,10 @@
 #include "api/error.h"
 #include "tools/check/check.h"
 #include "tools/gpu/on_gpu.h"
+#include "tools/journal.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 const char *tilesim_version(void) { return TILESIM_VERSION; }
 
@@ -19,7 +21,10 @@ TilesimSession *tilesim_session_create(void) {
     Session *session = malloc(sizeof *session);
     if (!session)
         return NULL;
-    *session = (Session){.findings = json_array(), .findings_by_place = json_object()};
+    *session = (Session){.process = getpid(),
+                         .verdicts = json_array(),
+                         .findings = json_array(),
+                         .findings_by_place = json_object()};
     options_init(&session->options);
     pthread_mutex_init(&session->lock, NULL);
     return session;
@@ -52,7 +57,8 @@ TilesimError *tilesim_session_finish(TilesimSession *session) {
     const Tool *tool = session_tool(session);
     Diagnostic error;
     json_t *document = json_pack("{sO}", "findings", session->findings);
-    bool ok = document || out_of_memory(&error);
+    bool ok = (document && !session->has_lost_findings) || out_of_memory(&error);
+    ok = ok && journal_collect(session, &error);
     ok = ok && (!tool->finish || tool->finish(session, document, &error));
     ok = ok && (!session->options.json || write_json(session->options.json, document, &error));
     json_decref(document);
@@ -63,12 +69,15 @@ TilesimStatus tilesim_session_status(TilesimSession *session) {
     return session->has_failed ? TILESIM_KERNEL_FAILED : TILESIM_OK;
 }
 
+size_t tilesim_session_launch_count(TilesimSession *session) { return session->launch_count; }
+
 void tilesim_session_free(TilesimSession *session) {
     if (!session)
         return;
     if (session->tool_state)
         session_tool(session)->free_state(session->tool_state);
     options_free(&session->options);
+    json_decref(session->verdicts);
     json_decref(session->findings);
     json_decref(session->findings_by_place);
     pthread_mutex_destroy(&session->lock);

@@ -69,6 +69,8 @@ void tilesim_session_set_executor(TilesimSession *session, const char *name, Til
 TilesimError *tilesim_session_finish(TilesimSession *session);
 /* TILESIM_KERNEL_FAILED once the verb has reported a finding or a difference. */
 TilesimStatus tilesim_session_status(TilesimSession *session);
+/* How many launches the verb has been applied to. */
+size_t tilesim_session_launch_count(TilesimSession *session);
 void tilesim_session_free(TilesimSession *session);
 
 /* Kernels */

@@ -7,7 +7,7 @@
 #include "python/unwritten.h"
 
 /* Set once, when the module is loaded. */
-static PyObject *make_error, *untyped_storage_name, *data_ptr_name, *nbytes_name;
+static PyObject *make_error, *untyped_storage_name, *data_ptr_name, *nbytes_name, *is_cpu_name;
 
 /* Turns an error into an exception, unless a callback has raised one already. Returns whether all is well. */
 static bool check(TilesimError *error) {
@@ -76,6 +76,37 @@ static PyObject *set_option(PyObject *module, PyObject *arguments) {
                    check(tilesim_session_set(session_in(session), name, value)));
 }
 
+static bool execute(void *function, const char *ir, void *probes, size_t size) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyObject_CallFunction(function, "zKK", ir, (unsigned long long)(uintptr_t)probes,
+                                             (unsigned long long)size);
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+    return result != NULL;
+}
+
+static PyObject *set_executor(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *session, *function;
+    const char *name;
+    if (!PyArg_ParseTuple(arguments, "OsO", &session, &name, &function) || !session_in(session))
+        return NULL;
+    tilesim_session_set_executor(session_in(session), name, execute, function);
+    Py_RETURN_NONE;
+}
+
+static PyObject *has_gpu(PyObject *module, PyObject *nothing) {
+    (void)module;
+    (void)nothing;
+    char name[256];
+    return PyBool_FromLong(tilesim_gpu_name(name, sizeof name));
+}
+
+static PyObject *count_launches(PyObject *module, PyObject *session) {
+    (void)module;
+    return session_in(session) ? PyLong_FromSize_t(tilesim_session_launch_count(session_in(session))) : NULL;
+}
+
 static PyObject *finish_session(PyObject *module, PyObject *capsule) {
     (void)module;
     TilesimSession *session = session_in(capsule);
@@ -129,6 +160,12 @@ static size_t call_for_size(PyObject *object, PyObject *method) {
 
 static void *as_pointer(size_t address) { return (void *)address; } // NOLINT(*-int-to-ptr)
 
+static bool is_in_host_memory(PyObject *tensor) {
+    PyObject *answer = PyObject_GetAttr(tensor, is_cpu_name);
+    Py_XDECREF(answer);
+    return answer == Py_True;
+}
+
 static bool set_plain_tensor(TilesimLaunch *launch, uint32_t index, PyObject *tensor) {
     PyObject *storage = PyObject_CallMethodObjArgs(tensor, untyped_storage_name, NULL);
     const size_t start = call_for_size(storage, data_ptr_name), size = call_for_size(storage, nbytes_name);
@@ -165,7 +202,7 @@ static bool set_argument(TilesimLaunch *launch, uint32_t index, char kind, PyObj
         const double number = PyFloat_AsDouble(value);
         return !PyErr_Occurred() && check(tilesim_launch_set_float(launch, index, number));
     }
-    if ((PyObject *)Py_TYPE(value) == reader.plain_type)
+    if ((PyObject *)Py_TYPE(value) == reader.plain_type && is_in_host_memory(value))
         return set_plain_tensor(launch, index, value);
     PyObject *memory = PyObject_CallFunctionObjArgs(reader.describe, value, NULL);
     const bool ok = set_described_tensor(launch, index, memory);
@@ -278,6 +315,9 @@ static PyObject *run_command(PyObject *module, PyObject *words) {
 static PyMethodDef FUNCTIONS[] = {
     {"create_session", create_session, METH_O, NULL},
     {"set_option", set_option, METH_VARARGS, NULL},
+    {"set_executor", set_executor, METH_VARARGS, NULL},
+    {"has_gpu", has_gpu, METH_NOARGS, NULL},
+    {"count_launches", count_launches, METH_O, NULL},
     {"finish_session", finish_session, METH_O, NULL},
     {"parse_kernel", parse_kernel, METH_VARARGS, NULL},
     {"describe_kernel", describe_kernel, METH_VARARGS, NULL},
@@ -296,6 +336,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     Py_XDECREF(errors);
     untyped_storage_name = PyUnicode_InternFromString("untyped_storage");
     data_ptr_name = PyUnicode_InternFromString("data_ptr");
+    is_cpu_name = PyUnicode_InternFromString("is_cpu");
     nbytes_name = PyUnicode_InternFromString("nbytes");
     PyObject *module = PyErr_Occurred() ? NULL : PyModule_Create(&definition);
     if (module && PyModule_AddStringConstant(module, "VERSION", tilesim_version()) < 0)

@@ -35,6 +35,7 @@ typedef struct TilesimLaunch {
     Kernel *kernel;
     bool is_from_file; /* so it owns its kernel, and no program waits for its results */
     bool has_grid;
+    size_t number; /* among the launches that its session's verb is applied to */
     uint32_t grid[3];
     uint32_t argument_count, buffer_count, buffer_capacity;
     Argument *arguments;

@@ -1,6 +1,7 @@
 sources += files(
   'emit.c',
   'job.c',
+  'journal.c',
   'kernel.c',
   'options.c',
   'range_map.c',

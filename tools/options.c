@@ -203,6 +203,8 @@ bool options_set(Options *options, const char *name, const char *value, Diagnost
     OPTION("against", set_text(given, &options->against));
     OPTION("max-cases", set_count(given, &options->max_cases));
     OPTION("max-mib", set_amount(given, &options->max_mib));
+    OPTION("journal", set_text(given, &options->journal));
+    OPTION("subordinate", set_flag(given, &options->is_subordinate));
     OPTION("json", set_text(given, &options->json));
     OPTION("output", set_text(given, &options->output));
 #undef OPTION
@@ -215,6 +217,7 @@ void options_free(Options *options) {
     free(options->kernel);
     free(options->commands);
     free(options->against);
+    free(options->journal);
     free(options->json);
     free(options->sarif);
     free(options->output);

@@ -37,7 +37,8 @@ typedef struct {
     double atol, rtol;
     unsigned max_cases; /* of one kernel; 0 for any number */
     double max_mib;     /* of one launch's buffers */
-    char *against;
+    char *against, *journal;
+    bool is_subordinate;
     char *commands; /* for the debugger, a line each */
     char *kernel, *json, *sarif, *output;
 } Options;

@@ -21,7 +21,6 @@ static bool record_launch(Session *session, Job *job, Diagnostic *error) {
     if (!session->options.output)
         return reject(error, "usage", "`record` needs -o FOLDER");
     const bool is_wanted = is_within_limits(session, job);
-    session->launch_count++;
     if (is_wanted && !job_remember(job, error))
         return false;
     if (!session->host.execute) {
@@ -40,10 +39,7 @@ static bool finish_record(Session *session, json_t *document, Diagnostic *error)
     (void)document;
     if (!session->options.output)
         return reject(error, "usage", "`record` needs -o FOLDER");
-    size_t saved = 0;
-    const char *name;
-    json_t *count;
-    json_object_foreach(session->tool_state, name, count) saved += (size_t)json_integer_value(count);
+    const size_t saved = session->case_count;
     char line[600];
     snprintf(line, sizeof line, "tilesim: recorded %zu of %zu launches in %.400s%s", saved,
              (size_t)session->launch_count, session->options.output,

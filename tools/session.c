@@ -1,7 +1,9 @@
 #include "tools/session.h"
 
 #include "tools/case/case.h"
+#include "tools/journal.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -32,6 +34,7 @@ bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *find
     snprintf(place, sizeof place, "%s %u:%u %s %s", finding->kind, location ? location->line : 0,
              location ? location->column : 0, kernel->original->name, location ? location->file : "");
     pthread_mutex_lock(&session->lock);
+    errno = 0; /* Jansson leaves out what it cannot allocate, and this tells of it */
     json_t *kept = json_object_get(session->findings_by_place, place);
     const bool is_first = !kept;
     if (is_first) {
@@ -41,7 +44,11 @@ bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *find
     }
     json_object_set_new(kept, "count",
                         json_integer(json_integer_value(json_object_get(kept, "count")) + (json_int_t)count));
+    session->has_lost_findings |= errno == ENOMEM;
     pthread_mutex_unlock(&session->lock);
+    if (is_subordinate(session))
+        journal_add(session, json_pack("{so so sI}", "place", json_text(place), "finding",
+                                       diagnostic_as_json(finding, kernel), "count", (json_int_t)count));
     return is_first;
 }
 
@@ -74,6 +81,15 @@ void format_case_path(char *path, size_t size, const char *folder, size_t number
              plain_name(kernel->original->name, "kernel"));
 }
 
+void session_keep_verdict(Session *session, json_t *verdict) {
+    pthread_mutex_lock(&session->lock);
+    json_array_append(session->verdicts, verdict);
+    pthread_mutex_unlock(&session->lock);
+    const char *word = json_string_value(json_object_get(verdict, "verdict"));
+    session->has_failed |= !word || !same_text(word, "agrees");
+    journal_add(session, json_pack("{sO}", "verdict", verdict));
+}
+
 size_t session_finding_count(Session *session) {
     pthread_mutex_lock(&session->lock);
     const size_t count = json_array_size(session->findings);
@@ -84,13 +100,23 @@ size_t session_finding_count(Session *session) {
 bool session_save_case(Session *session, const Job *job, const char *observed_on, Diagnostic *error) {
     const char *output = session->options.output;
     const PlanSettings settings = session_settings(session, job->kernel);
-    if (ends_with(output, ".safetensors"))
-        return session->saved_count++ || case_write(job, &settings, observed_on, output, error);
     char path[PATH_MAX];
-    do
-        format_case_path(path, sizeof path, output, session->saved_count++, job->kernel);
-    while (access(path, F_OK) == 0); /* an earlier run's cases stay */
-    return make_folder(output, error) && case_write(job, &settings, observed_on, path, error);
+    snprintf(path, sizeof path, "%s", output);
+    const bool is_one_file = ends_with(output, ".safetensors");
+    if (is_one_file && session->next_case_number++)
+        return true;
+    while (!is_one_file &&
+           (same_text(path, output) || access(path, F_OK) == 0)) { /* an earlier run's cases stay */
+        format_case_path(path, sizeof path, output, session->next_case_number++, job->kernel);
+        if (is_subordinate(session))
+            snprintf(strrchr(path, '.'), sizeof path - strlen(path), "-%ld.safetensors", (long)getpid());
+    }
+    if ((!is_one_file && !make_folder(output, error)) ||
+        !case_write(job, &settings, observed_on, path, error))
+        return false;
+    session->case_count++;
+    journal_add(session, json_pack("{sb}", "case", true));
+    return true;
 }
 
 bool session_selects(const Session *session, const Kernel *kernel) {

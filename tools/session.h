@@ -23,8 +23,11 @@ typedef struct TilesimSession {
     pthread_mutex_t lock; /* over the rest, as launches may come from several threads */
     json_t *findings;     /* in order */
     json_t *findings_by_place;
+    bool has_lost_findings; /* for lack of memory */
     atomic_bool has_failed; /* the exit status is 1 */
-    atomic_size_t launch_count, saved_count;
+    atomic_size_t launch_count, case_count, next_case_number;
+    json_t *verdicts; /* of `diff`, one for each launch */
+    pid_t process;
     void *tool_state;
 } Session;
 
@@ -52,6 +55,7 @@ void session_show(const Session *session, const Kernel *kernel, const Diagnostic
 /* Keeps it, and reports it if it is the first. */
 void session_announce(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count);
 
+void session_keep_verdict(Session *session, json_t *verdict);
 size_t session_finding_count(Session *session);
 #define CPU_NAME "tilesim on a CPU"
 /* Saves a launch that was remembered in the folder that -o names; or the first one as that file. */

@@ -2,6 +2,7 @@
 
 from tilesim._core import VERSION as __version__
 from tilesim._errors import Error, KernelError
+from tilesim._notebook import trace
 from tilesim._session import enable
 
-__all__ = ["Error", "KernelError", "__version__", "enable"]
+__all__ = ["Error", "KernelError", "__version__", "enable", "trace"]

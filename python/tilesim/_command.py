@@ -5,6 +5,7 @@ import importlib.util
 import os
 import runpy
 import sys
+import tempfile
 import traceback
 from types import TracebackType
 
@@ -12,6 +13,7 @@ from tilesim import _core, _session
 from tilesim._errors import BAD_INPUT, Error, refusal
 
 _INTERRUPTED = 130
+_PATH_OPTIONS = {"output", "json", "sarif", "against"}
 
 
 def _run_target(words: list[str]) -> None:
@@ -74,15 +76,25 @@ def _status_of_target(words: list[str]) -> int:
 
 
 def _run_script(settings: _session.Settings, words: list[str]) -> int:
-    session = _session.start(settings)
-    _session.pass_to_subprocesses(settings)
-    status = _status_of_target(words)
+    # The script may change its folder.
+    settings = [
+        (name, os.path.abspath(value) if name in _PATH_OPTIONS else value) for name, value in settings
+    ]
+    with tempfile.NamedTemporaryFile(prefix="tilesim-", suffix=".journal", delete=False) as journal:
+        settings.append(("journal", journal.name))
+    process = os.getpid()
     try:
-        verdict = session.finish()
+        session = _session.start(settings)
+        _session.pass_to_subprocesses(settings)
+        status = _status_of_target(words)
+        verdict = session.finish() if os.getpid() == process else 0
+        return status or verdict
     except Error as error:
         print(error._report, file=sys.stderr)
-        verdict = BAD_INPUT
-    return status or verdict
+        return BAD_INPUT
+    finally:
+        if os.getpid() == process:
+            os.unlink(journal.name)
 
 
 def _version_of(package: str) -> str:

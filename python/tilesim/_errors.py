@@ -25,7 +25,9 @@ class KernelError(Error):
     _status = KERNEL_FAILED
 
 
-def from_core(report: str, kind: str, status: int) -> Error:
+def from_core(report: str, kind: str, status: int) -> BaseException:
+    if kind == "quit":  # the debugger's command
+        return SystemExit(0)
     return (Error if status == BAD_INPUT else KernelError)(report, kind)
 
 

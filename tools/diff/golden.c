@@ -29,12 +29,12 @@ static bool take_tensor(const Job *job, uint32_t argument, const Job *golden, co
     return reject(error, "golden", "%s has no tensor `%s`; record it again", path, job_name(job, argument));
 }
 
-bool read_golden(const Session *session, const Job *job, size_t number, Results *results, Diagnostic *error) {
+bool read_golden(const Session *session, const Job *job, Results *results, Diagnostic *error) {
     char path[PATH_MAX];
-    format_case_path(path, sizeof path, session->options.against, number, job->kernel);
+    format_case_path(path, sizeof path, session->options.against, job->number, job->kernel);
     if (access(path, F_OK) != 0)
         return reject(error, "golden", "there is no %s to compare launch %zu with; record it first", path,
-                      number);
+                      job->number);
     Contents contents;
     Job *golden = NULL;
     Kernel *kernel = NULL;

@@ -45,10 +45,9 @@ static bool add_recorded(Comparison *c, Diagnostic *error) {
 
 static bool gather_results(Comparison *c, Diagnostic *error) {
     Session *session = c->session;
-    const size_t number = session->launch_count++;
     bool ok = job_remember(c->job, error);
     if (ok && session->options.against)
-        ok = read_golden(session, c->job, number, &c->sides[c->count++].results, error);
+        ok = read_golden(session, c->job, &c->sides[c->count++].results, error);
     else if (ok && *c->job->observed_on)
         ok = add_recorded(c, error);
     else if (ok && session->host.execute)
@@ -164,11 +163,7 @@ static bool diff_launch(Session *session, Job *job, Diagnostic *error) {
                     (!session->options.locates || locate_sides(&c, error));
     if (ok) {
         json_object_set_new(c.json, "verdict", json_string(c.differs ? "differs" : "agrees"));
-        session->has_failed |= c.differs;
-        pthread_mutex_lock(&session->lock);
-        session->tool_state = session->tool_state ? session->tool_state : json_array();
-        json_array_append(session->tool_state, c.json);
-        pthread_mutex_unlock(&session->lock);
+        session_keep_verdict(session, c.json);
     }
     json_decref(c.json);
     for (size_t i = 0; i < c.count; i++)
@@ -177,7 +172,7 @@ static bool diff_launch(Session *session, Job *job, Diagnostic *error) {
 }
 
 static bool finish_diff(Session *session, json_t *document, Diagnostic *error) {
-    const json_t *launches = session->tool_state;
+    const json_t *launches = session->verdicts;
     size_t differing = 0;
     for (size_t i = 0; i < json_array_size(launches); i++)
         differing +=
@@ -186,11 +181,7 @@ static bool finish_diff(Session *session, json_t *document, Diagnostic *error) {
     snprintf(line, sizeof line, "tilesim: %zu of %zu launches differ", differing, json_array_size(launches));
     if (json_array_size(launches) != 1 && !session->options.quiet)
         session_say(session, line);
-    return json_object_set_new(document, "launches", launches ? json_deep_copy(launches) : json_array()) ==
-               0 ||
-           out_of_memory(error);
+    return json_object_set_new(document, "launches", json_deep_copy(launches)) == 0 || out_of_memory(error);
 }
 
-static void free_launches(void *launches) { json_decref(launches); }
-
-const Tool DIFF_TOOL = {diff_launch, finish_diff, free_launches};
+const Tool DIFF_TOOL = {.launch = diff_launch, .finish = finish_diff};
