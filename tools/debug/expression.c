@@ -219,7 +219,7 @@ static void read_slice(Reader *reader, const Array *from, uint32_t axis, Array *
         if (!has_start)
             expected(reader, "an index");
         if (start < -side || start >= side)
-            COMPLAIN(reader->debugger, "index %lld is outside axis %u, which has %lld elements",
+            COMPLAIN(reader->debugger, "index %lld is outside axis %u, whose length is %lld",
                      (long long)start, axis, (long long)side);
         to->first += (start < 0 ? start + side : start) * from->strides[axis];
         return;

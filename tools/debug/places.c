@@ -4,6 +4,8 @@
 
 #include <assert.h>
 
+enum { MAX_GAP = 256 }; /* statements without ops that are read at a stretch */
+
 typedef struct {
     Arena *arena;
     const Kernel *kernel;
@@ -133,7 +135,7 @@ static void move_to(Walk *walk, Scope *scope, const Location *location) {
     if (line == scope->place.location.line)
         return;
     end_statement(walk, scope);
-    if (before && after && before < after)
+    if (before && after && before < after && after - before < MAX_GAP)
         assign_between(walk, scope, before, after);
     if (!is_own_file) /* Triton's optimizer has inlined a call */
         scope->statements = (Statements){0};
@@ -196,7 +198,8 @@ static const Variable *walk_branch(Walk *walk, const Scope *scope, const IrOp *o
     const Statement *header = statement_at(scope, scope->place.location.line);
     Scope end = walk_region(walk, *scope, op->regions.items[region], literal->regions.items[region]);
     const Statement *at = header ? statement_at(&end, end.place.location.line) : NULL;
-    while (at && ++at < end_of(&end) && (at->indent > header->indent || starts_with(at->text.start, "el")))
+    const Statement *const limit = at ? at + MIN(end_of(&end) - at, MAX_GAP) : NULL;
+    while (at && ++at < limit && (at->indent > header->indent || starts_with(at->text.start, "el")))
         assign(walk, &end, at);
     return end.place.variables;
 }
@@ -305,10 +308,23 @@ static void walk_op(Walk *walk, Scope *scope, const IrOp *op, const IrOp *litera
     pair_values(walk, scope, op->results, literal->results);
 }
 
+/* A loop that counts down runs upwards in the IR, and two ops with stray locations make `end - i + start`. */
+static uint32_t count_counter_ops(const IrBlock *block) {
+    const IrOp *loop = block->region->owner;
+    if (!loop || loop->code != IR_FOR || block->ops.count < 3)
+        return 0;
+    const IrOp *first = block->ops.items[0], *second = block->ops.items[1];
+    const bool reverses = first->code == IR_SUBI && ir_operand(first, 0) == ir_operand(loop, 1) &&
+                          ir_operand(first, 1) == block->arguments.items[0] && second->code == IR_ADDI &&
+                          ir_operand(second, 1) == ir_operand(loop, 0);
+    return reverses ? 2 : 0;
+}
+
 /* All but the terminator. */
 static void walk_ops(Walk *walk, Scope *scope, const IrBlock *block, Cursor *cursor) {
     for (Cursor op = block->ops.items; *op != ir_terminator(block); op++) {
-        move_to(walk, scope, (*op)->location);
+        if (op >= block->ops.items + count_counter_ops(block))
+            move_to(walk, scope, (*op)->location);
         if ((*op)->code == IR_CALL)
             walk_call(walk, scope, *op, cursor);
         else

@@ -1,5 +1,7 @@
 #include "tools/debug/statements.h"
 
+enum { LONGEST_ASSIGNMENT = 1 << 13 };
+
 Text leading_name(const char *text) {
     const char *end = text;
     while (*end == '_' || (*end & 0x80) || ((*end | 0x20) >= 'a' && (*end | 0x20) <= 'z') ||
@@ -92,6 +94,8 @@ static uint32_t split_tuple(Text text, Text parts[MAX_TARGETS]) {
 
 Assignment read_assignment(const Statement *statement) {
     const Text text = statement->text, first = leading_name(text.start);
+    if (text_length(text) > LONGEST_ASSIGNMENT)
+        return (Assignment){0};
     if (text_is(first, "for"))
         return (Assignment){.target_count = 1, .targets = {leading_name(skip_blanks(first.end))}};
     const char *equals = find_outside(text, "=");

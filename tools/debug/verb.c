@@ -188,8 +188,7 @@ static bool debug_subject(Debugger *debugger, Diagnostic *error) {
     if (!arena_try(&subject->arena, error, prepare_subject, debugger))
         return false;
     aim_traps(debugger);
-    if (debugger->motion.going != GO_ON)
-        debugger->motion = (Motion){GO_STEP, 1, ANY_PROGRAM};
+    debugger->motion = (Motion){debugger->motion.going == GO_ON ? GO_ON : GO_STEP, 1, ANY_PROGRAM};
     prompt_catch_interrupts(debugger->prompt);
     bool ok = run_passes(debugger, error);
     prompt_release_interrupts(debugger->prompt);
@@ -211,8 +210,7 @@ static bool debug_launch(Session *session, Job *job, Diagnostic *error) {
     if (!debugger)
         return out_of_memory(error);
     pthread_mutex_lock(&debugger->lock);
-    debugger->subject =
-        (Subject){.arena.limit = SIZE_MAX / 2, .job = job, .plan = plan, .announced = ANY_PROGRAM};
+    debugger->subject = (Subject){.job = job, .plan = plan, .announced = ANY_PROGRAM};
     session->launch_count++;
     const bool ok = !debugger->has_quit && debug_subject(debugger, error), has_quit = debugger->has_quit;
     end_pass(&debugger->pass);

@@ -56,6 +56,25 @@ static IrElements true_sources(const Made *made, uint32_t index, uint32_t operan
     return sources;
 }
 
+static bool picks_extreme(const IrOp *op) {
+    if (!op || op->code != IR_REDUCE || op->operands.count != 1)
+        return false;
+    const IrOpcode first = ir_body(op, 0)->ops.items[0]->code;
+    return (first >= IR_MINSI && first <= IR_MAXUI) || (first >= IR_MINNUMF && first <= IR_MAXIMUMF);
+}
+
+/* Of the lanes behind a maximum or a minimum, the one to show is the winner. */
+static void focus_on_winner(Chain *chain, const Made *made) {
+    const IrElements line = ir_sources((IrElement){made->value, made->focus}, 0);
+    for (uint32_t i = 0; i < line.count; i++) {
+        const IrElement candidate = {line.first.value, line.first.index + i * line.step};
+        if (lane_in(made->operands[0], candidate.index) == lane_in(made, made->focus)) {
+            need(chain, made->operands[0], (IrElements){candidate, 1, 1}, made->is_direct);
+            return;
+        }
+    }
+}
+
 static void note_read(Chain *chain, Link *link, uint64_t address) {
     Arena *arena = &chain->debugger->scratch;
     link->masked += !address;
@@ -73,6 +92,8 @@ static void follow(Chain *chain, const Made *made) {
         PUSH(&chain->debugger->scratch, chain->links, *link);
     }
     (*link)->times++;
+    if (picks_extreme(made->value->definition))
+        focus_on_winner(chain, made);
     const uint32_t count = made->value->type->count;
     for (uint32_t i = 0; i < count; i++) {
         const uint32_t index = (made->focus + i) % count;

@@ -1,0 +1,351 @@
+"""The debugger's commands, given as options to launches in this process."""
+
+import re
+
+import numpy as np
+import pytest
+import tilesim
+import triton
+import triton.language as tl
+
+from support import case_path
+from support import tilesim as command
+
+
+@triton.jit
+def double_and_shift(a, k):
+    doubled = a * 2
+    return doubled + k, doubled
+
+
+@triton.jit
+def at_least(a, k):
+    if k > 100:
+        return a
+    raised = a + k
+    return raised
+
+
+@triton.jit
+def tour(x, out, n, BLOCK: tl.constexpr):
+    pid = tl.program_id(0)
+    i = pid * BLOCK + tl.arange(0, BLOCK)
+    v = tl.load(
+        x + i,  # a comment with ( and '
+        mask=i < n,
+        other=-1.0,
+    )
+    same = v.to(tl.float32)
+    total = tl.zeros([BLOCK], tl.float32)
+    last = v
+    for k in range(3):
+        step = same * k
+        total += step
+        last = step
+    for down in range(4, 0, -2):
+        total += down
+    shifted, doubled = double_and_shift(total, n)
+    low, high = pid - 1, pid + 1
+    low, high = high, low
+    if pid == 1:
+        shifted = shifted + 1000
+    else:
+        low = pid
+    final = at_least(shifted, n)
+    pointers = out + i
+    tl.store(pointers, final + doubled + last + low + high, mask=i < n)
+
+
+@triton.jit
+def unmasked(x, out, n):
+    i = tl.arange(0, 8)
+    v = tl.load(x + i, mask=i < n)
+    print("once")
+    breakpoint()
+    tl.store(out + i, tl.where(i < n, v, 0.0))
+
+
+@triton.jit
+def pick(x, y, order, out):
+    i = tl.arange(0, 4)
+    chosen = tl.where(i < 2, tl.load(x + tl.load(order + i)), tl.load(y + i))
+    tl.atomic_add(out + i, chosen)
+    tl.store(out + 4 + tl.program_id(0), tl.max(chosen, 0))
+
+
+@triton.jit
+def wait_for_next(flags):
+    pid = tl.program_id(0)
+    while tl.atomic_add(flags + pid + 1, 0) == 0:
+        pass
+    tl.atomic_xchg(flags + pid, 1)
+
+
+def line_of(kernel, text):
+    (offset,) = [i for i, line in enumerate(kernel.raw_src) if text in line]
+    first = kernel.fn.__code__.co_firstlineno
+    return first + offset
+
+
+def launch_tour():
+    out = np.zeros(10, np.float32)
+    tour[(3,)](np.arange(10, dtype=np.float32), out, 10, BLOCK=4)
+    return out
+
+
+@pytest.fixture
+def debug(capfd):
+    """Returns the answer to each command. What the sanitizer reports is in `debug.reports`."""
+
+    def run(launch, *commands):
+        tilesim.enable("debug", execute="\n".join(commands))
+        run.result = launch()
+        printed, run.reports = capfd.readouterr()
+        answers = [part.partition("\n")[2] for part in printed.split("(tilesim) ")[1:]]
+        assert len(answers) == len(commands)
+        return answers
+
+    return run
+
+
+def values(answer):
+    body = answer.partition(" = ")[2] or answer.partition("\n")[2]
+    return [float(word) for word in re.findall(r"-?(?:\d[\d.e-]*|inf|nan)", body)]
+
+
+def statement(answer):
+    return re.search(r"-> +\d+ +(.*)", answer)[1]
+
+
+AT_STORE = f"break {line_of(tour, 'tl.store')}"
+
+
+@pytest.mark.parametrize("pid", [0, 1])
+def test_every_kind_of_assignment_has_its_value(debug, pid):
+    v = np.arange(4.0) + 4 * pid
+    total = 3 * v + 6
+    shifted = 2 * total + 10 + 1000 * pid
+    expected = {"same": v, "total": total, "last": 2 * v, "doubled": 2 * total, "shifted": shifted}
+    expected |= {"final": shifted + 10, "low": [2 * pid], "high": [pid - 1], "BLOCK": [4]}
+    answers = debug(launch_tour, f"{AT_STORE} program {pid}", "c", *(f"p {name}" for name in expected))
+    assert dict(zip(expected, map(values, answers[2:]), strict=True)) == {
+        k: list(v) for k, v in expected.items()
+    }
+
+
+def test_loop_variables(debug):
+    inside, downwards = line_of(tour, "total += step"), line_of(tour, "total += down")
+    answers = debug(
+        launch_tour,
+        f"b {inside} if k == 2",
+        f"b {downwards}",
+        "c",
+        "p last",
+        "p total",
+        "c",
+        "p down",
+        "c",
+        "p down",
+    )
+    assert [values(answers[i]) for i in (3, 4, 6, 8)] == [[0, 1, 2, 3], [0, 1, 2, 3], [4], [2]]
+
+
+def test_next_visits_each_statement_and_back_retraces_steps(debug):
+    answers = debug(launch_tour, *["next"] * 15)
+    assert [statement(answer).split()[0] for answer in answers] == (
+        ["i", "v", "total", "for", *["step", "total"] * 3, "for", "total", "total", "shifted,", "low,"]
+    )
+    answers = debug(launch_tour, *["step"] * 30, *["back"] * 29)
+    assert list(map(statement, answers[30:])) == list(map(statement, answers[28::-1]))
+
+
+def test_calls(debug):
+    commands = ["break double_and_shift", "c", "bt", "p k", "p pid", "up", "p pid", "down", "finish"]
+    answers = debug(launch_tour, *commands, "b at_least", "c", "n", "finish")
+    assert re.findall(r"#\d (\w+)", answers[2]) == ["double_and_shift", "tour"]
+    assert values(answers[3]) == [10] and "no variable `pid`" in answers[4] and values(answers[6]) == [0]
+    assert [statement(answers[i]) for i in (7, 8, 11, 12)] == [
+        "doubled = a * 2",
+        "low, high = pid - 1, pid + 1",
+        "raised = a + k",
+        "pointers = out + i",
+    ]
+
+
+def test_going_back_restores_memory_and_the_result_is_unchanged(debug):
+    expected = launch_tour()
+    answers = debug(
+        launch_tour, "program 2", "p out", "why out[9]", "p out", "program 1", "p out", "back", "p out"
+    )
+    assert values(answers[1]) == values(answers[3]) == [*expected[:8], 0, 0]
+    assert values(answers[5]) == [*expected[:4], *[0] * 6] and values(answers[7]) == [0] * 10
+    assert np.array_equal(debug.result, expected)
+
+
+def test_finish_goes_to_the_end_of_the_program_and_of_the_launch(debug):
+    answers = debug(launch_tour, "finish", "p final", "finish", "p out[-1]", "p final", "back")
+    assert "has finished" in answers[0] and values(answers[1]) == [32, 38, 44, 50]
+    assert "is over" in answers[2] and values(answers[3]) == [debug.result[-1]] and "is over" in answers[4]
+    assert "program (2, 0, 0)" in answers[5] and statement(answers[5]).startswith("tl.store")
+
+
+def test_masks_and_pointers_are_shown(debug):
+    answers = debug(launch_tour, f"{AT_STORE} program 2", "c", "v", "pointers[:2]", "locals")
+    assert "2 masked off" in answers[2] and "[   8.0,    9.0, (-1.0), (-1.0)]" in answers[2]
+    assert answers[3] == "pointers[:2]: *float32[2]\n[out[8], out[9]]\n"
+    assert "i: int32[4] = 8, 9, 10, 11\n" in answers[4] and "step" not in answers[4]
+
+
+def test_stepi_shows_ops_and_their_values(debug):
+    answers = debug(launch_tour, f"{AT_STORE} program 2", "c", "back", "stepi", "p %pointers[1]")
+    assert "tt.addptr %pointers" in answers[3] and answers[4].endswith(" = out[0]\n")
+
+
+EXPRESSIONS = [
+    "x[1]",
+    "x[-1, ::-2]",
+    "x[..., 2]",
+    "x[1:, 5:1:-1]",
+    "x[:99, -99:2]",
+    "x[2][3]",
+    "x[0] * 2 - x[1] / 4",
+]
+EXPRESSIONS += [
+    "x // 4 % 3",
+    "(x > 3) & (x <= 9)",
+    "abs(-x[1, 1 + 1])",
+    "sum(x[:, ::3])",
+    "max(x) - min(x)",
+    "x[2:1]",
+]
+
+
+def test_expressions_agree_with_numpy(debug, tmp_path):
+    x = (np.arange(48, dtype=np.float32) - 5).reshape(8, 6).T[::2]
+    commands = [f"save {expression} {tmp_path}/{i}.npy" for i, expression in enumerate(EXPRESSIONS)]
+    debug(lambda: unmasked[(1,)](x, np.zeros(8, np.float32), 0), *commands)
+    for i, expression in enumerate(EXPRESSIONS):
+        expected = eval(expression, {"x": x, "sum": np.sum, "max": np.max, "min": np.min})
+        assert np.array_equal(np.load(tmp_path / f"{i}.npy"), expected), expression
+
+
+BAD_COMMANDS = {
+    "frobnicate": "no command `frobnicate`",
+    "print": "expected a name",
+    "print x[10]": "outside axis 0",
+    "print x[1, 2]": "too many indices",
+    "print x[::0]": "cannot be 0",
+    "print x[1": "expected `]`",
+    "print x[0.5]": "whole number",
+    "print x + x[:2]": "differ in shape",
+    "print 1 // 0": "no 64-bit integer",
+    "print " + "(" * 1000: "nests",
+    "print final": "has no value here",
+    "print exp(x)": "no function `exp`",
+    "why x": "one element",
+    "watch": "wants elements",
+    "watch n": "tensor arguments",
+    "break a b": "is not LINE",
+    "break 3 program x": "a program is",
+    "program 3": "no program (3, 0, 0)",
+    "step -1": "not a positive",
+    "back": "start of the launch",
+    "delete 9": "no breakpoint or watchpoint 9",
+    "up": "outermost",
+    "list 99999": "has no line",
+    "save x": "wants a value and a file",
+    "save x /dev/null/x.npy": "/dev/null/x.npy",
+    "p \033[2J": "?[2J",
+}
+
+
+def test_bad_commands_are_explained(debug):
+    for answer, message in zip(debug(launch_tour, *BAD_COMMANDS), BAD_COMMANDS.values(), strict=True):
+        assert answer.startswith("error: ") and message in answer
+
+
+def test_breakpoint_call_and_finding(debug):
+    def launch():
+        unmasked[(1,)](np.ones(5, np.float32), np.zeros(6, np.float32), 5)
+
+    answers = debug(launch, "c", "p v", "c", "p i[6:]", "p out[0]", "back 3", "c", "next", "finish")
+    assert "calls breakpoint()" in answers[0] and "[1.0, 1.0, 1.0, 1.0, 1.0,   ?,   ?,   ?]" in answers[1]
+    assert statement(answers[2]).startswith("tl.store") and "error[out-of-bounds]" in debug.reports
+    assert values(answers[3]) == [6, 7] and values(answers[4]) == [0]
+    assert statement(answers[6]) == "breakpoint()" and "".join(answers).count(") once") == 1
+
+
+def test_breakpoint_call_does_nothing_elsewhere_but_survives_in_a_case(tmp_path):
+    out = np.zeros(8, np.float32)
+    tilesim.enable("record", output=tmp_path)
+    unmasked[(1,)](np.ones(8, np.float32), out, 8)
+    (case,) = tmp_path.iterdir()
+    done = command("debug", case, input="continue\nprint sum(v)\n")
+    assert out.all() and "calls breakpoint()" in done.stdout and "sum(v): float64 = 8.0" in done.stdout
+
+
+def test_traps_wait_for_later_launches(debug):
+    def launch():
+        launch_tour()
+        wait_for_next[(1,)](np.array([0, 1], np.int32))
+        launch_tour()
+
+    answers = debug(
+        launch, "watch flags", "watch out[4:] if pid == 2", "c", "c", "c", "delete 1", "break", "c"
+    )
+    assert (
+        "waiting for a launch" in answers[0]
+        and "out[8] was 0.0" in answers[2]
+        and "of 2 watched" in answers[2]
+    )
+    assert "flags[1] was 1 and is now 1" in answers[3] and "flags[0] was 0 and is now 1" in answers[4]
+    assert "flags" not in answers[6] and "out[8]" in answers[7]
+
+
+def test_why_follows_only_what_was_chosen(debug):
+    def launch():
+        x, y = np.arange(10, 14, dtype=np.float32), np.array([0, 0, 50, 7], np.float32)
+        pick[(3,)](x, y, np.array([3, 2, 1, 0], np.int32), np.zeros(8, np.float32))
+
+    answers = debug(launch, "why out[1]", "why out[3]", "why out[5]", "why out[7]", "n 2", "why chosen[0]")
+    assert "will be 36.0, updated by program (2, 0, 0)" in answers[0] and "last of 3 writes" in answers[0]
+    assert re.findall(r"reads (.*)", answers[0]) == ["x[2] = 12.0", "order[1] = 2"]
+    assert re.findall(r"reads (.*)", answers[1]) == ["y[3] = 7.0"]
+    assert "chosen[2] = 50.0" in answers[2] and "no program writes it" in answers[3]
+    assert "reads x[3] = 13.0" in answers[5]
+
+
+def test_why_crosses_loops_and_dots():
+    story = command("debug", case_path("matmul_descriptor"), input="why out[3, 17]\n").stdout
+    assert "reads a[3, 0:200]" in story and "reads b[17, 0:200]" in story
+
+
+def test_stepping_stays_with_a_program_that_waits(debug):
+    flags = np.array([0, 0, 1], np.int32)
+    answers = debug(lambda: wait_for_next[(2,)](flags), "n", "n", "p pid", "p flags")
+    assert "atomic_xchg" in answers[1] and values(answers[2]) == [0] and values(answers[3]) == [0, 1, 1]
+
+
+def test_a_deadlock_can_be_inspected(capfd):
+    tilesim.enable("debug", execute="continue\nprint pid")
+    with pytest.raises(tilesim.KernelError, match="deadlock"):
+        wait_for_next[(1,)](np.zeros(2, np.int32))
+    assert "pid: int32 = 0" in capfd.readouterr().out
+
+
+def test_bare_ir(tmp_path):
+    path = tmp_path / "fill.ttir"
+    path.write_text(
+        "tt.func public @fill(%out: !tt.ptr<i32>) {\n"
+        "  %id = tt.get_program_id x : i32\n"
+        "  %at = tt.addptr %out, %id : !tt.ptr<i32>, i32\n"
+        "  tt.store %at, %id : !tt.ptr<i32>\n"
+        "  tt.return\n}\n"
+    )
+    words = ["debug", path, "--grid", 3, "--arg", "out=zeros:3"]
+    done = command(*words, input="break 4 if %id == 2\nbreak 99\nc\np %at\nc\np out\n")
+    assert (
+        "has no code at" in done.stdout
+        and "%at: *int32 = out[2]" in done.stdout
+        and "[0, 1, 2]" in done.stdout
+    )
