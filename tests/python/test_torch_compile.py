@@ -1,5 +1,7 @@
 """`torch.compile` runs the Triton kernels that Inductor writes."""
 
+import runpy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -87,3 +89,20 @@ def test_a_graph_break_runs_everything_once():
 
     x = torch.zeros(2, device="cuda")
     assert function(x).tolist() == x.tolist() == [1, 1]
+
+
+def test_autocast_gives_the_types_of_an_uncompiled_call():
+    with torch.autocast("cuda"):
+        assert_compiles_to_the_same(lambda x: (x @ x, (x @ x).softmax(0)), normal(4, 4))
+
+
+def test_a_generated_module_runs_on_its_own(tmp_path, launches):
+    from torch._inductor.utils import run_and_get_code
+
+    x = normal(8, 100)
+    _, (code,) = run_and_get_code(torch.compile(lambda x: x.exp().mean(1)), x)
+    (tmp_path / "output_code.py").write_text(code)
+    launches.clear()
+    (result,) = runpy.run_path(str(tmp_path / "output_code.py"))["call"]([x])
+    torch.testing.assert_close(result, x.exp().mean(1))
+    assert len(launches) == 1

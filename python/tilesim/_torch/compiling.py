@@ -1,6 +1,7 @@
 """`torch.compile`: Dynamo and autograd trace the CPU tensors that are really there, and Inductor is told that
 they are on the GPU, so it writes Triton kernels. What does not make one graph runs uncompiled."""
 
+import contextvars
 import functools
 from typing import Any
 
@@ -20,9 +21,10 @@ _INDUCTOR_SETTINGS = {
     "fallback_random": True,
     "fx_graph_cache": False,  # runs on a GPU read the same cache
 }
+_is_ours = contextvars.ContextVar("whether Dynamo is tracing for this module", default=False)
 
 
-def _notify(name: str, error: Exception) -> None:
+def _notify(name: str, error: Exception | str) -> None:
     cause = str(getattr(error, "inner_exception", error)).strip().partition("\n")[0]
     _session.current.notify_once(f"torch.compile runs `{name}` uncompiled: {cause}")
 
@@ -102,12 +104,19 @@ def _or_uncompiled(name: str, compiled: Function, plain: Function) -> Function:
     @functools.wraps(plain)
     def call(*args: Any, **kwargs: Any) -> Any:
         nonlocal compiled
-        if compiled is not plain and not torch.compiler.is_compiling():
-            try:
-                return compiled(*args, **kwargs)
-            except (TorchDynamoException, FailOnRecompileLimitHit) as error:
-                _notify(name, error)
-                compiled = plain
+        if compiled is plain or torch.compiler.is_compiling():
+            return plain(*args, **kwargs)
+        if torch.is_autocast_enabled():
+            _notify(name, "autocast is on")
+            return plain(*args, **kwargs)
+        token = _is_ours.set(True)
+        try:
+            return compiled(*args, **kwargs)
+        except (TorchDynamoException, FailOnRecompileLimitHit) as error:
+            _notify(name, error)
+            compiled = plain
+        finally:
+            _is_ours.reset(token)
         return plain(*args, **kwargs)
 
     return call
@@ -117,8 +126,11 @@ def _or_uncompiled(name: str, compiled: Function, plain: Function) -> Function:
 def _trace_tensors_as_cuda() -> None:
     from torch._dynamo.variables import ConstantVariable, TensorVariable
 
-    TensorVariable.method_attr_is_cuda = lambda *args: ConstantVariable.create(True)
-    TensorVariable.method_attr_device = lambda *args: ConstantVariable.create(CUDA)
+    def answering(answer: Any, truth: Function) -> Function:
+        return lambda *args: ConstantVariable.create(answer) if _is_ours.get() else truth(*args)
+
+    TensorVariable.method_attr_is_cuda = answering(True, TensorVariable.method_attr_is_cuda)
+    TensorVariable.method_attr_device = answering(CUDA, TensorVariable.method_attr_device)
 
 
 def install() -> None:
@@ -126,6 +138,8 @@ def install() -> None:
 
     @functools.wraps(compile_with_dynamo)
     def compile_for_tilesim(model: Any = None, *, disable: bool = False, **options: Any) -> Any:
+        if options.get("backend") not in (None, "inductor") and devices.is_called_by_torch(1):
+            return compile_with_dynamo(model, disable=disable, **options)  # it needs Dynamo, not kernels
         if model is None:
             return functools.partial(compile_for_tilesim, disable=disable, **options)
         if disable:

@@ -81,6 +81,17 @@ class _Streams(threading.local):
 _streams = _Streams()
 
 
+class StreamContext:
+    def __init__(self, stream: Stream | None) -> None:
+        self.stream = stream
+
+    def __enter__(self) -> None:
+        _streams.chosen.append(self.stream or _streams.chosen[-1])
+
+    def __exit__(self, *exception: Any) -> None:
+        _streams.chosen.pop()
+
+
 def _set_stream(stream: Stream) -> None:
     _streams.chosen[-1] = stream
 
@@ -137,7 +148,8 @@ _FUNCTIONS = {
     "current_stream": lambda device=None: _streams.chosen[-1],
     "default_stream": _returning(_streams.default),
     "set_stream": _set_stream,
-    **dict.fromkeys(["stream", "StreamContext"], lambda stream: stream or _Scope()),
+    "StreamContext": StreamContext,
+    "stream": lambda stream: StreamContext(stream),
     "Stream": Stream,
     "Event": Event,
     "graph": _refuse_graphs,
@@ -194,6 +206,8 @@ def install() -> None:
     torch.Tensor.record_stream = _returning(None)
     torch.cuda.CUDAGraph.__new__ = _refuse_graphs
     _replace(torch.cuda, _FUNCTIONS)
+    for part in (torch.cuda.memory, torch.cuda.random, torch.cuda.streams, torch.cuda.graphs):
+        vars(part).update({name: getattr(torch.cuda, name) for name in _FUNCTIONS.keys() & vars(part).keys()})
     _replace(
         torch.cuda.nvtx,
         {"range": _Scope, **dict.fromkeys(["range_push", "range_pop", "mark"], _returning(None))},
