@@ -16,10 +16,15 @@ Session *open_session(const char *verb);
 void close_session(Session *session);
 /* Frees the error, whose text is held to the same rule. Returns whether there was none. */
 bool succeeded(TilesimError *error);
+void require(TilesimError *error);
 /* A path from which `data` can be read, until the next call. */
 const char *as_file(const uint8_t *data, size_t size);
-/* Applies `verb` to a kernel, with arguments of whatever types it takes. */
-void launch_ir(const char *verb, const uint8_t *text, size_t size);
+
+enum { MOST_TENSORS = 16, TENSOR_BYTES = 1 << 15 };
+
+/* Applies `verb` with arguments of whatever types the kernel takes. If nothing is wrong with the launch, it
+ * is shown to `look`, which may be NULL, and the result is true. */
+bool launch_kernel(const char *verb, Kernel *kernel, bool is_plain, void (*look)(const Job *));
 
 /* mutate.c */
 

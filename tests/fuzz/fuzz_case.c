@@ -1,7 +1,8 @@
 /* The case reader, and the verbs that rely on what it read. */
 #include "tests/fuzz/fuzz.h"
 
-#include <stdlib.h>
+#include <malloc.h>
+#include <sanitizer/asan_interface.h>
 
 /* Mostly edits the header, and then mends its length. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
@@ -19,6 +20,15 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
     return sizeof length + length + tensor_bytes;
 }
 
+/* A job's buffers are rounded up, which would hide a small overrun. */
+static void poison_padding(const Job *job) {
+    for (uint32_t i = 0; i < job->buffer_count; i++) {
+        const Buffer buffer = job->buffers[i];
+        ASAN_POISON_MEMORY_REGION(buffer.start + buffer.bytes,
+                                  malloc_usable_size(buffer.start) - buffer.bytes);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const char *const uses[][3] = {{"run", "quiet", "false"},  {"check", "sarif", "/dev/null"},
                                           {"diff", "quiet", "false"}, {"trace", "output", "/dev/null"},
@@ -26,9 +36,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *const *use = uses[size % COUNT_OF(uses)];
     Session *session = open_session(use[0]);
     Job *job;
-    if (!succeeded(tilesim_session_set(session, use[1], use[2])))
-        abort();
+    require(tilesim_session_set(session, use[1], use[2]));
     if (succeeded(tilesim_launch_read(session, as_file(data, size), &job))) {
+        poison_padding(job);
         Diagnostic error;
         const PlanSettings settings = session_settings(session, job->kernel);
         if (succeeded(tilesim_launch_run(job)) && job_remember(job, &error))

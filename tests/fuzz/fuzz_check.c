@@ -6,6 +6,10 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    launch_ir("check", data, size);
+    Kernel *kernel;
+    if (succeeded(tilesim_kernel_parse((const char *)data, size, "input.ttir", &kernel))) {
+        launch_kernel("check", kernel, false, NULL);
+        tilesim_kernel_free(kernel);
+    }
     return 0;
 }

@@ -24,14 +24,18 @@ bool succeeded(TilesimError *error) {
     return ok;
 }
 
+void require(TilesimError *error) {
+    if (error)
+        abort();
+}
+
 Session *open_session(const char *verb) {
     Session *session = tilesim_session_create();
     tilesim_session_set_host(session, expect_printable, expect_printable, NULL, NULL);
-    const bool ok = succeeded(tilesim_session_set(session, "verb", verb)) &&
-                    succeeded(tilesim_session_set(session, "timeout", "0.02")) &&
-                    succeeded(tilesim_session_set(session, "threads", "1")) &&
-                    succeeded(tilesim_session_set(session, "json", "/dev/null"));
-    assert(ok);
+    require(tilesim_session_set(session, "verb", verb));
+    require(tilesim_session_set(session, "timeout", "0.02"));
+    require(tilesim_session_set(session, "threads", "1"));
+    require(tilesim_session_set(session, "json", "/dev/null"));
     return session;
 }
 
@@ -50,10 +54,9 @@ const char *as_file(const uint8_t *data, size_t size) {
     return path;
 }
 
-enum { MOST_TENSORS = 8, TENSOR_BYTES = 1 << 15, GAP_BYTES = 1 << 12 };
-
 /* Later arguments alias earlier ones. Odd tensors hold small integers, and even ones any bits. */
 static char *fresh_tensor(uint32_t index) {
+    enum { GAP_BYTES = 1 << 12 };
     static _Alignas(256) char memory[MOST_TENSORS][TENSOR_BYTES + GAP_BYTES];
     static uint64_t contents[2][TENSOR_BYTES / sizeof(uint64_t)], state;
     if (!state) {
@@ -69,37 +72,31 @@ static char *fresh_tensor(uint32_t index) {
 
 static void set_arguments(Job *job, uint64_t choices) {
     static const int64_t numbers[] = {1, 1, 2, 3, 16, 16, 17, 32, 64, 0, -1, INT32_MAX};
-    for (uint32_t i = 0; i < job->argument_count; i++) {
+    for (uint32_t i = 0, tensors = 0; i < job->argument_count; i++) {
         if (is_tensor_type(job_type(job, i)))
-            succeeded(tilesim_launch_set_tensor(job, i, fresh_tensor(i), TENSOR_BYTES, 0, 0));
+            succeeded(tilesim_launch_set_tensor(job, i, fresh_tensor(tensors++), TENSOR_BYTES, 0, 0));
         else
             succeeded(tilesim_launch_set_integer(job, i, numbers[random_bits(&choices) % COUNT_OF(numbers)]));
     }
 }
 
-/* The kernel's name chooses the settings, so they survive most edits. */
-static void launch(const char *verb, Kernel *kernel) {
-    static const char *const settings[][2] = {
-        {"disable", ""},     {"disable", ""},          {"disable", "all"},  {"disable", "structure"},
-        {"disable", "avx2"}, {"numerics", "hardware"}, {"numerics", "ieee"}};
+/* The kernel's name chooses the settings and the numbers, so they survive most edits. */
+bool launch_kernel(const char *verb, Kernel *kernel, bool is_plain, void (*look)(const Job *)) {
+    static const char *const switches[] = {"", "", "", "structure", "avx2", "avx512", "fusion"};
+    static const char *const numerics[] = {"default", "default", "default", "hardware", "ieee"};
     const uint64_t choices = hash_bytes(0, kernel->original->name, strlen(kernel->original->name));
-    const char *const *setting = settings[choices % COUNT_OF(settings)];
     Session *session = open_session(verb);
     Job *job;
-    if (succeeded(tilesim_session_set(session, setting[0], setting[1])) &&
-        succeeded(tilesim_launch_create(session, kernel, &job))) {
-        set_arguments(job, choices);
-        succeeded(tilesim_launch_set_grid(job, 2, 1, 1));
-        succeeded(tilesim_launch_run(job));
-        tilesim_launch_free(job);
-    }
+    require(
+        tilesim_session_set(session, "disable", is_plain ? "all" : switches[choices % COUNT_OF(switches)]));
+    require(tilesim_session_set(session, "numerics", numerics[choices % COUNT_OF(numerics)]));
+    require(tilesim_launch_create(session, kernel, &job));
+    require(tilesim_launch_set_grid(job, 2, 1, 1));
+    set_arguments(job, choices);
+    const bool ok = succeeded(tilesim_launch_run(job)) && !session_finding_count(session);
+    if (ok && look)
+        look(job);
+    tilesim_launch_free(job);
     close_session(session);
-}
-
-void launch_ir(const char *verb, const uint8_t *text, size_t size) {
-    Kernel *kernel;
-    if (!succeeded(tilesim_kernel_parse((const char *)text, size, "input.ttir", &kernel)))
-        return;
-    launch(verb, kernel);
-    tilesim_kernel_free(kernel);
+    return ok;
 }

@@ -21,6 +21,10 @@ def constant(p, type):
 
 
 def from_indices(p, type):
+    if type.element == "i1" and p.chance(0.3):
+        operand = type.of(p.choose(*INTEGERS))
+        limit = p.choose(constant, from_indices)(p, operand)
+        return p.compare(p.choose("eq", "ne", *ORDERINGS), from_indices(p, operand), limit)
     if type.element == "i1":
         return index_mask(p, type.shape)
     if type.element not in INTEGERS:
@@ -28,7 +32,11 @@ def from_indices(p, type):
     index = block_index(p, type.shape).value
     if p.chance(0.2):  # so that it wraps
         index = p.apply(p.choose("addi", "muli"), index, p.choose(2**31 - 9, 2**28, -(2**31) + 5))
-    return resized(p, index, type.element)
+    index = resized(p, index, type.element)
+    if p.chance(0.4):  # structure meets a number from anywhere in the type's range
+        name = p.choose("addi", "subi", "muli", "andi", "xori", "minsi", "maxsi", "minui", "maxui")
+        index = p.apply(name, *p.shuffled([index, constant(p, type)]))
+    return index
 
 
 def resized(p, value, element):

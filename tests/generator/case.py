@@ -40,7 +40,7 @@ def random_contents(random, element, count):
 
 
 def contents(seed, argument):
-    random = np.random.RandomState([seed, *argument.value.name.encode()])  # its stream never changes
+    random = np.random.RandomState([seed, *argument.storage.encode()])  # its stream never changes
     data = random_contents(random, argument.element, argument.count).tobytes()
     return bytes(len(data)) if argument.contents == "zeros" else data
 
@@ -50,7 +50,7 @@ def description(argument):
     if not argument.element:
         return {"name": name, "type": NAMES[argument.value.type.element][0], "value": str(argument.number)}
     view = {"offset": 0, "shape": [argument.count], "strides": [1]}
-    return {"name": name, "type": "*" + NAMES[argument.element][0], "buffer": name, **view}
+    return {"name": name, "type": "*" + NAMES[argument.element][0], "buffer": argument.storage, **view}
 
 
 def case_bytes(listing):
@@ -59,14 +59,15 @@ def case_bytes(listing):
     launch["args"] = [description(argument) for argument in listing.arguments]
     metadata = {"format": "tilesim-case/1", "ir": listing.text(kernel.name), "launch": json.dumps(launch)}
     header, data = {"__metadata__": metadata}, b""
-    for buffer in sorted((x for x in listing.arguments if x.element), key=lambda x: -BITS[x.element]):
+    buffers = {argument.storage: argument for argument in listing.arguments if argument.element}
+    for buffer in sorted(buffers.values(), key=lambda x: -BITS[x.element]):
         start, data = len(data), data + contents(kernel.seed, buffer)
         entry = {
             "dtype": NAMES[buffer.element][1],
             "shape": [buffer.count],
             "data_offsets": [start, len(data)],
         }
-        header[f"before/{buffer.value.name[1:]}"] = entry
+        header[f"before/{buffer.storage}"] = entry
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     return len(text).to_bytes(8, "little") + text + data

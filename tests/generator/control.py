@@ -1,8 +1,8 @@
 """Rules for loops and branches."""
 
 from .indices import Index, block_index, fixed, scalar_index
-from .memory import read
-from .program import Type, listed, types_of
+from .memory import Window, fits_window, read
+from .program import FLOATS, FP8, Type, listed, types_of
 
 MOST_TRIPS = 5
 MOST_SCOPES = 3
@@ -67,6 +67,26 @@ def for_loop(p, type):
         yield_values(p, fill_region(p, types) + moved)
     head += f"iter_args({assignments(carried, starts)}) -> ({types_of(starts)}) : i32 {{"
     return offer_results(p, p.emit([start.type for start in starts], head, body, "}"), len(types))
+
+
+def tiled_loop(p, type):
+    """The sum of the tiles that a block pointer passes over."""
+    if not fits_window(type) or type.element in FP8 or len(p.scopes) == MOST_SCOPES:
+        return None
+    window = Window(p, type, is_descriptor=False, is_written=False)
+    starts = [p.value(type), window.block_pointer()]
+    counter, carried = p.new_value(Type("i32")), [p.new_value(start.type) for start in starts]
+    head = f"scf.for {counter} = {fixed(p, 0)} to {trip_count(p)} step {fixed(p, 1)} "
+    head += f"iter_args({assignments(carried, starts)}) -> ({types_of(starts)}) : i32 {{"
+    with p.region() as body:
+        tile = p.offer(window.load(carried[1]))
+        total = p.apply(
+            "addf" if type.element in FLOATS else "addi", carried[0], p.choose(tile, p.value(type))
+        )
+        yield_values(
+            p, [total, window.advance(carried[1], [p.choose(0, 3, side // 2) for side in type.shape])]
+        )
+    return p.emit([start.type for start in starts], head, body, "}")[0]
 
 
 def while_loop(p, type):

@@ -92,6 +92,12 @@ def axis_index(p, shape, axis):
     return index._replace(value=p.along(index.value, shape, axis))
 
 
+def widened(p, index):
+    """The same numbers, by way of 64-bit arithmetic."""
+    wide, far = p.cast("extsi", index.value, "i64"), p.choose(5, 2**31, 2**40)
+    return index._replace(value=p.cast("trunci", p.apply("subi", p.apply("addi", wide, far), far), "i32"))
+
+
 def block_index(p, shape):
     if not shape:
         return bent(p, scalar_index(p)) if p.chance(0.3) else scalar_index(p)
@@ -102,6 +108,7 @@ def block_index(p, shape):
         term = term if stride == 1 else scaled(p, term, stride if p.chance(0.95) else 0)
         total = added(p, total, term) if total else term
         stride *= shape[axis] + p.choose(0, 0, 0, 1, 8)
+    total = widened(p, total) if p.chance(0.05) else total
     return bent(p, total) if p.chance(0.15) else total
 
 

@@ -26,6 +26,7 @@ RULES = {
     memory.update: 2,
     memory.exchange: 1,
     control.for_loop: 4,
+    control.tiled_loop: 1,
     control.while_loop: 1,
     control.branch: 2,
 }

@@ -3,7 +3,17 @@
 import math
 
 from .arithmetic import resized, some_number
-from .indices import Index, block_index, fixed, index_mask, own_index, program_number, scalar_index, uniform
+from .indices import (
+    Index,
+    block_index,
+    fixed,
+    index_mask,
+    own_index,
+    program_number,
+    scalar_index,
+    uniform,
+    vector_index,
+)
 from .program import BITS, FLOATS, FP8, INTEGERS, Type, listed, types_of
 
 MOST_BUFFER_ELEMENTS = 1 << 15
@@ -15,11 +25,20 @@ def some_mask(p, shape):
 
 
 def pointers(p, buffer, index):
+    shape = index.type.shape
+    if shape and p.chance(0.25):  # in two steps, as in `base + rows[:, None] * stride + columns[None, :]`
+        axis = p.between(0, len(shape) - 1)
+        part = vector_index(p, shape[axis]).value
+        buffer = p.along(p.add_pointer(buffer, part), shape, axis)
+        index = p.apply("subi", index, p.along(part, shape, axis))
     if p.chance(0.2):
         index = p.cast("extsi", index, "i64")
     if p.chance(0.2):  # out of the buffer and back
         detour = p.between(-50, 50)
-        buffer, index = p.add_pointer(buffer, fixed(p, detour)), p.apply("subi", index, detour)
+        buffer, index = (
+            p.add_pointer(buffer, uniform(p, detour, buffer.type.shape)),
+            p.apply("subi", index, detour),
+        )
     return p.add_pointer(buffer, index)
 
 
@@ -57,6 +76,9 @@ def load(p, type):
         inside = p.compare("slt", offset, uniform(p, count, type.shape))
         mask = p.apply("andi", mask, inside) if mask else inside
     pointer = pointers(p, p.buffer(type.element, count), offset)
+    if p.chance(0.06):
+        other = pointers(p, p.buffer(type.element, count), offset)
+        pointer = p.select(some_mask(p, p.choose(type.shape, ())), pointer, other)
     if not mask:
         return read(p, type, pointer)
     return read(
@@ -73,6 +95,14 @@ def own_pointers(p, type, prefix="out"):
     return pointers(p, p.buffer(type.element, count, prefix), index)
 
 
+def aliased_pointers(p, type):
+    """The same places twice, perhaps through two arguments."""
+    index, count = own_index(p, type.shape)
+    buffer = p.buffer(type.element, count, "inout")
+    pointer = pointers(p, buffer, index)
+    return pointer, pointers(p, p.alias(buffer), index) if p.chance(0.4) else pointer
+
+
 def store(p, value):
     value = resized(p, value, "i8") if value.type.element == "i1" else value
     mask = [some_mask(p, value.type.shape)] if p.chance(0.3) else []
@@ -83,17 +113,17 @@ def update(p, type):
     """Loads and then overwrites the same places. What it loaded stays in use."""
     if type.element == "i1":
         return None
-    pointer = own_pointers(p, type, "inout")
-    old = p.offer(read(p, type, pointer))
+    source, pointer = aliased_pointers(p, type)
+    old = p.offer(read(p, type, source))
     new = p.value(type)
-    if type.element not in FP8:
+    if type.element not in FP8 and p.chance(0.8):
         new = p.apply(
             p.choose("addf", "mulf") if type.element in FLOATS else p.choose("addi", "xori"), old, new
         )
     mask = [some_mask(p, type.shape)] if p.chance(0.3) else []
     # On a GPU, the thread that loads an element need not be the one that stores it.
     p.effect(f"gpu.barrier\ntt.store {listed([pointer, new, *mask])} : {pointer.type}\ngpu.barrier")
-    return read(p, type, pointer) if p.chance(0.3) else old
+    return read(p, type, source) if p.chance(0.3) else old
 
 
 def atomic(p, kind, pointer, value, mask):
@@ -173,7 +203,17 @@ class Window:
         made = p.op(
             type, f"tt.make_tensor_ptr {self.base}, {lists}, [{listed(starts)}] {order} : <{self.type}>"
         )
-        return p.op(type, f"tt.advance {made}, [{self._numbers(steps, 'i32')}] : <{self.type}>")
+        return self.advance(made, steps)
+
+    def advance(self, pointer, steps):
+        return self.p.op(
+            pointer.type, f"tt.advance {pointer}, [{self._numbers(steps, 'i32')}] : <{self.type}>"
+        )
+
+    def load(self, pointer):
+        padding = 2 if self.type.element in FLOATS and self.p.chance(0.1) else 1  # NaN or zero
+        attributes = f"{{{self.checked_axes()}, padding = {padding} : i32}}"
+        return self.p.op(self.type, f"tt.load {pointer} {attributes} : {pointer.type}")
 
     def descriptor(self):
         block = str(self.type).replace("xi", "xsi")
@@ -202,10 +242,7 @@ def window_load(p, type):
         source = window.descriptor()
         return p.op(type, f"tt.descriptor_load {source}[{listed(window.offsets)}] : {source.type} -> {type}")
     window = Window(p, type, is_descriptor=False, is_written=False)
-    source, padding = window.block_pointer(), 2 if type.element in FLOATS and p.chance(0.1) else 1
-    return p.op(
-        type, f"tt.load {source} {{{window.checked_axes()}, padding = {padding} : i32}} : {source.type}"
-    )
+    return window.load(window.block_pointer())
 
 
 def window_store(p, value):

@@ -4,7 +4,7 @@ import math
 import random
 import re
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 INTEGERS = ("i8", "i16", "i32", "i64")
@@ -62,6 +62,7 @@ class Argument:
     element: str = ""  # of a buffer, as are the rest
     count: int = 0
     contents: str = ""
+    storage: str = ""  # its name in the case
 
 
 @dataclass
@@ -130,8 +131,13 @@ class Program:
 
     def buffer(self, element, count, prefix="in", contents="random"):
         value = self.new_value(Type(f"!tt.ptr<{element}>"), prefix)
-        self.arguments.append(Argument(value, 0, element, count, contents))
+        self.arguments.append(Argument(value, 0, element, count, contents, value.name[1:]))
         return value
+
+    def alias(self, buffer):
+        original = next(argument for argument in self.arguments if argument.value == buffer)
+        self.arguments.append(replace(original, value=self.new_value(buffer.type, "alias")))
+        return self.arguments[-1].value
 
     def constant(self, type, number):
         if type.element == "i1":

@@ -3,7 +3,7 @@
 from .arithmetic import without_nan
 from .program import BITS, FLOATS, FP8, INTEGERS, Type, listed, types_of
 
-MOST_ELEMENTS = 4096
+MOST_ELEMENTS = 8192
 MOST_AXES = 4
 
 
@@ -15,6 +15,8 @@ def some_shape(p):
         3: [1, 2, 2, 4, 8, 16],
         4: [1, 2, 4],
     }
+    if p.chance(0.04):
+        return p.choose((8192,), (128, 64), (64, 128), (4, 2048), (2, 32, 16), (2, 16, 64))
     rank = p.choose(0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4)
     return tuple(p.choose(*sides[rank]) for _ in range(rank))
 
