@@ -15,8 +15,8 @@ static void count_uses(const IrRegion *region, uint32_t *uses) {
 
 static bool is_zero(const IrValue *value) {
     const IrOp *op = value->definition;
-    if (op && (op->code == IR_SPLAT || op->code == IR_BROADCAST))
-        return is_zero(ir_operand(op, 0));
+    while (op && (op->code == IR_SPLAT || op->code == IR_BROADCAST))
+        op = ir_operand(op, 0)->definition;
     return op && op->code == IR_CONSTANT && op->literals.count == 1 && op->literals.items[0].bits == 0;
 }
 

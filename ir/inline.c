@@ -110,9 +110,18 @@ static void inline_call(Inliner *inliner, const IrOp *op, IrBlock *into) {
         assign_result(inliner, op, into);
 }
 
+/* Copies share their literals and attributes, but later passes read those again for each. */
+static unsigned weight_of(const IrOp *op) {
+    enum { ITEMS_PER_OP = 256 };
+    const size_t text_bytes =
+        (op->attribute_text ? strlen(op->attribute_text) : 0) + strlen(ir_text(op, "asm"));
+    return 1 + (unsigned)((op->literals.count + op->operands.count + text_bytes) / ITEMS_PER_OP);
+}
+
 static void copy_op(Inliner *inliner, const IrOp *op, IrBlock *into) {
     Arena *arena = inliner->module->arena;
-    if (++inliner->ops > MAX_INLINED_OPS)
+    inliner->ops += weight_of(op);
+    if (inliner->ops > MAX_INLINED_OPS)
         refuse(arena, "limit", op->location, "with its calls inlined, the kernel has more than %d ops",
                MAX_INLINED_OPS);
     if (op->code == IR_CALL) {

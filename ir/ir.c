@@ -34,7 +34,9 @@ const Location *ir_called_from(Arena *arena, const Location *callee, const Locat
     if (!caller || !caller->file)
         return callee;
     const Location *first = NULL, **link = &first;
-    for (; callee; callee = callee->caller) {
+    for (unsigned depth = 1; callee; callee = callee->caller, depth++) {
+        if (depth > IR_MAX_NESTING)
+            refuse(arena, "limit", first, "the calls of a location nest more than %d deep", IR_MAX_NESTING);
         Location *copy = arena_copy(arena, callee, sizeof *copy);
         *link = copy;
         link = &copy->caller;

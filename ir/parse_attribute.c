@@ -121,14 +121,16 @@ static void parse_nested_literals(Parser *parser, IrOp *op) {
 static void decode_hex_literals(Parser *parser, IrOp *op, const char *hex, const IrType *type) {
     size_t bits = ELEMENTS[type->element].bits, digits = round_up(bits * type->count, 8) / 4;
     if (!starts_with(hex, "0x") || strlen(hex + 2) != digits)
-        syntax_error(parser, "the bytes of this constant do not fill a `%s`", type->name);
+        refuse(parser->arena, "invalid-ir", op->location, "the bytes of this constant do not fill a `%s`",
+               type->name);
     for (size_t index = 0; index < type->count; index++) {
         char number[20] = "0x";
         for (size_t byte = (bits + 7) / 8; byte-- > 0;)
             append_text(number, sizeof number, "%.2s", hex + 2 + 2 * (index * bits / 8 + byte));
         int64_t value;
         if (!read_integer(number, 64, &value))
-            syntax_error(parser, "`%s` in this constant is not hexadecimal", number);
+            refuse(parser->arena, "invalid-ir", op->location, "`%s` in this constant is not hexadecimal",
+                   number);
         PUSH(parser->arena, op->literals, (IrLiteral){.bits = bits == 1 ? value >> index % 8 : value});
     }
 }

@@ -1,6 +1,8 @@
 /* Regions, blocks, and the ops that have them or jump between them. */
 #include "ir/parser.h"
 
+enum { MAX_BLOCKS = 4096 }; /* in a region, as each use of a value may be checked against them all */
+
 void define_values(Parser *parser, Span name, IrValue **values, uint32_t count) {
     IrValueList *list = NEW(parser->arena, IrValueList);
     *list = (IrValueList){values, count, count};
@@ -44,6 +46,9 @@ static void start_block(Parser *parser, IrBlock *block, ParameterList parameters
     IrRegion *region = parser->scope->region;
     if (block->region)
         syntax_error(parser, "two blocks have this label");
+    if (region->blocks.count == MAX_BLOCKS)
+        refuse(parser->arena, "limit", text_location(parser, parser->at), "a region has more than %d blocks",
+               MAX_BLOCKS);
     *block = (IrBlock){.region = region, .index = region->blocks.count};
     PUSH(parser->arena, region->blocks, block);
     parser->block = block;

@@ -18,7 +18,7 @@ static const IrType *parse_element(Parser *parser) {
 static void add_side(Parser *parser, IrType *type) {
     const char *start = parser->at;
     int64_t side = starts_with(start, "0x") ? 0 : scan_integer(parser);
-    if (!is_power_of_two((uint64_t)side))
+    if (side < 0 || !is_power_of_two((uint64_t)side))
         refuse(parser->arena, "invalid-ir", text_location(parser, start),
                "the sides of a block must be powers of two, not %lld", (long long)side);
     if (type->rank == IR_MAX_RANK || side > IR_MAX_ELEMENTS / type->count)

@@ -12,7 +12,7 @@ build=build-fuzz
 flags="-fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=$PWD/tests/fuzz/uninstrumented.txt"
 [ -f $build/build.ninja ] || CC=${CLANG:-clang} meson setup $build -Doptimization=1 -Ddebug=true -Dtests=disabled \
     -Db_sanitize=address,undefined -Db_lundef=false \
-    -Dc_args="$flags -fno-sanitize-recover=all -gline-tables-only"
+    -Dc_args="$flags -fno-sanitize-recover=all -gline-tables-only -Wno-pass-failed"
 ninja -C $build tests/fuzz/fuzz_run tests/fuzz/fuzz_check tests/fuzz/fuzz_case tests/fuzz/fuzz_npy
 "${PYTHON:-python3}" -m tests.fuzz.seeds $build/seeds
 

@@ -1,6 +1,6 @@
 """Rules for loops and branches."""
 
-from .indices import Index, block_index, fixed, scalar_index
+from .indices import Index, block_index, fixed, index_mask, scalar_index
 from .memory import Window, fits_window, read
 from .program import FLOATS, FP8, Type, listed, types_of
 
@@ -90,23 +90,22 @@ def tiled_loop(p, type):
 
 
 def while_loop(p, type):
-    if len(p.scopes) == MOST_SCOPES:
+    """Its body is plain, as Triton 3.6 aborts on block pointers or unused values in such a loop."""
+    if type.element in FP8:
         return None
-    types = carried_types(p, type)
-    starts = [*(p.value(each) for each in types), trip_count(p)]
+    starts, term = [p.value(type), trip_count(p)], p.value(type)
     tested, carried = ([p.new_value(start.type) for start in starts] for _ in range(2))
     with p.region() as test:
-        goes_on = p.compare("sgt", tested[-1], 0)
+        goes_on = p.compare("sgt", tested[1], 0)
         p.emit([], f"scf.condition({goes_on}) {listed(tested)} : {types_of(tested)}")
     with p.region() as body:
-        p.scopes[-1].indices.append(Index(carried[-1], 1, MOST_TRIPS))
-        p.scopes[-1].data += carried
-        yield_values(p, [*fill_region(p, types), p.apply("subi", carried[-1], 1)])
+        p.scopes[-1].indices.append(Index(carried[1], 1, MOST_TRIPS))
+        changed = p.apply("subf" if type.element in FLOATS else "xori", term, carried[0])
+        changed = p.select(index_mask(p, type.shape), changed, carried[0])
+        yield_values(p, [changed, p.apply("subi", carried[1], 1)])
     head = f"scf.while ({assignments(tested, starts)}) : ({types_of(starts)}) -> ({types_of(starts)}) {{"
     middle = f"}} do {{\n^bb0({listed(f'{value}: {value.type}' for value in carried)}):"
-    return offer_results(
-        p, p.emit([start.type for start in starts], head, test, middle, body, "}"), len(types)
-    )
+    return p.emit([start.type for start in starts], head, test, middle, body, "}")[0]
 
 
 def branch(p, type):

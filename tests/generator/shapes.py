@@ -1,6 +1,9 @@
 """Rules for ops that move elements, and for those that work across them."""
 
+from functools import partial
+
 from .arithmetic import without_nan
+from .memory import load
 from .program import BITS, FLOATS, FP8, INTEGERS, Type, listed, types_of
 
 MOST_ELEMENTS = 8192
@@ -77,7 +80,7 @@ def gather(p, type):
     if not type.shape or type.element == "i1":
         return None
     axis = some_axis(p, type)
-    source = with_side(type, axis, p.choose(type.shape[axis], 4, 16))
+    source = with_side(type, axis, type.shape[axis] * p.choose(1, 1, 2, 4))
     if source.size > MOST_ELEMENTS:
         return None
     places = p.apply("andi", p.value(type.of("i32")), source.shape[axis] - 1)
@@ -165,10 +168,8 @@ def dot(p, type):
     element = p.choose(*factors[type.element])
     depth = p.choose(32, 64) if BITS[element] == 8 else p.choose(16, 32, 64)
     *batch, rows, columns = type.shape
-    left, right = (
-        p.value(Type(element, (*batch, rows, depth))),
-        p.value(Type(element, (*batch, depth, columns))),
-    )
+    factor = partial(load, p) if element == "f64" else p.value  # Triton 3.6 aborts on widened f64 factors
+    left, right = (factor(Type(element, (*batch, *sides))) for sides in [(rows, depth), (depth, columns)])
     start = p.value(type) if p.chance(0.6) else p.constant(type, 0)
     precision = p.choose("", ", inputPrecision = tf32") if element == "f32" else ""
     return p.op(type, f"tt.dot {left}, {right}, {start}{precision} : {left.type} * {right.type} -> {type}")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import sys
 
 import pytest
@@ -56,3 +57,15 @@ def test_a_failure_is_found_and_shrunk(tmp_path):
     assert report.count("\n") < min(80, len(Listing(Kernel(seed)).lines))
     (case,) = tmp_path.iterdir()
     assert results(case, PLAIN) != results(case, "--numerics hardware")
+
+
+def test_the_commands_in_the_docs_work(tmp_path):
+    commands = re.findall(
+        r"^    python (-m tests.generator .*) (\w+)/$", (ROOT / "docs/limits.md").read_text(), re.M
+    )
+    for words, folder in commands:
+        subprocess.run([sys.executable, *words.split(), tmp_path / folder], cwd=ROOT, check=True)
+    assert {folder.name: len(list(folder.iterdir())) for folder in tmp_path.iterdir()} == {
+        "cases": 10,
+        "failures": 0,
+    }
