@@ -72,8 +72,10 @@ static uint32_t position_in(IrValueList values, const IrValue *value) {
 }
 
 /* The argument that a pointer is derived from. A loop's is taken to be the one that it starts with. */
-static int origin_of(const IrValue *value) {
+static int origin_of(const Tracer *tracer, const IrValue *value) {
     while (value->type->pointee) {
+        if (tracer->variable_of[value->id])
+            return tracer->variable_of[value->id]->origin;
         const IrOp *op = value->definition ? value->definition : value->block->region->owner;
         const uint32_t position =
             position_in(value->definition ? op->results : value->block->arguments, value);
@@ -93,7 +95,7 @@ static int origin_of(const IrValue *value) {
 static const Variable *add_variable(Tracer *tracer, const IrValue *value, const char *name,
                                     const Place *place, const AccessSite *site) {
     const Variable variable = {tracer->variables.count,      value, name,
-                               place ? place->caller : NULL, site,  origin_of(value)};
+                               place ? place->caller : NULL, site,  origin_of(tracer, value)};
     PUSH(&tracer->arena, tracer->variables,
          (Variable *)arena_copy(&tracer->arena, &variable, sizeof variable));
     return LAST(tracer->variables);

@@ -11,7 +11,7 @@ enum {
     SMALL_BLOCK = 256, /* of integers, which cost next to nothing */
     STEP_BYTES = 16,
     ENTRY_BYTES = 32,
-    LANES_PER_BYTE = 12 /* a lane that packs to nothing still takes time, here and in the browser */
+    LANES_PER_BYTE = 24 /* a lane that packs to nothing still takes time, here and in the browser */
 };
 
 typedef struct {
@@ -32,12 +32,13 @@ typedef struct {
 
 /* Room */
 
-/* Half is for the key programs, and half for all others. */
+/* Half is for the key programs, and half for all others if there are any. */
 static Cost half_of_budget(const Tracer *tracer) { return (Cost){tracer->budget / 4, tracer->budget / 4}; }
 
 static Cost share_of_program(const Tracer *tracer) {
     const Cost half = half_of_budget(tracer);
-    return (Cost){half.steps / 4, half.values / MAX(tracer->keys.count, 1U)};
+    const size_t halves = tracer->end_program - tracer->first_program > tracer->keys.count ? 1 : 2;
+    return (Cost){halves * half.steps / 4, halves * half.values / MAX(tracer->keys.count, 1U)};
 }
 
 static void charge(Tracer *tracer, Program *program, Cost cost) {
@@ -60,6 +61,11 @@ static bool has_room_for_step(const Tracer *tracer, const Program *program) {
     const uint64_t turn = latest_middle_turn(program);
     const size_t share = share_of_program(tracer).steps;
     return turn <= MOST_TURNS && program->spent.steps < (turn ? share / 2 : share);
+}
+
+/* A step that has begun may overdraw, though not without end. */
+static bool takes_entries(const Tracer *tracer, const Program *program) {
+    return program->step && program->spent.steps < 3 * share_of_program(tracer).steps;
 }
 
 static bool has_room_for_block(const Tracer *tracer, const Program *program, const IrType *type) {
@@ -132,13 +138,12 @@ static void finish_program(Program *program) {
 /* Entries */
 
 static void record_value(Tracer *tracer, Program *program, const Variable *variable) {
-    if (!variable || !program->step)
+    if (!variable || !takes_entries(tracer, program))
         return;
     const IrType *type = variable->value->type;
     const bool is_small = type->kind != IR_BLOCK || type->count == 1 ||
                           (type->count <= SMALL_BLOCK && !element_is_float(type->element));
-    const bool is_kept = program->spent.steps < 2 * share_of_program(tracer).steps &&
-                         (is_small || has_room_for_block(tracer, program, type));
+    const bool is_kept = is_small || has_room_for_block(tracer, program, type);
     const size_t size = tracer->heap->size;
     json_array_append_new(program->step, is_kept ? pack_value(tracer, variable)
                                                  : json_pack("[I]", (json_int_t)variable->number));
@@ -153,7 +158,7 @@ static void record_access(Tracer *tracer, Program *program, const OpFacts *facts
         program->skipped--;
         open_step(tracer, program);
     }
-    if (!program->step || program->spent.steps > 4 * share_of_program(tracer).steps)
+    if (!takes_entries(tracer, program))
         return;
     const size_t size = tracer->heap->size;
     json_array_append_new(program->step, pack_access(tracer));
@@ -207,6 +212,7 @@ static void record(Tracer *tracer, Program *program, const OpFacts *facts) {
     const Event *event = tracer->event;
     if (event->kind == EVENT_BEFORE_OP && event->op->code == IR_CONDITION) {
         program->loops[facts->loop_depth - 1].turn++;
+        program->place = NULL; /* so that a loop of one line has a step for each turn */
     } else if (event->kind == EVENT_BEFORE_OP) {
         before_op(tracer, program, facts);
     } else if (event->kind == EVENT_ACCESS) {

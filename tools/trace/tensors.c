@@ -73,7 +73,9 @@ static Sheet lay_out(Tracer *tracer, const Tensor *tensor, uint64_t most_cells) 
     sheet.rows = tensor->count / sheet.columns;
     uint64_t down = sheet.rows, across = sheet.columns;
     while (down * across > most_cells) {
-        *(down >= across ? &sheet.row_step : &sheet.column_step) *= 2;
+        /* Patches stay square unless the sheet is long and thin. */
+        sheet.row_step *= down > 1 && 4 * down >= across ? 2 : 1;
+        sheet.column_step *= across > 1 && 4 * across >= down ? 2 : 1;
         down = cells_along(sheet.rows, sheet.row_step);
         across = cells_along(sheet.columns, sheet.column_step);
     }

@@ -3,6 +3,8 @@
 const hasAccess = (step) => step.accesses.length > 0;
 
 class App {
+  enlarged = new Set();
+
   get step() {
     return this.steps[this.index];
   }

@@ -1,6 +1,7 @@
 /* What went wrong in the launch, and what the page leaves out. */
 
 const placeText = ({ file, line }) => `${baseName(file)}:${line}`;
+const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? make("code", {}, part) : part));
 const findingKey = ({ kind, kernel, locations }) => JSON.stringify([kind, kernel, locations[0]]);
 
 /* The step at a finding's line: one with lanes that stray, if there is one. */
@@ -25,8 +26,8 @@ function makeFinding(finding, app) {
   return make(
     "div.finding",
     {},
-    make("p", {}, make("span.alarm", {}, finding.kind), make("b", {}, finding.message), ...links, make("span.quiet", {}, where ?? "")),
-    make("pre", {}, finding.detail.trim()),
+    make("p", {}, make("span.alarm", {}, finding.kind), make("b", {}, ...withCode(finding.message)), ...links, make("span.quiet", {}, where ?? "")),
+    make("p.quiet", {}, ...finding.detail.split("\n").filter(Boolean).map((line) => make("span", {}, ...withCode(line)))),
   );
 }
 
@@ -56,7 +57,7 @@ function samplingNotes(launch) {
     TRACE.launches.length < TRACE.launchCount && `${TRACE.launches.length} of ${grouped(TRACE.launchCount)} launches are shown`,
     launch.programCount < product(launch.grid) && `${grouped(launch.programCount)} of the grid's programs were chosen to run`,
     records.length < launch.programCount && `${grouped(records.length)} of ${grouped(launch.programCount)} programs have steps`,
-    withValues.length < records.length && `${grouped(withValues.length)} programs have the values of large blocks`,
+    withValues.length < records.length && `${grouped(withValues.length)} of ${grouped(launch.programCount)} programs keep the values of large blocks`,
     records.some(skipsSteps) && "long programs skip some steps",
     withValues.some(skipsValues) && "some steps lack their values",
     launch.tensors.some((tensor) => tensor.isSampled) && "large tensors show one element of each patch",

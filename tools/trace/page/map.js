@@ -86,6 +86,18 @@ function swatch(overlay) {
   );
 }
 
+/* A button that switches a card between its usual size and a large one. */
+function makeZoom(name, isLarge, onChange) {
+  const button = make("button", { ariaLabel: `Enlarge ${name}`, title: "Enlarge" });
+  const show = () => Object.assign(button, { ariaPressed: String(isLarge), textContent: isLarge ? "−" : "+" });
+  button.onclick = () => {
+    isLarge = !isLarge;
+    show();
+    onChange(isLarge);
+  };
+  return show();
+}
+
 function showTip(text, x, y) {
   const tip = Object.assign(byId("tip"), { textContent: text, hidden: !text });
   const top = y + 18 + tip.offsetHeight > innerHeight ? y - 10 - tip.offsetHeight : y + 18;
@@ -98,9 +110,10 @@ const powerOfTwoNear = (value) => 2 ** Math.max(0, Math.round(Math.log2(value)))
 /* A sheet that is long and thin is cut into pieces, which lie below or beside each other. */
 function foldSheet(rows, columns, aspect) {
   let [pieceRows, pieceColumns] = [rows, columns];
-  if (columns > 16 && columns / rows > 6 * aspect)
-    pieceColumns = Math.min(columns, Math.max(16, powerOfTwoNear(Math.sqrt(rows * columns * aspect * 1.5))));
-  else if (rows > 32 && rows / columns > 8 / aspect && rows / columns > 4)
+  const longest = rows === 1 || columns === 1 ? 16 : 256;
+  if (columns > longest && columns / rows > Math.max(8, 3 * aspect))
+    pieceColumns = Math.min(columns, Math.max(16, powerOfTwoNear(Math.sqrt(rows * columns * aspect))));
+  else if (rows > longest && rows / columns > Math.max(8, 3 / aspect))
     pieceRows = Math.min(rows, Math.max(16, powerOfTwoNear(Math.sqrt((rows * columns) / aspect))));
   const gap = rows === 1 ? 0 : Math.ceil(Math.min(pieceRows, pieceColumns) / 8);
   const across = Math.ceil(rows / pieceRows) * (pieceColumns + gap) - gap;
@@ -193,9 +206,9 @@ class CellMap {
 
   spread(layer, inset) {
     const marks = new Uint8Array(this.width * this.height);
-    const flawSide = Math.min(Math.round(2 * devicePixelRatio), this.width, this.height);
+    const leastSide = Math.min(Math.round(2 * devicePixelRatio), this.width, this.height);
     layer.forEach((mark, cell) => {
-      const least = mark >= OVERLAY.unwritten ? flawSide : 1;
+      const least = mark >= OVERLAY.loaded ? leastSide : 1;
       if (mark) this.eachPixel(cell, least, OVERLAYS[mark].pattern ? 0 : inset, (i) => (marks[i] = Math.max(marks[i], mark)));
     });
     return marks;
@@ -203,7 +216,7 @@ class CellMap {
 
   drawLabels(colourOf, labelOf, layers) {
     const context = this.canvas.getContext("2d");
-    const font = `${Math.round(10 * devicePixelRatio)}px system-ui, sans-serif`;
+    const font = `${Math.round(10 * devicePixelRatio)}px Inter, system-ui, sans-serif`;
     Object.assign(context, { font, textAlign: "center", textBaseline: "middle" });
     const labels = Array.from({ length: this.rows * this.columns }, (_, cell) => labelOf(cell));
     if (labels.some((label) => context.measureText(label).width > this.size - 2)) return;

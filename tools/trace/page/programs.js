@@ -30,7 +30,9 @@ class GridView {
       this.app.showProgram(this.app.launch.programAt(wanted));
     };
     const [max, ariaLabel, hidden] = [Math.max(side - 1, 0), `Program ${"xyz"[axis]}`, axis > 0 && side === 1];
-    return make("input", { type: "number", min: 0, max, ariaLabel, hidden, onchange });
+    const input = make("input", { type: "number", min: 0, max, ariaLabel, hidden, onchange });
+    input.style.setProperty("--digits", String(max).length);
+    return input;
   }
 
   cellOf(program) {

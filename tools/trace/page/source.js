@@ -77,9 +77,12 @@ class SourceView {
       if (!shown.has(own)) functionAround(source.name.endsWith(".py") ? texts : [], own).forEach((n) => shown.add(n));
     const name = baseName(source.name) + (source.text === null ? " (no source text, so its ops are listed)" : "");
     const heads = COLUMNS.map(([label, title]) => make("th", { title, scope: "col" }, label));
-    const body = make("tbody", {}, make("tr", {}, make("th.file", { colSpan: 2, title: source.name }, name), ...heads));
-    for (const own of [...shown].sort((a, b) => a - b).slice(0, MOST_ROWS))
-      body.append(this.makeRow(source, own, texts[own - 1] ?? lines.get(own).ops.join(", "), lines.get(own)));
+    const body = make("tbody", {}, make("tr", {}, make("th"), make("th.file", { title: source.name }, name), ...heads));
+    for (const own of [...shown].sort((a, b) => a - b).slice(0, MOST_ROWS)) {
+      const row = this.makeRow(source, own, texts[own - 1] ?? lines.get(own).ops.join(", "), lines.get(own));
+      row.classList.toggle("after-gap", body.rows.length > 1 && !shown.has(own - 1) && texts.length > 0);
+      body.append(row);
+    }
     return body;
   }
 

@@ -24,12 +24,17 @@ class TensorCard {
       enter: (cell) => tensor.lastWriters?.[cell] && this.visitWriter(app.launch.writer(tensor.lastWriters[cell]), cell),
     });
     const type = make("span.type", {}, tensor.typeText);
-    const head = make("div.head", {}, make("h3", {}, tensor.name), type, this.makeTools());
-    this.node = make("div.card", {}, head, this.map.node, make("div.foot", {}, ...this.summary()));
+    const zoom = makeZoom(tensor.name, false, (isLarge) => {
+      this.node.classList.toggle("large", isLarge);
+      this.layOut();
+    });
+    const head = make("div.head", {}, make("h3", {}, tensor.name), type, zoom);
+    const foot = make("div.foot", {}, Boolean(tensor.before) && this.makeChoice(), ...this.summary());
+    this.node = make("div.card", {}, head, this.map.node, foot);
     this.node.dataset.name = tensor.name;
   }
 
-  makeTools() {
+  makeChoice() {
     const { tensor } = this;
     const views = ["after", "before", "writers", ...(tensor.recorded ? ["recorded", "differences"] : [])];
     const choice = make("select", { ariaLabel: `What to show of ${tensor.name}` });
@@ -38,13 +43,7 @@ class TensorCard {
       this.view = choice.value;
       this.layOut();
     };
-    const zoom = make("button", { ariaLabel: `Enlarge ${tensor.name}`, title: "Enlarge", ariaPressed: "false" }, "+");
-    zoom.onclick = () => {
-      const isLarge = this.node.classList.toggle("large");
-      Object.assign(zoom, { ariaPressed: String(isLarge), textContent: isLarge ? "−" : "+" });
-      this.layOut();
-    };
-    return make("span.tools", {}, Boolean(tensor.before) && choice, zoom);
+    return choice;
   }
 
   summary() {
@@ -57,7 +56,7 @@ class TensorCard {
       total(totals?.twice, "written twice or more", "span.alarm"),
       total(totals?.atomic, "updated atomically", "span"),
       Boolean(totals) && count > 0 && !totals.unwritten && !totals.twice && !totals.atomic && make("span", {}, "each written once"),
-      isSampled && make("span", {}, `one cell for ${rowStep} × ${columnStep} elements`),
+      isSampled && make("span", {}, `${rowStep} × ${columnStep} elements a cell`),
     ];
   }
 
@@ -126,7 +125,7 @@ class TensorCard {
     const { tensor, node } = this;
     const cells = new Uint8Array(this.map.rows * this.map.columns);
     const colourOf = tensor.cells ? this.colourOfCells() : null;
-    const beyond = themeColour("raised");
+    const beyond = themeColour("panel");
     this.colours = Int32Array.from(cells, (_, cell) => (cell < tensor.cells ? colourOf(cell) : beyond));
     const overlays = this.view === "differences" ? { [MARK.differs]: OVERLAY.differs } : OVERLAY_OF_MARK;
     this.flaws = cells.map((_, cell) => overlays[tensor.marks?.[cell]] ?? OVERLAY.none);
@@ -139,6 +138,10 @@ class TensorCard {
     return steps.flatMap((step) => step.accesses).filter((access) => access.tensor === this.tensor);
   }
 
+  currentAccesses() {
+    return this.ownAccesses(this.app.step ? [this.app.step] : []);
+  }
+
   showProgram() {
     const { tensor, app } = this;
     const overlayOf = (access, state) => (state ? OVERLAY.none : access.writes ? OVERLAY.storedElsewhere : OVERLAY.loadedElsewhere);
@@ -149,13 +152,13 @@ class TensorCard {
   }
 
   showStep() {
-    const accesses = this.ownAccesses(this.app.step ? [this.app.step] : []);
+    const accesses = this.currentAccesses();
     const overlayOf = (access, state) => [access.writes ? OVERLAY.stored : OVERLAY.loaded, OVERLAY.masked, OVERLAY.stray][state];
     const activity = markAccesses(this.footprint.slice(), accesses, overlayOf);
     const values = this.tensor[this.view];
     const labelOf = (cell) => (cell < this.tensor.cells ? briefText(values.numbers[cell]) : "");
     this.map.paint((cell) => this.colours[cell], [activity, this.flaws], values && labelOf);
-    this.node.classList.toggle("lit", accesses.length > 0);
+    this.isLit = this.node.classList.toggle("lit", accesses.length > 0);
   }
 }
 
@@ -170,14 +173,16 @@ class TensorsView {
     const { clientWidth, clientHeight } = byId("tensors").parentNode;
     const layouts = [1, 2, 3, 4].map((columns) => {
       const width = (clientWidth - 8) / columns - 16;
-      const captions = width < 250 ? 96 : 58;
+      const isNarrow = width < 200;
+      const captions = isNarrow ? 104 : 76;
       const room = (clientHeight - 4) / Math.ceil(this.cards.length / columns) - captions;
       const height = Math.max(room, LEAST_CARD.height);
       const area = this.cards.reduce((sum, card) => sum + Math.log(card.map.areaIn(width, height)), 0);
-      return { columns, height, score: width < LEAST_CARD.width ? -Infinity : area + 10 * (room - height) };
+      return { columns, height, isNarrow, score: width < LEAST_CARD.width ? -Infinity : area + 10 * (room - height) };
     });
     const best = layouts.reduce((a, b) => (b.score > a.score ? b : a));
     byId("tensors").style.gridTemplateColumns = `repeat(${best.columns}, minmax(0, 1fr))`;
+    byId("tensors").classList.toggle("narrow", best.isNarrow);
     this.cardHeight = best.height;
   }
 
@@ -196,6 +201,6 @@ class TensorsView {
   }
 
   showStep() {
-    for (const card of this.cards) if (card.node.classList.contains("lit") || card.ownAccesses(card.app.step ? [card.app.step] : []).length) card.showStep();
+    for (const card of this.cards) if (card.isLit || card.currentAccesses().length) card.showStep();
   }
 }

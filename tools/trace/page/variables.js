@@ -69,39 +69,52 @@ function oddLanes(block) {
   return [...counts].map(([note, count]) => make(isAlarming(note) ? "span.alarm" : "span", {}, `${grouped(count)} ${note}`));
 }
 
-function makeHeatMap(block, range, app) {
+function makeHeatMap(block, app) {
   const { shape } = block.variable;
+  const lines = (lane) => block.describe(lane).split("\n").map((text) => make("p", {}, make("code", {}, text)));
   const map = new CellMap(block.count / shape.at(-1), shape.at(-1), {
     label: `Heat map of ${block.name}`,
     describe: (lane) => block.describe(lane),
-    pick: (lane) => app.showElement(map, block.describe(lane).split("\n").map((text) => make("p", {}, make("code", {}, text)))),
+    pick: (lane) => app.showElement(map, lines(lane)),
+    largestCell: 44,
   });
+  return map;
+}
+
+function paintHeatMap(map, block, range, isLarge) {
+  const { clientWidth, clientHeight } = byId("variables").parentNode;
   const scale = colourScale(HEAT, range);
   const plain = mix(themeColour("low"), themeColour(block.access?.writes ? "store" : "load"), 0.6);
   const overlays = [OVERLAY.none, OVERLAY.masked, OVERLAY.stray];
-  map.fit(CARD_MAP.width, CARD_MAP.height);
+  if (isLarge) map.fit(clientWidth - 44, Math.max(clientHeight - 70, 2 * CARD_MAP.height));
+  else map.fit(CARD_MAP.width, CARD_MAP.height);
   map.paint(
     (lane) => (block.values ? scale(block.values.numbers[lane]) : plain),
     block.states ? [block.states.map((state) => overlays[state])] : [],
     block.values && ((lane) => block.brief(block.values.numbers[lane])),
   );
-  return map.node;
 }
 
+/* A variable that is enlarged stays so from step to step. */
 function makeCard(entry, app) {
   const block = new Block(entry);
   const range = block.values?.range((lane) => !block.states?.[lane]) ?? {};
   const type = (block.tensor ? `&${block.tensor.name}` : block.variable.type) + bracketed(block.variable.shape);
-  const odd = oddLanes(block);
-  const card = make(
-    "div.card",
-    {},
-    make("div.head", {}, make("h3", {}, block.name), make("span.type", {}, type)),
-    Boolean(block.values || block.access) && makeHeatMap(block, range, app),
+  const [map, odd, card] = [makeHeatMap(block, app), oddLanes(block), make("div.card")];
+  const resize = (isLarge) => {
+    app.enlarged[isLarge ? "add" : "delete"](block.name);
+    card.classList.toggle("large", isLarge);
+    paintHeatMap(map, block, range, isLarge);
+  };
+  const zoom = makeZoom(block.name, app.enlarged.has(block.name), resize);
+  fill(card, [
+    make("div.head", {}, make("h3", {}, block.name), make("span.type", {}, type), zoom),
+    map.node,
     odd.length > 0 && make("div.foot", {}, ...odd),
     make("div.foot", {}, ...scaleOf(block, range)),
-  );
+  ]);
   card.dataset.name = block.name;
+  resize(app.enlarged.has(block.name));
   return card;
 }
 
@@ -135,6 +148,13 @@ class VariablesView {
     return [...latest.values()];
   }
 
+  explainGap(missing) {
+    const { step, program, launch } = this.app;
+    const gap = step ? `The sample leaves out the values of ${missing.join(", ")}.` : "This program has no steps on this page.";
+    const advice = [" For more of this program, run it alone with ", make("code", {}, `--programs ${program}`), "."];
+    return make("p.quiet", {}, gap, ...(launch.programCount > 1 ? advice : []));
+  }
+
   showStep() {
     const { step } = this.app;
     const entries = this.visibleEntries().reverse();
@@ -147,13 +167,14 @@ class VariablesView {
       this.nodes.set(entry, node);
       return node;
     };
-    const cards = entries.filter((entry) => !isText(entry));
+    const cards = entries.filter((entry) => !isText(entry) && (entry.reference || entry.access));
+    const missing = entries.filter((entry) => !entry.reference).map((entry) => entry.variable.name ?? "this access");
     const older = cards.length - MOST_CARDS;
     fill(byId("scalars"), entries.filter(isText).map(nodeOf));
     fill(byId("variables"), [
+      (!step || missing.length > 0) && this.explainGap(missing),
       ...cards.slice(0, MOST_CARDS).map(nodeOf),
       older > 0 && make("p.quiet", {}, `and ${counted(older, "older block")}`),
-      !step && make("p.quiet", {}, "This program has no steps on this page. Elements that it wrote are still marked."),
     ]);
   }
 }
