@@ -114,6 +114,17 @@ def test_the_page_is_the_same_each_time_and_names_no_other_file(tmp_path):
     assert re.findall(r'(?:src|href)="([^"]*)"|https?:', page) == ["data:,"]
 
 
+def test_a_recording_that_differs_fails_unless_it_cannot_be_judged(path):
+    case = case_path("transpose--corner")
+    done = support.tilesim("trace", "-o", path, case)
+    assert done.returncode == 1
+    (launch,) = data_of(path)["launches"]
+    wrong = launch["tensors"][1]["totals"]["differs"]
+    assert re.search(rf"differs\]: {wrong} of \d+ elements", done.stderr)
+    assert support.tilesim("trace", "-o", path, "--programs", "0", case).returncode == 0
+    assert data_of(path)["launches"][0]["verdict"]["word"] == "not judged"
+
+
 def test_a_path_that_cannot_be_written_is_bad_input(tmp_path):
     done = support.tilesim("trace", "-o", tmp_path / "missing" / "run.html", case_path("add"))
     assert done.returncode == 2

@@ -166,6 +166,7 @@ def test_matmul(view):
 
 def test_attention(view):
     viewer = view(case_path("attention"))
+    assert viewer.text("#findings").startswith("agrees")
     viewer.find("#grid canvas").click(position=viewer.spot(viewer.find("#grid canvas"), (0, 1), (1, 3)))
     assert viewer.program() == [1, 0, 0]
     viewer.go_to("tl.where")
@@ -213,6 +214,18 @@ def test_out_of_bounds(view):
     assert viewer.find("#variables [data-name=twice]").count() == 0
     viewer.find("#findings button").first.click()
     assert viewer.program() == [1, 0, 0]
+
+
+def test_a_case_shows_where_its_recorded_results_differ(view):
+    viewer = view(case_path("attention--one_row_peeks"))
+    assert "all lie within out[:, :, 140, :]" in viewer.text("#findings")
+    assert viewer.program() == [2, 0, 0]
+    wrong, right = (viewer.colour("out", (row, 30), (192, 64)) for row in (140, 60))
+    assert wrong.mean() < right.mean() - 60
+    text = viewer.click("out", (140, 30), (192, 64))
+    index, _ = element_in(text)
+    recorded = load_file(case_path("attention--one_row_peeks"))["after/out"].reshape(1, 1, 150, 64)
+    assert np.float16(re.search(r"recorded (\S+): outside", text)[1]) == recorded[index]
 
 
 def test_flaws_stand_out_and_the_keyboard_finds_their_writers(view):
@@ -296,6 +309,8 @@ def test_launches_can_be_chosen(view):
     assert viewer.text("h1") == "overrun"
     viewer.find("#launches").select_option(index=0)
     assert (viewer.text("h1"), viewer.text("#findings")) == ("copy", "")
+    viewer.find("#launches").select_option(index=2)
+    assert viewer.text("#position") == "no steps"
     assert view(lambda: None).text("h1") == "No kernel was launched"
 
 

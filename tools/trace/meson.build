@@ -1,4 +1,15 @@
-sources += files('blocks.c', 'heap.c', 'outline.c', 'page.c', 'recorder.c', 'replay.c', 'tensors.c', 'traffic.c', 'verb.c')
+sources += files(
+  'blocks.c',
+  'copies.c',
+  'heap.c',
+  'outline.c',
+  'page.c',
+  'recorder.c',
+  'replay.c',
+  'tensors.c',
+  'traffic.c',
+  'verb.c',
+)
 
 sources += custom_target(
   input: ['embed.py', 'page/page.html'],

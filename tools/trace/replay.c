@@ -47,6 +47,8 @@ static void describe(void *context) {
     if (json_object_update_new(description->launch, facts) != 0)
         refuse(&tracer->arena, "out-of-memory", NULL, "out of memory");
     describe_outline(tracer, description->launch, description->sources);
+    if (tracer->judged->reference)
+        put_back(job, tracer->judged->expected);
     describe_tensors(tracer, json_object_get(description->launch, "tensors"));
 }
 

@@ -5,7 +5,7 @@
 enum { MOST_TENSORS = 64, LEAST_CELLS = 1 << 10, BYTES_PER_CELL = 8 };
 
 /* In rising order of interest. */
-typedef enum { MARK_NONE, MARK_ATOMIC, MARK_UNWRITTEN, MARK_TWICE, MARK_COUNT } Mark;
+typedef enum { MARK_NONE, MARK_ATOMIC, MARK_UNWRITTEN, MARK_TWICE, MARK_DIFFERS, MARK_COUNT } Mark;
 
 typedef struct {
     Tracer *tracer;
@@ -122,6 +122,27 @@ static void mark_writes(Sheet *sheet) {
     }
 }
 
+/* A buffer is judged by one type, which need not be that of every view of it. */
+static Judgement judgement_at(const Sheet *sheet, size_t byte) {
+    const Tracer *tracer = sheet->tracer;
+    const uint32_t buffer = sheet->tensor->buffer;
+    const size_t size = ELEMENTS[judged_element(tracer->judged->reference, buffer)].bytes,
+                 start = byte - byte % size;
+    if (start + size > tracer->job->buffers[buffer].bytes)
+        return JUDGED_EQUAL;
+    return judge_element(tracer->judged->reference, buffer, start,
+                         observed_in(tracer->job, &tracer->judged->recorded, buffer));
+}
+
+static void mark_differences(Sheet *sheet) {
+    for (uint64_t row = 0; row < sheet->rows; row++) {
+        const size_t start = tensor_byte(sheet->tensor, row * sheet->columns);
+        for (uint64_t column = 0; column < sheet->columns; column++)
+            if (judgement_at(sheet, start + column * (uint64_t)sheet->column_bytes) == JUDGED_WRONG)
+                mark_columns(sheet, row, column, column + 1, MARK_DIFFERS);
+    }
+}
+
 /* Where the element that each cell shows starts, in the buffer. */
 static const size_t *find_bytes(const Sheet *sheet) {
     size_t *bytes = NEW_ARRAY(&sheet->tracer->arena, size_t, sheet->cells);
@@ -153,22 +174,43 @@ static void add_values(const Sheet *sheet, json_t *described, const char *key, c
 
 static void add_writers(const Sheet *sheet, json_t *described, const size_t *bytes) {
     const uint32_t cells = sheet->cells;
-    int64_t *last = NEW_ARRAY(&sheet->tracer->arena, int64_t, 3 * (size_t)cells);
-    int64_t *earlier = last + cells, *counts = earlier + cells;
+    int64_t *last = NEW_ARRAY(&sheet->tracer->arena, int64_t, 4 * (size_t)cells);
+    int64_t *earlier = last + cells, *counts = earlier + cells, *marks = counts + cells;
     for (uint32_t i = 0; i < cells; i++) {
         const Writers writers = writers_at(sheet->tracer, sheet->tensor->buffer, bytes[i], &(uint64_t){0});
         last[i] = (int64_t)writers.last;
         earlier[i] = (int64_t)writers.earlier;
         counts[i] = writers.count;
+        marks[i] = mark_of(sheet->tracer, writers);
     }
     add_plane(sheet, described, "lastWriters", last);
     add_plane(sheet, described, "earlierWriters", earlier);
     add_plane(sheet, described, "writeCounts", counts);
-    add_plane(sheet, described, "marks", sheet->marks);
+    add_plane(sheet, described, "marks", marks);
     json_object_set_new(described, "totals",
-                        json_pack("{sI sI sI}", "atomic", (json_int_t)sheet->totals[MARK_ATOMIC], "unwritten",
+                        json_pack("{sI sI sI sI}", "differs", (json_int_t)sheet->totals[MARK_DIFFERS],
+                                  "atomic", (json_int_t)sheet->totals[MARK_ATOMIC], "unwritten",
                                   (json_int_t)sheet->totals[MARK_UNWRITTEN], "twice",
                                   (json_int_t)sheet->totals[MARK_TWICE]));
+}
+
+static void add_judgements(const Sheet *sheet, json_t *described, const size_t *bytes) {
+    Tracer *tracer = sheet->tracer;
+    const uint32_t buffer = sheet->tensor->buffer;
+    const Reference *reference = tracer->judged->reference;
+    const bool has_allowances = judged_element(reference, buffer) == sheet->tensor->element;
+    int64_t *judgements = NEW_ARRAY(&tracer->arena, int64_t, 2 * (size_t)sheet->cells),
+            *allowances = judgements + sheet->cells;
+    for (uint32_t i = 0; i < sheet->cells; i++) {
+        judgements[i] = judgement_at(sheet, bytes[i]);
+        if (has_allowances && judgements[i] != JUDGED_EQUAL)
+            allowances[i] = lane_from_double(ELEMENT_BF16, allowance_of(reference, buffer, bytes[i]));
+    }
+    add_plane(sheet, described, "judgements", judgements);
+    add_plane(sheet, described, "allowances", allowances);
+    add_values(sheet, described, "recorded", observed_in(tracer->job, &tracer->judged->recorded, buffer),
+               bytes);
+    add_values(sheet, described, "expected", tracer->job->buffers[buffer].start, bytes);
 }
 
 static bool is_stored_to(const Tracer *tracer, int argument) {
@@ -181,18 +223,25 @@ static bool is_stored_to(const Tracer *tracer, int argument) {
 
 static void add_planes(Sheet *sheet, const ShownTensor *shown, json_t *described) {
     const Tracer *tracer = sheet->tracer;
+    const Judged *judged = tracer->judged;
     const uint32_t buffer = shown->tensor.buffer;
     const bool is_named = is_stored_to(tracer, shown->argument),
                is_written = tracer->writes[buffer].is_written;
-    if (is_named || is_written)
+    const bool has_wrong = judged->reference && judged->recorded.verdicts[buffer].counts[JUDGED_WRONG];
+    if (is_named || is_written || has_wrong)
         mark_writes(sheet);
+    if (has_wrong)
+        mark_differences(sheet);
     const size_t *bytes = find_bytes(sheet);
     add_plane(sheet, described, "picks", sheet->picks);
     add_values(sheet, described, "after", tracer->after[buffer], bytes);
-    if (is_named || (is_written && sheet->totals[MARK_UNWRITTEN] < shown->tensor.count)) {
-        add_values(sheet, described, "before", tracer->before[buffer], bytes);
-        add_writers(sheet, described, bytes);
-    }
+    if (!is_named && !sheet->totals[MARK_DIFFERS] &&
+        !(is_written && sheet->totals[MARK_UNWRITTEN] < shown->tensor.count))
+        return;
+    add_values(sheet, described, "before", tracer->before[buffer], bytes);
+    add_writers(sheet, described, bytes);
+    if (judged->reference)
+        add_judgements(sheet, described, bytes);
 }
 
 static json_t *describe_numbers(const int64_t *numbers, uint32_t count) {
@@ -222,7 +271,8 @@ void describe_tensors(Tracer *tracer, json_t *tensors) {
     for (uint32_t i = 0; i < job->buffer_count; i++)
         if (tracer->writes[i].is_written)
             find_tensor(tracer, ORIGIN_UNKNOWN, (uintptr_t)job->buffers[i].start, tracer->writes[i].element);
-    const uint64_t most_cells = tracer->budget / 2 / BYTES_PER_CELL / MAX(tracer->tensors.count, 3U);
+    const uint64_t cell_bytes = tracer->judged->reference ? 2 * BYTES_PER_CELL : BYTES_PER_CELL;
+    const uint64_t most_cells = tracer->budget / 2 / cell_bytes / MAX(tracer->tensors.count, 3U);
     EACH (shown, tracer->tensors)
         add_tensor(tracer, shown, MAX(most_cells, (uint64_t)LEAST_CELLS), tensors);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "interp/events.h"
+#include "tools/diff/verdict.h"
 #include "tools/range_map.h"
 #include "tools/session.h"
 #include "tools/tensor.h"
@@ -66,6 +67,13 @@ typedef struct {
     int64_t reach; /* the furthest byte from its first element that a recorded lane points to */
 } ShownTensor;
 
+/* How a case's recorded results were judged. */
+typedef struct {
+    Reference *reference; /* NULL if they were not */
+    Results recorded;
+    char **expected; /* copies of the reference's buffers */
+} Judged;
+
 /* Bytes of the page. */
 typedef struct {
     size_t steps, values;
@@ -76,7 +84,8 @@ typedef struct {
     const Job *job;
     const Plan *plan;
     Heap *heap;
-    char *const *before, *const *after; /* of each buffer; the same memory if no op may write it */
+    char *const *before, *const *after; /* copies of the buffers */
+    const Judged *judged;
     uint64_t first_program, end_program;
     KeyPrograms keys;
     size_t budget; /* bytes of the page */
@@ -106,6 +115,11 @@ typedef struct {
     LIST(ShownTensor) tensors;
 } Tracer;
 
+/* copies.c. A buffer that no op may write stands for its own copy. NULL if memory ran out. */
+char **copy_buffers(const Job *job, const Plan *plan);
+void put_back(const Job *job, char *const *copies);
+void free_copies(const Job *job, char **copies);
+
 /* outline.c: what is known before the launch */
 void outline_kernel(Tracer *tracer);
 const OpFacts *facts_of(const Tracer *tracer, const IrOp *op);
@@ -128,7 +142,7 @@ bool tracer_observe(void *tracer, const Event *event);
 json_t *pack_value(Tracer *tracer, const Variable *variable);
 json_t *pack_access(Tracer *tracer);
 
-/* tensors.c */
+/* tensors.c. Where results were judged, the buffers must hold the reference when they are described. */
 void list_tensors(Tracer *tracer);
 /* The tensor that a pointer from `origin` belongs to, or NO_TENSOR. */
 int find_tensor(Tracer *tracer, int origin, uint64_t address, Element element);

@@ -26,11 +26,12 @@ typedef struct {
 /* One launch on its way to the page. */
 typedef struct {
     Session *session;
-    const Job *job;
+    Job *job;
     Launch launch;
     json_t *findings;
     KeyPrograms keys;
-    char **before, **after; /* of each buffer: copies, or the buffer itself if no op may write it */
+    char **before, **after;
+    Judged judged;
 } Visit;
 
 static Page *page_of(Session *session) {
@@ -56,47 +57,6 @@ static void free_page(void *state) {
     free(page);
 }
 
-/* Copies of memory */
-
-static bool may_write(const Job *job, const Plan *plan, uint32_t buffer) {
-    const AccessSites sites = plan_sites(plan);
-    EACH (site, sites)
-        if (ir_has_trait((*site)->op, IR_WRITES) &&
-            ((*site)->origin < 0 || job->arguments[(*site)->origin].buffer == buffer))
-            return job->buffers[buffer].bytes && !job->buffers[buffer].is_read_only;
-    return false;
-}
-
-static void free_copies(const Job *job, char **copies) {
-    for (uint32_t i = 0; copies && i < job->buffer_count; i++)
-        if (copies[i] != job->buffers[i].start)
-            free(copies[i]);
-    free((void *)copies);
-}
-
-/* NULL if memory ran out. */
-static char **copy_buffers(const Job *job, const Plan *plan) {
-    char **copies = (char **)calloc(job->buffer_count + 1, sizeof *copies);
-    for (uint32_t i = 0; copies && i < job->buffer_count; i++) {
-        const Buffer *buffer = &job->buffers[i];
-        if (!may_write(job, plan, i)) {
-            copies[i] = buffer->start;
-        } else if ((copies[i] = malloc(buffer->bytes))) {
-            memcpy(copies[i], buffer->start, buffer->bytes);
-        } else {
-            free_copies(job, copies);
-            return NULL;
-        }
-    }
-    return copies;
-}
-
-static void put_back(const Job *job, char *const *copies) {
-    for (uint32_t i = 0; i < job->buffer_count; i++)
-        if (copies[i] != job->buffers[i].start)
-            memcpy(job->buffers[i].start, copies[i], job->buffers[i].bytes);
-}
-
 /* The first run */
 
 static void add_key(KeyPrograms *keys, uint64_t number) {
@@ -111,7 +71,14 @@ static void note_finding(void *context, const Event *event, const Diagnostic *fi
     (void)event;
     Visit *visit = context;
     const uint32_t *grid = visit->job->grid, *program = finding->program;
-    json_array_append_new(visit->findings, diagnostic_as_json(finding, visit->job->kernel));
+    json_t *described = diagnostic_as_json(finding, visit->job->kernel), *notes = json_array();
+    for (const Note *note = finding->notes; note < finding->notes + finding->note_count; note++) {
+        const Location *location = users_location(note->location);
+        json_array_append_new(
+            notes, json_pack("[Io]", (json_int_t)(location ? location->line : 0), json_text(note->text)));
+    }
+    json_object_set_new(described, "notes", notes);
+    json_array_append_new(visit->findings, described);
     if (finding->in_program)
         add_key(&visit->keys, program[0] + (uint64_t)grid[0] * (program[1] + (uint64_t)grid[1] * program[2]));
 }
@@ -132,7 +99,53 @@ static bool check(Visit *visit, const Plan *plan, Diagnostic *error) {
     return ok;
 }
 
-/* The second */
+/* A case's recorded results */
+
+static void note_differences(Visit *visit, json_t *launch) {
+    const Job *job = visit->job;
+    const Results *recorded = &visit->judged.recorded;
+    for (uint32_t i = 0; i < job->buffer_count; i++) {
+        if (!recorded->verdicts[i].counts[JUDGED_WRONG])
+            continue;
+        Diagnostic difference;
+        describe_difference(recorded, job, visit->judged.reference, i, &difference);
+        session_keep(visit->session, job->kernel, &difference, 1);
+        session_show(visit->session, job->kernel, &difference);
+        note_finding(visit, NULL, &difference);
+        visit->session->has_failed = true;
+    }
+    char totals[400] = "";
+    append_totals(totals, sizeof totals, recorded);
+    if (!recorded->totals[JUDGED_WRONG])
+        json_object_set_new(launch, "verdict",
+                            json_pack("{ss so}", "word", "agrees", "text", json_text(totals)));
+}
+
+/* Results that cannot be judged leave the rest of the page as it is, and it says why. */
+static bool judge(Visit *visit, const Plan *plan, json_t *launch, Diagnostic *error) {
+    Job *job = visit->job;
+    Judged *judged = &visit->judged;
+    Diagnostic reason = {.message = "only some programs were run"};
+    json_object_set_new(launch, "observedOn", json_text(job->observed_on));
+    if (!visit->launch.first_program && visit->launch.end_program >= job_programs(job))
+        judged->reference = reference_run(visit->session, job, job->observed_on, &reason);
+    if (!judged->reference) {
+        json_object_set_new(launch, "verdict",
+                            json_pack("{ss so}", "word", "not judged", "text", json_text(reason.message)));
+        *error = reason;
+        return reason.severity != SEVERITY_INTERRUPTED;
+    }
+    if (!results_create(&judged->recorded, job, job->observed_on, error))
+        return false;
+    for (uint32_t i = 0; i < job->buffer_count; i++)
+        judged->recorded.buffers[i] = job->buffer_facts[i].recorded;
+    results_judge(&judged->recorded, job, judged->reference);
+    note_differences(visit, launch);
+    judged->expected = copy_buffers(job, plan);
+    return judged->expected || out_of_memory(error);
+}
+
+/* The second run */
 
 static bool replay(Page *page, Visit *visit, json_t *launch, Diagnostic *error) {
     const Job *job = visit->job;
@@ -144,6 +157,7 @@ static bool replay(Page *page, Visit *visit, json_t *launch, Diagnostic *error) 
                      .heap = &page->heap,
                      .before = visit->before,
                      .after = visit->after,
+                     .judged = &visit->judged,
                      .first_program = visit->launch.first_program,
                      .end_program = MIN(visit->launch.end_program, job_programs(job)),
                      .keys = visit->keys,
@@ -155,7 +169,6 @@ static bool replay(Page *page, Visit *visit, json_t *launch, Diagnostic *error) 
     add_key(&tracer.keys, tracer.end_program - 1);
     put_back(job, visit->before);
     const bool ok = trace_replay(&tracer, visit->launch, launch, page->sources);
-    put_back(job, visit->after);
     page->json_bytes += tracer.json_bytes;
     return ok;
 }
@@ -170,7 +183,11 @@ static bool add_launch(Page *page, Visit *visit, const Plan *plan, bool has_news
         return true;
     visit->after = copy_buffers(visit->job, plan);
     json_t *launch = json_pack("{sI sO}", "number", (json_int_t)number, "findings", visit->findings);
-    const bool ok = visit->after && launch ? replay(page, visit, launch, error) : out_of_memory(error);
+    bool ok = (visit->after && launch) || out_of_memory(error);
+    ok = ok && (!*visit->job->observed_on || judge(visit, plan, launch, error)) &&
+         replay(page, visit, launch, error);
+    if (visit->after)
+        put_back(visit->job, visit->after);
     if (ok)
         json_array_append(page->launches, launch);
     json_decref(launch);
@@ -196,7 +213,7 @@ static bool trace_launch(Session *session, Job *job, Diagnostic *error) {
     PlanSettings settings = session_settings(session, job->kernel);
     settings.has_events = true;
     const Plan *plan = kernel_plan(job->kernel, false, settings, error);
-    if (!plan)
+    if (!plan || (*job->observed_on && !job_remember(job, error)))
         return false;
     Page *page = page_of(session);
     Visit visit = {session, job, session_launch(session, job), json_array(),
@@ -204,6 +221,9 @@ static bool trace_launch(Session *session, Job *job, Diagnostic *error) {
     const bool ok = page && visit.before ? visit_launch(page, &visit, plan, error) : out_of_memory(error);
     free_copies(job, visit.before);
     free_copies(job, visit.after);
+    free_copies(job, visit.judged.expected);
+    results_free(&visit.judged.recorded, job);
+    reference_free(visit.judged.reference);
     json_decref(visit.findings);
     return ok;
 }

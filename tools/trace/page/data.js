@@ -3,7 +3,8 @@
 const TRACE = JSON.parse(byId("trace").textContent);
 const HEAP = atob(byId("heap").textContent);
 const LANE = { active: 0, masked: 1, stray: 2 };
-const MARK = { none: 0, atomic: 1, unwritten: 2, twice: 3, differs: 4 };
+const MARK = { none: 0, atomic: 1, unwritten: 2, twice: 3 };
+const JUDGED = { equal: 0, close: 1, unstable: 2, wrong: 3 };
 
 function unpackWords(at, first) {
   const varint = () => {
@@ -95,10 +96,11 @@ class Tensor {
     this.isContiguous = this.axes.every((axis) => axis.stride === axis.pitch);
     this.cells = Math.ceil(this.rows / this.rowStep) * Math.ceil(this.columns / this.columnStep);
     this.addMargin();
-    for (const key of ["after", "before", "recorded"])
+    for (const key of ["after", "before", "recorded", "expected"])
       this[key] = data[key] ? new Values(data[key], this.type, this.isUnsigned) : null;
-    for (const key of ["picks", "marks", "lastWriters", "earlierWriters", "writeCounts"])
+    for (const key of ["picks", "marks", "judgements", "lastWriters", "earlierWriters", "writeCounts"])
       this[key] = unpack(data[key]);
+    this.allowances = data.allowances ? new Values(data.allowances, "bfloat16").numbers : null;
   }
 
   /* Lanes that point past the end are drawn there, if that is near. */

@@ -23,20 +23,27 @@ function makeFinding(finding, app) {
     app ? make("button.link", { onclick: () => visitFinding(app, finding, location) }, text) : make("span", {}, text),
   );
   const where = app ? finding.program && `program (${finding.program.join(", ")})` : `in ${finding.kernel}`;
-  return make(
-    "div.finding",
-    {},
-    make("p", {}, make("span.alarm", {}, finding.kind), make("b", {}, ...withCode(finding.message)), ...links, make("span.quiet", {}, where ?? "")),
-    make("p.quiet", {}, ...finding.detail.split("\n").filter(Boolean).map((line) => make("span", {}, ...withCode(line)))),
-  );
+  const kind = make("span.alarm", {}, finding.kind);
+  const message = make("b", {}, ...withCode(finding.message));
+  const head = make("p", {}, kind, message, ...links, make("span.quiet", {}, where ?? ""));
+  return make("div.finding", {}, head, ...detailsOf(finding));
 }
 
-function makeVerdict({ observedOn, tensors }) {
-  const differing = tensors.filter((tensor) => tensor.totals?.differs);
-  const counts = differing.map((tensor) => `${grouped(tensor.totals.differs)} of ${counted(tensor.count, "element")} of ${tensor.name}`);
-  const [kind, verdict] = differing.length ? ["span.alarm", "differs"] : ["b", "agrees"];
-  const text = `the results recorded on ${observedOn}` + (differing.length ? `, in ${counts.join("; ")}` : "");
-  return make(differing.length ? "div.finding" : "div.finding.calm", {}, make("p", {}, make(kind, {}, verdict), make("span", {}, text)));
+/* Sentences run on in one line, and a table is folded away. */
+function detailsOf({ detail, notes = [] }) {
+  const lines = detail.split("\n").filter(Boolean);
+  const rows = lines.filter((line) => /\S {2,}\S/.test(line));
+  const sentences = lines.filter((line) => !rows.includes(line));
+  sentences.push(...notes.map(([line, text]) => `line ${line} ${text}`));
+  return [
+    make("p.quiet", {}, ...sentences.map((text) => make("span", {}, ...withCode(text)))),
+    rows.length > 0 && make("details", {}, make("summary", {}, "the figures"), make("pre", {}, rows.join("\n"))),
+  ];
+}
+
+function makeVerdict({ observedOn, verdict }) {
+  const text = `results recorded on ${observedOn}; ${verdict.text}`;
+  return make("div.finding.calm", {}, make("p", {}, make("b", {}, verdict.word), make("span", {}, ...withCode(text))));
 }
 
 function showFindings(app) {
@@ -44,7 +51,7 @@ function showFindings(app) {
   fill(byId("findings"), [
     ...(app.launch?.findings ?? []).map((finding) => makeFinding(finding, app)),
     ...TRACE.findings.filter((finding) => !placed.has(findingKey(finding))).map((finding) => makeFinding(finding)),
-    Boolean(app.launch?.observedOn) && makeVerdict(app.launch),
+    Boolean(app.launch?.verdict) && makeVerdict(app.launch),
   ]);
 }
 

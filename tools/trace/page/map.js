@@ -8,7 +8,14 @@ function parseColour(text) {
 }
 
 const cssColour = (colour) => `rgb(${colour & 255} ${(colour >> 8) & 255} ${(colour >> 16) & 255})`;
-const themeColour = (name) => parseColour(getComputedStyle(document.documentElement).getPropertyValue(`--${name}`));
+
+/* Asking the browser makes it work out the styles of all that has changed, so each is asked for once. */
+const THEME_COLOURS = {};
+function themeColour(name) {
+  const root = document.documentElement;
+  const read = () => parseColour(getComputedStyle(root).getPropertyValue(`--${name}`));
+  return (THEME_COLOURS[`${root.dataset.theme} ${name}`] ??= read());
+}
 
 function mix(a, b, share) {
   const part = (shift) => ((a >> shift) & 255) * (1 - share) + ((b >> shift) & 255) * share;

@@ -4,6 +4,7 @@ const WRITER_COLOURS = ["#5b8fd9", "#e9b44c", "#8a77c9", "#62bfc4", "#34598f", "
 const LEAST_CARD = { width: 120, height: 90 };
 const MOST_COUNTED_WRITES = 65535;
 
+const FLAWS = ["unwritten", "twice", "differs"];
 const OVERLAY_OF_MARK = { [MARK.unwritten]: OVERLAY.unwritten, [MARK.twice]: OVERLAY.twice };
 
 /* Raises each cell of `layer` that the accesses reach to `overlayOf(access, state)`. */
@@ -67,11 +68,15 @@ class TensorCard {
     if (cell >= tensor.cells) return [{ text: `${tensor.name} + ${position}`, isCode: true }, { text: "past the end" }];
     const name = tensor.name + bracketed(unravel(position, tensor.shape));
     const facts = [{ text: `${name} = ${tensor.after.text(cell)}`, isCode: true }];
-    if (tensor.recorded) {
-      const verdict = tensor.marks[cell] === MARK.differs ? "differs" : "agrees";
-      facts.push({ text: `recorded ${tensor.recorded.text(cell)}: ${verdict}` });
-    }
+    if (tensor.recorded) facts.push({ text: this.verdict(cell) });
     return tensor.before ? [...facts, ...this.history(cell)] : facts;
+  }
+
+  verdict(cell) {
+    const { recorded, expected, allowances, judgements } = this.tensor;
+    if (judgements[cell] === JUDGED.equal) return `recorded ${recorded.text(cell)}: equal`;
+    const word = judgements[cell] === JUDGED.wrong ? "outside" : "within";
+    return `recorded ${recorded.text(cell)}: ${word} ${expected.text(cell)} ± ${briefText(allowances[cell], 2)}`;
   }
 
   history(cell) {
@@ -115,7 +120,7 @@ class TensorCard {
       };
       return (cell) => (tensor.lastWriters[cell] ? colourOf(app.launch.writer(tensor.lastWriters[cell])) : low);
     }
-    if (view === "differences") return () => mix(low, high, 0.2);
+    if (view === "differences") return (cell) => mix(low, high, tensor.judgements[cell] === JUDGED.equal ? 0.12 : 0.5);
     const values = tensor[view];
     const scale = colourScale([mix(low, high, 0.06), high], values.range());
     return (cell) => (tensor.marks?.[cell] === MARK.unwritten && Number.isNaN(values.numbers[cell]) ? low : scale(values.numbers[cell]));
@@ -127,8 +132,9 @@ class TensorCard {
     const colourOf = tensor.cells ? this.colourOfCells() : null;
     const beyond = themeColour("panel");
     this.colours = Int32Array.from(cells, (_, cell) => (cell < tensor.cells ? colourOf(cell) : beyond));
-    const overlays = this.view === "differences" ? { [MARK.differs]: OVERLAY.differs } : OVERLAY_OF_MARK;
-    this.flaws = cells.map((_, cell) => overlays[tensor.marks?.[cell]] ?? OVERLAY.none);
+    const difference = (cell) => (tensor.judgements[cell] === JUDGED.wrong ? OVERLAY.differs : OVERLAY.none);
+    const mark = (cell) => OVERLAY_OF_MARK[tensor.marks?.[cell]] ?? OVERLAY.none;
+    this.flaws = cells.map((_, cell) => (this.view === "differences" ? difference(cell) : mark(cell)));
     const width = Math.max(node.clientWidth, 60);
     this.map.fit(width, node.classList.contains("large") ? Math.max(width, byId("tensors").parentNode.clientHeight - 60) : this.app.tensors.cardHeight);
     this.showStep();
@@ -187,9 +193,9 @@ class TensorsView {
   }
 
   layOut() {
-    const hasDifferences = this.cards.some((card) => card.tensor.totals?.differs);
-    const entries = OVERLAYS.map((overlay, number) =>
-      overlay?.label && (hasDifferences || number !== OVERLAY.differs) ? make("li", {}, swatch(number), overlay.label) : null,
+    const isAbsent = ({ key }) => FLAWS.includes(key) && !this.cards.some((card) => card.tensor.totals?.[key]);
+    const entries = OVERLAYS.filter((overlay) => overlay?.label && !isAbsent(overlay)).map((overlay) =>
+      make("li", {}, swatch(OVERLAY[overlay.key]), overlay.label),
     );
     fill(byId("legend"), entries);
     this.arrange();

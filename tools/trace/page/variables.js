@@ -82,11 +82,11 @@ function makeHeatMap(block, app) {
 }
 
 function paintHeatMap(map, block, range, isLarge) {
-  const { clientWidth, clientHeight } = byId("variables").parentNode;
+  const view = byId("variables").parentNode;
   const scale = colourScale(HEAT, range);
   const plain = mix(themeColour("low"), themeColour(block.access?.writes ? "store" : "load"), 0.6);
   const overlays = [OVERLAY.none, OVERLAY.masked, OVERLAY.stray];
-  if (isLarge) map.fit(clientWidth - 44, Math.max(clientHeight - 70, 2 * CARD_MAP.height));
+  if (isLarge) map.fit(view.clientWidth - 44, Math.max(view.clientHeight - 70, 2 * CARD_MAP.height));
   else map.fit(CARD_MAP.width, CARD_MAP.height);
   map.paint(
     (lane) => (block.values ? scale(block.values.numbers[lane]) : plain),
