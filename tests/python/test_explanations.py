@@ -37,6 +37,8 @@ def mistaken(data, count, one, tensor, MISTAKE: tl.constexpr):
         tl.arange(0, count)
     if MISTAKE == "transpose":
         tl.dot(tile, tile)
+    if MISTAKE == "tuple":
+        tl.reshape(tile, (4, 4))
 
 
 GIVEN_A_TENSOR = "the launch argument `tensor` was given a tensor"
@@ -54,6 +56,7 @@ GIVEN_A_TENSOR = "the launch argument `tensor` was given a tensor"
         ("loop", "for _ in", GIVEN_A_TENSOR),
         ("specialized", "one.to(", "`tl.cast(one, dtype)`"),
         ("range", "tl.arange(0, count)", "`count: tl.constexpr`"),
+        ("tuple", "tl.reshape(", "`tile` is a [32, 16] block"),
         ("transpose", "tl.dot(", "`tl.trans(tile)`"),
     ],
 )

@@ -87,8 +87,9 @@ def _backend(name: str, graph: Any, inputs: list[Any]) -> Any:
 
     if not inputs or not all(map(devices.is_marked, inputs)):
         raise NotImplementedError("not all of its inputs are on `cuda`")
-    if any("triton_kernel" in str(node.target) for part in graph.modules() for node in part.graph.nodes):
-        raise NotImplementedError("it launches Triton kernels of its own")
+    for node in graph.graph.nodes:  # the script's own kernels, above all, should run as they are written
+        if isinstance(node.target, torch._ops.HigherOrderOperator):
+            raise NotImplementedError(f"it calls `{node.target.name()}`")
     with config.patch(_INDUCTOR_SETTINGS):
         return aot_autograd(
             fw_compiler=functools.partial(_compile_part, name),

@@ -155,7 +155,10 @@ def _help_with_pointers(steps: list[_Step], tensors: list[tuple[Any, Any]]) -> I
 def _help_with_numbers(steps: list[_Step]) -> Iterator[str]:
     step = steps[-1]
     for node, value in step.operands:
-        name, number = _launch_argument(steps, node), getattr(value, "value", value)
+        name, number = (
+            _launch_argument(steps, node),
+            value.value if isinstance(value, tl.constexpr) else value,
+        )
         if name and isinstance(step.node, ast.Attribute) and isinstance(number, int | float):
             why = ": Triton makes a constant of an integer argument that is 1" * (number == 1)
             yield f"the launch argument `{name}` is the Python number {number} here{why}"
