@@ -81,6 +81,7 @@ static const Location *parse_file_or_name(Parser *parser) {
             *location = *inner;
     }
     location->name = text;
+    location->first_name = location->first_name ? location->first_name : text;
     return location;
 }
 

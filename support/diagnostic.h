@@ -12,6 +12,7 @@ typedef struct Location {
     uint32_t column;  /* counted from 0, as Triton does */
     const char *name; /* the variable that the value is assigned to, or NULL */
     const struct Location *caller;
+    const char *first_name; /* the one that it had before any assignment renamed it, or NULL */
 } Location;
 
 typedef enum {
