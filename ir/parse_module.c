@@ -6,6 +6,17 @@ static void skip_alias_definitions(Parser *parser) {
         skip_to(parser, parser->at + strcspn(parser->at, "\n"));
 }
 
+/* After `low = count`, Triton calls the argument `low`. */
+static void restore_names(Parser *parser, ParameterList parameters) {
+    EACH (parameter, parameters) {
+        if (!parameter->location || !parameter->location->first_name)
+            continue;
+        Location *declared = arena_copy(parser->arena, parameter->location, sizeof *declared);
+        declared->name = declared->first_name;
+        parameter->location = declared;
+    }
+}
+
 void parse_function(Parser *parser) {
     IrFunction *function = NEW(parser->arena, IrFunction);
     const Location *start = text_location(parser, parser->at);
@@ -14,6 +25,7 @@ void parse_function(Parser *parser) {
     accept(parser, "public");
     function->name = scan_text(parser);
     ParameterList parameters = parse_parameters(parser);
+    restore_names(parser, parameters);
     if (accept(parser, "->"))
         function->results = parse_result_types(parser);
     if (accept(parser, "attributes"))

@@ -175,6 +175,14 @@ START_TEST(a_hint_stays_in_its_branch) {
 }
 END_TEST
 
+START_TEST(an_argument_keeps_its_declared_name) {
+    Kernel *kernel = parsed("tt.func @k(%low: i32 loc(\"low\"(#count))) {\ntt.return\n}\n"
+                            "#count = loc(\"count\"(\"k.py\":1:0))");
+    ck_assert_str_eq(argument_name(kernel->original, 0), "count");
+    kernel_free(kernel);
+}
+END_TEST
+
 /* Printing numbers the values afresh, so the first text is only a start. */
 static void expect_stable_print(const char *text) {
     for (int is_literal = 0; is_literal < 2; is_literal++) {
@@ -228,6 +236,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, passes_remove_what_they_may_and_no_more, 0, COUNT_OF(SIMPLIFIED));
     tcase_add_test(tests, only_pure_ops_are_merged_and_hoisted);
     tcase_add_test(tests, a_hint_stays_in_its_branch);
+    tcase_add_test(tests, an_argument_keeps_its_declared_name);
     tcase_add_test(tests, rare_ops_can_be_printed_and_read_again);
     tcase_add_loop_test(tests, a_printed_kernel_gives_the_same_results, 0, recorded_case_count());
 }
