@@ -3,10 +3,12 @@
     python bench/gpu.py [NAME ...]
 
 Both run the workloads' kernels with the same grid and warps, just after their inputs were copied to the GPU.
-A time is the least of five launches, from CUDA's own record of when the kernel started and ended.
+A time is the least of three launches, from CUDA's own record of when the kernel started and ended.
+The gap is the largest difference between the two results, over the largest result.
 """
 
 import json
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -20,7 +22,7 @@ from tilesim import _core
 from torch.profiler import ProfilerActivity, profile
 from workloads import attention, irregular, matmul, streaming
 
-LAUNCHES = 5
+LAUNCHES = 3
 
 
 class Launch(NamedTuple):
@@ -93,7 +95,7 @@ def matrix_launches() -> Iterator[Launch]:
 
 
 def microseconds(run: Callable[[], object], kernel: str) -> float:
-    with profile(activities=[ProfilerActivity.CUDA]) as record:
+    with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as record:
         for _ in range(LAUNCHES):
             run()
         torch.cuda.synchronize()
@@ -111,10 +113,16 @@ def write_case(path: Path, launch: Launch, compiled: Any, tensors: dict[str, tor
     save_file({f"before/{name}": tensor.flatten() for name, tensor in tensors.items()}, path, metadata)
 
 
-def run_ours(case: Path, *options: str) -> None:
-    words = ["tilesim", "run", "--gpu", *options, str(case)]
-    if _core.run_command(tuple(word.encode() for word in words)) != 0:
-        sys.exit(f"`{' '.join(words)}` failed")
+def run_ours(*words: str | Path) -> None:
+    """In this process, where the profiler sees it, and without its listing of the results."""
+    saved = os.dup(1)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+        status = _core.run_command(tuple(map(os.fsencode, ["tilesim", "run", "--gpu", *words])))
+    os.dup2(saved, 1)
+    os.close(saved)
+    if status:
+        sys.exit(status)
 
 
 def measure(launch: Launch, folder: Path) -> str:
@@ -131,7 +139,8 @@ def measure(launch: Launch, folder: Path) -> str:
     compiled = run_triton()
     write_case(case, launch, compiled, before)
     theirs = microseconds(run_triton, compiled.name)
-    ours = microseconds(lambda: run_ours(case, "-o", str(results)), f"tilesim_{compiled.name}")
+    ours = microseconds(lambda: run_ours(case), f"tilesim_{compiled.name}")
+    run_ours(case, "-o", results)
     gap = max(
         float(
             (after.cuda().float() - on_gpu[key[6:]].flatten().float()).abs().max()

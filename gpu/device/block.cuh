@@ -142,11 +142,9 @@ template <class T> INLINE void store(T value, address a, bool mask) {
 
 // Atomics. What the GPU has no instruction for is a compare-and-swap of the word around the element.
 
-template <class T> INLINE T *global(address a) { return (T *)__cvta_global_to_generic(a); }
-
 template <class T, class Update> INLINE T atomic_update(address a, Update update) {
     typedef typename Unsigned<sizeof(T) == 8 ? 8 : 4>::Type Word;
-    Word *word = global<Word>(a - a % sizeof(Word));
+    Word *word = (Word *)(a - a % sizeof(Word));
     const u32 shift = a % sizeof(Word) * 8;
     const Word others = ~(Word(BITS_LIKE(T)(-1)) << shift);
     for (Word seen = *(volatile Word *)word;;) {
@@ -160,31 +158,34 @@ template <class T, class Update> INLINE T atomic_update(address a, Update update
     template <class T> INLINE T atomic_##name(address a, T b) {                                    \
         return atomic_update<T>(a, [=](T old) { return expression; });                             \
     }
-#define NATIVE(name, T, As, function)                                                              \
-    INLINE T atomic_##name(address a, T b) { return bitcast<T>(function(global<As>(a), bitcast<As>(b))); }
-#define INTEGER_ATOMIC(name, sign, function, expression)                                           \
-    ATOMIC(name, expression) NATIVE(name, u32, sign##32, function) NATIVE(name, u64, sign##64, function)
+#define NATIVE(name, T, instruction, kind)                                                         \
+    INLINE T atomic_##name(address a, T b) {                                                       \
+        asm volatile("atom.global." instruction " %0, [%1], %0;" : "+" kind(b) : "l"(a));          \
+        return b;                                                                                  \
+    }
+#define INTEGER_ATOMIC(name, instruction, expression)                                              \
+    ATOMIC(name, expression) NATIVE(name, u32, instruction "32", "r") NATIVE(name, u64, instruction "64", "l")
 
 template <class T> INLINE T rounded_like(T, f32 a) { return narrow<T>(a); }
 template <class T> INLINE T rounded_like(T, u32 a) { return from_bits<T>(a); }
 INLINE f64 rounded_like(f64, f64 a) { return a; }
 
-INTEGER_ATOMIC(and, u, atomicAnd, old & b)
-INTEGER_ATOMIC(or, u, atomicOr, old | b)
-INTEGER_ATOMIC(xor, u, atomicXor, old ^ b)
-INTEGER_ATOMIC(add, u, atomicAdd, rounded_like(old, wide(old) + wide(b)))
-INTEGER_ATOMIC(max, i, atomicMax, sx(old) > sx(b) ? old : b)
-INTEGER_ATOMIC(min, i, atomicMin, sx(old) < sx(b) ? old : b)
-INTEGER_ATOMIC(umax, u, atomicMax, old > b ? old : b)
-INTEGER_ATOMIC(umin, u, atomicMin, old < b ? old : b)
-INTEGER_ATOMIC(exchange, u, atomicExch, b)
+INTEGER_ATOMIC(and, "and.b", old & b)
+INTEGER_ATOMIC(or, "or.b", old | b)
+INTEGER_ATOMIC(xor, "xor.b", old ^ b)
+INTEGER_ATOMIC(add, "add.u", rounded_like(old, wide(old) + wide(b)))
+INTEGER_ATOMIC(max, "max.s", sx(old) > sx(b) ? old : b)
+INTEGER_ATOMIC(min, "min.s", sx(old) < sx(b) ? old : b)
+INTEGER_ATOMIC(umax, "max.u", old > b ? old : b)
+INTEGER_ATOMIC(umin, "min.u", old < b ? old : b)
+INTEGER_ATOMIC(exchange, "exch.b", b)
 ATOMIC(fmax, rounded_like(old, fmax(wide(old), wide(b))))
 ATOMIC(fmin, rounded_like(old, fmin(wide(old), wide(b))))
-NATIVE(add, f32, f32, atomicAdd)
-NATIVE(add, f64, f64, atomicAdd)
+NATIVE(add, f32, "add.f32", "f")
+NATIVE(add, f64, "add.f64", "d")
 template <class T> INLINE T atomic_compare_exchange(address a, T expected, T b) {
     typedef typename Unsigned<sizeof(T) == 8 ? 8 : 4>::Type Word;
-    if (sizeof(T) >= 4) return from_bits<T>(atomicCAS(global<Word>(a), Word(bits_of(expected)), Word(bits_of(b))));
+    if (sizeof(T) >= 4) return from_bits<T>(atomicCAS((Word *)a, Word(bits_of(expected)), Word(bits_of(b))));
     return atomic_update<T>(a, [=](T old) { return choose(bits_of(old) == bits_of(expected), b, old); });
 }
 
@@ -203,12 +204,12 @@ INLINE u64 number_of(uint3 program, const Launch &launch) {
     return (u64(program.z) * launch.grid.y + program.y) * launch.grid.x + program.x;
 }
 INLINE bool report_failure(const Launch &launch, uint3 program, u32 reporter, u32 index) {
-    atomicMax(&global<Log>(launch.log)->failure, ~(number_of(program, launch) << 32 | reporter << 20 | index));
+    atomicMax(&((Log *)launch.log)->failure, ~(number_of(program, launch) << 32 | reporter << 20 | index));
     return true;
 }
 template <class T>
 INLINE void print(const Launch &launch, uint3 program, u32 turn, u32 reporter, u32 operand, u32 index, T value) {
-    Log *log = global<Log>(launch.log);
+    Log *log = (Log *)launch.log;
     const u64 place = atomicAdd(&log->count, 1);
     if (place < launch.log_capacity)
         log->records[place] = {number_of(program, launch), bits_of(value), turn, reporter, operand, index};

@@ -132,6 +132,10 @@ INLINE f64 wide(f64 a) { return a; }
 INLINE f32 wide(f16 a) { return from_f16(a.bits); }
 INLINE f32 wide(bf16 a) { return __uint_as_float(u32(a.bits) << 16); }
 INLINE f32 wide(e5m2 a) { return from_f16(a.bits << 8); }
+#if __CUDA_ARCH__ >= 890
+INSTRUCTION(u32, from_e4m3_pair, u16, "cvt.rn.f16x2.e4m3x2", "r", "h")
+INLINE f32 wide(e4m3 a) { return from_f16(from_e4m3_pair(a.bits)); }
+#endif
 // The bits, moved into a float32, are the value times a power of two.
 template <u32 F, u32 B, u32 L, bool Z> INLINE f32 wide(f8<F, B, L, Z> a) {
     const u32 code = a.bits & 0x7f;
