@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import subprocess
 import sys
 
 import numpy as np
@@ -11,8 +12,9 @@ import triton
 import triton.language as tl
 from tilesim import _session
 
-from support import EXAMPLES, HAS_BLOCK_POINTERS, ROOT, tilesim, write_script
+from support import EXAMPLES, HAS_BLOCK_POINTERS, ROOT, clean_environment, tilesim, write_script
 
+MANUAL = (ROOT / "docs" / "python.md").read_text()
 COMMANDS = [
     command
     for example in sorted(EXAMPLES.glob("*.py"))
@@ -72,6 +74,19 @@ def test_without_a_target_nothing_is_too_large(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["matmul.py", "--large"])
     runpy.run_path(str(EXAMPLES / "matmul.py"))
     assert "matches" in capsys.readouterr().out
+
+
+def test_the_manual_shows_what_is_printed():
+    shown = re.findall(r"\$ tilesim (run .*)\n((?:    .*\n)+)", MANUAL)
+    assert shown
+    for command, lines in shown:
+        printed = tilesim(*command.split(), cwd=ROOT).stderr
+        assert all(line.strip() in printed for line in lines.splitlines() if line.strip() != "...")
+
+
+def test_the_manual_enables_tilesim():
+    (code,) = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+    assert subprocess.run([sys.executable, "-c", code], env=clean_environment()).returncode == 0
 
 
 def test_the_command_runs_the_first_example():

@@ -8,6 +8,7 @@ import tilesim
 import torch
 import triton
 import triton.language as tl
+from triton.experimental import gluon
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 
@@ -140,3 +141,18 @@ def test_an_empty_grid_does_nothing():
     x = torch.ones(4, device="cuda")
     scale[(0,)](torch.empty(0, device="cuda"), x, 1, 2.0, 4)
     assert x.tolist() == [1] * 4
+
+
+def test_a_script_cannot_slip_into_tritons_interpreter(monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    with pytest.raises(tilesim.KernelError, match="out-of-bounds"):
+        triton.jit(scale.fn)[(1,)](np.ones(4), np.ones(4)[:3].copy(), 1, 2.0, 4)
+
+
+def test_gluon_is_refused_by_name():
+    @gluon.jit
+    def kernel(x):
+        gluon.language.store(x, 1.0)
+
+    with pytest.raises(tilesim.Error, match="needs a GPU"):
+        kernel[(1,)](np.ones(1))

@@ -102,4 +102,5 @@ def _accept_arrays() -> None:
 def install() -> None:
     triton.runtime.driver._default = Driver()
     triton.runtime.driver.reset_active()
+    vars(triton.knobs.runtime)["interpret"] = False  # a script may set TRITON_INTERPRET for want of a GPU
     _accept_arrays()
