@@ -1,10 +1,12 @@
 """Runs launches under `check`, in this process."""
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
+import tilesim
 import triton
 from tilesim import _session
 
@@ -16,6 +18,8 @@ def findings_of(launch, **options):
         session = _session.start([(name, str(value)) for name, value in settings.items()])
         try:
             launch()
+        except tilesim.KernelError as error:
+            print(error, file=sys.stderr)
         except triton.CompilationError as error:
             if "Block pointers have been removed" in str(error):
                 pytest.skip("this Triton has no block pointers")

@@ -1,10 +1,8 @@
 """`check` finds each bug at its line, and is silent on its fix and on right kernels."""
 
-import contextlib
 import linecache
 
 import pytest
-import tilesim
 from bugs import FAULTS, RIGHT
 from checking import findings_of
 from workloads import WORKLOADS
@@ -18,12 +16,7 @@ def marks_of(finding):
 @pytest.mark.parametrize("name", FAULTS)
 def test_bug_is_found_at_its_line(name):
     kind, launch = FAULTS[name]
-
-    def launch_to_its_end():
-        with contextlib.suppress(tilesim.KernelError):
-            launch(True)
-
-    findings = findings_of(launch_to_its_end)
+    findings = findings_of(lambda: launch(True))
     assert any(finding["kind"] == kind and name in marks_of(finding) for finding in findings), findings
 
 

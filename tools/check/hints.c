@@ -66,7 +66,7 @@ static void report(Checker *checker, const Hint *hint, uint32_t index, uint32_t 
 }
 
 /* A multiple is promised only of the first element of each run of consecutive ones. */
-static void check_along_axis(Checker *checker, const Hint *hint, Layout axis) {
+static void check_along_axis(Checker *checker, const Hint *hint, Layout axis, Layout skipped) {
     const IrType *type = hint->value->type;
     const Taint *taints = taints_of(checker, hint->value);
     const unsigned bytes = lane_bytes(type->element);
@@ -78,7 +78,7 @@ static void check_along_axis(Checker *checker, const Hint *hint, Layout axis) {
         const int64_t lane = read_lane(hint->lanes, i, bytes), place = step ? (i & axis) / step : 0;
         const bool follows =
             place && (uint64_t)lane == (uint64_t)read_lane(hint->lanes, i - step, bytes) + unit;
-        if (follows || (taints && (taints[i] || (place && taints[i - step]))))
+        if (follows || i & skipped || (taints && (taints[i] || (place && taints[i - step]))))
             continue;
         if ((hint->kind == MULTIPLE_OF ? lane : place) % hint->promised) {
             report(checker, hint, i, i - step);
@@ -104,9 +104,10 @@ static void check_hint(Checker *checker, HintKind kind, const IrValue *value, Ir
     }
     for (uint32_t axis = 0; axis < MAX(type->rank, 1U); axis++) {
         hint.promised = promises.items[MIN(axis, promises.count - 1)];
-        /* Kernels commonly repeat the number for the other axes, where the compiler has no use for it. */
-        if (contiguous_axis < 0 || contiguous_axis == axis)
-            check_along_axis(checker, &hint, type->rank ? axis_layout(type, axis) : 0);
+        /* Across the contiguous axis, kernels mean a multiple of the first elements alone. */
+        const Layout skipped =
+            contiguous_axis < 0 || contiguous_axis == axis ? 0 : axis_layout(type, (uint32_t)contiguous_axis);
+        check_along_axis(checker, &hint, type->rank ? axis_layout(type, axis) : 0, skipped);
     }
 }
 

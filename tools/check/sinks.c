@@ -18,10 +18,10 @@ static void append_example(char *text, size_t size, const Source *source) {
     const char *symbol = symbol_of(op->code),
                *name = op->code == IR_EXTERN ? ir_text(op, "symbol") : strchr(ir_name(op), '.') + 1;
     if (!ir_has_trait(op, IR_ELEMENTWISE)) {
-        append_text(text, size,
+        append_text(text, size, "%s",
                     op->code == IR_DOT ? "a dot that multiplies infinity by 0, or adds opposite infinities"
-                                       : "a %s of values that are not NaN",
-                    name);
+                    : element_is_float(ir_result(op)->type->element) ? "values that are not NaN"
+                                                                     : "a sum");
         return;
     }
     if (!symbol && op->code != IR_TRUNCI)

@@ -102,6 +102,31 @@ static void taint_wrapped(Checker *checker, const IrOp *op) {
         taint_wrapped_by(checker, op, facts, CAUSE_BELOW_ZERO);
 }
 
+static bool is_sum(const IrOp *op) {
+    return op->results.count == 1 && ir_body(op, 0)->ops.count == 2 &&
+           ir_body(op, 0)->ops.items[0]->code == IR_ADDI;
+}
+
+static void taint_wrapped_sums(Checker *checker, const IrOp *op) {
+    const IrValue *result = ir_result(op), *terms = ir_operand(op, 0);
+    if (!(checker->facts[result->id] & INDEXES_AS_SIGNED) || !is_sum(op) ||
+        result->type->element == ELEMENT_I64)
+        return;
+    const int32_t *lanes = event_lanes(checker->event, terms, checker->rooms[0]),
+                  *kept = event_lanes(checker->event, result, checker->rooms[1]);
+    int64_t *exact = checker->rooms[2];
+    int32_t *is_bad = checker->rooms[3];
+    const Layout axis = axis_layout(terms->type, (uint32_t)ir_integer(op, "axis", 0));
+    const uint32_t flip = ir_integer(op, "reverse", false) ? axis : 0;
+    for (uint32_t i = 0; i < terms->type->count; i++)
+        exact[i ^ flip] = lanes[i ^ flip] + (i & axis ? exact[(i - lowest_bit(axis)) ^ flip] : 0);
+    for (uint32_t i = 0; i < result->type->count; i++)
+        is_bad[i] =
+            kept[i] !=
+            exact[op->code == IR_SCAN ? i : index_of_lane(full_layout(terms->type) & ~axis, i) | axis];
+    taint_where(checker, result, is_bad, TAINT_WRAPPED, CAUSE_ARITHMETIC);
+}
+
 static bool is_bad_operand(const IrOp *op, int64_t lane) {
     return op->code >= IR_SHLI ? (uint64_t)lane >= ELEMENTS[ir_result(op)->type->element].bits : lane == 0;
 }
@@ -179,6 +204,8 @@ void taint_arithmetic(Checker *checker) {
     case IR_REMUI:
     case IR_SHRSI:
     case IR_SHRUI: taint_bad_division(checker, op); break;
+    case IR_REDUCE:
+    case IR_SCAN: taint_wrapped_sums(checker, op); /* fall through */
     case IR_ADDF:
     case IR_SUBF:
     case IR_MULF:
@@ -197,8 +224,6 @@ void taint_arithmetic(Checker *checker) {
     case IR_MAP:
     case IR_INLINE_ASM:
     case IR_DOT:
-    case IR_REDUCE:
-    case IR_SCAN:
         EACH (result, op->results)
             taint_new_nans(checker, *result);
         break;

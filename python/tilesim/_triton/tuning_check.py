@@ -11,7 +11,7 @@ Array = np.ndarray[Any, Any]
 Snapshot = dict[str, Array]
 
 # Configs add up in different orders. A difference counts if it is above this share of the largest value.
-_TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-2, "bfloat16": 5e-2}
+_TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-2, "bfloat16": 5e-2, "float8": 0.3}
 _TOLERANCE_AFTER_NARROWING = 5e-3
 _NARROWING_OPS = ("tt.dot", "arith.truncf", "tt.fp_to_fp")
 
@@ -43,8 +43,16 @@ def _tensors_in(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 def _as_numbers(raw: Array, dtype: str) -> Array:
     if dtype == "bfloat16":
         return (_as_numbers(raw, "uint16").astype(np.uint32) << 16).view(np.float32)
-    plain = np.dtype(dtype if dtype in _TOLERANCES or dtype in np.sctypeDict else "uint8")
+    if dtype.startswith("float8"):
+        wide = raw.astype(np.uint16)
+        halves = ((wide & 0x80) << 8 | (wide & 0x7F) << (8 if "e5" in dtype else 7)).view(np.float16)
+        return halves * np.float32(1 if "e5" in dtype else 256)
+    plain = np.dtype(dtype if dtype in np.sctypeDict else "uint8")
     return raw[: raw.size // plain.itemsize * plain.itemsize].view(plain)
+
+
+def _tolerance(dtype: str) -> float:
+    return _TOLERANCES.get(dtype.partition("_")[0], 0)
 
 
 def _finite(numbers: Array) -> Array:
@@ -114,15 +122,15 @@ class _Experiment:
         inputs = (_as_numbers(storage.original, storage.dtype) for storage in self.storages.values())
         terms = max(np.linalg.norm(_finite(numbers)) for numbers in inputs if numbers.dtype.kind == "f")
         narrows = any(op in self.ir for op in _NARROWING_OPS)
-        share = max(_TOLERANCES[dtype], narrows * _TOLERANCE_AFTER_NARROWING)
+        share = max(_tolerance(dtype), narrows * _TOLERANCE_AFTER_NARROWING)
         return float(share * np.abs(_finite(values)).max() + min(share, 1e-6) * terms / values.size**0.5)
 
     def _places_that_differ(self, a: Array, b: Array, dtype: str) -> Array:
         distances = np.abs(a.astype(np.float64) - b)
-        if dtype in _TOLERANCES:
+        if _tolerance(dtype):
             is_close = (distances <= self._rounding_error(a, dtype)) | (np.isnan(a) & np.isnan(b))
             return np.flatnonzero((a != b) & ~is_close)
-        is_quantized = a.itemsize == 1 and dtype != "bool" and ("fptosi" in self.ir or "f8E" in self.ir)
+        is_quantized = dtype in ("int8", "uint8") and "arith.fpto" in self.ir
         return np.flatnonzero(distances > 1 if is_quantized else a != b)
 
     def _holds_partial_sums(self, a: Array, b: Array, storage: _Storage) -> bool:
@@ -130,7 +138,7 @@ class _Experiment:
         before = _as_numbers(storage.original, storage.dtype)
         wrote = [(numbers != before) & np.isfinite(numbers) for numbers in (a, b)]
         first, second = _finite(a[wrote[0]]), _finite(b[wrote[1]])
-        allowed = _TOLERANCES.get(storage.dtype, 0) * np.linalg.norm(first)
+        allowed = _tolerance(storage.dtype) * np.linalg.norm(first)
         is_split_anew = max(first.size, second.size) >= 1.5 * min(first.size, second.size)
         return bool(
             is_split_anew

@@ -249,6 +249,11 @@ def odd_stride(bug):
 
 
 @fault("false-hint")
+def hint_on_argument(bug):
+    launch_hinted("argument", stride=24 if bug else 32)
+
+
+@fault("false-hint")
 def hint_on_pointer(bug):
     launch_hinted("pointer", stride=6 if bug else 4)
 
@@ -268,6 +273,25 @@ def first_program_is_zero(bug):
     launch_hinted("assume", count=0 if bug else 2)
 
 
+@right
+def hint_in_a_branch_not_taken():
+    launch_hinted("guarded", count=5)
+
+
+@triton.jit
+def hinted_loop(x, out, first):
+    total = tl.zeros([16], tl.float32)
+    for start in range(first, 64, 16):
+        start = tl.multiple_of(start, 16)  # hint_on_counter
+        total += tl.load(x + start + tl.arange(0, 16))
+    tl.store(out + tl.arange(0, 16), total)
+
+
+@fault("false-hint")
+def hint_on_counter(bug):
+    hinted_loop[(1,)](ones(128), zeros(16), 8 if bug else 16)
+
+
 @triton.jit
 def hinted_tile(x, out, stride, choice):
     offsets = tl.arange(0, 4)[:, None] * stride + tl.arange(0, 8)[None, :]
@@ -280,3 +304,14 @@ def hinted_tile(x, out, stride, choice):
 @fault("false-hint")
 def hint_after_branch(bug):
     hinted_tile[(1,)](ones(128), ones(1), 12 if bug else 16, 3)
+
+
+@triton.jit
+def hinted_starts(x, out, stride):
+    offsets = tl.multiple_of(tl.arange(0, 4)[:, None] * stride + tl.arange(0, 8)[None, :], [16, 1])  # hint_on_rows
+    tl.store(out, tl.sum(tl.load(x + offsets)))
+
+
+@fault("false-hint")
+def hint_on_rows(bug):
+    hinted_starts[(1,)](ones(128), ones(1), 12 if bug else 16)

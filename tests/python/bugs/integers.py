@@ -102,6 +102,32 @@ def size_in_a_loop(bug):
 
 
 @triton.jit
+def mark_ends(lengths, out, SCANS: tl.constexpr):
+    length = tl.load(lengths + tl.arange(0, 4))
+    tl.store(out + (tl.cumsum(length) if SCANS else tl.sum(length)), 1)  # running_total_wraps total_wraps
+
+
+def launch_ends(bug, scans):
+    mark_ends[(1,)](given(5, 2**30, 2**30, 7, dtype=torch.int32 if bug else torch.int64), huge(), SCANS=scans)
+
+
+@fault("overflow")
+def running_total_wraps(bug):
+    launch_ends(bug, True)
+
+
+@fault("overflow")
+def total_wraps(bug):
+    launch_ends(bug, False)
+
+
+@right
+def totals_that_fit():
+    for scans in (False, True):
+        mark_ends[(1,)](given(2**30, -(2**30), 2**30, 7), huge(), SCANS=scans)
+
+
+@triton.jit
 def look_up(indices, table, out, TYPE: tl.constexpr):
     index = tl.load(indices + tl.arange(0, 4)).to(TYPE)  # narrowed_index
     tl.store(out + tl.arange(0, 4), tl.load(table + index * 4))  # byte_index short_index

@@ -367,6 +367,19 @@ def ticket_lock():
 
 
 @triton.jit
+def wait_and_count(flag, out, wanted):
+    turns = 0
+    while tl.atomic_add(flag, 0) != wanted:  # counts_while_it_waits
+        turns += 1
+    tl.store(out, turns)
+
+
+@fault("deadlock")
+def counts_while_it_waits(bug):
+    wait_and_count[(1,)](counters(1), counters(1), 2 if bug else 0)
+
+
+@triton.jit
 def compact(x, out, used, peak):
     values = tl.load(x + tl.program_id(0) * 8 + tl.arange(0, 8))
     kept = values % 3 == 0
