@@ -1,12 +1,26 @@
 #include "tools/range_map.h"
 
-/* An entry is twice a value, or a node's address plus 1. */
-enum { BITS = 4, FANOUT = 1 << BITS };
+/* An entry is twice a value, or the address of a node or a list plus a tag. A node has an entry for each
+ * sixteenth of its range. A list has the spans that are not 0, in order, and becomes a node when it is full.
+ */
+enum { NODE = 1, LIST_OF_SPANS = 3, TAG_BITS = 3 };
+enum { BITS = 4, FANOUT = 1 << BITS, LINE = 64, NODE_LINES = FANOUT * sizeof(uint64_t) / LINE };
 
-static bool is_node(uint64_t entry) { return entry & 1; }
-static uint64_t *node_of(uint64_t entry) {
-    return (uint64_t *)(uintptr_t)(entry & ~(uint64_t)1);
-} // NOLINT(*-int-to-ptr)
+typedef struct {
+    uint32_t first, last;
+    uint64_t leaf;
+} Span;
+
+typedef struct {
+    size_t count, lines;
+    Span spans[];
+} Spans;
+
+static size_t lines_for(size_t count) { return round_up(sizeof(Spans) + count * sizeof(Span), LINE) / LINE; }
+static bool has_tag(uint64_t entry, unsigned tag) { return (entry & TAG_BITS) == tag; }
+static void *block_of(uint64_t entry) {
+    return (void *)(uintptr_t)(entry & ~(uint64_t)TAG_BITS); // NOLINT(*-int-to-ptr)
+}
 
 RangeMap range_map(Arena *arena, uint64_t size) {
     RangeMap map = {.arena = arena};
@@ -15,46 +29,119 @@ RangeMap range_map(Arena *arena, uint64_t size) {
     return map;
 }
 
-static void free_entry(RangeMap *map, uint64_t entry) {
-    uint64_t *node = node_of(entry);
-    for (size_t i = 0; i < FANOUT; i++)
-        if (is_node(node[i]))
-            free_entry(map, node[i]);
-    node[0] = (uintptr_t)map->spare;
-    map->spare = node;
+static void give_block(RangeMap *map, void *block, size_t lines) {
+    *(void **)block = map->spare[lines - 1];
+    map->spare[lines - 1] = block;
 }
 
-static uint64_t *split(RangeMap *map, uint64_t *entry) {
-    if (is_node(*entry))
-        return node_of(*entry);
-    uint64_t *node = map->spare ? map->spare : NEW_ARRAY(map->arena, uint64_t, FANOUT);
-    map->spare = map->spare ? node_of(node[0]) : NULL;
+static void *take_block(RangeMap *map, size_t lines) {
+    for (size_t own = lines; own <= RANGE_MAP_BLOCK_SIZES; own++) {
+        char *block = map->spare[own - 1];
+        if (!block)
+            continue;
+        map->spare[own - 1] = *(void **)block;
+        if (own > lines)
+            give_block(map, block + lines * LINE, own - lines);
+        return block;
+    }
+    return arena_allocate(map->arena, lines, LINE);
+}
+
+static void free_entry(RangeMap *map, uint64_t entry) {
+    if (has_tag(entry, LIST_OF_SPANS)) {
+        give_block(map, block_of(entry), ((Spans *)block_of(entry))->lines);
+    } else if (has_tag(entry, NODE)) {
+        uint64_t *node = block_of(entry);
+        for (size_t i = 0; i < FANOUT; i++)
+            free_entry(map, node[i]);
+        give_block(map, node, NODE_LINES);
+    }
+}
+
+/* The first span that ends at `place` or later. */
+static size_t find_span(const Spans *list, uint64_t place) {
+    size_t low = 0;
+    if (!list->count || list->spans[list->count - 1].last < place)
+        return list->count;
+    for (size_t left = list->count; left > 1; left -= left / 2)
+        low += list->spans[low + left / 2 - 1].last < place ? left / 2 : 0;
+    return low;
+}
+
+/* Gives the entry a list with room for `count` spans. */
+static Spans *widen_list(RangeMap *map, uint64_t *entry, size_t count) {
+    Spans *old = block_of(*entry);
+    if (old && lines_for(count) <= old->lines)
+        return old;
+    const size_t lines = MIN(lines_for(count + count / 4), (size_t)RANGE_MAP_BLOCK_SIZES);
+    Spans *list = take_block(map, lines);
+    *list = (Spans){old ? old->count : 0, lines};
+    if (old)
+        memcpy(list->spans, old->spans, old->count * sizeof(Span));
+    free_entry(map, *entry);
+    *entry = (uintptr_t)list + LIST_OF_SPANS;
+    return list;
+}
+
+/* `entry` is 0 or a list. Fails if that is full. */
+static bool set_in_list(RangeMap *map, uint64_t *entry, Span span) {
+    Spans *list = *entry ? block_of(*entry) : widen_list(map, entry, 1);
+    const size_t from = find_span(list, span.first);
+    size_t to = from, count = 0;
+    while (to < list->count && list->spans[to].first <= span.last)
+        to++;
+    Span pieces[3];
+    if (from < to && list->spans[from].first < span.first)
+        pieces[count++] = (Span){list->spans[from].first, span.first - 1, list->spans[from].leaf};
+    pieces[count++] = span;
+    if (from < to && list->spans[to - 1].last > span.last)
+        pieces[count++] = (Span){span.last + 1, list->spans[to - 1].last, list->spans[to - 1].leaf};
+    const size_t total = list->count - (to - from) + count;
+    if (lines_for(total) > RANGE_MAP_BLOCK_SIZES)
+        return false;
+    list = widen_list(map, entry, total);
+    if (total != list->count)
+        memmove(list->spans + from + count, list->spans + to, (list->count - to) * sizeof(Span));
+    for (size_t i = 0; i < count; i++)
+        list->spans[from + i] = pieces[i];
+    list->count = total;
+    return true;
+}
+
+static void set_within(RangeMap *map, uint64_t *entry, unsigned bits, uint64_t first, uint64_t last,
+                       uint64_t leaf);
+
+static void make_node(RangeMap *map, uint64_t *entry, unsigned bits) {
+    const uint64_t old = *entry;
+    const Spans *list = has_tag(old, LIST_OF_SPANS) ? block_of(old) : NULL;
+    uint64_t *node = take_block(map, NODE_LINES);
     for (size_t i = 0; i < FANOUT; i++)
-        node[i] = *entry;
-    *entry = (uintptr_t)node + 1;
-    return node;
+        node[i] = list ? 0 : old;
+    *entry = (uintptr_t)node + NODE;
+    for (size_t i = 0; list && i < list->count; i++)
+        set_within(map, entry, bits, list->spans[i].first, list->spans[i].last, list->spans[i].leaf);
+    free_entry(map, old);
 }
 
 /* `first` and `last` count from the start of the entry, which has 2^`bits` places. */
 static void set_within(RangeMap *map, uint64_t *entry, unsigned bits, uint64_t first, uint64_t last,
                        uint64_t leaf) {
     while (*entry != leaf && last - first + 1 != (uint64_t)1 << bits) {
-        uint64_t *node = split(map, entry);
+        const bool may_list = (!*entry || has_tag(*entry, LIST_OF_SPANS)) && bits > BITS && bits <= 32;
+        if (may_list && set_in_list(map, entry, (Span){(uint32_t)first, (uint32_t)last, leaf}))
+            return;
+        if (!has_tag(*entry, NODE))
+            make_node(map, entry, bits);
+        uint64_t *node = block_of(*entry);
         bits -= BITS;
         const uint64_t within = ((uint64_t)1 << bits) - 1;
-        for (; first >> bits != last >> bits; first = (first | within) + 1) {
-            uint64_t *child = &node[first >> bits];
-            if (first & within || is_node(*child))
-                set_within(map, child, bits, first & within, within, leaf);
-            else
-                *child = leaf;
-        }
+        for (; first >> bits != last >> bits; first = (first | within) + 1)
+            set_within(map, &node[first >> bits], bits, first & within, within, leaf);
         entry = &node[first >> bits];
         first &= within;
         last &= within;
     }
-    if (is_node(*entry))
-        free_entry(map, *entry);
+    free_entry(map, *entry);
     *entry = leaf;
 }
 
@@ -63,14 +150,28 @@ void range_map_set(RangeMap *map, uint64_t first, uint64_t end, uint64_t value) 
         set_within(map, &map->root, BITS * map->levels, first, end - 1, value << 1);
 }
 
+static uint64_t get_in_list(const Spans *list, unsigned bits, uint64_t first, uint64_t *end) {
+    const uint64_t start = first >> bits << bits;
+    const Span *span = &list->spans[find_span(list, first - start)];
+    const bool is_past_all = span == list->spans + list->count,
+               is_inside = !is_past_all && span->first <= first - start;
+    *end = MIN(*end, start + (is_past_all ? (uint64_t)1 << bits
+                              : is_inside ? (uint64_t)span->last + 1
+                                          : span->first));
+    return is_inside ? span->leaf >> 1 : 0;
+}
+
 uint64_t range_map_get(const RangeMap *map, uint64_t first, uint64_t *end) {
     const uint64_t *entry = &map->root, *after_siblings = entry + 1;
     unsigned bits = BITS * map->levels;
-    while (is_node(*entry)) {
+    while (has_tag(*entry, NODE)) {
+        const uint64_t *node = block_of(*entry);
         bits -= BITS;
-        after_siblings = node_of(*entry) + FANOUT;
-        entry = node_of(*entry) + (first >> bits & (FANOUT - 1));
+        after_siblings = node + FANOUT;
+        entry = node + (first >> bits & (FANOUT - 1));
     }
+    if (has_tag(*entry, LIST_OF_SPANS))
+        return get_in_list(block_of(*entry), bits, first, end);
     uint64_t reach = ((first >> bits) + 1) << bits;
     for (const uint64_t *next = entry + 1; reach < *end && next < after_siblings && *next == *entry; next++)
         reach += (uint64_t)1 << bits;

@@ -1,14 +1,16 @@
 /* A number for each place in a large range, most of which are 0 or equal their neighbours. It is a tree that
- * splits only where they differ, so its size follows what was set and not the range. */
+ * splits only where many differ, so its size follows what was set and not the range. */
 #pragma once
 
 #include "support/arena.h"
+
+enum { RANGE_MAP_BLOCK_SIZES = 24 };
 
 typedef struct {
     Arena *arena;
     uint64_t root;
     unsigned levels;
-    uint64_t *spare; /* nodes that a wide write has freed */
+    void *spare[RANGE_MAP_BLOCK_SIZES]; /* freed blocks, by their size in cache lines, less 1 */
 } RangeMap;
 
 /* For the places from 0 to `size` - 1. */

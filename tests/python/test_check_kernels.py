@@ -33,3 +33,12 @@ def test_right_kernel_is_silent(name):
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_workload_is_silent(name):
     assert findings_of(lambda: WORKLOADS[name]("cuda", False)[0]()) == []
+
+
+@pytest.mark.parametrize("name", [name for name, (kind, _) in FAULTS.items() if kind != "autotune"])
+def test_fast_paths_change_no_finding(name):
+    def places(**options):
+        findings = findings_of(lambda: FAULTS[name][1](True), **options)
+        return [(finding["kind"], finding["locations"], finding["count"]) for finding in findings]
+
+    assert places() == places(disable="all")

@@ -81,7 +81,7 @@ def test_saved_case_gives_the_same_finding(name, tmp_path):
     assert [(f["kind"], f["locations"]) for f in found] == [(f["kind"], f["locations"]) for f in expected]
 
 
-@pytest.mark.parametrize("name", ["one_past_the_end", "masked_first_chunk", "tuning_repeats_the_update"])
+@pytest.mark.parametrize("name", ["one_past_the_end", "masked_first_chunk", "fixed_grid"])
 def test_option_turns_a_kind_off(name):
     kind, launch = FAULTS[name]
     assert findings_of(lambda: launch(True), ignore=f"race,{kind}") == []

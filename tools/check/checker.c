@@ -50,16 +50,6 @@ void append_lane_name(char *text, size_t size, const IrType *type, uint32_t inde
     append_block_index(text, size, type, index);
 }
 
-uint32_t buffer_of_run(const Checker *checker, const AccessSite *site, MemoryRun run) {
-    const Job *job = checker->job;
-    if (site->origin >= 0)
-        return job->arguments[site->origin].buffer;
-    uint32_t buffer = 0;
-    while (run.address - (uintptr_t)job->buffers[buffer].start >= job->buffers[buffer].bytes)
-        buffer++;
-    return buffer;
-}
-
 static void report_fault(Checker *checker) {
     const Event *event = checker->event;
     Diagnostic *finding = start_finding(checker, event->fault->kind);

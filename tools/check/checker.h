@@ -101,8 +101,6 @@ Diagnostic *start_conflict(Checker *checker, const char *kind, const IrOp *other
 void finish_finding(Checker *checker, uint32_t index);
 /* Appends "lane 3 of 64", or "lane [1, 2] of [8, 8]". */
 void append_lane_name(char *text, size_t size, const IrType *type, uint32_t index);
-/* The buffer that an access's run is in. */
-uint32_t buffer_of_run(const Checker *checker, const AccessSite *site, MemoryRun run);
 
 /* verb.c */
 bool is_ignored_at(const Session *session, const Kernel *kernel, const char *kind, const Location *location);

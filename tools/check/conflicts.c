@@ -270,7 +270,7 @@ static bool may_conflict(Plane own, Plane other) {
 static void visit_run(void *context, MemoryRun run) {
     Visit *visit = context;
     Checker *checker = visit->checker;
-    visit->buffer = buffer_of_run(checker, checker->event->site, run);
+    visit->buffer = buffer_of_address(checker->job, checker->event->site->origin, run.address);
     visit->history = &checker->conflicts->histories[visit->buffer];
     if (!visit->history->is_written)
         return;

@@ -20,7 +20,7 @@ static bool only_polls(const IrOp *op) {
 static void visit_addresses(Checker *checker, MemoryRun run,
                             void (*visit)(Checker *, const History *, uint64_t)) {
     const AccessSite *site = checker->event->site;
-    const uint32_t buffer = buffer_of_run(checker, site, run);
+    const uint32_t buffer = buffer_of_address(checker->job, site->origin, run.address);
     const History *history = &checker->conflicts->histories[buffer];
     if (history->is_acquired && history->has_one_chain)
         visit(checker, history, buffer);

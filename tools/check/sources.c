@@ -261,7 +261,7 @@ static bool may_hold_filler(const Buffer *buffer, size_t byte, size_t size) {
 static void find_unwritten(void *context, MemoryRun run) {
     Checker *checker = context;
     const Event *event = checker->event;
-    const uint32_t number = buffer_of_run(checker, event->site, run);
+    const uint32_t number = buffer_of_address(checker->job, event->site->origin, run.address);
     const Buffer *buffer = &checker->job->buffers[number];
     const Element element = event->site->block->element;
     const size_t size = ELEMENTS[element].bytes, start = run.address - (uintptr_t)buffer->start;

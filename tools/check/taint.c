@@ -68,10 +68,7 @@ static void spread_by_moving(Checker *checker, const IrValue *result, Taint *out
         }
         return;
     }
-    Remap remap = {.bytes = sizeof(Taint), .offset = ir_moved_from((IrElement){result, 0}).index};
-    for (uint32_t bit = 0; 1U << bit < result->type->count; bit++)
-        remap.strides[bit] = ir_moved_from((IrElement){result, 1U << bit}).index - remap.offset;
-    remap_prepare(&remap);
+    const Remap remap = remap_of_move(result, sizeof(Taint));
     checker->cpu->remap(out, taints_of(checker, ir_operand(op, 0)), &remap, 0, result->type->count);
 }
 

@@ -49,7 +49,7 @@ static void report_away_from_home(Checker *checker, Home home, MemoryRun run) {
     const Job *job = checker->job;
     if (!finding)
         return;
-    const uint32_t buffer = buffer_of_run(checker, checker->event->site, run);
+    const uint32_t buffer = buffer_of_address(checker->job, checker->event->site->origin, run.address);
     append_text(finding->message, sizeof finding->message, "a pointer leaves ");
     append_text(finding->message, sizeof finding->message, home.argument ? "`%s`" : "%s",
                 home.argument ? job_name(job, home.argument - 1) : "the tensor that it came from");
@@ -116,7 +116,8 @@ static void check_run(void *context, MemoryRun run) {
         report_misaligned(walk->checker, run, size);
         walk->has_reported = true;
     } else if (walk->home.buffer &&
-               walk->home.buffer != 1 + buffer_of_run(walk->checker, walk->checker->event->site, run)) {
+               walk->home.buffer != 1 + buffer_of_address(walk->checker->job,
+                                                          walk->checker->event->site->origin, run.address)) {
         report_away_from_home(walk->checker, walk->home, run);
         walk->has_reported = true;
     } else if (walk->tensor) {

@@ -1,0 +1,70 @@
+#include "support/random.h"
+#include "tests/c/harness.h"
+#include "tools/range_map.h"
+
+enum { PLACES = 70000, CHANGES = 30000, CHANGES_PER_COMPARISON = 1500 };
+
+typedef struct {
+    Arena arena;
+    uint64_t seed;
+} Trial;
+
+static void assert_equals_array(const RangeMap *map, uint64_t start, const uint64_t *array) {
+    size_t wrong = 0;
+    for (uint64_t first = 0, end; first < PLACES; first = end) {
+        end = start + PLACES;
+        const uint64_t value = range_map_get(map, start + first, &end);
+        end -= start;
+        wrong += end <= first;
+        for (uint64_t place = first; place < end; place++)
+            wrong += array[place] != value;
+    }
+    ck_assert_uint_eq(wrong, 0);
+}
+
+/* The seed chooses how long the changes are, and whether they straddle place 2^36. */
+static void change_at_random(void *context) {
+    Trial *trial = context;
+    const uint64_t longest = (uint64_t)1 << trial->seed / 2 * 3,
+                   start = trial->seed % 2 ? ((uint64_t)1 << 36) - PLACES / 2 : 0;
+    RangeMap map = range_map(&trial->arena, start + PLACES);
+    uint64_t *array = NEW_ARRAY(&trial->arena, uint64_t, PLACES);
+    for (unsigned change = 1; change <= CHANGES; change++) {
+        const uint64_t first = random_bits(&trial->seed) % PLACES,
+                       length = 1 + random_bits(&trial->seed) % (change % 8 ? MIN(longest, 8U) : longest),
+                       end = MIN(first + length, (uint64_t)PLACES),
+                       value = change % 5 ? random_bits(&trial->seed) >> 1 : 0;
+        range_map_set(&map, start + first, start + end, value);
+        for (uint64_t place = first; place < end; place++)
+            array[place] = value;
+        if (change % CHANGES_PER_COMPARISON == 0)
+            assert_equals_array(&map, start, array);
+    }
+}
+
+static void set_a_column(void *context) {
+    Trial *trial = context;
+    const uint64_t stride = (uint64_t)1 << (trial->seed + 2);
+    RangeMap map = range_map(&trial->arena, PLACES * stride);
+    for (uint64_t row = 0; row < PLACES; row++)
+        range_map_set(&map, row * stride, row * stride + 1, row + 1);
+    ck_assert_uint_lt(trial->arena.total_bytes, (size_t)32 * PLACES);
+}
+
+static void run_trial(void (*work)(void *), int seed) {
+    Trial trial = {.seed = (uint64_t)seed};
+    Diagnostic error;
+    ck_assert(arena_try(&trial.arena, &error, work, &trial));
+    arena_free(&trial.arena);
+}
+
+START_TEST(map_equals_a_plain_array) { run_trial(change_at_random, _i); }
+END_TEST
+
+START_TEST(size_follows_what_is_set_and_not_the_range) { run_trial(set_a_column, _i); }
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, map_equals_a_plain_array, 0, 10);
+    tcase_add_loop_test(tests, size_follows_what_is_set_and_not_the_range, 0, 20);
+}
