@@ -8,7 +8,7 @@ import tilesim
 import triton
 import triton.language as tl
 
-from support import case_path
+from support import case_path, write_script
 from support import tilesim as command
 
 
@@ -131,6 +131,24 @@ def test_every_kind_of_assignment_has_its_value(debug, pid):
     assert dict(zip(expected, map(values, answers[2:]), strict=True)) == {
         k: list(v) for k, v in expected.items()
     }
+
+
+@triton.jit
+def flagged(out, FLAG: tl.constexpr, SIZE: tl.constexpr):
+    a, b, c, d = tl.load(out), tl.load(out + 1), tl.load(out + 2), tl.load(out + 3)
+    if FLAG:
+        a = d
+    else:
+        b = d
+    if SIZE > 2:
+        c = d
+    tl.store(out, a + b + c)
+
+
+@pytest.mark.parametrize(("flag", "expected"), [(True, [[3], [1]]), (False, [[0], [3]])])
+def test_copies_under_constant_conditions_are_right_or_unknown(debug, flag, expected):
+    answers = debug(lambda: flagged[(1,)](np.arange(4), flag, 4), "next", "p a", "p b", "p c")
+    assert list(map(values, answers[1:3])) == expected and "does not say" in answers[3]
 
 
 def test_loop_variables(debug):
@@ -331,6 +349,19 @@ def test_a_deadlock_can_be_inspected(capfd):
     with pytest.raises(tilesim.KernelError, match="deadlock"):
         wait_for_next[(1,)](np.zeros(2, np.int32))
     assert "pid: int32 = 0" in capfd.readouterr().out
+
+
+def test_quit_ends_a_script_quietly(tmp_path):
+    script = """
+        @triton.jit
+        def fill(out):
+            tl.store(out, 1)
+
+        fill[(1,)](np.zeros(1))
+        print("unreachable")
+    """
+    done = command("debug", write_script(tmp_path, script), input="quit\n")
+    assert (done.returncode, done.stderr.count("error")) == (0, 0) and done.stdout.endswith("quit\n")
 
 
 def test_bare_ir(tmp_path):

@@ -23,7 +23,7 @@ class Terminal:
     def __init__(self, *words):
         self.screen, own = pty.openpty()
         environment = clean_environment(TERM="xterm", NO_COLOR="1")
-        environment["PYTHONPATH"] += os.pathsep + str(ROOT / "bench")
+        environment["PYTHONPATH"] = os.pathsep.join([str(ROOT / "bench"), os.environ.get("PYTHONPATH", "")])
         command = [COMMAND[0], "-c", AS_LEADER, *COMMAND, "debug", *map(str, words)]
         self.process = subprocess.Popen(command, stdin=own, stdout=own, stderr=own, env=environment)
         os.close(own)

@@ -102,7 +102,7 @@ Array named_array(Debugger *debugger, Text name, bool is_indexed) {
         if (text_is(name, constant->name))
             return constant_array(debugger, constant->text);
     if (variable)
-        COMPLAIN(debugger, "`%s` is a constant or a tuple, which exist only while Triton compiles the kernel",
+        COMPLAIN(debugger, "`%s` was settled while Triton compiled the kernel, and the IR does not say how",
                  variable->name);
     complain_of_name(debugger, name);
 }

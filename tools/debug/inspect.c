@@ -72,7 +72,7 @@ void print_expression(Debugger *debugger, const char *words) {
 }
 
 static void print_named(Debugger *debugger, const char *name) {
-    const Array array = named_array(debugger, (Text){name, name + strlen(name)}, false);
+    const Array array = named_array(debugger, whole_text(name), false);
     show_array_briefly(debugger, name, &array);
 }
 

@@ -110,16 +110,64 @@ static void end_statement(Walk *walk, Scope *scope) {
     scope->ops = (IrOpList){0};
 }
 
-/* Of the statements without ops between two that ran, those ran too that no `if` or `else` parts from both.
- */
+typedef enum { NO, MAYBE, YES } Certainty;
+
+/* Only `FLAG:` and `not FLAG:` are understood, for a constant of the kernel. */
+static Certainty judge_condition(const Walk *walk, const Scope *scope, const char *text) {
+    const bool is_negated = starts_with(text, "not ");
+    const Text name = leading_name(text + (is_negated ? strlen("not ") : 0));
+    if (*name.end != ':' || scope->place.call->site)
+        return MAYBE;
+    EACH (constant, walk->kernel->constants)
+        if (text_is(name, constant->name) &&
+            (same_text(constant->text, "True") || same_text(constant->text, "False")))
+            return (*constant->text == 'T') != is_negated ? YES : NO;
+    return MAYBE;
+}
+
+/* Whether the block under a statement without ops ran. `*is_open` is whether an `else` still might. */
+static Certainty judge_branch(const Walk *walk, const Scope *scope, const Statement *header,
+                              Certainty *is_open) {
+    const Text word = leading_name(header->text.start);
+    if (text_is(word, "if"))
+        *is_open = YES;
+    else if (!text_is(word, "elif") && !text_is(word, "else"))
+        return NO;
+    const Certainty holds = text_is(word, "else") ? YES : judge_condition(walk, scope, skip_blanks(word.end));
+    const Certainty runs = MIN(*is_open, holds);
+    *is_open = MIN(*is_open, (Certainty)(YES - holds));
+    return runs;
+}
+
+/* Better no value than one that a copy may have replaced. */
+static void doubt(Walk *walk, Scope *scope, const Statement *statement) {
+    Scope copied = *scope;
+    assign(walk, &copied, statement);
+    const Variable *const before = scope->place.variables;
+    for (const Variable *copy = copied.place.variables; copy != before; copy = copy->older) {
+        const Variable *old = find_variable(before, whole_text(copy->name));
+        if (copy->value && old && old->value != copy->value)
+            bind(walk, scope, copy->name, NULL);
+    }
+}
+
+/* Between two statements that ran, those without ops ran too, unless they are in a branch of their own. */
 static void assign_between(Walk *walk, Scope *scope, const Statement *before, const Statement *after) {
+    const Statement *header = before;
+    Certainty is_open = NO, branch = NO;
     uint32_t indent = before->indent;
     for (const Statement *at = before + 1; at < after; at++) {
         bool encloses_next = at->indent <= after->indent;
         for (const Statement *later = at + 1; encloses_next && later < after; later++)
             encloses_next = later->indent >= at->indent;
-        if (at->indent <= indent || encloses_next)
+        if (at->indent <= indent || encloses_next) {
+            branch = judge_branch(walk, scope, header = at, &is_open);
             assign(walk, scope, at);
+        } else if (branch == YES && at->indent == header[1].indent) {
+            assign(walk, scope, at);
+        } else if (branch != NO) {
+            doubt(walk, scope, at);
+        }
         indent = MIN(indent, at->indent);
     }
 }
@@ -223,12 +271,15 @@ static void walk_if(Walk *walk, Scope *scope, const IrOp *op, const IrOp *litera
 
 /* Calls */
 
-static const Place *keep_place(Walk *walk, const Scope *scope, const IrOp *literal) {
+static Place *keep_place(Walk *walk, const Scope *scope) {
     Place *place = arena_copy(walk->arena, &scope->place, sizeof *place);
     PUSH(walk->arena, walk->places.all, place);
-    if (literal)
-        *table_place(walk->arena, &walk->places.by_op, (const void *)&literal, sizeof literal) = place;
     return place;
+}
+
+static void place_op(Walk *walk, const Scope *scope, const IrOp *literal) {
+    Place *place = keep_place(walk, scope);
+    *table_place(walk->arena, &walk->places.by_op, (const void *)&literal, sizeof literal) = place;
 }
 
 static Statements statements_of(Walk *walk, const char *file) {
@@ -269,7 +320,7 @@ static void walk_call(Walk *walk, Scope *scope, const IrOp *op, Cursor *cursor) 
     const IrBlock *entry = ir_entry(&callee->body);
     Scope inner = {.place = scope->place, .is_library = true};
     if (!scope->is_library && !starts_with(symbol, "triton.language."))
-        inner = enter_function(walk, callee, keep_place(walk, scope, NULL));
+        inner = enter_function(walk, callee, keep_place(walk, scope));
     for (uint32_t i = 0; i < op->operands.count; i++) {
         const IrValue *parameter = entry->arguments.items[i];
         walk->copies[parameter->id] = walk->copies[ir_operand(op, i)->id];
@@ -277,7 +328,7 @@ static void walk_call(Walk *walk, Scope *scope, const IrOp *op, Cursor *cursor) 
     }
     if (ir_terminator(entry)->code != IR_RETURN) {
         const IrOp *wrapper = *(*cursor)++;
-        keep_place(walk, scope, wrapper);
+        place_op(walk, scope, wrapper);
         walk_region(walk, inner, &callee->body, wrapper->regions.items[0]);
         pair_values(walk, scope, op->results, wrapper->results);
         return;
@@ -286,7 +337,7 @@ static void walk_call(Walk *walk, Scope *scope, const IrOp *op, Cursor *cursor) 
     for (uint32_t i = 0; i < op->results.count; i++)
         walk->copies[op->results.items[i]->id] = walk->copies[ir_operand(ir_terminator(entry), i)->id];
     if (op->results.count == 1 && ir_result(op)->variable && ir_result(op)->type->kind == IR_BLOCK) {
-        keep_place(walk, scope, **cursor);
+        place_op(walk, scope, **cursor);
         pair_values(walk, scope, op->results, (*(*cursor)++)->results);
     }
 }
@@ -295,7 +346,7 @@ static void walk_call(Walk *walk, Scope *scope, const IrOp *op, Cursor *cursor) 
 
 static void walk_op(Walk *walk, Scope *scope, const IrOp *op, const IrOp *literal) {
     assert(literal->code == op->code);
-    keep_place(walk, scope, literal);
+    place_op(walk, scope, literal);
     const IrOpList ops = scope->ops;
     scope->ops = (IrOpList){0};
     if (ir_has_trait(op, IR_LOOP))
@@ -339,7 +390,7 @@ static void walk_ops(Walk *walk, Scope *scope, const IrBlock *block, Cursor *cur
 static void walk_terminator(Walk *walk, Scope *scope, const IrOp *op) {
     if (op->code == IR_CONDITION || op->code == IR_COND_BR) {
         move_to(walk, scope, op->location);
-        keep_place(walk, scope, op);
+        place_op(walk, scope, op);
     }
     EACH (successor, op->successors) {
         for (uint32_t i = 0; i < successor->operand_count; i++) {
@@ -361,8 +412,8 @@ static Scope walk_region(Walk *walk, Scope scope, const IrRegion *region, const 
         *own = index++ ? ends[copy->dominator->index] : scope;
         if (copy->arguments.count)
             pair_values(walk, own, (*block)->arguments, copy->arguments);
-        EACH (argument, copy->arguments)
-            bind(walk, own, walk->passed[(*argument)->id], *argument);
+        for (uint32_t i = 0; i < copy->arguments.count; i++)
+            bind(walk, own, walk->passed[copy->arguments.items[i]->id], copy->arguments.items[i]);
         Cursor cursor = copy->ops.items;
         walk_ops(walk, own, *block, &cursor);
         walk_terminator(walk, own, ir_terminator(copy));
@@ -380,7 +431,7 @@ Places find_places(Arena *arena, const Kernel *kernel, const Plan *plan) {
     for (uint32_t i = 0; i < ir_entry(body)->arguments.count; i++) {
         const char *name = argument_name(kernel->original, i);
         /* A descriptor's shape and strides may bear its name. */
-        if (!find_variable(scope.place.variables, (Text){name, name + strlen(name)}))
+        if (!find_variable(scope.place.variables, whole_text(name)))
             bind(&walk, &scope, name, ir_entry(body)->arguments.items[i]);
     }
     scope = walk_region(&walk, scope, &kernel->original->body, body);

@@ -35,6 +35,7 @@ Text copied_name(Text value);
 
 /* The identifier that `text` starts with. */
 Text leading_name(const char *text);
+static inline Text whole_text(const char *text) { return (Text){text, text + strlen(text)}; }
 static inline size_t text_length(Text text) { return (size_t)(text.end - text.start); }
 static inline bool text_is(Text text, const char *word) {
     return strlen(word) == text_length(text) && starts_with(text.start, word);

@@ -14,11 +14,13 @@ static bool names_file(const char *file, const char *given) {
 }
 
 static void aim_at_function(Subject *subject, Trap *trap) {
-    EACH (place, subject->places.all) {
-        const Call *call = (*place)->call;
-        if (same_text(call->function, trap->target) &&
-            (!trap->places.count || LAST(trap->places)->call != call))
-            PUSH(&subject->arena, trap->places, *place);
+    const Call *latest = NULL;
+    for (uint32_t i = 0; i < subject->places.all.count; i++) {
+        const Place *place = subject->places.all.items[i];
+        if (place->call != latest && same_text(place->call->function, trap->target)) {
+            latest = place->call;
+            PUSH(&subject->arena, trap->places, place);
+        }
     }
 }
 

@@ -48,7 +48,7 @@ static IrElements true_sources(const Made *made, uint32_t index, uint32_t operan
         const uint64_t chosen = (uint64_t)lane_in(made->operands[1], index);
         sources.first.index += (uint32_t)chosen * sources.step;
         sources.count = chosen < sources.count;
-    } else if (op->code == IR_LOAD) {
+    } else if (made->addresses && op->code == IR_LOAD) {
         sources.count = (made->addresses[index] != 0) == (operand == 0) ? sources.count : 0;
     } else if (made->addresses && op->code != IR_DESCRIPTOR_LOAD && operand > 0) {
         sources.count = 0; /* an atomic returns what was there before */
