@@ -5,6 +5,8 @@ import pty
 import re
 import select
 import subprocess
+import termios
+import time
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from support import COMMAND, ROOT, clean_environment, tilesim, write_script
 
 PROMPT = "(tilesim) "
+LOCAL_MODES = 3
 UP, LEFT, TAB, CONTROL_C, CONTROL_D = "\033[A", "\033[D", "\t", "\003", "\004"
 # Makes the terminal the controlling one, so that Ctrl-C is a signal.
 AS_LEADER = (
@@ -33,6 +36,10 @@ class Terminal:
         while not (text.endswith(ending) and "\n" in text):
             assert select.select([self.screen], [], [], 300)[0], f"nothing follows {text!r}"
             text += os.read(self.screen, 1).decode().replace("\r", "")
+        # The editor shows its prompt a moment before it takes the terminal over.
+        while ending == PROMPT and termios.tcgetattr(self.screen)[LOCAL_MODES] & termios.ICANON:
+            assert self.process.poll() is None
+            time.sleep(0.001)
         return text
 
     def press(self, keys, until=PROMPT):
@@ -120,9 +127,12 @@ def test_control_c_stops_a_kernel_and_clears_a_line(open_terminal, tmp_path):
     terminal.press("continue\n", until="running\n")
     assert "Interrupted" in terminal.press(CONTROL_C)
     os.write(terminal.screen, b"nonsense")
-    while b"e" not in os.read(terminal.screen, 100)[-1:]:
-        pass
-    terminal.press(CONTROL_C)
+    echo = b""
+    while not echo.endswith(b"nonsense"):
+        echo += os.read(terminal.screen, 100)
+    while not select.select([terminal.screen], [], [], 1)[0]:  # a signal between two reads goes unnoticed
+        os.write(terminal.screen, CONTROL_C.encode())
+    terminal.read_until()
     assert "turns: int32 = " in terminal.enter("print turns")
 
 

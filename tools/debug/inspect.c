@@ -131,8 +131,7 @@ static const Place *present_frame(Debugger *debugger) {
 
 void list_source(Debugger *debugger, const char *words) {
     Subject *subject = &debugger->subject;
-    const Place *frame =
-        subject->frame || !subject->places.all.count ? present_frame(debugger) : *subject->places.all.items;
+    const Place *frame = subject->frame ? subject->frame : &subject->places.start;
     const Location *here = &frame->location;
     const uint32_t middle = *words ? read_count(debugger, words) : here->line;
     const uint32_t first = subject->next_listed && !*words

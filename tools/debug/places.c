@@ -434,6 +434,7 @@ Places find_places(Arena *arena, const Kernel *kernel, const Plan *plan) {
         if (!find_variable(scope.place.variables, whole_text(name)))
             bind(&walk, &scope, name, ir_entry(body)->arguments.items[i]);
     }
+    walk.places.start = scope.place;
     scope = walk_region(&walk, scope, &kernel->original->body, body);
     if (body->blocks.count == 1)
         walk.places.end = arena_copy(arena, &scope.place, sizeof scope.place);

@@ -28,6 +28,7 @@ typedef struct Call {
 typedef struct {
     Table by_op;
     LIST(const Place *) all; /* in the order of the kernel, with the sites of calls */
+    Place start;             /* at the kernel's `def` */
     const Place *end;        /* after the last op; NULL if the kernel can return early */
     const char **names;      /* by value id: the first variable that it is assigned to */
 } Places;

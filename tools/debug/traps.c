@@ -149,10 +149,9 @@ void add_breakpoint(Debugger *debugger, const char *words) {
         return;
     }
     Trap *trap = read_trap(debugger, words);
-    const Place *here =
-        subject->frame || !subject->places.all.count ? subject->frame : *subject->places.all.items;
+    const Place *here = subject->frame ? subject->frame : &subject->places.start;
     int64_t line;
-    if (here && read_integer(trap->target, 32, &line))
+    if (read_integer(trap->target, 32, &line))
         trap->target = arena_format(&debugger->arena, "%s:%s", here->location.file, trap->target);
     else if (!strchr(trap->target, ':') && *leading_name(trap->target).end)
         COMPLAIN(debugger, "`%s` is not LINE, FILE:LINE or FUNCTION", trap->target);
