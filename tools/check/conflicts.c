@@ -197,27 +197,46 @@ static bool may_clash(const Visit *visit, Plane plane, uint64_t mark, const Reco
             is_shared_by_lanes(earlier, own));
 }
 
+static void keep_as_earlier(Visit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
+    if (plane == WRITES && visit->role.plane == WRITES)
+        range_map_set(&visit->history->planes[EARLIER_WRITES], first, end, mark);
+}
+
+static void compare_with_own(Visit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
+    const Record *record = find_record(&visit->checker->conflicts->ordering, record_in(mark));
+    if (visit->checker->program->actor.lock.chain && !record->is_locked)
+        keep_as_earlier(visit, plane, mark, first, end);
+    if (!may_clash(visit, plane, mark, record))
+        return;
+    if (visit->role.plane == WRITES && plane < READS)
+        first = first_difference(visit, mark, first, end);
+    if (first < end)
+        report_clash(visit, mark, first);
+}
+
 static void compare_with(Visit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
     const Conflicts *conflicts = visit->checker->conflicts;
     const Actor *actor = &visit->checker->program->actor;
     const Record *record = find_record(&conflicts->ordering, record_in(mark));
-    const bool is_own = record->program == actor->number;
     if (visit->role.is_atomic && conflicts->roles[record->site].is_atomic)
         return;
-    if (is_own ? !may_clash(visit, plane, mark, record)
-               : visit->has_race || is_ordered_before(&conflicts->ordering, record, actor))
+    if (record->program == actor->number) {
+        compare_with_own(visit, plane, mark, first, end);
+        return;
+    }
+    /* Unless a lock kept them apart, a read gets the same value from an earlier write as from the last. */
+    if (visit->has_race || (visit->role.plane == READS && plane == EARLIER_WRITES && !record->is_locked) ||
+        is_ordered_before(&conflicts->ordering, record, actor))
         return;
     /* Programs may write the same value, and each may read back what it wrote. */
-    if (visit->role.plane == WRITES && (plane < READS || (!is_own && mark & READS_OWN_WRITE))) {
-        const uint64_t same_from = first;
-        first = first_difference(visit, mark, first, end);
-        if (plane == WRITES && !is_own)
-            range_map_set(&visit->history->planes[EARLIER_WRITES], same_from, first, mark);
-    }
-    if (first < end && is_own)
-        report_clash(visit, mark, first);
-    else if (first < end)
-        report_race(visit, record, first);
+    uint64_t harmless_end = first;
+    if (is_under_same_lock(&conflicts->ordering, record, actor))
+        harmless_end = end;
+    else if (visit->role.plane == WRITES && (plane < READS || mark & READS_OWN_WRITE))
+        harmless_end = first_difference(visit, mark, first, end);
+    keep_as_earlier(visit, plane, mark, first, harmless_end);
+    if (harmless_end < end)
+        report_race(visit, record, harmless_end);
 }
 
 static void compare_plane(Visit *visit, Plane plane, uint64_t first, uint64_t end) {
@@ -260,13 +279,6 @@ static void note_shared(Visit *visit, uint64_t first, uint64_t end) {
     }
 }
 
-/* A read gets the same value from an earlier write as from the last. */
-static bool may_conflict(Plane own, Plane other) {
-    if (own == WRITES)
-        return true;
-    return other != own && other != own + 1 && !(own == READS && other == EARLIER_WRITES);
-}
-
 static void visit_run(void *context, MemoryRun run) {
     Visit *visit = context;
     Checker *checker = visit->checker;
@@ -282,8 +294,9 @@ static void visit_run(void *context, MemoryRun run) {
                   ((run.index - (visit->start >> log2_of(visit->element_bytes))) & (SEVERAL_LANES - 1));
     const uint64_t first = visit->start >> shift,
                    end = MIN(visit->start + (size_t)run.count * visit->element_bytes, buffer->bytes) >> shift;
-    for (Plane plane = WRITES; plane < PLANES; plane++)
-        if (may_conflict(visit->role.plane, plane))
+    /* Earlier writes come before the last, which may take their place. */
+    for (Plane plane = PLANES; plane-- > WRITES;)
+        if (visit->role.plane == WRITES || (plane != visit->role.plane && plane != visit->role.plane + 1))
             compare_plane(visit, plane, first, end);
     if (visit->role.plane == WRITES)
         range_map_set(&visit->history->planes[WRITES], first, end, visit->mark);
@@ -298,9 +311,13 @@ void check_conflicts(Checker *checker) {
     const Role role = conflicts->roles[site->number];
     if (site->origin >= 0 && !conflicts->histories[checker->job->arguments[site->origin].buffer].is_written)
         return;
-    acquire_by_access(checker);
+    /* To hand a scalar atomic's result to all its threads, a program passes a barrier. */
+    if (role.plane == UPDATES && !site->block->rank && checker->facts[ir_result(site->op)->id] & IS_USED)
+        actor_pass_barrier(actor);
     Visit visit = {checker, role, record_access(&conflicts->ordering, actor, site->number),
                    .element_bytes = ELEMENTS[site->block->element].bytes};
     event_each_run(checker->event, visit_run, &visit);
-    release_by_access(checker);
+    /* An atomic cannot order itself: it might have come before the release that it acquires. */
+    if (role.plane == UPDATES && conflicts->ordering.has_releases)
+        synchronize(checker);
 }

@@ -17,6 +17,7 @@ typedef struct {
     Plane plane;
     bool is_atomic, acquires, releases;
     bool polls; /* it acquires a scalar, changes nothing, and its result is only compared */
+    bool locks; /* it spins until it has turned 0 into 1, and the order of those that do cannot matter */
 } Role;
 
 struct Conflicts {
@@ -26,6 +27,5 @@ struct Conflicts {
     bool has_weak_atomics;
 };
 
-/* roles.c: both are for the present access, whatever its role */
-void acquire_by_access(Checker *checker);
-void release_by_access(Checker *checker);
+/* roles.c: acquires and releases as the present atomic does */
+void synchronize(Checker *checker);

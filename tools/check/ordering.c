@@ -20,7 +20,7 @@ void actor_start(Ordering *ordering, Actor *actor, uint64_t number) {
     memset(actor->latest, 0, ordering->site_count * sizeof *actor->latest);
     actor->number = number;
     actor->knowledge.chains.count = actor->knowledge.floor = actor->unreleased.count = 0;
-    actor->last_release = actor->phase = actor->phase_of_barrier = 0;
+    actor->last_release = actor->phase = actor->phase_of_barrier = actor->lock.chain = 0;
 }
 
 static Record *record_at(const Ordering *ordering, uint32_t number) {
@@ -39,7 +39,7 @@ uint32_t record_access(Ordering *ordering, Actor *actor, uint32_t site) {
     if (ordering->record_count % RECORDS_PER_PAGE == 0)
         PUSH(ordering->arena, ordering->pages, NEW_ARRAY(ordering->arena, Record, RECORDS_PER_PAGE));
     const uint32_t number = actor->latest[site] = ++ordering->record_count;
-    *record_at(ordering, number) = (Record){actor->number, site, actor->phase, 0};
+    *record_at(ordering, number) = (Record){actor->number, actor->lock.chain != 0, site, actor->phase, 0};
     if (ordering->has_releases)
         PUSH(ordering->arena, actor->unreleased, number);
     return number;
@@ -123,6 +123,28 @@ void actor_release(Ordering *ordering, Actor *actor, uint64_t address) {
     actor->unreleased.count = 0;
     learn(arena, &chain->knowledge, &actor->knowledge);
     hear(arena, &chain->knowledge, (Heard){chain->number, time});
+}
+
+/* Unlocking goes to a chain of its own, at the address's complement. */
+void actor_lock(Ordering *ordering, Actor *actor, uint64_t address) {
+    if (actor->lock.chain) {
+        actor_acquire(ordering, actor, ~address);
+        return;
+    }
+    actor->lock.address = address;
+    actor->lock.chain = chain_at(ordering, ~address)->number;
+}
+
+void actor_unlock(Ordering *ordering, Actor *actor) {
+    actor_release(ordering, actor, ~actor->lock.address);
+    actor->lock.chain = 0;
+}
+
+bool is_under_same_lock(const Ordering *ordering, const Record *record, const Actor *actor) {
+    uint32_t time = record->is_locked && actor->lock.chain ? record->release : 0;
+    while (time && ordering->releases.items[time - 1].chain != actor->lock.chain)
+        time = ordering->releases.items[time - 1].next;
+    return time;
 }
 
 bool is_ordered_before(const Ordering *ordering, const Record *record, const Actor *actor) {

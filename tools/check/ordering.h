@@ -23,7 +23,7 @@ typedef struct {
 
 /* The accesses of one op by one program, between two barriers or releases. */
 typedef struct {
-    uint64_t program : 48, site : 16;
+    uint64_t program : 47, is_locked : 1, site : 16;
     uint32_t phase;   /* the program's, at the time */
     uint32_t release; /* the time of the program's next one, or 0 */
 } Record;
@@ -37,6 +37,10 @@ typedef struct {
     uint32_t phase, phase_of_barrier;
     uint32_t *latest; /* by site: the record that is still open, or 0 */
     LIST(uint32_t) unreleased;
+    struct {
+        uint64_t address;
+        uint32_t chain; /* 0 if it holds none */
+    } lock;
 } Actor;
 
 typedef struct {
@@ -58,6 +62,12 @@ static inline void actor_finish_reads(Actor *actor) { actor->phase++; }
 static inline void actor_pass_barrier(Actor *actor) { actor->phase_of_barrier = ++actor->phase; }
 void actor_acquire(Ordering *ordering, Actor *actor, uint64_t address);
 void actor_release(Ordering *ordering, Actor *actor, uint64_t address);
+
+/* Programs that cannot tell who held a lock before them could have taken it in any order. Such a lock orders
+ * nothing; it only keeps apart the accesses that are made under it. A second lock orders as usual. */
+void actor_lock(Ordering *ordering, Actor *actor, uint64_t address);
+void actor_unlock(Ordering *ordering, Actor *actor);
+bool is_under_same_lock(const Ordering *ordering, const Record *record, const Actor *actor);
 
 /* A program that only compares what it polls would have done the same with any value that compares alike, and
  * another schedule would have given it the first of those. So it learns only what was released by then. */

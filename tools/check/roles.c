@@ -1,9 +1,19 @@
 /* The part that each memory op plays in ordering programs. */
 #include "tools/check/conflicts.h"
 
-static bool is_zero(const IrValue *value) {
+static bool is_constant(const IrValue *value, int64_t number) {
     const IrOp *op = value->definition;
-    return op && op->code == IR_CONSTANT && !op->literals.items[0].bits;
+    return op && op->code == IR_CONSTANT && op->literals.items[0].bits == number;
+}
+
+static bool exchanges(const IrOp *op) {
+    return op->code == IR_ATOMIC_CAS || ir_choice(op, "kind", IR_ATOMIC_KINDS) == IR_ATOMIC_EXCHANGE;
+}
+
+/* Whether the op is a scalar exchange that may store this constant. */
+static bool exchanges_for(const IrOp *op, int64_t number) {
+    return exchanges(op) && !ir_result(op)->type->rank &&
+           is_constant(ir_operand(op, op->code == IR_ATOMIC_CAS ? 2 : 1), number);
 }
 
 /* Whether the op is an integer atomic that leaves memory as it is. */
@@ -14,7 +24,7 @@ static bool only_polls(const IrOp *op) {
         return ir_operand(op, 1) == ir_operand(op, 2);
     const int kind = ir_choice(op, "kind", IR_ATOMIC_KINDS);
     return (kind == IR_ATOMIC_ADD || kind == IR_ATOMIC_OR || kind == IR_ATOMIC_XOR) &&
-           is_zero(ir_operand(op, 1));
+           is_constant(ir_operand(op, 1), 0);
 }
 
 static void visit_addresses(Checker *checker, MemoryRun run,
@@ -39,32 +49,29 @@ static void acquire_at(Checker *checker, const History *history, uint64_t addres
         checker->program->shadows[ir_result(site->op)->id].poll = poll;
     else if (role.acquires)
         actor_acquire(ordering, &checker->program->actor, address);
+    if (role.locks && !load_element(memory_at(address), site->block->element))
+        actor_lock(ordering, &checker->program->actor, address);
 }
 
 static void release_at(Checker *checker, const History *history, uint64_t address) {
+    Actor *actor = &checker->program->actor;
     (void)history;
-    actor_release(&checker->conflicts->ordering, &checker->program->actor, address);
+    if (actor->lock.chain && actor->lock.address == address && exchanges_for(checker->event->op, 0))
+        actor_unlock(&checker->conflicts->ordering, actor);
+    else
+        actor_release(&checker->conflicts->ordering, actor, address);
 }
 
 static void acquire_run(void *checker, MemoryRun run) { visit_addresses(checker, run, acquire_at); }
 static void release_run(void *checker, MemoryRun run) { visit_addresses(checker, run, release_at); }
 
-void acquire_by_access(Checker *checker) {
+void synchronize(Checker *checker) {
     const AccessSite *site = checker->event->site;
-    if (checker->conflicts->roles[site->number].plane != UPDATES)
-        return;
-    /* To hand a scalar atomic's result to all its threads, a program passes a barrier. */
-    if (!site->block->rank && checker->facts[ir_result(site->op)->id] & IS_USED) {
-        actor_pass_barrier(&checker->program->actor);
+    const Role role = checker->conflicts->roles[site->number];
+    if (role.polls)
         checker->program->shadows[ir_result(site->op)->id].poll.chain = NULL;
-    }
-    if (checker->conflicts->ordering.has_releases)
-        event_each_run(checker->event, acquire_run, checker);
-}
-
-void release_by_access(Checker *checker) {
-    if (checker->conflicts->roles[checker->event->site->number].releases &&
-        checker->conflicts->ordering.has_releases)
+    event_each_run(checker->event, acquire_run, checker);
+    if (role.releases)
         event_each_run(checker->event, release_run, checker);
 }
 
@@ -148,6 +155,34 @@ static void plan_histories(Checker *checker, Conflicts *conflicts) {
     }
 }
 
+static bool takes_lock(const Checker *checker, const IrOp *op, Role role) {
+    if (!role.acquires || !exchanges_for(op, 1) || checker->facts[ir_result(op)->id] & IS_CONSUMED)
+        return false;
+    const IrOp *owner = ir_result(op)->block->region->owner;
+    return owner && owner->code == IR_WHILE &&
+           (op->code != IR_ATOMIC_CAS || is_constant(ir_operand(op, 1), 0));
+}
+
+/* Whether what other programs wrote may steer this one. */
+static bool listens(const Checker *checker, const Conflicts *conflicts, const AccessSite *site) {
+    return site->op->results.count && checker->facts[ir_result(site->op)->id] & STEERS &&
+           (site->origin < 0 ||
+            conflicts->histories[checker->job->arguments[site->origin].buffer].is_written);
+}
+
+static void find_locks(const Checker *checker, Conflicts *conflicts) {
+    const AccessSites sites = plan_sites(checker->plan);
+    EACH (site, sites)
+        if (listens(checker, conflicts, *site) &&
+            !takes_lock(checker, (*site)->op, conflicts->roles[(*site)->number]))
+            return;
+    EACH (site, sites) {
+        Role *role = &conflicts->roles[(*site)->number];
+        role->locks = takes_lock(checker, (*site)->op, *role);
+        role->releases &= !role->locks;
+    }
+}
+
 Conflicts *plan_conflicts(Checker *checker) {
     const AccessSites sites = plan_sites(checker->plan);
     Conflicts *conflicts = NEW(&checker->arena, Conflicts);
@@ -162,5 +197,6 @@ Conflicts *plan_conflicts(Checker *checker) {
         conflicts->has_weak_atomics |= role.plane == UPDATES && !role.acquires && !role.releases;
     }
     plan_histories(checker, conflicts);
+    find_locks(checker, conflicts);
     return conflicts;
 }

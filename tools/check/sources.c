@@ -239,22 +239,29 @@ static bool is_filler(const Buffer *buffer, size_t start, size_t size) {
            memcmp(buffer->start + start, (const char *)filler + start % 8, size) == 0;
 }
 
-/* A short integer could be a piece of the filler by chance, so it must lie in a longer stretch of it. */
-static bool holds_filler(const Buffer *buffer, size_t byte, Element element) {
+/* A short element could be a piece of the filler by chance, so it must lie in a longer stretch of it. */
+static bool holds_filler(const Buffer *buffer, bool is_fresh, size_t byte, Element element) {
     const size_t size = ELEMENTS[element].bytes;
-    const size_t stretch = size >= 2 && element_is_float(element) ? size : MIN(MAX(size, 4U), buffer->bytes);
+    const bool is_telling = size >= sizeof(uint32_t) || (is_fresh && size == 2 && element_is_float(element));
+    const size_t stretch = is_telling ? size
+                           : is_fresh ? MIN(sizeof(uint32_t), buffer->bytes)
+                                      : sizeof(uint32_t);
     for (size_t back = 0; back + size <= stretch && back <= byte; back += size)
         if (is_filler(buffer, byte - back, stretch))
             return true;
     return false;
 }
 
+/* A quick look at the 16-bit parts that the bytes lie in, and at their neighbours. */
 static bool may_hold_filler(const Buffer *buffer, size_t byte, size_t size) {
-    const size_t first = byte / 2, end = MIN(byte + size + 1, buffer->bytes) / 2;
-    const uint16_t *halves = (const uint16_t *)buffer->start;
-    unsigned found = size < 2 || (uintptr_t)halves % 2;
-    for (size_t i = first; i < end && !((uintptr_t)halves % 2); i++)
-        found |= (halves[i] & UNWRITTEN_COMMON_BITS) == UNWRITTEN_COMMON_BITS;
+    const size_t first = (byte - MIN(byte, 1U)) / 2, end = MIN(byte + size + 2, buffer->bytes) / 2;
+    uint16_t found = buffer->bytes < 2;
+    for (size_t i = first; i < end; i++) {
+        uint16_t part;
+        memcpy(&part, buffer->start + 2 * i, sizeof part);
+        found |= (part == (uint16_t)UNWRITTEN_BITS) | (part == (uint16_t)(UNWRITTEN_BITS >> 16)) |
+                 (part == (uint16_t)(UNWRITTEN_BITS >> 32)) | (part == (uint16_t)(UNWRITTEN_BITS >> 48));
+    }
     return found;
 }
 
@@ -265,11 +272,11 @@ static void find_unwritten(void *context, MemoryRun run) {
     const Buffer *buffer = &checker->job->buffers[number];
     const Element element = event->site->block->element;
     const size_t size = ELEMENTS[element].bytes, start = run.address - (uintptr_t)buffer->start;
-    if (!checker->job->buffer_facts[number].is_fresh || !may_hold_filler(buffer, start, run.count * size))
+    if (!may_hold_filler(buffer, start, run.count * size))
         return;
     Taint taint = 0;
     for (uint32_t i = 0; i < run.count && start + (i + 1) * size <= buffer->bytes; i++) {
-        if (!holds_filler(buffer, start + i * size, element))
+        if (!holds_filler(buffer, checker->job->buffer_facts[number].is_fresh, start + i * size, element))
             continue;
         if (ir_has_trait(event->op, IR_WRITES) && !same_text(ir_text(event->op, "kind"), "exch")) {
             report_update_of_unwritten(checker, number, start + i * size, run.index + i);
@@ -305,6 +312,7 @@ void taint_loaded(Checker *checker, const int32_t *mask) {
     const int origin = event->site->origin;
     if (event->op->results.count)
         checker->program->shadows[ir_result(event->op)->id].is_tainted = false;
+    /* Nothing is known of the tensors behind a table of addresses. */
     if (origin < 0 || job->buffer_facts[job->arguments[origin].buffer].is_fresh)
         event_each_run(event, find_unwritten, checker);
     if (mask && event->op->results.count)

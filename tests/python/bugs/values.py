@@ -139,6 +139,19 @@ def word_left_out(bug):
 
 
 @triton.jit
+def copy_listed(table, out):
+    index = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + index, tl.load(tl.load(table).to(tl.pointer_type(tl.float16)) + index))  # listed_tensor_is_empty
+
+
+@fault("uninitialized")
+def listed_tensor_is_empty(bug):
+    every_bit_pattern = ramp(65536, dtype=torch.int16)
+    x = torch.empty_like(every_bit_pattern) if bug else every_bit_pattern
+    copy_listed[(64,)](given(x.data_ptr(), dtype=torch.int64), empty(65536, dtype=torch.half))
+
+
+@triton.jit
 def accumulate(x, out, beta, ATOMIC: tl.constexpr):
     lane = tl.arange(0, 8)
     if ATOMIC:
