@@ -137,6 +137,17 @@ def test_compiled_from_a_signature_and_from_a_file(tmp_path):
     assert x.tolist() == [6] * 4
 
 
+def test_ir_override_is_obeyed_or_refused(tmp_path):
+    x = np.ones(4, np.float32)
+    text = scale.warmup(x, x, 1, 3.0, 4, grid=(1,)).asm["ttir"].replace("arith.mulf", "arith.addf")
+    for name in ("add.ttir", "add.ptx"):
+        (tmp_path / name).write_text(text)
+    scale[(1,)](x, x, 1, 3.0, 4, ir_override=str(tmp_path / "add.ttir"))
+    assert x.tolist() == [4] * 4
+    with pytest.raises(tilesim.Error, match="ptx, which needs a GPU"):
+        scale[(1,)](x, x, 1, 3.0, 4, ir_override=str(tmp_path / "add.ptx"))
+
+
 def test_an_empty_grid_does_nothing():
     x = torch.ones(4, device="cuda")
     scale[(0,)](torch.empty(0, device="cuda"), x, 1, 2.0, 4)

@@ -229,4 +229,4 @@ def add_report(error: Any) -> None:
     place = (last.generator.file_name, last.line, last.column, last.generator.jit_fn.__name__)
     message = _message(error)
     error._report = _render("compile", message, place, [*_details(steps, message), *reversed(calls)])
-    error.message = f"{error.message}\n\n{error._report}"
+    error.message = f"{error._report}\n\n{error.message}"

@@ -13,6 +13,7 @@ import triton
 from triton import knobs
 from triton._C.libtriton import ir
 from triton.compiler import ASTSource, CompiledKernel, compiler
+from triton.language import constexpr
 
 from tilesim import _core, _session, _tensors
 from tilesim._errors import refusal
@@ -83,6 +84,9 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         else:
             self._text, self.name, self._constants = source.src, source.name.lstrip("@"), {}
             self._signature = Signature(source.signature, {})
+        self._stage = getattr(source, "ext", "ttir")
+        if override := getattr(self.options, "ir_override", None):
+            self._text, self._stage = Path(override).read_text(), Path(override).suffix[1:]
         self.asm, self.metadata = _Assembly(self), _Metadata(self)
         self._follows_pointers = "tt.int_to_ptr" in self._text or "!tt.ptr<!tt.ptr" in self._text
         self._parsed: _core.Kernel | None = None
@@ -108,14 +112,15 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
     def _init_handles(self) -> None:
         if self._parsed:
             return
-        if getattr(self.src, "ext", "ttir") != "ttir":
+        if self._stage != "ttir":
             raise refusal(
-                "unsupported", f"`{self.name}` is not a Triton kernel but {self.src.ext}, which needs a GPU"
+                "unsupported", f"`{self.name}` is not a Triton kernel but {self._stage}, which needs a GPU"
             )
         if not self.fits():
             raise resources.explain_excess(self)
         facts = {
-            f"constant:{name}": str(getattr(value, "value", value)) for name, value in self._constants.items()
+            f"constant:{name}": str(value.value if isinstance(value, constexpr) else value)
+            for name, value in self._constants.items()
         }
         facts |= {"num_warps": str(self.options.num_warps), "target": f"sm_{self.options.arch[2:]}"}
         self._parsed = front_end.parse(self._text, self.name, facts)
