@@ -297,6 +297,14 @@ def test_a_long_loop_keeps_its_first_turns_and_its_last(view):
     assert "total = 4999.0" in viewer.text("#scalars")
 
 
+def test_descriptors_and_their_edges(view):
+    viewer = view(case_path("matmul_descriptor"))
+    viewer.choose_program(1, 1)
+    viewer.press("End")
+    assert "result = descriptor of [70, 88]" in viewer.text("#scalars")
+    assert f"{64 * 64 - 6 * 24:,} masked off" in viewer.text("#variables .fresh")
+
+
 def test_launches_can_be_chosen(view):
     x, out = np.ones(8, np.float32), np.zeros(8, np.float32)
     viewer = view(

@@ -21,6 +21,7 @@ sources += custom_target(
     'page/format.js',
     'page/map.js',
     'page/page.css',
+    'page/panels.css',
     'page/programs.js',
     'page/source.js',
     'page/tensors.js',

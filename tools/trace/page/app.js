@@ -14,10 +14,15 @@ class App {
     Object.assign(this, { program: launch.firstProgram, steps: [], index: 0 });
     document.title = `${launch.kernel} - tilesim trace`;
     byId("kernel").textContent = launch.kernel;
-    fill(byId("parameters"), launch.parameters.map(([name, value]) => make("span", {}, `${name}=`, make("b", {}, value))));
+    fill(
+      byId("parameters"),
+      launch.parameters.map(([name, value]) => make("span", {}, `${name}=`, make("b", {}, value))),
+    );
     showFindings(this);
     showSampling(launch);
-    this.showElement(null, [make("p.quiet", {}, "Click an element of a tensor to see its value and who wrote it.")]);
+    this.showElement(null, [
+      make("p.quiet", {}, "Click an element of a tensor to see its value and who wrote it."),
+    ]);
     this.source = new SourceView(this);
     this.grid = new GridView(this);
     this.tensors = new TensorsView(this);
@@ -139,9 +144,15 @@ function offerLaunches(app) {
   const choice = byId("launches");
   const label = ({ number, kernel, findings }) =>
     `launch ${number}: ${kernel}${findings.length ? ` (${counted(findings.length, "finding")})` : ""}`;
-  fill(choice, TRACE.launches.map((launch) => make("option", {}, label(launch))));
+  fill(
+    choice,
+    TRACE.launches.map((launch) => make("option", {}, label(launch))),
+  );
   choice.hidden = TRACE.launches.length < 2;
-  choice.selectedIndex = Math.max(TRACE.launches.findIndex((launch) => launch.findings.length), 0);
+  choice.selectedIndex = Math.max(
+    TRACE.launches.findIndex((launch) => launch.findings.length),
+    0,
+  );
   choice.onchange = () => app.showLaunch(choice.selectedIndex);
   choice.onchange();
 }

@@ -50,7 +50,9 @@ class Values {
   readNumbers() {
     const { low, type } = this;
     if (type === "float64") {
-      const words = new Int32Array(2 * low.length).map((_, i) => (i & 1 ? this.highWord(i >> 1) : low[i >> 1]));
+      const words = new Int32Array(2 * low.length).map((_, i) =>
+        i & 1 ? this.highWord(i >> 1) : low[i >> 1],
+      );
       return new Float64Array(words.buffer);
     }
     if (this.isFloat) return new Float32Array(low.buffer);

@@ -6,8 +6,11 @@ const findingKey = ({ kind, kernel, locations }) => JSON.stringify([kind, kernel
 
 /* The step at a finding's line: one with lanes that stray, if there is one. */
 function stepOfFinding(steps, { file, line }) {
-  const isThere = (step) => step.place.line.number === line && TRACE.sources[step.place.line.source].name === file;
-  const straying = steps.findIndex((step) => isThere(step) && step.accesses.some((access) => access.hasStrays));
+  const isThere = (step) =>
+    step.place.line.number === line && TRACE.sources[step.place.line.source].name === file;
+  const straying = steps.findIndex(
+    (step) => isThere(step) && step.accesses.some((access) => access.hasStrays),
+  );
   return straying >= 0 ? straying : steps.findIndex(isThere);
 }
 
@@ -20,7 +23,9 @@ function visitFinding(app, finding, location = finding.locations[0]) {
 function makeFinding(finding, app) {
   const locations = new Map(finding.locations.map((location) => [placeText(location), location]));
   const links = [...locations].map(([text, location]) =>
-    app ? make("button.link", { onclick: () => visitFinding(app, finding, location) }, text) : make("span", {}, text),
+    app
+      ? make("button.link", { onclick: () => visitFinding(app, finding, location) }, text)
+      : make("span", {}, text),
   );
   const where = app ? finding.program && `program (${finding.program.join(", ")})` : `in ${finding.kernel}`;
   const kind = make("span.alarm", {}, finding.kind);
@@ -37,20 +42,27 @@ function detailsOf({ detail, notes = [] }) {
   sentences.push(...notes.map(([line, text]) => `line ${line} ${text}`));
   return [
     make("p.quiet", {}, ...sentences.map((text) => make("span", {}, ...withCode(text)))),
-    rows.length > 0 && make("details", {}, make("summary", {}, "the figures"), make("pre", {}, rows.join("\n"))),
+    rows.length > 0 &&
+      make("details", {}, make("summary", {}, "the figures"), make("pre", {}, rows.join("\n"))),
   ];
 }
 
 function makeVerdict({ observedOn, verdict }) {
   const text = `results recorded on ${observedOn}; ${verdict.text}`;
-  return make("div.finding.calm", {}, make("p", {}, make("b", {}, verdict.word), make("span", {}, ...withCode(text))));
+  return make(
+    "div.finding.calm",
+    {},
+    make("p", {}, make("b", {}, verdict.word), make("span", {}, ...withCode(text))),
+  );
 }
 
 function showFindings(app) {
   const placed = new Set(TRACE.launches.flatMap((launch) => launch.findings).map(findingKey));
   fill(byId("findings"), [
     ...(app.launch?.findings ?? []).map((finding) => makeFinding(finding, app)),
-    ...TRACE.findings.filter((finding) => !placed.has(findingKey(finding))).map((finding) => makeFinding(finding)),
+    ...TRACE.findings
+      .filter((finding) => !placed.has(findingKey(finding)))
+      .map((finding) => makeFinding(finding)),
     Boolean(app.launch?.verdict) && makeVerdict(app.launch),
   ]);
 }
@@ -58,13 +70,16 @@ function showFindings(app) {
 function samplingNotes(launch) {
   const records = launch.programs;
   const withValues = records.filter((record) => record.keepsValues);
+  const some = (programs) => `${grouped(programs.length)} of ${grouped(launch.programCount)} programs`;
   const skipsSteps = (record) => record.leftOut || record.steps.some((step) => step[1]);
   const skipsValues = (record) => record.steps.some((step) => step.some((entry) => entry.length === 1));
   return [
-    TRACE.launches.length < TRACE.launchCount && `${TRACE.launches.length} of ${grouped(TRACE.launchCount)} launches are shown`,
-    launch.programCount < product(launch.grid) && `${grouped(launch.programCount)} of the grid's programs were chosen to run`,
-    records.length < launch.programCount && `${grouped(records.length)} of ${grouped(launch.programCount)} programs have steps`,
-    withValues.length < records.length && `${grouped(withValues.length)} of ${grouped(launch.programCount)} programs keep the values of large blocks`,
+    TRACE.launches.length < TRACE.launchCount &&
+      `${TRACE.launches.length} of ${grouped(TRACE.launchCount)} launches are shown`,
+    launch.programCount < product(launch.grid) &&
+      `${grouped(launch.programCount)} of the grid's programs were chosen to run`,
+    records.length < launch.programCount && `${some(records)} have steps`,
+    withValues.length < records.length && `${some(withValues)} keep the values of large blocks`,
     records.some(skipsSteps) && "long programs skip some steps",
     withValues.some(skipsValues) && "some steps lack their values",
     launch.tensors.some((tensor) => tensor.isSampled) && "large tensors show one element of each patch",
@@ -74,5 +89,8 @@ function samplingNotes(launch) {
 function showSampling(launch) {
   const notes = samplingNotes(launch);
   byId("sampling").hidden = !notes.length;
-  fill(byId("sampling"), [make("b", {}, "Sampled: "), `${notes.join("; ")}. Totals, writers and findings cover every program that ran.`]);
+  fill(byId("sampling"), [
+    make("b", {}, "Sampled: "),
+    `${notes.join("; ")}. Totals, writers and findings cover every program that ran.`,
+  ]);
 }

@@ -15,6 +15,15 @@ function fill(node, children) {
   node.replaceChildren(...children.filter((child) => child !== null && child !== false));
 }
 
+/* Scrolls a node into view within its panel. scrollIntoView would also scroll a notebook around the page. */
+function reveal(node, margin) {
+  if (!node) return;
+  const view = node.closest(".scroll");
+  const room = Math.min(margin, view.clientHeight / 3);
+  const least = node.offsetTop + node.offsetHeight + room - view.clientHeight;
+  view.scrollTop = clamp(view.scrollTop, Math.min(least, node.offsetTop - room), node.offsetTop - room);
+}
+
 const product = (numbers) => numbers.reduce((a, b) => a * b, 1);
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 const grouped = (number) => number.toLocaleString("en-US");

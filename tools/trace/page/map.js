@@ -54,7 +54,15 @@ const OVERLAYS = [
   { key: "stored", label: "store", colour: "store", wash: 0.72, hasEdge: true },
   { key: "unwritten", label: "never written", colour: "alarm", ground: 1, pattern: dots, hasEdge: true },
   { key: "twice", label: "written twice", colour: "twice", ground: 0.4, pattern: bars, hasEdge: true },
-  { key: "stray", label: "out of bounds", colour: "alarm", wash: 0.3, ground: 1, pattern: crossHatch, hasEdge: true },
+  {
+    key: "stray",
+    label: "out of bounds",
+    colour: "alarm",
+    wash: 0.3,
+    ground: 1,
+    pattern: crossHatch,
+    hasEdge: true,
+  },
   { key: "differs", label: "differs", colour: "alarm", wash: 1, hasEdge: true },
 ];
 const OVERLAY = Object.fromEntries(OVERLAYS.map((overlay, number) => [overlay?.key ?? "none", number]));
@@ -70,8 +78,12 @@ function drawOverlays(pixels, marks, width) {
     const x = i % width;
     const isEdge =
       hasEdge &&
-      (x < unit || x + unit >= width || marks[i - unit] !== mark || marks[i + unit] !== mark ||
-        marks[i - unit * width] !== mark || marks[i + unit * width] !== mark);
+      (x < unit ||
+        x + unit >= width ||
+        marks[i - unit] !== mark ||
+        marks[i + unit] !== mark ||
+        marks[i - unit * width] !== mark ||
+        marks[i + unit * width] !== mark);
     const isInked = isEdge || pattern?.(Math.floor(x / unit), Math.floor(i / width / unit));
     pixels[i] = isInked ? inks[mark] : mix(mix(pixels[i], panel, ground), inks[mark], wash);
   });
@@ -79,7 +91,10 @@ function drawOverlays(pixels, marks, width) {
 
 function paintCanvas(canvas, width, height, draw) {
   Object.assign(canvas, { width, height });
-  Object.assign(canvas.style, { width: `${width / devicePixelRatio}px`, height: `${height / devicePixelRatio}px` });
+  Object.assign(canvas.style, {
+    width: `${width / devicePixelRatio}px`,
+    height: `${height / devicePixelRatio}px`,
+  });
   const image = new ImageData(width, height);
   draw(new Int32Array(image.data.buffer));
   canvas.getContext("2d").putImageData(image, 0, 0);
@@ -96,7 +111,8 @@ function swatch(overlay) {
 /* A button that switches a card between its usual size and a large one. */
 function makeZoom(name, isLarge, onChange) {
   const button = make("button", { ariaLabel: `Enlarge ${name}`, title: "Enlarge" });
-  const show = () => Object.assign(button, { ariaPressed: String(isLarge), textContent: isLarge ? "−" : "+" });
+  const show = () =>
+    Object.assign(button, { ariaPressed: String(isLarge), textContent: isLarge ? "−" : "+" });
   button.onclick = () => {
     isLarge = !isLarge;
     show();
@@ -216,7 +232,13 @@ class CellMap {
     const leastSide = Math.min(Math.round(2 * devicePixelRatio), this.width, this.height);
     layer.forEach((mark, cell) => {
       const least = mark >= OVERLAY.loaded ? leastSide : 1;
-      if (mark) this.eachPixel(cell, least, OVERLAYS[mark].pattern ? 0 : inset, (i) => (marks[i] = Math.max(marks[i], mark)));
+      if (mark)
+        this.eachPixel(
+          cell,
+          least,
+          OVERLAYS[mark].pattern ? 0 : inset,
+          (i) => (marks[i] = Math.max(marks[i], mark)),
+        );
     });
     return marks;
   }

@@ -16,8 +16,12 @@ class GridView {
       pick: (cell) => app.showProgram(this.programOf(cell)),
       largestCell: 44,
     });
-    this.faulty = new Set(app.launch.findings.filter((own) => own.program).map((own) => app.launch.programAt(own.program)));
-    this.recorded = new Map([...app.launch.records.keys(), ...this.faulty].map((own) => [this.cellOf(own), own]));
+    this.faulty = new Set(
+      app.launch.findings.filter((own) => own.program).map((own) => app.launch.programAt(own.program)),
+    );
+    this.recorded = new Map(
+      [...app.launch.records.keys(), ...this.faulty].map((own) => [this.cellOf(own), own]),
+    );
     this.inputs = grid.map((side, axis) => this.makeInput(side, axis));
     fill(byId("program-inputs"), this.inputs);
     fill(byId("grid"), [this.map.node]);
@@ -29,7 +33,11 @@ class GridView {
       const wanted = this.inputs.map((input) => clamp(Math.floor(input.value) || 0, 0, Number(input.max)));
       this.app.showProgram(this.app.launch.programAt(wanted));
     };
-    const [max, ariaLabel, hidden] = [Math.max(side - 1, 0), `Program ${"xyz"[axis]}`, axis > 0 && side === 1];
+    const [max, ariaLabel, hidden] = [
+      Math.max(side - 1, 0),
+      `Program ${"xyz"[axis]}`,
+      axis > 0 && side === 1,
+    ];
     const input = make("input", { type: "number", min: 0, max, ariaLabel, hidden, onchange });
     input.style.setProperty("--digits", String(max).length);
     return input;
@@ -44,7 +52,9 @@ class GridView {
   /* A cell that stands for several programs leads to one that has steps, if it can. */
   programOf(cell) {
     const row = Math.floor(cell / this.map.columns) * this.rowStep;
-    return this.recorded.get(cell) ?? row * this.app.launch.grid[0] + (cell % this.map.columns) * this.columnStep;
+    return (
+      this.recorded.get(cell) ?? row * this.app.launch.grid[0] + (cell % this.map.columns) * this.columnStep
+    );
   }
 
   describe(program) {
@@ -66,10 +76,16 @@ class GridView {
       if (this.faulty.has(own)) return alarm;
       return mix(low, load, own === program ? 1 : !record ? 0.04 : record.keepsValues ? 0.45 : 0.2);
     };
-    const label = (own) => launch.coordinates(own).filter((_, axis) => !this.inputs[axis].hidden).join(",");
+    const label = (own) =>
+      launch
+        .coordinates(own)
+        .filter((_, axis) => !this.inputs[axis].hidden)
+        .join(",");
     this.map.cell = this.cellOf(program);
     this.map.fit(Math.max(byId("grid").clientWidth, 40), Math.max(byId("grid").clientHeight, 40));
-    this.map.paint(colourOf, [], (cell) => (this.faulty.has(this.programOf(cell)) ? "!" : label(this.programOf(cell))));
+    this.map.paint(colourOf, [], (cell) =>
+      this.faulty.has(this.programOf(cell)) ? "!" : label(this.programOf(cell)),
+    );
     launch.coordinates(program).forEach((value, axis) => (this.inputs[axis].value = value || 0));
   }
 }

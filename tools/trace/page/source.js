@@ -2,7 +2,11 @@
 
 const KEYWORDS = "and|assert|break|continue|def|elif|else|for|if|in|is|lambda|not|or|pass|return|while|with";
 const TOKENS = new RegExp(
-  `(?<comment>#.*)|(?<literal>"[^"]*"|'[^']*'|\\b(?:\\d[\\w.]*|True|False|None)\\b)|(?<keyword>\\b(?:${KEYWORDS})\\b|^@[\\w.]+)`,
+  [
+    "(?<comment>#.*)",
+    String.raw`(?<literal>"[^"]*"|'[^']*'|\b(?:\d[\w.]*|True|False|None)\b)`,
+    String.raw`(?<keyword>\b(?:${KEYWORDS})\b|^@[\w.]+)`,
+  ].join("|"),
   "g",
 );
 const LONGEST_LINE = 400;
@@ -12,7 +16,7 @@ const COLUMNS = [
   ["moved", "Bytes that all programs load (↓) and store (↑) on this line"],
   ["flops", "Floating-point operations of all programs on this line"],
   ["masked", "The share of this line's lanes that are masked off"],
-  ["run", "How contiguous the accesses are: the mean length of a run of neighbouring addresses, along the block's best axis"],
+  ["run", "How contiguous the accesses are: the mean length of a run of neighbouring addresses"],
 ];
 
 function highlighted(code) {
@@ -50,7 +54,11 @@ function statistics(line) {
   const title = `${bytesText(line.loaded)} loaded, ${bytesText(line.stored)} stored`;
   const cells = [
     arrows
-      ? make(line.stored ? "td.store" : "td.load", { title }, `${bytesText(line.loaded + line.stored)} ${arrows}`)
+      ? make(
+          line.stored ? "td.store" : "td.load",
+          { title },
+          `${bytesText(line.loaded + line.stored)} ${arrows}`,
+        )
       : make("td"),
     make("td", {}, line.flops > 0 && countText(line.flops)),
     make("td", {}, line.lanes > 0 && shareText(line.masked, line.lanes)),
@@ -64,20 +72,31 @@ class SourceView {
     this.app = app;
     this.rows = new Map();
     const sources = new Set(app.launch.lines.map((line) => line.source));
-    fill(byId("source"), [...sources].map((source) => this.makeFile(source)));
+    fill(
+      byId("source"),
+      [...sources].map((source) => this.makeFile(source)),
+    );
     byId("source-scroll").scrollTop = 0;
   }
 
   makeFile(number) {
     const source = TRACE.sources[number];
     const texts = source.text?.split(/\r?\n/) ?? [];
-    const lines = new Map(this.app.launch.lines.filter((own) => own.source === number).map((own) => [own.number, own]));
+    const lines = new Map(
+      this.app.launch.lines.filter((own) => own.source === number).map((own) => [own.number, own]),
+    );
     const shown = new Set();
     for (const own of lines.keys())
-      if (!shown.has(own)) functionAround(source.name.endsWith(".py") ? texts : [], own).forEach((n) => shown.add(n));
-    const name = baseName(source.name) + (source.text === null ? " (no source text, so its ops are listed)" : "");
+      if (!shown.has(own))
+        functionAround(source.name.endsWith(".py") ? texts : [], own).forEach((n) => shown.add(n));
+    const name =
+      baseName(source.name) + (source.text === null ? " (no source text, so its ops are listed)" : "");
     const heads = COLUMNS.map(([label, title]) => make("th", { title, scope: "col" }, label));
-    const body = make("tbody", {}, make("tr", {}, make("th"), make("th.file", { title: source.name }, name), ...heads));
+    const body = make(
+      "tbody",
+      {},
+      make("tr", {}, make("th"), make("th.file", { title: source.name }, name), ...heads),
+    );
     for (const own of [...shown].sort((a, b) => a - b).slice(0, MOST_ROWS)) {
       const row = this.makeRow(source, own, texts[own - 1] ?? lines.get(own).ops.join(", "), lines.get(own));
       row.classList.toggle("after-gap", body.rows.length > 1 && !shown.has(own - 1) && texts.length > 0);
@@ -95,9 +114,13 @@ class SourceView {
     const label = line ? make("button", { ariaLabel: `Go to line ${number}`, tabIndex: -1 }, number) : number;
     const row = make("tr", {}, make("td", {}, label), cell, ...figures);
     const isHere = (location) => location.file === source.name && location.line === number;
-    row.classList.toggle("flagged", this.app.launch.findings.some((finding) => finding.locations.some(isHere)));
+    row.classList.toggle(
+      "flagged",
+      this.app.launch.findings.some((finding) => finding.locations.some(isHere)),
+    );
     if (line) {
-      row.onclick = () => getSelection().isCollapsed && this.app.stepWhere((step) => step.place.line === line, 1, true);
+      row.onclick = () =>
+        getSelection().isCollapsed && this.app.stepWhere((step) => step.place.line === line, 1, true);
       this.rows.set(line, row);
     }
     return row;
@@ -116,15 +139,6 @@ class SourceView {
       row.ariaCurrent = line === place?.line ? "step" : null;
       row.classList.toggle("calling", callers.has(line));
     });
-    this.reveal(this.rows.get(place?.line));
-  }
-
-  /* scrollIntoView would also scroll the notebook that holds the page. */
-  reveal(row) {
-    if (!row) return;
-    const view = byId("source-scroll");
-    const margin = Math.min(64, view.clientHeight / 3);
-    const least = row.offsetTop + row.offsetHeight + margin - view.clientHeight;
-    view.scrollTop = clamp(view.scrollTop, least, row.offsetTop - margin);
+    reveal(this.rows.get(place?.line), 64);
   }
 }

@@ -1,6 +1,8 @@
 /* The launch's tensors, with the current program's accesses and the launch's flaws drawn over them. */
 
-const WRITER_COLOURS = ["#5b8fd9", "#e9b44c", "#8a77c9", "#62bfc4", "#34598f", "#f0dc9a", "#9fc3ee"].map(parseColour);
+const WRITER_COLOURS = ["#5b8fd9", "#e9b44c", "#8a77c9", "#62bfc4", "#34598f", "#f0dc9a", "#9fc3ee"].map(
+  parseColour,
+);
 const LEAST_CARD = { width: 120, height: 90 };
 const MOST_COUNTED_WRITES = 65535;
 
@@ -20,9 +22,17 @@ class TensorCard {
     this.view = tensor.totals?.differs ? "differences" : "after";
     this.map = new CellMap(tensor.cellRows, Math.max(tensor.cellColumns, 1), {
       label: `Map of ${tensor.name}`,
-      describe: (cell) => this.facts(cell).map((fact) => fact.text).join("\n"),
-      pick: (cell) => app.showElement(this.map, this.facts(cell).map((fact) => this.makeFact(fact, cell))),
-      enter: (cell) => tensor.lastWriters?.[cell] && this.visitWriter(app.launch.writer(tensor.lastWriters[cell]), cell),
+      describe: (cell) =>
+        this.facts(cell)
+          .map((fact) => fact.text)
+          .join("\n"),
+      pick: (cell) =>
+        app.showElement(
+          this.map,
+          this.facts(cell).map((fact) => this.makeFact(fact, cell)),
+        ),
+      enter: (cell) =>
+        tensor.lastWriters?.[cell] && this.visitWriter(app.launch.writer(tensor.lastWriters[cell]), cell),
     });
     const type = make("span.type", {}, tensor.typeText);
     const zoom = makeZoom(tensor.name, false, (isLarge) => {
@@ -39,7 +49,10 @@ class TensorCard {
     const { tensor } = this;
     const views = ["after", "before", "writers", ...(tensor.recorded ? ["recorded", "differences"] : [])];
     const choice = make("select", { ariaLabel: `What to show of ${tensor.name}` });
-    fill(choice, views.map((view) => make("option", { selected: view === this.view }, view)));
+    fill(
+      choice,
+      views.map((view) => make("option", { selected: view === this.view }, view)),
+    );
     choice.onchange = () => {
       this.view = choice.value;
       this.layOut();
@@ -56,7 +69,12 @@ class TensorCard {
       total(totals?.unwritten, "never written", "span.alarm"),
       total(totals?.twice, "written twice or more", "span.alarm"),
       total(totals?.atomic, "updated atomically", "span"),
-      Boolean(totals) && count > 0 && !totals.unwritten && !totals.twice && !totals.atomic && make("span", {}, "each written once"),
+      Boolean(totals) &&
+        count > 0 &&
+        !totals.unwritten &&
+        !totals.twice &&
+        !totals.atomic &&
+        make("span", {}, "each written once"),
       isSampled && make("span", {}, `${rowStep} × ${columnStep} elements a cell`),
     ];
   }
@@ -65,7 +83,8 @@ class TensorCard {
   facts(cell) {
     const { tensor } = this;
     const position = tensor.positionOfCell(cell);
-    if (cell >= tensor.cells) return [{ text: `${tensor.name} + ${position}`, isCode: true }, { text: "past the end" }];
+    if (cell >= tensor.cells)
+      return [{ text: `${tensor.name} + ${position}`, isCode: true }, { text: "past the end" }];
     const name = tensor.name + bracketed(unravel(position, tensor.shape));
     const facts = [{ text: `${name} = ${tensor.after.text(cell)}`, isCode: true }];
     if (tensor.recorded) facts.push({ text: this.verdict(cell) });
@@ -76,7 +95,8 @@ class TensorCard {
     const { recorded, expected, allowances, judgements } = this.tensor;
     if (judgements[cell] === JUDGED.equal) return `recorded ${recorded.text(cell)}: equal`;
     const word = judgements[cell] === JUDGED.wrong ? "outside" : "within";
-    return `recorded ${recorded.text(cell)}: ${word} ${expected.text(cell)} ± ${briefText(allowances[cell], 2)}`;
+    const range = `${expected.text(cell)} ± ${briefText(allowances[cell], 2)}`;
+    return `recorded ${recorded.text(cell)}: ${word} ${range}`;
   }
 
   history(cell) {
@@ -85,28 +105,41 @@ class TensorCard {
     if (!count) return [{ text: "never written" }];
     const by = (verb, code) => {
       const writer = app.launch.writer(code);
-      return { text: `${verb} ${app.launch.programName(writer.program)}, line ${writer.line?.number ?? "?"}`, writer };
+      return {
+        text: `${verb} ${app.launch.programName(writer.program)}, line ${writer.line?.number ?? "?"}`,
+        writer,
+      };
     };
     const before = `${tensor.before.text(cell)} before the launch`;
     if (count === 1) return [by("written by", tensor.lastWriters[cell]), { text: before }];
     const times = `written ${grouped(count)}${count === MOST_COUNTED_WRITES ? " or more" : ""} times`;
-    return [by("last by", tensor.lastWriters[cell]), by("earlier by", tensor.earlierWriters[cell]), { text: `${times}; ${before}` }];
+    return [
+      by("last by", tensor.lastWriters[cell]),
+      by("earlier by", tensor.earlierWriters[cell]),
+      { text: `${times}; ${before}` },
+    ];
   }
 
   makeFact({ text, isCode, writer }, cell) {
-    if (writer) return make("p", {}, make("button.link", { onclick: () => this.visitWriter(writer, cell) }, text));
+    if (writer)
+      return make("p", {}, make("button.link", { onclick: () => this.visitWriter(writer, cell) }, text));
     return isCode ? make("p", {}, make("code", {}, text)) : make("p.quiet", {}, text);
   }
 
   visitWriter({ program, site }, cell) {
     const reaches = (access) => {
       let isReached = false;
-      if (access.site === site) access.eachCell((own, state) => (isReached ||= own === cell && state === LANE.active));
+      if (access.site === site)
+        access.eachCell((own, state) => (isReached ||= own === cell && state === LANE.active));
       return isReached;
     };
     this.app.showProgram(program, (steps) => {
-      const exact = steps.findLastIndex((step) => step.accesses.some((access) => access.tensor === this.tensor && reaches(access)));
-      return exact >= 0 ? exact : steps.findLastIndex((step) => step.accesses.some((access) => access.site === site));
+      const exact = steps.findLastIndex((step) =>
+        step.accesses.some((access) => access.tensor === this.tensor && reaches(access)),
+      );
+      return exact >= 0
+        ? exact
+        : steps.findLastIndex((step) => step.accesses.some((access) => access.site === site));
     });
   }
 
@@ -118,12 +151,17 @@ class TensorCard {
         const [x, y, z] = app.launch.coordinates(writer.program);
         return WRITER_COLOURS[(x + 3 * y + 5 * z) % WRITER_COLOURS.length];
       };
-      return (cell) => (tensor.lastWriters[cell] ? colourOf(app.launch.writer(tensor.lastWriters[cell])) : low);
+      return (cell) =>
+        tensor.lastWriters[cell] ? colourOf(app.launch.writer(tensor.lastWriters[cell])) : low;
     }
-    if (view === "differences") return (cell) => mix(low, high, tensor.judgements[cell] === JUDGED.equal ? 0.12 : 0.5);
+    if (view === "differences")
+      return (cell) => mix(low, high, tensor.judgements[cell] === JUDGED.equal ? 0.12 : 0.5);
     const values = tensor[view];
     const scale = colourScale([mix(low, high, 0.06), high], values.range());
-    return (cell) => (tensor.marks?.[cell] === MARK.unwritten && Number.isNaN(values.numbers[cell]) ? low : scale(values.numbers[cell]));
+    return (cell) =>
+      tensor.marks?.[cell] === MARK.unwritten && Number.isNaN(values.numbers[cell])
+        ? low
+        : scale(values.numbers[cell]);
   }
 
   layOut() {
@@ -136,7 +174,12 @@ class TensorCard {
     const mark = (cell) => OVERLAY_OF_MARK[tensor.marks?.[cell]] ?? OVERLAY.none;
     this.flaws = cells.map((_, cell) => (this.view === "differences" ? difference(cell) : mark(cell)));
     const width = Math.max(node.clientWidth, 60);
-    this.map.fit(width, node.classList.contains("large") ? Math.max(width, byId("tensors").parentNode.clientHeight - 60) : this.app.tensors.cardHeight);
+    this.map.fit(
+      width,
+      node.classList.contains("large")
+        ? Math.max(width, byId("tensors").parentNode.clientHeight - 60)
+        : this.app.tensors.cardHeight,
+    );
     this.showStep();
   }
 
@@ -150,16 +193,23 @@ class TensorCard {
 
   showProgram() {
     const { tensor, app } = this;
-    const overlayOf = (access, state) => (state ? OVERLAY.none : access.writes ? OVERLAY.storedElsewhere : OVERLAY.loadedElsewhere);
-    this.footprint = markAccesses(new Uint8Array(this.map.rows * this.map.columns), this.ownAccesses(app.steps), overlayOf);
+    const overlayOf = (access, state) =>
+      state ? OVERLAY.none : access.writes ? OVERLAY.storedElsewhere : OVERLAY.loadedElsewhere;
+    this.footprint = markAccesses(
+      new Uint8Array(this.map.rows * this.map.columns),
+      this.ownAccesses(app.steps),
+      overlayOf,
+    );
     tensor.lastWriters?.forEach((code, cell) => {
-      if (code && app.launch.writer(code).program === app.program) this.footprint[cell] = OVERLAY.storedElsewhere;
+      if (code && app.launch.writer(code).program === app.program)
+        this.footprint[cell] = OVERLAY.storedElsewhere;
     });
   }
 
   showStep() {
     const accesses = this.currentAccesses();
-    const overlayOf = (access, state) => [access.writes ? OVERLAY.stored : OVERLAY.loaded, OVERLAY.masked, OVERLAY.stray][state];
+    const overlayOf = (access, state) =>
+      [access.writes ? OVERLAY.stored : OVERLAY.loaded, OVERLAY.masked, OVERLAY.stray][state];
     const activity = markAccesses(this.footprint.slice(), accesses, overlayOf);
     const values = this.tensor[this.view];
     const labelOf = (cell) => (cell < this.tensor.cells ? briefText(values.numbers[cell]) : "");
@@ -171,7 +221,10 @@ class TensorCard {
 class TensorsView {
   constructor(app) {
     this.cards = app.launch.tensors.map((tensor) => new TensorCard(app, tensor));
-    fill(byId("tensors"), this.cards.map((card) => card.node));
+    fill(
+      byId("tensors"),
+      this.cards.map((card) => card.node),
+    );
   }
 
   /* Takes the number of columns that gives the largest pictures with all cards in view, if they can be. */
@@ -184,7 +237,12 @@ class TensorsView {
       const room = (clientHeight - 4) / Math.ceil(this.cards.length / columns) - captions;
       const height = Math.max(room, LEAST_CARD.height);
       const area = this.cards.reduce((sum, card) => sum + Math.log(card.map.areaIn(width, height)), 0);
-      return { columns, height, isNarrow, score: width < LEAST_CARD.width ? -Infinity : area + 10 * (room - height) };
+      return {
+        columns,
+        height,
+        isNarrow,
+        score: width < LEAST_CARD.width ? -Infinity : area + 10 * (room - height),
+      };
     });
     const best = layouts.reduce((a, b) => (b.score > a.score ? b : a));
     byId("tensors").style.gridTemplateColumns = `repeat(${best.columns}, minmax(0, 1fr))`;
@@ -193,7 +251,8 @@ class TensorsView {
   }
 
   layOut() {
-    const isAbsent = ({ key }) => FLAWS.includes(key) && !this.cards.some((card) => card.tensor.totals?.[key]);
+    const isAbsent = ({ key }) =>
+      FLAWS.includes(key) && !this.cards.some((card) => card.tensor.totals?.[key]);
     const entries = OVERLAYS.filter((overlay) => overlay?.label && !isAbsent(overlay)).map((overlay) =>
       make("li", {}, swatch(OVERLAY[overlay.key]), overlay.label),
     );
@@ -208,5 +267,7 @@ class TensorsView {
 
   showStep() {
     for (const card of this.cards) if (card.isLit || card.currentAccesses().length) card.showStep();
+    const lit = this.cards.find((card) => card.isLit);
+    if (!this.cards.some((card) => card.node.contains(document.activeElement))) reveal(lit?.node, 0);
   }
 }

@@ -3,7 +3,8 @@
 const MOST_CARDS = 48;
 const CARD_MAP = { width: 152, height: 100 };
 const LANE_NOTES = ["", "masked off", "out of bounds"];
-const isWindow = (variable) => variable.type === "block pointer" || variable.type === "descriptor";
+const WINDOWS = { "block pointer": "block pointer at", descriptor: "descriptor of" };
+const isWindow = (variable) => variable.type in WINDOWS;
 
 /* A recorded value of a variable, or the block that an access moved. */
 class Block {
@@ -11,7 +12,8 @@ class Block {
     Object.assign(this, { variable, access, tensor });
     this.count = product(variable.shape);
     this.isPointer = variable.type === "pointer";
-    this.values = reference && new Values(reference, this.isPointer || isWindow(variable) ? "int64" : variable.type);
+    this.values =
+      reference && new Values(reference, this.isPointer || isWindow(variable) ? "int64" : variable.type);
     this.states = access?.states;
     this.offsets = access?.offsets;
     this.name = variable.name ?? `${access?.site.kind ?? "access"} ${access?.tensor?.name ?? ""}`.trim();
@@ -19,8 +21,7 @@ class Block {
 
   text(lane) {
     if (!this.values) return "not recorded";
-    if (isWindow(this.variable))
-      return `${this.variable.type} ${this.variable.type === "descriptor" ? "of" : "at"} ${bracketed(this.values.numbers)}`;
+    if (isWindow(this.variable)) return `${WINDOWS[this.variable.type]} ${bracketed(this.values.numbers)}`;
     if (!this.isPointer) return this.values.text(lane);
     return this.tensor ? `&${this.tensor.nameAt(this.values.numbers[lane])}` : "an address in no tensor";
   }
@@ -29,7 +30,9 @@ class Block {
     const { access } = this;
     if (!access) return "";
     const target = access.tensor?.nameAt(this.offsets[lane]) ?? "an address in no tensor";
-    return [`${access.writes ? "to" : "from"} ${target}`, LANE_NOTES[this.states[lane]]].filter(Boolean).join(", ");
+    return [`${access.writes ? "to" : "from"} ${target}`, LANE_NOTES[this.states[lane]]]
+      .filter(Boolean)
+      .join(", ");
   }
 
   describe(lane) {
@@ -40,7 +43,8 @@ class Block {
 
   /* What fits in a cell, or at the end of a colour scale. */
   brief(value) {
-    if (this.isPointer) return this.tensor ? `${value < 0 ? "" : "+"}${Math.floor(value / this.tensor.elementBytes)}` : "";
+    if (this.isPointer)
+      return this.tensor ? `${value < 0 ? "" : "+"}${Math.floor(value / this.tensor.elementBytes)}` : "";
     if (this.variable.type === "bool") return value ? "T" : "F";
     return this.values.isFloat ? briefText(value) : String(value);
   }
@@ -66,12 +70,18 @@ function oddLanes(block) {
     if (note) counts.set(note, (counts.get(note) ?? 0) + 1);
   }
   const isAlarming = (note) => note === "nan" || note === LANE_NOTES[LANE.stray];
-  return [...counts].map(([note, count]) => make(isAlarming(note) ? "span.alarm" : "span", {}, `${grouped(count)} ${note}`));
+  return [...counts].map(([note, count]) =>
+    make(isAlarming(note) ? "span.alarm" : "span", {}, `${grouped(count)} ${note}`),
+  );
 }
 
 function makeHeatMap(block, app) {
   const { shape } = block.variable;
-  const lines = (lane) => block.describe(lane).split("\n").map((text) => make("p", {}, make("code", {}, text)));
+  const lines = (lane) =>
+    block
+      .describe(lane)
+      .split("\n")
+      .map((text) => make("p", {}, make("code", {}, text)));
   const map = new CellMap(block.count / shape.at(-1), shape.at(-1), {
     label: `Heat map of ${block.name}`,
     describe: (lane) => block.describe(lane),
@@ -99,7 +109,8 @@ function paintHeatMap(map, block, range, isLarge) {
 function makeCard(entry, app) {
   const block = new Block(entry);
   const range = block.values?.range((lane) => !block.states?.[lane]) ?? {};
-  const type = (block.tensor ? `&${block.tensor.name}` : block.variable.type) + bracketed(block.variable.shape);
+  const type =
+    (block.tensor ? `&${block.tensor.name}` : block.variable.type) + bracketed(block.variable.shape);
   const [map, odd, card] = [makeHeatMap(block, app), oddLanes(block), make("div.card")];
   const resize = (isLarge) => {
     app.enlarged[isLarge ? "add" : "delete"](block.name);
@@ -150,8 +161,14 @@ class VariablesView {
 
   explainGap(missing) {
     const { step, program, launch } = this.app;
-    const gap = step ? `The sample leaves out the values of ${missing.join(", ")}.` : "This program has no steps on this page.";
-    const advice = [" For more of this program, run it alone with ", make("code", {}, `--programs ${program}`), "."];
+    const gap = step
+      ? `The sample leaves out the values of ${missing.join(", ")}.`
+      : "This program has no steps on this page.";
+    const advice = [
+      " For more of this program, run it alone with ",
+      make("code", {}, `--programs ${program}`),
+      ".",
+    ];
     return make("p.quiet", {}, gap, ...(launch.programCount > 1 ? advice : []));
   }
 
@@ -168,7 +185,9 @@ class VariablesView {
       return node;
     };
     const cards = entries.filter((entry) => !isText(entry) && (entry.reference || entry.access));
-    const missing = entries.filter((entry) => !entry.reference).map((entry) => entry.variable.name ?? "this access");
+    const missing = entries
+      .filter((entry) => !entry.reference)
+      .map((entry) => entry.variable.name ?? "this access");
     const older = cards.length - MOST_CARDS;
     fill(byId("scalars"), entries.filter(isText).map(nodeOf));
     fill(byId("variables"), [
