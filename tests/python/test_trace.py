@@ -98,6 +98,14 @@ def test_a_launch_that_faults_is_on_the_page(path):
     assert [1 < len(program["steps"]) < 100 for program in launch["programs"]] == [True, True]
 
 
+def test_a_launch_that_times_out_is_on_the_page(path):
+    x = np.ones(1, np.float32)
+    with pytest.raises(tilesim.KernelError, match="timeout"):
+        traced(path, lambda: kernels.running_sum[(1,)](x, x.copy(), 2**62), timeout=0.1)
+    assert "timeout" in [finding["kind"] for finding in data_of(path)["launches"][0]["findings"]]
+    assert path.stat().st_size < 200_000
+
+
 def test_memory_behind_a_table_of_pointers_is_shown(path):
     targets = [torch.zeros(side, device="cuda") for side in (8, 12)]
     table = torch.tensor([target.data_ptr() for target in targets], device="cuda")

@@ -1,6 +1,5 @@
 """The page of `trace`, used in headless Chromium. Every test also fails on a console error or a request."""
 
-import html
 import json
 import re
 import shutil
@@ -10,6 +9,7 @@ import pytest
 import traced_kernels as kernels
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from tilesim import trace
 from traced_kernels import traced
 from workloads import WORKLOADS
 
@@ -93,26 +93,25 @@ def element_in(text):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One for all tests, as each starts a process; and a list of what goes wrong in it."""
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture(scope="module")
-def context(browser):
-    return browser.new_context(viewport={"width": 1440, "height": 900})
+        browser = driver.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        page.set_default_timeout(60_000)
+        problems = []
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(error.stack))
+        page.on("request", lambda request: request.url.startswith("file:") or problems.append(request.url))
+        yield page, problems
 
 
 @pytest.fixture
-def page(context):
-    page = context.new_page()
-    page.set_default_timeout(60_000)
-    problems = []
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(error.stack))
-    page.on("request", lambda request: request.url.startswith("file:") or problems.append(request.url))
+def page(tab):
+    page, problems = tab
+    problems.clear()
+    page.emulate_media(color_scheme="light")
     yield page
-    page.close()
     assert problems == []
 
 
@@ -363,12 +362,12 @@ def test_light_and_dark(view, page):
     assert viewer.colour("b", (5, 80), (224, 90)).mean() > dark.mean() + 60
 
 
-def test_the_page_works_in_a_sandboxed_frame(page, tmp_path):
+def test_the_page_works_in_the_sandboxed_frame_of_a_notebook(page):
     x = np.ones(8, np.float32)
-    text = traced(tmp_path / "run.html", lambda: kernels.copy[(1,)](x, x.copy(), 8)).read_text()
-    page.set_content(
-        f'<iframe sandbox="allow-scripts" width="760" height="600" srcdoc="{html.escape(text)}"></iframe>'
-    )
+    with trace() as result:
+        kernels.copy[(1,)](x, x.copy(), 8)
+    page.goto("about:blank")
+    page.set_content(f'<div style="width: 760px">{result._repr_html_()}</div>')
     viewer = Viewer(page, page.frame_locator("iframe"))
     viewer.find("#next").click()
     assert viewer.line().startswith("tl.store")

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from .registry import counters, fault, given, ones, ramp, right, zeros
+from .registry import counters, fault, given, ones, ramp, right
 
 
 @triton.jit
