@@ -54,6 +54,11 @@ def test_an_unusable_argument_is_refused(source):
         scale[(1,)](source(), np.zeros(4, np.float32), 1, 2.0, 4)
 
 
+def test_a_tensor_without_memory_is_refused():
+    with pytest.raises(tilesim.Error, match="`meta`"):
+        scale[(1,)](torch.ones(4, device="meta"), np.ones(4), 1, 2.0, 4)
+
+
 def test_a_missing_argument_is_named():
     with pytest.raises(TypeError, match=r"missing.*'COUNT'"):
         scale[(1,)](np.ones(4), np.ones(4), 1, 2.0)
