@@ -86,7 +86,7 @@ static bool exchanges_loaded_lanes(const Checker *checker, const IrOp *op) {
 static void after_op(Checker *checker) {
     const IrOp *op = checker->event->op;
     Actor *actor = &checker->program->actor;
-    if (op->code == IR_BARRIER || op->code == IR_TTG_BARRIER)
+    if (op->code == IR_BARRIER || op->code == IR_TTG_BARRIER || has_ptx(op, "bar.sync"))
         actor_pass_barrier(actor);
     else if (op->results.count && exchanges_loaded_lanes(checker, op))
         actor_finish_reads(actor);

@@ -84,7 +84,7 @@ struct Checker {
     void *rooms[ROOMS];     /* for that many lanes of 8 bytes */
     Tensor *tensors;        /* by argument */
     bool *has_partial_view; /* likewise */
-    bool casts_pointers, follows_homes;
+    bool casts_pointers, follows_homes, has_fences;
     LIST(Source) sources[TAINT_KINDS];
     LIST(Finding *) findings;
     Conflicts *conflicts;
@@ -153,6 +153,10 @@ void check_conflicts(Checker *checker);
 Conflicts *plan_conflicts(Checker *checker);
 void start_actor(Checker *checker);
 void acquire_by_comparing(Checker *checker);
+
+static inline bool has_ptx(const IrOp *op, const char *word) {
+    return op->code == IR_INLINE_ASM && strstr(ir_text(op, "asm"), word);
+}
 
 static inline bool is_address_or_mask(const AccessSite *site, const IrValue *operand) {
     const IrOp *op = site->op;

@@ -318,6 +318,6 @@ void check_conflicts(Checker *checker) {
                    .element_bytes = ELEMENTS[site->block->element].bytes};
     event_each_run(checker->event, visit_run, &visit);
     /* An atomic cannot order itself: it might have come before the release that it acquires. */
-    if (role.plane == UPDATES && conflicts->ordering.has_releases)
+    if (role.is_atomic && conflicts->ordering.has_releases)
         synchronize(checker);
 }

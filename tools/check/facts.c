@@ -165,6 +165,7 @@ static void follow_op(Analysis *analysis, const IrOp *op) {
     const bool is_pure = ir_has_trait(op, IR_PURE) && op->results.count &&
                          (!op->regions.count || ir_has_trait(op, IR_COMBINES));
     uses = is_pure ? (uses & STEERS) | reading_of(checker, op, uses & INDEXES) : 0;
+    checker->has_fences |= has_ptx(op, "fence.") || has_ptx(op, "membar");
     if (op->code != IR_CMPI && op->code < IR_FOR)
         uses |= IS_CONSUMED;
     EACH (operand, op->operands) {

@@ -114,18 +114,42 @@ void start_actor(Checker *checker) {
     actor_start(&checker->conflicts->ordering, &checker->program->actor, checker->event->number);
 }
 
-/* An acquire whose result steers nothing cannot tell that a release came first, so it orders nothing for
- * sure. */
-static Role role_of(const Checker *checker, const IrOp *op) {
-    if (!ir_has_trait(op, IR_WRITES))
-        return (Role){READS, .is_atomic = ir_integer(op, "isVolatile", false)};
-    if (!ir_has_trait(op, IR_READS))
-        return (Role){.plane = WRITES};
-    const char *order = same_text(ir_text(op, "scope"), "cta") ? "" : ir_text(op, "sem");
-    const bool steers = op->results.count && checker->facts[ir_result(op)->id] & STEERS;
-    Role role = {UPDATES, true, steers && starts_with(order, "acq"),
+static bool steers(const Checker *checker, const IrOp *op) {
+    return op->results.count && checker->facts[ir_result(op)->id] & STEERS;
+}
+
+static bool is_volatile(const IrOp *op) { return ir_integer(op, "isVolatile", false); }
+
+/* A fence is taken to make up for whatever an op lacks. */
+static const char *order_of(const Checker *checker, const IrOp *op) {
+    if (checker->has_fences)
+        return ir_has_trait(op, IR_WRITES) ? "acq_rel" : "acquire";
+    return same_text(ir_text(op, "scope"), "cta") ? "" : ir_text(op, "sem");
+}
+
+/* An acquire orders nothing for sure unless the program can tell that the release came first: by its result,
+ * or by a weaker read of the same place. */
+static bool is_awaited(const Checker *checker, const AccessSite *acquire) {
+    const AccessSites sites = plan_sites(checker->plan);
+    EACH (site, sites) {
+        const IrOp *op = (*site)->op;
+        const bool is_weaker =
+            (is_volatile(op) || ir_has_trait(op, IR_WRITES)) && !starts_with(order_of(checker, op), "acq");
+        if (steers(checker, op) && (*site == acquire || (is_weaker && (*site)->origin == acquire->origin)))
+            return true;
+    }
+    return false;
+}
+
+static Role role_of(const Checker *checker, const AccessSite *site) {
+    const IrOp *op = site->op;
+    const bool writes = ir_has_trait(op, IR_WRITES);
+    if (!is_volatile(op) && !(writes && ir_has_trait(op, IR_READS)))
+        return (Role){.plane = writes ? WRITES : READS};
+    const char *order = order_of(checker, op);
+    Role role = {writes ? UPDATES : READS, true, starts_with(order, "acq") && is_awaited(checker, site),
                  same_text(order, "release") || same_text(order, "acq_rel")};
-    role.polls = role.acquires && !ir_result(op)->type->rank &&
+    role.polls = role.acquires && writes && steers(checker, op) && !ir_result(op)->type->rank &&
                  !(checker->facts[ir_result(op)->id] & IS_CONSUMED) && only_polls(op);
     return role;
 }
@@ -165,7 +189,7 @@ static bool takes_lock(const Checker *checker, const IrOp *op, Role role) {
 
 /* Whether what other programs wrote may steer this one. */
 static bool listens(const Checker *checker, const Conflicts *conflicts, const AccessSite *site) {
-    return site->op->results.count && checker->facts[ir_result(site->op)->id] & STEERS &&
+    return steers(checker, site->op) &&
            (site->origin < 0 ||
             conflicts->histories[checker->job->arguments[site->origin].buffer].is_written);
 }
@@ -192,7 +216,7 @@ Conflicts *plan_conflicts(Checker *checker) {
                UINT16_MAX);
     conflicts->roles = NEW_ARRAY(&checker->arena, Role, sites.count);
     EACH (site, sites) {
-        const Role role = conflicts->roles[(*site)->number] = role_of(checker, (*site)->op);
+        const Role role = conflicts->roles[(*site)->number] = role_of(checker, *site);
         conflicts->ordering.has_releases |= role.acquires;
         conflicts->has_weak_atomics |= role.plane == UPDATES && !role.acquires && !role.releases;
     }

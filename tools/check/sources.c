@@ -306,14 +306,19 @@ static void taint_masked_off(Checker *checker, const int32_t *mask) {
         out[i] |= ~(Taint)mask[i] & (others ? others[i] : taint);
 }
 
+/* PyTorch copies the filler like other data, but searching all that is loaded would double the time. */
+static bool is_worth_searching(const Job *job, uint32_t buffer) {
+    enum { SMALL_BUFFER_BYTES = 64 << 10 };
+    return job->buffer_facts[buffer].is_fresh || job->buffers[buffer].bytes <= SMALL_BUFFER_BYTES;
+}
+
 void taint_loaded(Checker *checker, const int32_t *mask) {
     const Event *event = checker->event;
     const Job *job = checker->job;
     const int origin = event->site->origin;
     if (event->op->results.count)
         checker->program->shadows[ir_result(event->op)->id].is_tainted = false;
-    /* Nothing is known of the tensors behind a table of addresses. */
-    if (origin < 0 || job->buffer_facts[job->arguments[origin].buffer].is_fresh)
+    if (origin < 0 || is_worth_searching(job, job->arguments[origin].buffer))
         event_each_run(event, find_unwritten, checker);
     if (mask && event->op->results.count)
         taint_masked_off(checker, mask);

@@ -249,9 +249,13 @@ def chain(flags, sums, seen, STEP: tl.constexpr, FLAW: tl.constexpr):
     if before >= 0 and before < tl.num_programs(0):
         if FLAW == "peeks":
             tl.store(seen + program, tl.atomic_add(flags + before, 0))
-        elif FLAW == "volatile":
+        elif FLAW == "volatile" or FLAW == "acquires after" or FLAW == "fences":
             while tl.load(flags + before, volatile=True) == 0:
                 pass
+            if FLAW == "acquires after":
+                tl.atomic_add(flags + before, 0, sem="acquire")
+            if FLAW == "fences":
+                tl.inline_asm_elementwise("fence.acq_rel.gpu; mov.u32 $0, 0;", "=r", [], tl.int32, is_pure=False, pack=1)
         else:
             while tl.atomic_add(flags + (program if FLAW == "own" else before), 0, sem="acquire") == 0:  # waits_for_itself
                 pass
@@ -277,6 +281,12 @@ def volatile_is_no_acquire(bug):
 @fault("deadlock")
 def waits_for_itself(bug):
     launch_chain(bug and "own")
+
+
+@right
+def cheap_wait_then_acquire():
+    launch_chain("acquires after")
+    launch_chain("fences")
 
 
 @right

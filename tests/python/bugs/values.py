@@ -114,7 +114,8 @@ def fill(out, count):
 
 @triton.jit
 def total(x, out):
-    tl.store(out, tl.sum(tl.load(x + tl.arange(0, 32)).to(tl.float32)))  # half_left_out bytes_left_out word_left_out
+    values = tl.load(x + tl.arange(0, 32))  # half_left_out bytes_left_out word_left_out copy_of_empty
+    tl.store(out, tl.sum(values.to(tl.float32)))
 
 
 def fill_then_total(dtype, count):
@@ -136,6 +137,11 @@ def bytes_left_out(bug):
 @fault("uninitialized")
 def word_left_out(bug):
     fill_then_total(torch.int64, 31 if bug else 32)
+
+
+@fault("uninitialized")
+def copy_of_empty(bug):
+    total[(1,)]((torch.empty(32) if bug else torch.zeros(32)).cuda(), zeros(1))
 
 
 @triton.jit
