@@ -22,6 +22,14 @@ def increment(x, out, stride, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def swap_pairs(x, BLOCK: tl.constexpr):
+    evens = x + 2 * (tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))
+    even, odd = tl.load(evens), tl.load(evens + 1)
+    tl.store(evens, odd)
+    tl.store(evens + 1, even)
+
+
+@triton.jit
 def scatter(x, targets, out, BLOCK: tl.constexpr):
     index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(out + tl.load(targets + index), tl.load(x + index))
@@ -32,6 +40,11 @@ def strided(dtype, stride, in_place=False, block=BLOCK):
     out = x if in_place else x.copy()
     touched = COUNT * x.itemsize * (1 if in_place else 2)
     return lambda: increment[(COUNT // block,)](x, out, stride, block), touched
+
+
+def interleaved(dtype):
+    x = np.ones(COUNT, dtype)
+    return lambda: swap_pairs[(COUNT // BLOCK // 2,)](x, BLOCK), x.nbytes
 
 
 def scattered(spread):
@@ -46,10 +59,9 @@ PATTERNS = {
     "a permutation of float32": lambda: scattered(1),
     "float32 scattered over 50 times the room": lambda: scattered(50),
     "one float32 in each program": lambda: strided(np.float32, 1, block=1),
-    "a column of float32": lambda: strided(np.float32, 50),
-    "a column of float16": lambda: strided(np.float16, 50),
-    "a column of int8": lambda: strided(np.int8, 50),
-    "a column of float32, in place": lambda: strided(np.float32, 50, in_place=True),
+    "a column of int8, in place": lambda: strided(np.int8, 50, in_place=True),
+    "even and then odd float32, in place": lambda: interleaved(np.float32),
+    "even and then odd float16, in place": lambda: interleaved(np.float16),
 }
 
 

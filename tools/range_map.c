@@ -6,13 +6,18 @@
 enum { NODE = 1, LIST_OF_SPANS = 3, TAG_BITS = 3 };
 enum { BITS = 4, FANOUT = 1 << BITS, LINE = 64, NODE_LINES = FANOUT * sizeof(uint64_t) / LINE };
 
+/* With STRIDED in its leaf, a span has only every `stride`th place, and the leaf grows by `step` at each. */
+enum { STRIDED = 1 };
+
 typedef struct {
     uint32_t first, last;
     uint64_t leaf;
 } Span;
 
 typedef struct {
-    size_t count, lines;
+    uint16_t count, lines;
+    uint32_t stride; /* 0 until a span has one */
+    uint64_t step;
     Span spans[];
 } Spans;
 
@@ -75,12 +80,39 @@ static Spans *widen_list(RangeMap *map, uint64_t *entry, size_t count) {
         return old;
     const size_t lines = MIN(lines_for(count + count / 4), (size_t)RANGE_MAP_BLOCK_SIZES);
     Spans *list = take_block(map, lines);
-    *list = (Spans){old ? old->count : 0, lines};
+    *list = (Spans){0};
     if (old)
-        memcpy(list->spans, old->spans, old->count * sizeof(Span));
+        memcpy(list, old, sizeof *old + old->count * sizeof(Span));
+    list->lines = (uint16_t)lines;
     free_entry(map, *entry);
     *entry = (uintptr_t)list + LIST_OF_SPANS;
     return list;
+}
+
+static uint32_t stride_of(const Spans *list, Span span) { return span.leaf & STRIDED ? list->stride : 1; }
+
+/* The part of the span from `place` on, which must not be past its last. */
+static Span rest_of(const Spans *list, Span span, uint64_t place) {
+    if (place <= span.first)
+        return span;
+    if (!(span.leaf & STRIDED))
+        return (Span){(uint32_t)place, span.last, span.leaf};
+    const uint32_t steps = (uint32_t)(place - span.first - 1) / list->stride + 1;
+    return (Span){span.first + steps * list->stride, span.last, span.leaf + steps * list->step};
+}
+
+/* Adds a lone place to the span before it, if it continues that. */
+static bool extend(Spans *list, Span *before, Span lone) {
+    if (lone.first != lone.last || (before->first != before->last && !(before->leaf & STRIDED)))
+        return false;
+    const uint32_t stride = lone.first - before->last;
+    const uint64_t step = lone.leaf - (rest_of(list, *before, before->last).leaf & ~(uint64_t)STRIDED);
+    if (list->stride && (list->stride != stride || list->step != step))
+        return false;
+    list->stride = stride;
+    list->step = step;
+    *before = (Span){before->first, lone.last, before->leaf | STRIDED};
+    return true;
 }
 
 /* `entry` is 0 or a list. Fails if that is full. */
@@ -90,12 +122,17 @@ static bool set_in_list(RangeMap *map, uint64_t *entry, Span span) {
     size_t to = from, count = 0;
     while (to < list->count && list->spans[to].first <= span.last)
         to++;
+    if (from == to && from && extend(list, &list->spans[from - 1], span))
+        return true;
     Span pieces[3];
-    if (from < to && list->spans[from].first < span.first)
-        pieces[count++] = (Span){list->spans[from].first, span.first - 1, list->spans[from].leaf};
+    if (from < to && list->spans[from].first < span.first) {
+        const Span cut = list->spans[from];
+        pieces[count++] =
+            (Span){cut.first, rest_of(list, cut, span.first).first - stride_of(list, cut), cut.leaf};
+    }
     pieces[count++] = span;
     if (from < to && list->spans[to - 1].last > span.last)
-        pieces[count++] = (Span){span.last + 1, list->spans[to - 1].last, list->spans[to - 1].leaf};
+        pieces[count++] = rest_of(list, list->spans[to - 1], span.last + 1);
     const size_t total = list->count - (to - from) + count;
     if (lines_for(total) > RANGE_MAP_BLOCK_SIZES)
         return false;
@@ -104,7 +141,7 @@ static bool set_in_list(RangeMap *map, uint64_t *entry, Span span) {
         memmove(list->spans + from + count, list->spans + to, (list->count - to) * sizeof(Span));
     for (size_t i = 0; i < count; i++)
         list->spans[from + i] = pieces[i];
-    list->count = total;
+    list->count = (uint16_t)total;
     return true;
 }
 
@@ -118,8 +155,14 @@ static void make_node(RangeMap *map, uint64_t *entry, unsigned bits) {
     for (size_t i = 0; i < FANOUT; i++)
         node[i] = list ? 0 : old;
     *entry = (uintptr_t)node + NODE;
-    for (size_t i = 0; list && i < list->count; i++)
-        set_within(map, entry, bits, list->spans[i].first, list->spans[i].last, list->spans[i].leaf);
+    for (size_t i = 0; list && i < list->count; i++) {
+        const Span span = list->spans[i];
+        if (!(span.leaf & STRIDED))
+            set_within(map, entry, bits, span.first, span.last, span.leaf);
+        for (uint64_t place = span.first, leaf = span.leaf - STRIDED;
+             span.leaf & STRIDED && place <= span.last; place += list->stride, leaf += list->step)
+            set_within(map, entry, bits, place, place, leaf);
+    }
     free_entry(map, old);
 }
 
@@ -152,13 +195,17 @@ void range_map_set(RangeMap *map, uint64_t first, uint64_t end, uint64_t value) 
 
 static uint64_t get_in_list(const Spans *list, unsigned bits, uint64_t first, uint64_t *end) {
     const uint64_t start = first >> bits << bits;
-    const Span *span = &list->spans[find_span(list, first - start)];
-    const bool is_past_all = span == list->spans + list->count,
-               is_inside = !is_past_all && span->first <= first - start;
-    *end = MIN(*end, start + (is_past_all ? (uint64_t)1 << bits
-                              : is_inside ? (uint64_t)span->last + 1
-                                          : span->first));
-    return is_inside ? span->leaf >> 1 : 0;
+    const size_t found = find_span(list, first - start);
+    if (found == list->count) {
+        *end = MIN(*end, start + ((uint64_t)1 << bits));
+        return 0;
+    }
+    const Span span = rest_of(list, list->spans[found], first - start);
+    const bool is_inside = start + span.first == first;
+    *end = MIN(*end, !is_inside            ? start + span.first
+                     : span.leaf & STRIDED ? first + 1
+                                           : start + span.last + 1);
+    return is_inside ? span.leaf >> 1 : 0;
 }
 
 uint64_t range_map_get(const RangeMap *map, uint64_t first, uint64_t *end) {

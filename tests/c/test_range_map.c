@@ -2,7 +2,7 @@
 #include "tests/c/harness.h"
 #include "tools/range_map.h"
 
-enum { PLACES = 70000, CHANGES = 30000, CHANGES_PER_COMPARISON = 1500 };
+enum { PLACES = 70000, CHANGES = 12000, CHANGES_PER_COMPARISON = 200 };
 
 typedef struct {
     Arena arena;
@@ -34,9 +34,16 @@ static void change_at_random(void *context) {
                        length = 1 + random_bits(&trial->seed) % (change % 8 ? MIN(longest, 8U) : longest),
                        end = MIN(first + length, (uint64_t)PLACES),
                        value = change % 5 ? random_bits(&trial->seed) >> 1 : 0;
-        range_map_set(&map, start + first, start + end, value);
-        for (uint64_t place = first; place < end; place++)
+        const bool is_column = change % 16 == 1;
+        for (uint64_t place = first; !is_column && place < end; place++)
             array[place] = value;
+        if (!is_column)
+            range_map_set(&map, start + first, start + end, value);
+        for (uint64_t row = 0, place = first; is_column && row < 20 && place < PLACES;
+             row++, place += 2 + change % 3 * 9) {
+            array[place] = value / 2 + row;
+            range_map_set(&map, start + place, start + place + 1, array[place]);
+        }
         if (change % CHANGES_PER_COMPARISON == 0)
             assert_equals_array(&map, start, array);
     }
@@ -46,9 +53,10 @@ static void set_a_column(void *context) {
     Trial *trial = context;
     const uint64_t stride = (uint64_t)1 << (trial->seed + 2);
     RangeMap map = range_map(&trial->arena, PLACES * stride);
+    const bool is_regular = trial->seed % 2;
     for (uint64_t row = 0; row < PLACES; row++)
-        range_map_set(&map, row * stride, row * stride + 1, row + 1);
-    ck_assert_uint_lt(trial->arena.total_bytes, (size_t)32 * PLACES);
+        range_map_set(&map, row * stride, row * stride + 1, 1 + (is_regular ? row : row * row));
+    ck_assert_uint_lt(trial->arena.total_bytes, (size_t)(is_regular ? 2 : 32) * PLACES);
 }
 
 static void run_trial(void (*work)(void *), int seed) {
