@@ -15,6 +15,7 @@ add_project_arguments(
   '-fno-math-errno',
   '-fno-strict-aliasing',
   '-Wshadow',
+  cc.get_supported_arguments('-Wno-pass-failed'),
   '-Wno-missing-field-initializers',
   language: 'c',
 )

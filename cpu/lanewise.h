@@ -14,6 +14,8 @@ ALWAYS_INLINE U64 multiply_high64(U64 a, U64 b) {
 /* Doubles hold every 32-bit quotient exactly enough, and unlike integers they divide as vectors. */
 ALWAYS_INLINE I32 divide32(I32 a, I32 b) { return (I32)((double)a / b); }
 ALWAYS_INLINE I64 divide64(I64 a, I64 b) { return a / b; }
+/* All ones, but the GPU divides a small 64-bit number as a 32-bit one. */
+ALWAYS_INLINE U64 quotient_by_zero(U64 a) { return a >> 32 ? UINT64_MAX : UINT32_MAX; }
 ALWAYS_INLINE F32 and_bits32(F32 a, F32 b) { return float_of_bits(bits_of_float(a) & bits_of_float(b)); }
 ALWAYS_INLINE F64 and_bits64(F64 a, F64 b) { return double_of_bits(bits_of_double(a) & bits_of_double(b)); }
 ALWAYS_INLINE F32 or_bits32(F32 a, F32 b) { return float_of_bits(bits_of_float(a) | bits_of_float(b)); }

@@ -4,6 +4,7 @@
 #include "cpu/special.h"
 
 #include <fenv.h>
+#include <float.h>
 
 static U64 reverse_bits(U64 value) {
     U64 reversed = 0;

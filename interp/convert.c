@@ -66,7 +66,8 @@ Term reinterpret(Planner *p, Term term, Element from, Element to) {
 
 Term round_to_tf32(Planner *p, Term term) {
     Term rounded = with_constant(p, LOOP_AND32, with_constant(p, LOOP_ADD32, term, 0x1000), ~0x1fff);
-    return select_lanes(p, binary(p, LOOP_FEQ32, term, term), rounded, constant(p, 4, 0x7fffe000));
+    return select_lanes(p, binary(p, LOOP_FEQ32, term, term), rounded,
+                        with_constant(p, LOOP_AND32, term, ~0x1fff));
 }
 
 Term lower_conversion(Planner *p) {

@@ -48,7 +48,9 @@ static int32_t least_exponent(Element format) {
 static bool uses_warp_groups(const Planner *p, const Product *product) {
     const PlanSettings *settings = &p->plan->settings;
     return settings->capability / 10 == 9 && ir_result(p->op)->type->rank == 2 && settings->warps % 4 == 0 &&
-           product->rows % 64 == 0 && product->columns % 16 == 0 && product->depth >= 32;
+           product->rows % 64 == 0 && product->columns % 16 == 0 && product->depth >= 32 &&
+           (ir_integer(p->op, "maxNumImpreciseAcc", 0) >= 32 ||
+            ir_result(p->op)->type->element != ELEMENT_F32);
 }
 
 static const TensorCore *tensor_core_for(Planner *p, const Product *product, Element left, Element right) {
@@ -67,7 +69,7 @@ static const TensorCore *tensor_core_for(Planner *p, const Product *product, Ele
         core->group *= 2;
         core->fraction_bits = core->result_fraction_bits = 13;
         if (is_hopper && !core->rounds_to_half)
-            core->depth_per_flush = (uint32_t)MAX(ir_integer(p->op, "maxNumImpreciseAcc", 0), 1);
+            core->depth_per_flush = (uint32_t)ir_integer(p->op, "maxNumImpreciseAcc", 0);
     } else if (is_fp8) {
         core->takes_pairs = true;
         core->least_exponents[0] = core->least_exponents[1] = least_exponent(ELEMENT_F16);
@@ -90,7 +92,7 @@ static Term multiply(Planner *p, Factor left, Factor right, Term sum, size_t dep
     product->batches = type->count / product->rows / product->columns;
     if (on_tensor_cores && p->plan->settings.numerics == NUMERICS_HARDWARE)
         product->core = tensor_core_for(p, product, left.format, right.format);
-    else if (element_is_float(type->element))
+    else if (element_is_float(left.format))
         product->multiply = bytes == 4 ? cpu->dot_f32 : cpu->dot_f64;
     else
         product->multiply = bytes == 4 ? cpu->dot_i32 : cpu->dot_i64;
@@ -150,6 +152,25 @@ static Term multiply_in_parts(Planner *p, IrDotPrecision precision, size_t depth
     return binary(p, LOOP_FADD32, multiply(p, left[0], right[0], total, depth, true), operand_term(p, 2));
 }
 
+/* Tensor cores add 32 products of bytes at a time, and saturate. Float32 holds such a sum exactly, and is
+ * quicker. */
+static Term multiply_bytes(Planner *p, size_t depth) {
+    const IrType *type = ir_result(p->op)->type;
+    const uint32_t step = MIN((uint32_t)depth, 32U), columns = type->shape[type->rank - 1];
+    const Layout steps = (Layout)depth - step;
+    const Term left = unary(p, LOOP_F32_FROM_I32, operand_term(p, 0)),
+               right = unary(p, LOOP_F32_FROM_I32, operand_term(p, 1));
+    Term total = operand_term(p, 2);
+    for (uint32_t k = 0; k < depth; k += step) {
+        const Factor a = {without_bits(slice_bits(p, left, steps, k), steps), ELEMENT_F32};
+        const Factor b = {without_bits(slice_bits(p, right, steps * columns, k * columns), steps * columns),
+                          ELEMENT_F32};
+        const Term part = unary(p, LOOP_I32_FROM_F32, multiply(p, a, b, constant(p, 4, 0), step, false));
+        total = apply2(p, LOOP_SATURATING_ADD, total, part);
+    }
+    return total;
+}
+
 static Factor factor_of(Planner *p, uint32_t index, bool is_tf32) {
     const Element from = operand_element(p, index), to = operand_element(p, 2);
     Term term = operand_term(p, index);
@@ -172,6 +193,9 @@ void lower_dot(Planner *p) {
     Term result;
     if (precision > IR_TF32) {
         result = multiply_in_parts(p, precision, depth);
+    } else if (left->element == ELEMENT_I8 && operand_element(p, 1) == ELEMENT_I8 &&
+               type->element == ELEMENT_I32 && settings->capability >= 80) {
+        result = multiply_bytes(p, depth);
     } else {
         const bool is_narrow = element_is_float(left->element) && left->element < ELEMENT_F32 &&
                                operand_element(p, 1) < ELEMENT_F32 && type->element != ELEMENT_F64;

@@ -66,6 +66,8 @@ void frame_resume(Frame *frame);
 
 /* Whether the launch wants this program to stop. Loops ask on every turn. */
 bool frame_should_stop(Frame *frame);
+/* Likewise after long work, so it always reads the clock. */
+bool frame_should_stop_now(Frame *frame);
 /* Both take a diagnostic that lacks only its program. A fault ends the program, so it returns false. */
 bool frame_fault(Frame *frame, Diagnostic *fault);
 void frame_warn(Frame *frame, Diagnostic *warning);

@@ -126,6 +126,21 @@ static void pass_on_origin(Planner *p, const IrOp *op) {
         p->bindings[(*result)->id].origin = is_address((*result)->type) ? origin : ORIGIN_NONE;
 }
 
+static bool run_poll(Frame *frame, const Instruction *instruction) {
+    (void)instruction;
+    return !frame_should_stop_now(frame) || frame_halt(frame, PROGRAM_STOPPED);
+}
+
+/* So that a timeout or Ctrl-C also stops long work that has no loop. */
+static void poll_after_long_work(Planner *p, bool is_control) {
+    enum { WORK_PER_POLL = 1 << 24 };
+    if (p->combiner_depth || (!is_control && p->plan->lane_work - p->polled_work < WORK_PER_POLL))
+        return;
+    if (!is_control)
+        emit(p, run_poll, NULL);
+    p->polled_work = p->plan->lane_work;
+}
+
 void lower_op(Planner *p, const IrOp *op) {
     p->op = op;
     const bool combines = ir_has_trait(op, IR_COMBINES), is_control = op->regions.count && !combines;
@@ -137,6 +152,7 @@ void lower_op(Planner *p, const IrOp *op) {
     p->combiner_depth -= combines;
     if (!is_control)
         observe_op(p, true);
+    poll_after_long_work(p, is_control);
 }
 
 const IrOp *lower_body(Planner *p, const IrBlock *block) {
@@ -172,7 +188,7 @@ static void lower_kernel(Planner *p) {
     Label start = new_label(p);
     place_label(p, start);
     p->plan->program_start = p->plan->code.count;
-    p->plan->lane_work = 0;
+    p->plan->lane_work = p->polled_work = 0;
     lower_kernel_body(p, body);
     /* The grid is a loop around everything but the prologue. */
     PUSH(p->arena, p->loops, (Span){p->labels.items[start].moment, p->moment + 1});

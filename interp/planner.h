@@ -40,6 +40,7 @@ typedef struct {
     Plan *plan;
     const IrOp *op; /* being lowered */
     unsigned combiner_depth;
+    uint64_t polled_work; /* the plan's lane_work when a poll was last emitted */
     Binding *bindings;
     Table constants;
 

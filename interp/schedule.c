@@ -91,6 +91,11 @@ bool frame_should_stop(Frame *frame) {
     return frame->number >= atomic_load_explicit(&frame->run->end_program, memory_order_relaxed);
 }
 
+bool frame_should_stop_now(Frame *frame) {
+    frame->worker->ticks = TICKS_PER_CLOCK_READING - 1;
+    return frame_should_stop(frame);
+}
+
 static void fail_for_memory(Run *run, size_t bytes) {
     spin_lock(&run->outcome_lock);
     diagnose(&run->outcome->fault, SEVERITY_BAD_INPUT, "limit", run->plan->kernel->location,

@@ -72,6 +72,8 @@ bool view_sum(Frame *frame, const View *view, const Dims *dims, Sum *sum, int64_
     if (!view->is_aligned)
         return false;
     const Structure *structure = structure_viewed(frame, view);
+    if (structure && structure->form != FORM_SUM) /* a mask that was sign-extended shares its slot */
+        return false;
     for (uint32_t dim = 0; dim < dims->rank; dim++) {
         bool varies = structure && view->dims[dim] >= 0;
         sum->parts[dim].stride = varies ? structure->sum.parts[view->dims[dim]].stride : 0;

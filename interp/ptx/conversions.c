@@ -14,7 +14,12 @@ Term ptx_call_rounded(Planner *p, const char *stem, int rounding, const Term *op
 Term ptx_clamp(Planner *p, Term value, Element element, bool rectifies, bool saturates) {
     if (rectifies || saturates)
         value = binary(p, saturates ? LOOP_MAXNUM32 : LOOP_MAXIMUM32, value, float_constant(p, element, 0));
-    return saturates ? binary(p, LOOP_MINNUM32, value, float_constant(p, element, 1)) : value;
+    if (saturates)
+        return binary(p, LOOP_MINNUM32, value, float_constant(p, element, 1));
+    /* Narrow results often leave as integers, where the bits of a NaN show. */
+    const bool is_narrow = element_is_float(element) && element < ELEMENT_F32;
+    return is_narrow ? select_lanes(p, binary(p, LOOP_FEQ32, value, value), value, constant(p, 4, INT32_MAX))
+                     : value;
 }
 
 typedef struct {

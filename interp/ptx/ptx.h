@@ -55,7 +55,7 @@ Term ptx_unpack(Planner *p, Term bits, uint32_t index, Element element);
 void ptx_lower_instruction(Ptx *ptx);
 /* conversions.c */
 void ptx_lower_cvt(Ptx *ptx);
-/* Applies .relu and .sat to a float. */
+/* Applies .relu and .sat to a float result, and gives a NaN the GPU's bits. */
 Term ptx_clamp(Planner *p, Term value, Element element, bool rectifies, bool saturates);
 extern const char *const PTX_ROUNDINGS[];
 /* Calls `stem`_rz or its like, for an index into PTX_ROUNDINGS. */

@@ -20,7 +20,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--tilesim",
         choices=["run", "check", "diff"],
-        help="run Triton kernels on the CPU; also fail tests on `check`'s findings; or judge the GPU's results",
+        help="run kernels on the CPU, fail tests on their bugs, or judge the GPU's results",
     )
     group.addoption(
         "--tilesim-update", action="store_true", help="record the results for `tilesim_golden` anew"
@@ -37,7 +37,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 @pytest.fixture
 def tilesim_golden(request: pytest.FixtureRequest) -> Path:
-    """Judges every launch of the test against the results kept in golden/MODULE/TEST/, beside the test's file."""
+    """Judges the test's launches against the results in golden/MODULE/TEST/, beside the test's file."""
     folder = request.path.parent / "golden" / request.path.stem / re.sub(r"[^\w.-]+", "_", request.node.name)
     if not _session.is_started():
         _session.start([("verb", "run")], prefers_gpu=True)

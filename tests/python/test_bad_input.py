@@ -174,6 +174,17 @@ def test_timeout_says_where_the_kernel_was(verb, tmp_path):
     assert "error[timeout]" in report and "spin.py:7:5" in report
 
 
+def test_timeout_stops_long_work_that_has_no_loop(tmp_path):
+    block = "tensor<1024x1024xf32>"
+    lines = [f"%d0 = arith.constant dense<0.0> : {block}"]
+    lines += [f"%d{i + 1} = tt.dot %d{i}, %d0, %d0 : {block} * {block} -> {block}" for i in range(500)]
+    lines += [f"%all = arith.cmpf oeq, %d500, %d0 : {block}", 'tt.assert %all, "" : tensor<1024x1024xi1>']
+    (path := tmp_path / "long.ttir").write_text(kernel("\n".join(lines)))
+    assert "error[timeout]" in command(
+        "run", path, *FILL_ARGUMENTS, "--grid", "1", "--timeout", "0.01", status=1
+    )
+
+
 def test_an_interrupt_leaves_the_old_file(tmp_path):
     (path := tmp_path / "spin.ttir").write_text(ENDLESS)
     (output := tmp_path / "out.safetensors").write_text("old")

@@ -1,6 +1,6 @@
-"""Kernels for the corners that no manual settles. Their H100 results are the `corner_*` cases.
+"""Kernels for the corners that no manual settles. An H200's results are in tests/cases/corners.
 
-On a machine with that GPU: tilesim record -o cases/ tests/recorder/corners.py
+On a machine with a GPU: tilesim record -o cases/ tests/recorder/corners.py
 """
 
 import inspect
@@ -208,26 +208,29 @@ def libdevice_functions():
 
 
 EXACT_PTX = """
-mul.hi.s32 $0, $1, $2; | mul.hi.u32 $0, $1, $2; | mad.lo.s32 $0, $1, $2, $3; | min.u32 $0, $1, $2; | abs.s32 $0, $1;
-{.reg .b64 w; .reg .b32 l; mul.wide.s32 w, $1, $2; mov.b64 {l, $0}, w;} | not.b32 $0, $1; | shr.s32 $0, $1, $2;
-shl.b32 $0, $1, $2; | shf.r.clamp.b32 $0, $1, $2, $3; | shf.l.wrap.b32 $0, $1, $2, $3; | bfe.u32 $0, $1, 5, 9;
-bfe.s32 $0, $1, 20, 7; | bfe.s32 $0, $1, 28, 8; | bfi.b32 $0, $1, $2, 7, 11; | lop3.b32 $0, $1, $2, $3, 0x6a;
-prmt.b32 $0, $1, $2, $3; | brev.b32 $0, $1; | popc.b32 $0, $1; | clz.b32 $0, $1; | bfind.s32 $0, $1; | bfind.u32 $0, $1;
-dp4a.s32.u32 $0, $1, $2, $3; | {.reg .pred p; setp.lo.u32 p, $1, $2; selp.b32 $0, $3, 7, p;}
-{.reg .pred p; setp.gtu.f32 p, $4, $5; mov.b32 $0, 1; @!p add.s32 $0, $1, 0x10;} | cvt.sat.u8.s32 $0, $1;
-cvt.s32.s8 $0, $1; | cvt.rni.s32.f32 $0, $4; | cvt.rmi.u32.f32 $0, $4; | cvt.rpi.sat.s8.f32 $0, $4;
-cvt.rna.tf32.f32 $0, $4; | cvt.rn.f16x2.f32 $0, $4, $5; | cvt.rz.bf16x2.f32 $0, $4, $5; | cvt.rn.relu.f16x2.f32 $0, $4, $5;
+mul.hi.s32 $0, $1, $2; | mul.hi.u32 $0, $1, $2; | mad.lo.s32 $0, $1, $2, $3; | min.u32 $0, $1, $2;
+abs.s32 $0, $1; | {.reg .b64 w; .reg .b32 l; mul.wide.s32 w, $1, $2; mov.b64 {l, $0}, w;}
+not.b32 $0, $1; | shr.s32 $0, $1, $2; | shl.b32 $0, $1, $2; | shf.r.clamp.b32 $0, $1, $2, $3;
+shf.l.wrap.b32 $0, $1, $2, $3; | bfe.u32 $0, $1, 5, 9; | bfe.s32 $0, $1, 20, 7;
+bfe.s32 $0, $1, 28, 8; | bfi.b32 $0, $1, $2, 7, 11; | lop3.b32 $0, $1, $2, $3, 0x6a;
+prmt.b32 $0, $1, $2, $3; | brev.b32 $0, $1; | popc.b32 $0, $1; | clz.b32 $0, $1; | bfind.s32 $0, $1;
+bfind.u32 $0, $1; | dp4a.s32.u32 $0, $1, $2, $3;
+{.reg .pred p; setp.lo.u32 p, $1, $2; selp.b32 $0, $3, 7, p;}
+{.reg .pred p; setp.gtu.f32 p, $4, $5; mov.b32 $0, 1; @!p add.s32 $0, $1, 0x10;}
+cvt.sat.u8.s32 $0, $1; | cvt.s32.s8 $0, $1; | cvt.rni.s32.f32 $0, $4; | cvt.rmi.u32.f32 $0, $4;
+cvt.rpi.sat.s8.f32 $0, $4; | cvt.rna.tf32.f32 $0, $4; | cvt.rn.f16x2.f32 $0, $4, $5;
+cvt.rz.bf16x2.f32 $0, $4, $5; | cvt.rn.relu.f16x2.f32 $0, $4, $5;
 {.reg .b16 h; cvt.rn.satfinite.e4m3x2.f32 h, $4, $5; cvt.rn.f16x2.e4m3x2 $0, h;}
 {.reg .b16 h; cvt.rn.satfinite.e5m2x2.f32 h, $4, $5; mov.b32 $0, {h, h};}
 {.reg .b32 a, b; cvt.rn.f16x2.f32 a, $4, $5; cvt.rn.f16x2.f32 b, $5, $4; fma.rn.f16x2 $0, a, b, a;}
 {.reg .b32 a, b; cvt.rn.bf16x2.f32 a, $4, $5; cvt.rn.bf16x2.f32 b, $5, $4; max.bf16x2 $0, a, b;}
 """
 FLOAT_PTX = """
-add.rz.f32 $0, $4, $5; | mul.rp.f32 $0, $4, $5; | fma.rm.f32 $0, $4, $5, 0f3F800000; | div.rn.f32 $0, $4, $5;
-add.ftz.sat.f32 $0, $4, $5; | max.NaN.f32 $0, $4, $5; | min.f32 $0, $4, $5; | copysign.f32 $0, $4, $5;
-cvt.rz.f32.s32 $0, $1; | cvt.rmi.f32.f32 $0, $4; | sqrt.rn.f32 $0, $4; | rcp.approx.ftz.f32 $0, $4;
-ex2.approx.ftz.f32 $0, $4; | lg2.approx.f32 $0, $4; | tanh.approx.f32 $0, $4; | rsqrt.approx.f32 $0, $4;
-div.full.f32 $0, $4, $5;
+add.rz.f32 $0, $4, $5; | mul.rp.f32 $0, $4, $5; | fma.rm.f32 $0, $4, $5, 0f3F800000;
+div.rn.f32 $0, $4, $5; | add.ftz.sat.f32 $0, $4, $5; | max.NaN.f32 $0, $4, $5; | min.f32 $0, $4, $5;
+copysign.f32 $0, $4, $5; | cvt.rz.f32.s32 $0, $1; | cvt.rmi.f32.f32 $0, $4; | sqrt.rn.f32 $0, $4;
+rcp.approx.ftz.f32 $0, $4; | ex2.approx.ftz.f32 $0, $4; | lg2.approx.f32 $0, $4;
+tanh.approx.f32 $0, $4; | rsqrt.approx.f32 $0, $4; | div.full.f32 $0, $4, $5;
 """
 
 
@@ -239,7 +242,8 @@ def inline_ptx():
             for row, value in enumerate("abcxy")
         ]
         stores = [
-            f'tl.store(out + {64 * row} + i, tl.inline_asm_elementwise("{code}", "=r,r,r,r,r,r", [a, b, c, x, y], tl.{dtype}, True, 1))'
+            f'tl.store(out + {64 * row} + i, tl.inline_asm_elementwise("{code}", '
+            f'"=r,r,r,r,r,r", [a, b, c, x, y], tl.{dtype}, True, 1))'
             for row, code in enumerate(codes)
         ]
         kernel = build(f"corner_ptx_{name}", "whole, real, out", ["i = tl.arange(0, 64)", *loads, *stores])

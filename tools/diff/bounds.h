@@ -67,6 +67,12 @@ static inline double least_gap(Element element) {
     return element_is_float(element) ? gaps[element - ELEMENT_E4M3] : 0;
 }
 
+static inline double largest_finite(Element element) {
+    static const double largest[] = {
+        448, 57344, 240, 57344, 65504, 0x1.fep127, 0x1.fffffep127, 0x1.fffffffffffffp1023};
+    return element_is_float(element) ? largest[element - ELEMENT_E4M3] : INFINITY;
+}
+
 /* Infinities and NaN are exact, so they add nothing to a bound. */
 static inline double size_of(double value) { return fabs(value) < INFINITY ? fabs(value) : 0; }
 static inline uint32_t elements_in(const IrValue *value) {

@@ -105,7 +105,10 @@ static void bound_narrowing(const Work *w, bool toward_zero) {
     if (plan_settings(r->plan)->capability < 90 && ELEMENTS[w->element].bits == 8)
         for (uint32_t i = 0; i < w->count; i++)
             low[i] = (float)rounded(w->a[i] * (1 - copysign(0x1p-10, w->a[i])) - w->ea[i], w->element);
-    SET_EACH(w, ea == 0 || low[i] == high[i] ? 0 : MAX(fabs(high[i] - v), fabs(v - low[i])));
+    /* The least of bounds stands for a zero of either sign. */
+    SET_EACH(w, ea == 0             ? 0
+                : low[i] == high[i] ? (v == 0 && ea >= fabs(a) ? DBL_MIN : 0)
+                                    : MAX(fabs(high[i] - v), fabs(v - low[i])));
 }
 
 /* The bits that can change when an integer is off by up to `bound`. */
@@ -202,6 +205,11 @@ static void bound_function_of_one(const Work *w) {
     add_approximation(w, 6, w->op->code == IR_LOG2 && w->element != ELEMENT_F64 ? 0x1p-22 : 0);
 }
 
+static bool fits_narrow(const IrOp *op, double value, double result) {
+    const double span = ldexp(1, ELEMENTS[ir_result(op)->type->element].bits);
+    return trunc(value) == (op->code == IR_FPTOUI && result < 0 ? result + span : result);
+}
+
 static void apply_rule(const Work *w) {
     const IrOp *op = w->op;
     switch (op->code) {
@@ -225,6 +233,7 @@ static void apply_rule(const Work *w) {
         SET_EACH(w, ea + (eb == 0 ? 0 : eb * fabs(a / b)));
         SET_EACH(w, e != 0 && (fabs(v) <= e || fabs(v) + e >= fabs(b)) ? fabs(b) + e : e);
         add_rounding(w);
+        SET_EACH(w, v == 0 ? MAX(e, DBL_MIN) : e); /* a GPU gives a zero remainder either sign */
         break;
     case IR_MINSI:
     case IR_MAXSI:
@@ -243,7 +252,11 @@ static void apply_rule(const Work *w) {
     case IR_FLOOR: SET_EACH(w, ea == 0 ? 0 : floor(a + ea) - floor(a - ea)); break;
     case IR_CEIL: SET_EACH(w, ea == 0 ? 0 : ceil(a + ea) - ceil(a - ea)); break;
     case IR_FPTOSI:
-    case IR_FPTOUI: SET_EACH(w, ea == 0 ? 0 : trunc(a + ea) - trunc(a - ea)); break;
+    case IR_FPTOUI: /* a narrow result that does not fit is undefined, and a GPU does keep stray bits */
+        SET_EACH(w, own.element < ELEMENT_I32 && !fits_narrow(op, a, v) ? INFINITY
+                    : ea == 0                                           ? 0
+                                                                        : trunc(a + ea) - trunc(a - ea));
+        break;
     case IR_PRECISE_SQRT:
         SET_EACH(w, ea == 0 ? 0 : ea < a ? ea / v : INFINITY);
         add_rounding(w);
@@ -269,7 +282,10 @@ static void apply_rule(const Work *w) {
 }
 
 static bool is_approximate(const Reference *r, const IrOp *op) {
-    return op->code == IR_DIVF || (op->code >= IR_SQRT && op->code <= IR_ERF) ||
+    const bool may_not_fit =
+        (op->code == IR_FPTOSI || op->code == IR_FPTOUI) && ir_result(op)->type->element < ELEMENT_I32;
+    return may_not_fit || op->code == IR_DIVF || op->code == IR_REMF ||
+           (op->code >= IR_SQRT && op->code <= IR_ERF) ||
            (op->code == IR_MULF && r->feeds_sum[ir_result(op)->id]);
 }
 

@@ -27,10 +27,12 @@ static Accuracy accuracy_of(const char *name, Element element) {
     static const char *const near_zeros[] = {"j0", "j1", "jn", "y0", "y1", "yn", "lgamma", NULL};
     if (!element_is_float(element) || has_any(name, exact))
         return (Accuracy){0};
+    if (strstr(name, "fast_tan"))
+        return (Accuracy){.units = 8, .absolute = INFINITY}; /* CUDA states no bound */
     if (strstr(name, "rcp64h"))
         return (Accuracy){.units = 0x1p34};
     if (strstr(name, "fast_"))
-        return (Accuracy){strstr(name, "pow") || strstr(name, "tan") ? 256 : 8, 0x1p-20, 8};
+        return (Accuracy){strstr(name, "pow") ? 256 : 8, 0x1p-20, 8};
     if (has_any(name, near_zeros))
         return (Accuracy){.units = 24, .absolute = element == ELEMENT_F64 ? 1e-11 : 5e-6};
     if (strstr(name, "powi"))
@@ -48,13 +50,16 @@ static void add_inaccuracy(Reference *r, const IrValue *result, Accuracy accurac
                  *first = op->operands.count ? numbers_of(r, ir_operand(op, 0), 1) : r->zeros;
     for (uint32_t i = 0; element_is_float(element) && i < result->type->count; i++) {
         const double own = accuracy.units + accuracy.units_per_size * size_of(first[i]);
-        const bool is_flushed =
-            (values[i] != 0 && fabs(values[i]) < least) || (first[i] != 0 && fabs(first[i]) < least);
-        if (own != 0 || out[i] != 0 || is_flushed)
+        if (own != 0 || out[i] != 0)
             out[i] += (own + 2) * unit * size_of(values[i]) +
                       accuracy.absolute * (1 + size_of(first[i]) / 4) + MAX(least, least_gap(element));
-        if (first[i] != 0 && fabs(first[i]) < least && !(size_of(values[i]) < least))
-            out[i] = INFINITY; /* it may take a subnormal for zero */
+    }
+    /* Some functions take a subnormal for zero only halfway, and give nonsense. */
+    EACH (operand, op->operands) {
+        const double *numbers = (*operand)->type->element == ELEMENT_F32 ? numbers_of(r, *operand, 1) : NULL;
+        for (uint32_t i = 0;
+             numbers && op->code == IR_EXTERN && element == ELEMENT_F32 && i < result->type->count; i++)
+            out[i] = numbers[i] != 0 && fabs(numbers[i]) < least ? INFINITY : out[i];
     }
 }
 

@@ -131,6 +131,10 @@ void bound_dot(Reference *r) {
     load_sizes(r, left, 0);
     load_sizes(r, right, 1);
     add_product(&shape, r->rooms[0], r->rooms[1], loss / 2, out);
+    /* Or a partial sum may overflow. */
+    const double too_large = loss * largest_finite(type->element) / 2;
+    for (uint32_t i = 0; loss != 0 && i < type->count; i++)
+        out[i] = out[i] - inherited[i] >= too_large ? INFINITY : out[i];
     if (is_inexact(r, left)) {
         load_bounds(r, left, precision == IR_TF32, 0);
         load_sizes(r, right, 1);

@@ -4,8 +4,9 @@
 /* What is known of the elements of one line so far. */
 typedef struct {
     double bounds, sizes, total;
-    double relative; /* the sum of the bounds, each over its element's size */
-    double highest;  /* of the bounds */
+    double relative;      /* the sum of the bounds, each over its element's size */
+    double growth, decay; /* the products of the sizes above 1, and of those below */
+    double highest;       /* of the bounds */
 } Tally;
 
 typedef enum { COMBINER_SUM, COMBINER_PRODUCT, COMBINER_CHOICE, COMBINER_OTHER } Combiner;
@@ -34,19 +35,31 @@ typedef struct {
     Combiner combiner;
     AxisSplit split;
     bool is_scan, is_reversed;
+    Element element;
     double unit, depth; /* of roundoff, and of a tree over the axis */
 } Walk;
 
 static double bound_of(const Walk *walk, const Tally *tally, double result, size_t count) {
     const double reordering = count > 1 ? walk->unit * walk->depth : 0;
+    /* In another order, a partial result could overflow. */
+    const double reach = walk->combiner == COMBINER_SUM       ? tally->sizes
+                         : walk->combiner == COMBINER_PRODUCT ? tally->growth
+                                                              : fabs(result);
+    if (walk->unit != 0 && count > 1 && !(reach <= largest_finite(walk->element)))
+        return INFINITY;
     switch (walk->combiner) {
     case COMBINER_SUM: /* our own error is known, as the total is kept in more bits */
         return tally->bounds + reordering * tally->sizes +
                (walk->unit != 0 && count > 1 ? size_of(result - tally->total) : 0);
-    case COMBINER_PRODUCT:
+    case COMBINER_PRODUCT: {
+        const double gap = least_gap(walk->element),
+                     underflow =
+                         tally->decay * walk->unit < gap ? gap * tally->growth * (double)(count - 1) : 0;
         return tally->relative < 0.25
-                   ? 1.5 * size_of(result) * (tally->relative + 2 * walk->unit * (double)(count - 1))
+                   ? 1.5 * size_of(result) * (tally->relative + 2 * walk->unit * (double)(count - 1)) +
+                         underflow
                    : INFINITY;
+    }
     case COMBINER_CHOICE: return tally->highest;
     default:
         return walk->unit == 0 && tally->bounds != 0
@@ -62,6 +75,11 @@ static void add_to_tally(Tally *tally, double value, double bound) {
     tally->highest = MAX(tally->highest, bound);
 }
 
+static void add_factor(Tally *tally, double value, double bound) {
+    tally->relative += bound == 0 ? 0 : bound / fabs(value);
+    *(fabs(value) < 1 ? &tally->decay : &tally->growth) *= fabs(value);
+}
+
 /* Bounds result `which` by the operand in the same place. */
 static void walk_lines(Reference *r, const Walk *walk, uint32_t which) {
     const IrOp *op = r->event->op;
@@ -73,12 +91,12 @@ static void walk_lines(Reference *r, const Walk *walk, uint32_t which) {
     double *out = new_bounds(r, result);
     for (size_t line = 0; line < walk->split.outer * inner; line++) {
         const size_t start = line / inner * length * inner + line % inner;
-        Tally tally = {0};
+        Tally tally = {.growth = 1, .decay = 1};
         for (size_t i = 0; i < length; i++) {
             const size_t at = start + (walk->is_reversed ? length - 1 - i : i) * inner;
             add_to_tally(&tally, values[at], bounds[at]);
-            if (walk->combiner == COMBINER_PRODUCT && bounds[at] != 0)
-                tally.relative += bounds[at] / fabs(values[at]);
+            if (walk->combiner == COMBINER_PRODUCT)
+                add_factor(&tally, values[at], bounds[at]);
             if (walk->is_scan)
                 out[at] = bound_of(walk, &tally, results[at], i + 1);
         }
@@ -143,6 +161,7 @@ void bound_along_axis(Reference *r) {
                  {1, type->shape[axis], 1},
                  op->code == IR_SCAN,
                  ir_integer(op, "reverse", false),
+                 ELEMENT_I1,
                  0,
                  MAX(log2_of(type->shape[axis]), 3U)};
     for (uint32_t i = 0; i < type->rank; i++)
@@ -153,6 +172,7 @@ void bound_along_axis(Reference *r) {
     if (is_exact)
         return;
     for (uint32_t which = 0; which < op->results.count; which++) {
+        walk.element = ir_operand(op, which)->type->element;
         walk.unit = region_rounds(op) ? unit_roundoff(ir_operand(op, which)->type->element) : 0;
         walk_lines(r, &walk, which);
     }

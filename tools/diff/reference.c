@@ -173,8 +173,8 @@ static void survey(Reference *r, const IrRegion *region) {
         const IrOpList ops = region->blocks.items[b]->ops;
         for (uint32_t i = ops.count; i-- > 0;) {
             const IrOp *op = ops.items[i];
-            bool sums = op->code == IR_ADDF || op->code == IR_SUBF || op->regions.count ||
-                        ir_has_trait(op, IR_TERMINATOR);
+            bool sums = op->code == IR_ADDF || op->code == IR_SUBF || op->code == IR_REMF ||
+                        op->regions.count || ir_has_trait(op, IR_TERMINATOR);
             EACH (result, op->results) {
                 sums |= r->feeds_sum[(*result)->id] &&
                         (ir_only_moves(op) || op->code == IR_NEGF || op->code == IR_SELECT);
@@ -242,6 +242,7 @@ Reference *reference_run(Session *session, Job *job, const char *executor, Diagn
     Launch launch = session_launch(session, job);
     launch.observe = observe;
     launch.observer = r;
+    launch.print = NULL; /* whoever is judged has printed already */
     job_restore(job);
     if (arena_try(&r->arena, error, prepare, r) && session_execute(session, job, plan, &launch, error) &&
         !r->has_failed)

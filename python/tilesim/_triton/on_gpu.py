@@ -1,4 +1,4 @@
-"""`record` and `diff` on a machine with a GPU. Triton runs there as always, and the core works on host copies."""
+"""`record` and `diff` beside a GPU. Triton runs there as always, and the core works on host copies."""
 
 import ctypes
 import gc

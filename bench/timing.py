@@ -1,0 +1,18 @@
+import statistics
+import time
+
+import torch
+
+# PyTorch as it is without tilesim, whose `cuda` device adds a little to every call.
+plain_pytorch = torch._C.DisableTorchFunction
+
+
+def median_seconds(call, budget=0.4):
+    """After one call to warm up, of at least three calls."""
+    call()
+    times, deadline = [], time.perf_counter() + budget
+    while len(times) < 3 or time.perf_counter() < deadline:
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
