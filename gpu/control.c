@@ -243,6 +243,7 @@ static void generate_for(Generator *g, const IrOp *op) {
     define_turn(g, op, loop.turn);
     generate_region(g, op->regions.items[0], carried);
     put_line(g, "}");
+    stop_prefetching(g, &loop);
     g->depth--;
     g->pending = before;
     g->op = op;

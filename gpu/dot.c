@@ -46,7 +46,7 @@ static bool suits_tensor_cores(const Generator *g, Sides s, Element format) {
     if (g->target.is_plain || g->target.capability < (format == ELEMENT_F16 ? 75 : 80) || s.m < 4 ||
         s.n < 3 || s.k < (format == ELEMENT_F32 ? 3 : 4))
         return false;
-    return 1U << (s.batch + s.m + s.n) >> g->thread_bits <= MOST_REGISTERS &&
+    return 1U << (s.batch + s.m + s.n) >> g->thread_bits <= most_registers(g) &&
            factor_bytes(s, 0, format) + factor_bytes(s, 1, format) <= g->target.shared_limit * 2 / 3;
 }
 
@@ -136,7 +136,7 @@ static Value stage(Generator *g, Value factor, Sides s, unsigned which, const ch
 
 /* Whether the left factor can stay in registers. One from outside the loop is asked to be there next time. */
 static bool keeps_in_registers(Generator *g, Value left, Spread spread) {
-    if (left.form == TILE || register_count(spread) > MOST_REGISTERS / 2)
+    if (left.form == TILE || register_count(spread) > most_registers(g) / 2)
         return false;
     if (!is_held(left) || spread_serves(left.spread, spread))
         return true;

@@ -3,8 +3,6 @@
 
 #include "gpu/facts.h"
 
-enum { MOST_REGISTERS = 256 }; /* a longer array lives in global scratch */
-
 /* A block in the generated code. A view of it, such as a transpose, has the same name and another spread.
  * A formula is a function of the bits that its spread calls registers, so any thread can have any element.
  * A tile is a matrix in shared memory for the tensor cores; those bits number its elements. */
@@ -85,6 +83,9 @@ static inline Value scalar(Element element, const char *name) {
     return (Value){.element = element, .name = name};
 }
 static inline bool is_held(Value value) { return value.form != FORMULA && placed_bits(value.spread); }
+
+/* A longer array lives in global scratch. */
+static inline uint32_t most_registers(const Generator *g) { return MIN(256U, 65536U >> g->thread_bits); }
 
 Value zero(Generator *g, Element element);
 /* The index of each element. */
@@ -192,9 +193,10 @@ typedef struct {
 const IrOp *slide_of(const Generator *g, const IrOp *loop, uint32_t index);
 /* Defines the counter and the values that slide, as they are on that turn. */
 void define_turn(Generator *g, const IrOp *loop, const char *turn);
-/* These two go before the loop and at the start of its body. */
+/* These go before the loop, at the start of its body and after it. */
 void start_prefetching(Generator *g, CountedLoop *loop);
 void take_prefetched(Generator *g, const CountedLoop *loop);
+void stop_prefetching(Generator *g, const CountedLoop *loop);
 Accesses accesses_of(const Generator *g, const IrOp *op);
 /* Ops that take `pack` neighbouring elements at once: makes their operands arrays that start with those. */
 Spread pack_operands(Generator *g, uint32_t pack, Value *operands);

@@ -83,7 +83,8 @@ static Value tile_of(Generator *g, const CountedLoop *loop, uint32_t index, cons
                          : tile;
 }
 
-static void fetch_tile(Generator *g, Value tile) {
+/* A turn past the end is masked off, not skipped: the compiler hoists no division out of a branch. */
+static void fetch_tile(Generator *g, Value tile, const char *is_needed) {
     const IrType *type = ir_result(g->op)->type;
     const Facts facts = access_facts(&g->analysis, g->op);
     const uint32_t vector = bit_range(facts.run_first, facts.zeros);
@@ -95,7 +96,7 @@ static void fetch_tile(Generator *g, Value tile) {
     const char *owner = is_owner(g, spread);
     put_line(g, "%s%sfetch<%s, %u>(%s, %s, %s, %s);", *owner ? FORMAT(g, "if (%s) ", owner) : "",
              each(g, spread, 1U << facts.zeros), type_name(type->element), type->shape[!facts.run_first],
-             tile.name, at(g, position, spread), at(g, addresses, spread), at(g, mask, spread));
+             tile.name, at(g, position, spread), at(g, addresses, spread), join(g, is_needed, " & ", at(g, mask, spread)));
 }
 
 static void define_fetch(Generator *g, CountedLoop *loop) {
@@ -103,7 +104,6 @@ static void define_fetch(Generator *g, CountedLoop *loop) {
     IrOpList slice = {0};
     loop->fetch = new_name(g, "fetch");
     put_line(g, "const auto %s = [&](decltype(%s) %s) {", loop->fetch, loop->turns, turn);
-    put_line(g, "if (%s < %s) {", turn, loop->turns);
     g->depth++;
     define_turn(g, loop->op, turn);
     EACH (load, loop->prefetched)
@@ -113,10 +113,9 @@ static void define_fetch(Generator *g, CountedLoop *loop) {
             generate_op(g, *op);
     for (uint32_t i = 0; i < loop->prefetched.count; i++) {
         g->op = loop->prefetched.items[i];
-        fetch_tile(g, tile_of(g, loop, i, turn));
+        fetch_tile(g, tile_of(g, loop, i, turn), FORMAT(g, "(%s < %s)", turn, loop->turns));
     }
     g->depth--;
-    put_line(g, "}");
     put_line(g, "end_fetches();");
     put_line(g, "};");
 }
@@ -159,4 +158,9 @@ void take_prefetched(Generator *g, const CountedLoop *loop) {
     put_line(g, "%s(%s + %u);", loop->fetch, loop->turn, loop->stages - 1);
     for (uint32_t i = 0; i < loop->prefetched.count; i++)
         define(g, ir_result(loop->prefetched.items[i]), tile_of(g, loop, i, loop->turn));
+}
+
+void stop_prefetching(Generator *g, const CountedLoop *loop) {
+    if (loop->prefetched.count)
+        put_line(g, "await_fetches<0>();");
 }

@@ -33,7 +33,7 @@ Value declare(Generator *g, const char *hint, Element element, Spread spread) {
     const uint32_t count = register_count(spread);
     const Value value = {count > 1 ? ARRAY : VARIABLE, element, new_name(g, hint), spread, .depth = g->depth};
     const char *type = type_name(element);
-    if (count > MOST_REGISTERS)
+    if (count > most_registers(g))
         put_line(g, "Spilled<%s> %s = {%s};", type, value.name,
                  reserve_scratch(g, (size_t)count * ELEMENTS[element].bytes << g->thread_bits));
     else if (count > 1)
@@ -45,7 +45,7 @@ Value declare(Generator *g, const char *hint, Element element, Spread spread) {
 
 const char *each(Generator *g, Spread spread, uint32_t step) {
     const uint32_t count = register_count(spread);
-    if (count > MOST_REGISTERS)
+    if (count > most_registers(g))
         return FORMAT(g, "for (u32 i = 0; i < %u; i += %u) ", count, step);
     return step > 1    ? FORMAT(g, "EVERY(i, %u, %u) ", count, step)
            : count > 1 ? FORMAT(g, "EACH(i, %u) ", count)

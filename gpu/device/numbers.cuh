@@ -76,7 +76,8 @@ template <class T> INLINE T multiply_add(T a, T b, T c) { return a * b + c; }
         asm(text " %0, %1;" : "=" out(result) : in(a));                                            \
         return result;                                                                             \
     }
-INSTRUCTION(f32, fast_exp2, f32, "ex2.approx.f32", "f", "f")
+INSTRUCTION(f32, fast_exp2, f32, "ex2.approx.ftz.f32", "f", "f")
+INSTRUCTION(f32, exp2_with_subnormals, f32, "ex2.approx.f32", "f", "f")
 INSTRUCTION(f32, fast_sqrt, f32, "sqrt.approx.ftz.f32", "f", "f")
 INSTRUCTION(f32, fast_rsqrt, f32, "rsqrt.approx.ftz.f32", "f", "f")
 INSTRUCTION(f32, from_f16, u16, "cvt.f32.f16", "f", "h")
@@ -96,7 +97,7 @@ INLINE f32 not_a_number() { return __uint_as_float(0x7fc00000); }
 INLINE f32 infinity() { return __uint_as_float(0x7f800000); }
 INLINE f32 flush(f32 a) { return fabsf(a) < 1.17549435e-38F ? copysignf(0, a) : a; }
 INLINE f64 flush(f64 a) { return a; }
-INLINE f32 fast_exp(f32 a) { return fast_exp2(a * 1.4426950408889634F); }
+INLINE f32 fast_exp(f32 a) { return exp2_with_subnormals(a * 1.4426950408889634F); }
 INLINE f64 fast_exp(f64 a) { return exp(a); }
 INLINE f64 fast_exp2(f64 a) { return exp2(a); }
 INLINE f64 fast_sqrt(f64 a) { return sqrt(a); }
