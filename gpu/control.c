@@ -165,8 +165,8 @@ static void generate_while(Generator *g, const IrOp *op) {
     generate_region(g, op->regions.items[0], results);
     put_line(g, "if (!%s) break;", results[op->results.count].name);
     const Accesses at_exit = g->pending;
-    g->is_waiting = was_waiting;
     generate_region(g, op->regions.items[1], carried);
+    g->is_waiting = was_waiting;
     put_line(g, "}");
     g->depth--;
     g->pending = at_exit;

@@ -6,7 +6,8 @@
 #include <time.h>
 
 enum { NOT_READY = 600, ILLEGAL_ADDRESS = 700, MISALIGNED_ADDRESS = 716, NO_MEMORY = 2 };
-enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, MOST_SHARED_BYTES = 97, FUNCTION_SHARED_BYTES = 8 };
+enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, MOST_SHARED_BYTES = 97, RESIDENT_THREADS = 39 };
+enum { FUNCTION_LOCAL_BYTES = 3, FUNCTION_REGISTERS = 4, FUNCTION_SHARED_BYTES = 8 };
 enum { OLDEST_CAPABILITY = 75 };
 #define SCRATCH_AT_ONCE ((size_t)1 << 30)
 
@@ -28,12 +29,14 @@ typedef struct Driver {
     int (*load_module)(void **module, const void *image);
     int (*unload_module)(void *module);
     int (*find_function)(void **function, void *module, const char *name);
+    int (*function_attribute)(int *value, int attribute, void *function);
     int (*set_function_attribute)(void *function, int attribute, int value);
     int (*launch)(void *function, unsigned x, unsigned y, unsigned z, unsigned threads_x, unsigned threads_y,
                   unsigned threads_z, unsigned shared_bytes, void *stream, void **parameters, void **extra);
     int (*query_stream)(void *stream);
 
-    void *context, *module;
+    int resident_threads; /* on one multiprocessor */
+    void *context, *modules[2];
     uint64_t *allocations;
     size_t allocation_count;
 } Driver;
@@ -70,6 +73,7 @@ static bool load_driver(Driver *d, Diagnostic *error) {
                               {"cuModuleLoadData", &d->load_module},
                               {"cuModuleUnload", &d->unload_module},
                               {"cuModuleGetFunction", &d->find_function},
+                              {"cuFuncGetAttribute", &d->function_attribute},
                               {"cuFuncSetAttribute", &d->set_function_attribute},
                               {"cuLaunchKernel", &d->launch},
                               {"cuStreamQuery", &d->query_stream}};
@@ -102,6 +106,7 @@ bool gpu_open(Gpu *gpu, Diagnostic *error) {
     d->device_attribute(&major, CAPABILITY_MAJOR, device);
     d->device_attribute(&minor, CAPABILITY_MINOR, device);
     d->device_attribute(&shared, MOST_SHARED_BYTES, device);
+    d->device_attribute(&d->resident_threads, RESIDENT_THREADS, device);
     gpu->capability = (unsigned)(major * 10 + minor);
     gpu->shared_limit = (size_t)shared;
     if (gpu->capability < OLDEST_CAPABILITY)
@@ -123,8 +128,8 @@ void gpu_close(Gpu *gpu) {
     /* Freeing waits for the GPU. */
     for (size_t i = 0; !gpu->is_busy && i < d->allocation_count; i++)
         d->release(d->allocations[i]);
-    if (d->module && !gpu->is_busy)
-        d->unload_module(d->module);
+    for (size_t i = 0; !gpu->is_busy && i < COUNT_OF(d->modules) && d->modules[i]; i++)
+        d->unload_module(d->modules[i]);
     if (d->context)
         d->pop_context(&d->context);
     free(d->allocations);
@@ -151,17 +156,49 @@ bool gpu_download(Gpu *gpu, void *bytes, uint64_t address, size_t size, Diagnost
     return !size || succeeded(gpu, gpu->driver->download(bytes, address, size), "copy from the GPU", error);
 }
 
-static bool load_function(Gpu *gpu, const GpuProgram *program, void **function, Diagnostic *error) {
-    Driver *d = gpu->driver;
+typedef struct {
+    void *function;
+    int registers, local_bytes;
+} Loaded;
+
+static bool load(Gpu *gpu, const GpuProgram *program, void **module, Loaded *loaded, Diagnostic *error) {
+    const Driver *d = gpu->driver;
     Contents image = {0};
     const bool ok = gpu_compile(program, gpu->capability, &image, error) &&
-                    succeeded(gpu, d->load_module(&d->module, image.bytes), "load the kernel", error);
+                    succeeded(gpu, d->load_module(module, image.bytes), "load the kernel", error);
     free(image.bytes);
-    return ok &&
-           succeeded(gpu, d->find_function(function, d->module, program->name), "load the kernel", error) &&
-           succeeded(gpu,
-                     d->set_function_attribute(*function, FUNCTION_SHARED_BYTES, (int)program->shared_bytes),
-                     "reserve shared memory", error);
+    if (!ok || !succeeded(gpu, d->find_function(&loaded->function, *module, program->name), "load the kernel",
+                          error))
+        return false;
+    d->function_attribute(&loaded->registers, FUNCTION_REGISTERS, loaded->function);
+    d->function_attribute(&loaded->local_bytes, FUNCTION_LOCAL_BYTES, loaded->function);
+    return succeeded(
+        gpu, d->set_function_attribute(loaded->function, FUNCTION_SHARED_BYTES, (int)program->shared_bytes),
+        "reserve shared memory", error);
+}
+
+/* A kernel with a few registers too many to fill the GPU is compiled again, and kept if it spills no more. */
+static bool load_function(Gpu *gpu, const GpuProgram *program, void **function, Diagnostic *error) {
+    enum { ALL_REGISTERS = 65536, FEW = 8 };
+    Driver *d = gpu->driver;
+    Loaded first = {0}, second = {0};
+    if (!load(gpu, program, &d->modules[0], &first, error))
+        return false;
+    *function = first.function;
+    const int excess = first.registers - ALL_REGISTERS / d->resident_threads;
+    if (excess <= 0 || excess > FEW || program->threads == 32)
+        return true;
+    char *source;
+    if (asprintf(&source, "#define BOUNDS THREADS, %d / THREADS\n%s", d->resident_threads, program->source) <
+        0)
+        return out_of_memory(error);
+    GpuProgram tighter = *program;
+    tighter.source = source;
+    const bool ok = load(gpu, &tighter, &d->modules[1], &second, error);
+    free(source);
+    if (ok && second.local_bytes <= first.local_bytes)
+        *function = second.function;
+    return ok;
 }
 
 static double seconds_now(void) {

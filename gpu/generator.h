@@ -42,7 +42,7 @@ typedef struct {
     Arena *arena;
     GpuTarget target;
     Analysis analysis;
-    unsigned thread_bits, vector_bits, dot_count;
+    unsigned thread_bits, vector_bits, largest_bits, dot_count;
     unsigned pass;
     bool prefetches; /* until a pass finds that this leaves too little shared memory */
     Wish *wishes;    /* by value id, as is the next */

@@ -176,7 +176,7 @@ void generate_load(Generator *g) {
              width > 1 ? loaded.name : at(g, loaded, spread), width > 1 ? "i, " : "",
              at(g, reach.addresses, spread), at(g, reach.mask, spread));
     /* Memory that is changing could give the threads different copies, and send them different ways. */
-    if ((is_volatile || g->is_waiting) && *is_owner(g, spread))
+    if ((is_volatile || (g->is_waiting && !placed_bits(spread))) && *is_owner(g, spread))
         loaded = exchange(g, loaded, spread, is_owner(g, spread));
     define(g, result, as_leader(loaded, result));
 }

@@ -2,6 +2,11 @@
 
 #define FORMULA(Type, name, ...) const auto name = [&](u32 i) -> Type { return __VA_ARGS__; }
 
+// A launch may add how many blocks should fit on a multiprocessor.
+#ifndef BOUNDS
+#define BOUNDS THREADS
+#endif
+
 extern __shared__ __align__(128) char shared[];
 
 struct Launch {

@@ -54,10 +54,11 @@ INLINE u32 wide(u32 a) { return a; }
 INLINE u64 wide(u64 a) { return a; }
 
 // Division by zero and overflow are undefined in C, so neither reaches the `/`.
-template <class T> INLINE T safe_divisor(T b) { return b == 0 || (T(-1) < 0 && b == T(-1)) ? 1 : b; }
+template <class T> INLINE bool is_minus_one(T b) { return (T(-1) < 0) & (b == T(-1)); }
+template <class T> INLINE T safe_divisor(T b) { return choose<T>((b == 0) | is_minus_one(b), 1, b); }
 template <class T> INLINE T quotient(T a, T b) {
     const T exact = a / safe_divisor(b);
-    return b == 0 ? T(-1) : T(-1) < 0 && b == T(-1) ? T(0 - (BITS_LIKE(T))a) : exact;
+    return choose<T>(b == 0, -1, choose<T>(is_minus_one(b), 0 - (BITS_LIKE(T))a, exact));
 }
 template <class T> INLINE T modulo(T a, T b) { return a % safe_divisor(b) + (b == 0 ? a : 0); }
 template <class T> INLINE T shift_left(T a, T b) { return b < sizeof(T) * 8 ? a << b : 0; }
