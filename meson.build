@@ -14,6 +14,7 @@ add_project_arguments(
   '-ffp-contract=off',
   '-fno-math-errno',
   '-fno-strict-aliasing',
+  '-fno-trapping-math',
   '-Wshadow',
   cc.get_supported_arguments('-Wno-pass-failed'),
   '-Wno-missing-field-initializers',

@@ -145,6 +145,8 @@ typedef struct {
     /* Output lanes `first` to `first + count` go to the start of `out`. */
     void (*remap)(void *out, const void *in, const Remap *remap, size_t first, size_t count);
     void (*transpose)(void *out, const void *in, size_t rows, size_t columns, unsigned bytes);
+    /* Fills a group with one value, in stores as wide as the loads that will follow. */
+    void (*splat)(void *lanes, unsigned bytes, int64_t value);
     /* out[i] = start + i * step, for `count` lanes exactly. */
     void (*ramp)(void *out, int64_t start, int64_t step, size_t count, unsigned bytes);
     /* Each is a chain of multiply-adds in order of depth, fused for floats. */

@@ -29,7 +29,7 @@ foreach tier, flags : tier_flags
   tiers += static_library(
     tier,
     tier_sources,
-    c_args: ['-DTIER=' + tier, '-fno-trapping-math'] + flags,
+    c_args: ['-DTIER=' + tier] + flags,
     pic: true,
     kwargs: library_options,
   )

@@ -104,7 +104,15 @@ static void ramp(void *out, int64_t start, int64_t step, size_t count, unsigned 
     }
 }
 
+static void splat(void *lanes, unsigned bytes, int64_t value) {
+    if (bytes == 4)
+        splat_lanes(lanes, 4, value);
+    else
+        splat_lanes(lanes, 8, value);
+}
+
 void TIERED(fill_shapes)(Cpu *cpu) {
+    cpu->splat = splat;
     cpu->remap = remap_lanes;
     cpu->transpose = transpose;
     cpu->ramp = ramp;

@@ -103,7 +103,7 @@ static inline int64_t scalar_in(const Frame *frame, SlotId slot) {
 }
 
 static inline void set_scalar(Frame *frame, SlotId slot, int64_t value) {
-    splat_lanes(frame->lanes[slot], frame->slots[slot].bytes, value);
+    frame->cpu->splat(frame->lanes[slot], frame->slots[slot].bytes, value);
 }
 
 /* Repeats the lanes of a short slot that was just written. */

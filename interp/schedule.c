@@ -3,6 +3,7 @@
 #include "interp/frame.h"
 
 #include <fenv.h>
+#include <float.h>
 #include <omp.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -238,12 +239,21 @@ static void wait_for_team(Worker *worker) {
     }
 }
 
+/* The host may flush subnormals, round another way or trap. */
+static bool has_default_arithmetic(void) {
+    const volatile float subnormal = FLT_MIN / 4;
+    return fegetround() == FE_TONEAREST && fegetexcept() == 0 && subnormal + subnormal != 0;
+}
+
 static void work(Team *team, unsigned index) {
     Worker worker = {.team = team, .index = index, .last_poll = team->started};
     worker.parked_end = &worker.parked;
-    fenv_t host_environment; /* the host may flush subnormals */
-    fegetenv(&host_environment);
-    fesetenv(FE_DFL_ENV);
+    fenv_t host_environment;
+    const bool switches = !has_default_arithmetic();
+    if (switches) {
+        fegetenv(&host_environment);
+        fesetenv(FE_DFL_ENV);
+    }
 
     size_t scratch_bytes = team->run.plan->scratch_bytes;
     char *scratch = malloc(scratch_bytes + 64);
@@ -262,7 +272,8 @@ static void work(Team *team, unsigned index) {
         frame_destroy(frame);
     }
     free(scratch);
-    fesetenv(&host_environment);
+    if (switches)
+        fesetenv(&host_environment);
     if (index == 0 && team->threads > 1)
         wait_for_team(&worker);
 }

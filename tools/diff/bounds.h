@@ -10,6 +10,13 @@
 
 #include <math.h>
 
+/* For a function with hot loops: it is built for each vector width, and chosen when the program loads. */
+#if defined(__x86_64__) && !defined(__clang__)
+#define VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default"), flatten))
+#else
+#define VECTORIZED
+#endif
+
 typedef struct {
     double *bounds; /* allocated when first needed */
     bool is_inexact;

@@ -289,7 +289,7 @@ static bool is_approximate(const Reference *r, const IrOp *op) {
            (op->code == IR_MULF && r->feeds_sum[ir_result(op)->id]);
 }
 
-void bound_elementwise(Reference *r) {
+VECTORIZED void bound_elementwise(Reference *r) {
     const IrOp *op = r->event->op;
     const IrValue *result = ir_result(op);
     bool is_exact = !is_approximate(r, op);

@@ -97,7 +97,7 @@ static void bound_scaled(Reference *r, const IrOp *op, const Shape *shape) {
     }
 }
 
-void bound_dot(Reference *r) {
+VECTORIZED void bound_dot(Reference *r) {
     const IrOp *op = r->event->op;
     const IrValue *left = ir_operand(op, 0), *right = ir_operand(op, 1), *sum = LAST(op->operands),
                   *result = ir_result(op);

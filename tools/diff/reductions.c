@@ -81,7 +81,7 @@ static void add_factor(Tally *tally, double value, double bound) {
 }
 
 /* Bounds result `which` by the operand in the same place. */
-static void walk_lines(Reference *r, const Walk *walk, uint32_t which) {
+VECTORIZED static void walk_lines(Reference *r, const Walk *walk, uint32_t which) {
     const IrOp *op = r->event->op;
     const IrValue *result = op->results.items[which];
     const double *values = numbers_of(r, ir_operand(op, which), 0),
