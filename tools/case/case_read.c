@@ -112,7 +112,7 @@ static bool find_tensor(Reader *reader, const char *name, const json_t *entry, c
 }
 
 static bool read_before(Reader *reader, const char *key, const json_t *entry) {
-    const char *name = strchr(key, '/') + 1, *dtype = text_in(entry, "dtype"), *bytes = NULL;
+    const char *name = strchr(key, '/') + 1, *dtype = text_in(entry, "dtype"), *bytes = "";
     size_t size = 0;
     if (reader->job->buffer_count == MAX_BUFFERS)
         return damaged(reader, "it has more than %d buffers", MAX_BUFFERS);
@@ -142,7 +142,7 @@ static bool find_buffer(const Reader *reader, const char *name, uint32_t *buffer
 }
 
 static bool read_after(Reader *reader, const char *key, const json_t *entry) {
-    const char *bytes = NULL;
+    const char *bytes = "";
     size_t size = 0;
     uint32_t buffer;
     if (!find_buffer(reader, strchr(key, '/') + 1, &buffer) ||
@@ -366,12 +366,13 @@ bool job_read(Contents contents, const char *path, const Options *options, Job *
               Diagnostic *error) {
     *job = NULL;
     *kernel = NULL;
-    if (!(looks_like_case(contents, path) ? case_read : ir_read)(contents, path, options, job, kernel,
-                                                                 error)) {
-        job_free(*job);
-        *job = NULL;
-        return false;
+    const bool ok =
+        (looks_like_case(contents, path) ? case_read : ir_read)(contents, path, options, job, kernel, error);
+    if (ok && *job) {
+        (*job)->is_from_file = true;
+        return true;
     }
-    (*job)->is_from_file = true;
-    return true;
+    job_free(*job);
+    *job = NULL;
+    return false;
 }
