@@ -16,7 +16,7 @@ Session *open_session(const char *verb);
 void close_session(Session *session);
 /* Frees the error, whose text is held to the same rule. Returns whether there was none. */
 bool succeeded(TilesimError *error);
-void require(TilesimError *error);
+void must_succeed(TilesimError *error);
 /* A path from which `data` can be read, until the next call. */
 const char *as_file(const uint8_t *data, size_t size);
 

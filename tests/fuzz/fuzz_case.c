@@ -36,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *const *use = uses[size % COUNT_OF(uses)];
     Session *session = open_session(use[0]);
     Job *job;
-    require(tilesim_session_set(session, use[1], use[2]));
+    must_succeed(tilesim_session_set(session, use[1], use[2]));
     if (succeeded(tilesim_launch_read(session, as_file(data, size), &job))) {
         poison_padding(job);
         Diagnostic error;

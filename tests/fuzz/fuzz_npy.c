@@ -10,7 +10,7 @@ static const char KERNEL[] =
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static Kernel *kernel;
     if (!kernel)
-        require(tilesim_kernel_parse(KERNEL, strlen(KERNEL), "k.ttir", &kernel));
+        must_succeed(tilesim_kernel_parse(KERNEL, strlen(KERNEL), "k.ttir", &kernel));
     const Contents contents = {memcpy(calloc(size + 1, 1), data, size), size};
     Job *job = job_create(kernel);
     Diagnostic error;

@@ -24,7 +24,7 @@ bool succeeded(TilesimError *error) {
     return ok;
 }
 
-void require(TilesimError *error) {
+void must_succeed(TilesimError *error) {
     if (error)
         abort();
 }
@@ -32,10 +32,10 @@ void require(TilesimError *error) {
 Session *open_session(const char *verb) {
     Session *session = tilesim_session_create();
     tilesim_session_set_host(session, expect_printable, expect_printable, NULL, NULL);
-    require(tilesim_session_set(session, "verb", verb));
-    require(tilesim_session_set(session, "timeout", "0.02"));
-    require(tilesim_session_set(session, "threads", "1"));
-    require(tilesim_session_set(session, "json", "/dev/null"));
+    must_succeed(tilesim_session_set(session, "verb", verb));
+    must_succeed(tilesim_session_set(session, "timeout", "0.02"));
+    must_succeed(tilesim_session_set(session, "threads", "1"));
+    must_succeed(tilesim_session_set(session, "json", "/dev/null"));
     return session;
 }
 
@@ -87,11 +87,11 @@ bool launch_kernel(const char *verb, Kernel *kernel, bool is_plain, void (*look)
     const uint64_t choices = hash_bytes(0, kernel->original->name, strlen(kernel->original->name));
     Session *session = open_session(verb);
     Job *job;
-    require(
+    must_succeed(
         tilesim_session_set(session, "disable", is_plain ? "all" : switches[choices % COUNT_OF(switches)]));
-    require(tilesim_session_set(session, "numerics", numerics[choices % COUNT_OF(numerics)]));
-    require(tilesim_launch_create(session, kernel, &job));
-    require(tilesim_launch_set_grid(job, 2, 1, 1));
+    must_succeed(tilesim_session_set(session, "numerics", numerics[choices % COUNT_OF(numerics)]));
+    must_succeed(tilesim_launch_create(session, kernel, &job));
+    must_succeed(tilesim_launch_set_grid(job, 2, 1, 1));
     set_arguments(job, choices);
     const bool ok = succeeded(tilesim_launch_run(job)) && !session_finding_count(session);
     if (ok && look)
