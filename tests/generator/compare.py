@@ -1,9 +1,11 @@
-"""Runs a case on the plain interpreter and on each fast one, and compares the bits."""
+"""Compares the bits of the plain interpreter and of each fast one. `check` and `diff` must pass too."""
 
 import json
 import multiprocessing
 import os
+import tempfile
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from tilesim import _core
@@ -44,15 +46,21 @@ def final_contents(path):
     }
 
 
+def succeeds(*words):
+    return _core.run_command(tuple(map(os.fsencode, ["tilesim", *words, "--timeout", "60"]))) == 0
+
+
 def results(case, options):
     """None if the run fails."""
-    output = case.with_suffix(".result.safetensors")
-    words = ["tilesim", "run", case, "-o", output, "--timeout", "60", *options.split()]
-    if _core.run_command(tuple(map(os.fsencode, words))) != 0:
-        return None
-    contents = final_contents(output)
-    output.unlink()
-    return contents
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder) / "result.safetensors"
+        return final_contents(output) if succeeds("run", case, "-o", output, *options.split()) else None
+
+
+def agrees_with_itself(case):
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder) / "result.safetensors"
+        return succeeds("run", case, "-o", output) and succeeds("diff", output)
 
 
 def first_difference(case, numerics, settings):
@@ -62,7 +70,13 @@ def first_difference(case, numerics, settings):
     for options in settings:
         if results(case, f"--numerics {numerics} {options}") != plain:
             return f"`--numerics {numerics} {options}` differs from `{PLAIN}`"
-    return None
+    if not succeeds("check", case, "--ignore", "nan,overflow"):  # random numbers do lead to those
+        return "`check` has a finding"
+    return None if agrees_with_itself(case) else "`diff` rejects the interpreter's own results"
+
+
+def silence():
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 class Comparer:
@@ -73,7 +87,7 @@ class Comparer:
 
     def __call__(self, case, seed):
         """Returns what is wrong, or None."""
-        self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), silence)
         numerics = ("default", "default", "ieee", "hardware")[seed % 4]
         try:
             return self.pool.submit(first_difference, case, numerics, self.settings).result()

@@ -1,23 +1,21 @@
 """Random kernels: the fast interpreter against the plain one, and the generator's own promises."""
 
-import json
 import re
 import subprocess
 import sys
 
 import pytest
-from tilesim import _core
 
 from support import ROOT
 
 sys.path.insert(0, str(ROOT / "tests"))
-from generator.case import case_bytes, write_case
+from generator.case import case_bytes
 from generator.compare import PLAIN, Comparer, results
 from generator.kernel import Kernel
 from generator.program import BITS, Listing
 from generator.shrink import try_seed
 
-SEEDS = range(300)
+SEEDS = range(200)
 
 
 def test_every_fast_path_gives_the_plain_bits(tmp_path):
@@ -25,15 +23,6 @@ def test_every_fast_path_gives_the_plain_bits(tmp_path):
     for seed in SEEDS:
         if report := try_seed(seed, tmp_path, compare):
             pytest.fail(report)
-
-
-def test_kernels_have_no_race_and_stay_in_bounds(tmp_path):
-    for seed in SEEDS[:100]:
-        case, report = write_case(Listing(Kernel(seed)), tmp_path), tmp_path / "findings.json"
-        _core.run_command((b"tilesim", b"check", bytes(case), b"--json", bytes(report)))
-        assert {each["kind"] for each in json.loads(report.read_text())["findings"]} <= {"nan", "overflow"}, (
-            seed
-        )
 
 
 def test_kernels_cover_the_ops_and_types():

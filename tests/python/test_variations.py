@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from ttir import command, edited_case, kernel, metadata_of
 
 from support import case_path
@@ -79,6 +79,14 @@ def test_empty_tensors_and_grids(tmp_path):
     np.save(tmp_path / "some.npy", LEFT)
     assert doubled(tmp_path, IR, tmp_path / "none.npy") == []
     assert doubled(tmp_path, IR, tmp_path / "some.npy", grid="4,0") == [0] * 24
+
+
+def test_a_case_without_results_is_not_judged(tmp_path):
+    metadata, tensors = metadata_of(case_path("add")), load_file(case_path("add"))
+    metadata["launch"] = metadata["launch"].replace("observed_on", "unknown_key")
+    del tensors["after/out"]
+    save_file(tensors, case := tmp_path / "case.safetensors", metadata)
+    assert "record" in command("diff", case, status=2)
 
 
 def test_a_case_that_the_safetensors_library_saved_again(tmp_path):

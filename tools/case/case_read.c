@@ -242,8 +242,13 @@ static bool read_launch(const Reader *reader) {
     if (!job_set_grid(job, sides, reader->error))
         return false;
     const char *observed_on = text_in(reader->launch, "observed_on");
+    bool has_results = false;
+    for (uint32_t i = 0; i < job->buffer_count; i++)
+        has_results |= job->buffer_facts[i].recorded != NULL;
     snprintf(job->observed_on, sizeof job->observed_on, "%s",
-             observed_on && *observed_on ? observed_on : "an unknown device");
+             observed_on && *observed_on ? observed_on
+             : has_results               ? "an unknown device"
+                                         : "");
     if (json_array_size(arguments) != job->argument_count)
         return damaged(reader, "it lists %zu arguments, but its kernel takes %u", json_array_size(arguments),
                        job->argument_count);
