@@ -50,7 +50,7 @@ ALWAYS_INLINE void NAMED(reduce)(T *out, const T *in, AxisSplit split, T *scratc
         T *shrunk = wanted == split.inner ? out : scratch;
         for (size_t i = 0; i < split.outer; i++)
             NAMED(shrink)
-            (shrunk + i * wanted, in + i * row, row, wanted, scratch + split.outer * row / 2, combine);
+        (shrunk + i * wanted, in + i * row, row, wanted, scratch + split.outer * row / 2, combine);
         in = shrunk;
         scratch += split.outer * wanted;
         row = wanted;

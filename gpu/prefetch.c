@@ -96,7 +96,8 @@ static void fetch_tile(Generator *g, Value tile, const char *is_needed) {
     const char *owner = is_owner(g, spread);
     put_line(g, "%s%sfetch<%s, %u>(%s, %s, %s, %s);", *owner ? FORMAT(g, "if (%s) ", owner) : "",
              each(g, spread, 1U << facts.zeros), type_name(type->element), type->shape[!facts.run_first],
-             tile.name, at(g, position, spread), at(g, addresses, spread), join(g, is_needed, " & ", at(g, mask, spread)));
+             tile.name, at(g, position, spread), at(g, addresses, spread),
+             join(g, is_needed, " & ", at(g, mask, spread)));
 }
 
 static void define_fetch(Generator *g, CountedLoop *loop) {

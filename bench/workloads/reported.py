@@ -31,7 +31,7 @@ def decayed(q, k, v, slopes, chunk):
     slope = slopes[:, None, None]
     within = torch.exp(-slope * (step - step.T).clamp(min=0)).tril()
     state, pieces = q.new_zeros(q.shape[0], q.shape[2], v.shape[2]), []
-    for queries, keys, values in zip(q.split(chunk, 1), k.split(chunk, 1), v.split(chunk, 1)):
+    for queries, keys, values in zip(q.split(chunk, 1), k.split(chunk, 1), v.split(chunk, 1), strict=True):
         pieces.append((queries @ keys.mT * within) @ values + queries @ state * torch.exp(-slope * step))
         state = state * torch.exp(-slope * chunk) + (keys * torch.exp(-slope * (chunk - step))).mT @ values
     return torch.cat(pieces, 1)

@@ -10,7 +10,7 @@ cd "$(dirname "$0")/../.."
 build=build-fuzz
 
 flags="-fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=$PWD/tests/fuzz/uninstrumented.txt"
-[ -f $build/build.ninja ] || CC=${CLANG:-clang} meson setup $build -Doptimization=1 -Ddebug=true -Dtests=disabled \
+[ -f $build/build.ninja ] || CC=${CLANG:-clang} meson setup $build -Doptimization=1 -Ddebug=true \
     -Db_sanitize=address,undefined -Db_lundef=false \
     -Dc_args="$flags -fno-sanitize-recover=all -gline-tables-only -Wno-pass-failed"
 ninja -C $build tests/fuzz/fuzz_run tests/fuzz/fuzz_check tests/fuzz/fuzz_case tests/fuzz/fuzz_npy

@@ -142,7 +142,7 @@ WRONG_KINDS = {
     "x.npy": (lambda path: np.save(path, np.ones(4)), "is a NumPy array: pass"),
     "wide.ttir": (lambda path: path.write_text(FILL, encoding="utf-16"), "which is UTF-8 text"),
     "empty.ttir": (lambda path: path.touch(), "expected Triton IR"),
-    "folder": (lambda path: path.mkdir(), "Is a directory"),
+    "folder": (lambda path: path.mkdir(), "has no cases"),
     "absent.ttir": (lambda path: None, "No such file"),
 }
 

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from .registry import counters, fault, given, ones, ramp, right
+from .registry import counters, fault, given, ones, ramp, right, zeros
 
 
 @triton.jit
