@@ -189,6 +189,8 @@ static Value multiply_on_tensor_cores(Generator *g, Product p, Value sum) {
 static Value multiply_plainly(Generator *g, Product p, Value sum) {
     const Sides s = p.sides;
     const bool is_float = element_is_float(sum.element);
+    const bool saturates = p.factors[0].element == ELEMENT_I8 && p.factors[1].element == ELEMENT_I8 &&
+                           sum.element == ELEMENT_I32 && g->target.capability >= 80;
     const Element element = MAX(sum.element, is_float ? ELEMENT_F32 : ELEMENT_I32);
     const Spread spread = spread_coalesced(bit_range(0, s.batch + s.m + s.n), 0, 2, g->thread_bits);
     const Value total = copy_of(g, "product", convert(g, sum, element), spread);
@@ -209,6 +211,11 @@ static Value multiply_plainly(Generator *g, Product p, Value sum) {
         view(view(index_formula(bit_range(0, s.n) | bit_range(s.n + s.k, s.batch)), bits_removed(s.n, s.k)),
              bits_inserted(s.n, s.m));
     const char *own = at(g, total, spread);
+    if (saturates) {
+        put_line(g, "%s%s = add_byte_products<%u, %u>(&%s[%s], &%s[%s], %s);", each(g, spread, 1), own,
+                 1U << s.k, 1U << s.n, left, at(g, row, spread), right, at(g, column, spread), own);
+        return total;
+    }
     put_line(g, "#pragma unroll 4");
     put_line(g, "for (u32 k = 0; k < %u; k++) %s%s = multiply_add(%s[%s + k], %s[%s + k * %u], %s);",
              1U << s.k, each(g, spread, 1), own, left, at(g, row, spread), right, at(g, column, spread),

@@ -115,6 +115,10 @@ static const char *conversion(Generator *g, Element from, Element to) {
     }
 }
 
+static const char *flushed(Generator *g, const char *number, Element element) {
+    return element == ELEMENT_F32 && ir_extern_flushes(g->op) ? FORMAT(g, "flush(%s)", number) : number;
+}
+
 /* libdevice is linked into every NVRTC program, so a declaration is all that it takes. */
 static const char *external_call(Generator *g, Element result) {
     const char *symbol = ir_text(g->op, "symbol"), *parameters = "", *arguments = "";
@@ -123,7 +127,7 @@ static const char *external_call(Generator *g, Element result) {
         const Element element = operand(g, i).element;
         is_usable &= element != ELEMENT_POINTER && !is_narrow(element);
         parameters = join(g, parameters, ", ", type_name(element));
-        arguments = join(g, arguments, ", ", FORMAT(g, "$%u", i));
+        arguments = join(g, arguments, ", ", flushed(g, FORMAT(g, "$%u", i), element));
     }
     if (!is_usable)
         cannot(g, FORMAT(g, "`%.80s` is not one of libdevice's functions of numbers", symbol));
@@ -132,7 +136,7 @@ static const char *external_call(Generator *g, Element result) {
              FORMAT(g, "namespace %s { extern \"C\" __device__ %s %s(%s); }\n", space, type_name(result),
                     symbol, parameters));
     PUSH(g->arena, g->program.externals, (IrOp *)g->op);
-    return FORMAT(g, "%s::%s(%s)", space, symbol, arguments);
+    return flushed(g, FORMAT(g, "%s::%s(%s)", space, symbol, arguments), result);
 }
 
 static const char *float_comparison(Generator *g) {

@@ -11,17 +11,8 @@ Term call_libdevice(Planner *p, const char *name, const Term *operands) {
     return apply_loop(p, loop, info, operands);
 }
 
-/* Triton builds libdevice to take float32 subnormals for zero. Only these functions still see them. */
-static bool keeps_subnormals(const char *name) {
-    static const char *const names[] = {"logf", "log2f", "log10f", "powf", "copysignf", "signbitf"};
-    bool is_listed = strstr(name, "_as_") != NULL;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        is_listed |= same_text(name, names[i]);
-    return is_listed;
-}
-
-static Term flushed(Planner *p, Term term, Element element, const char *name) {
-    return element == ELEMENT_F32 && !keeps_subnormals(name) ? unary(p, LOOP_FLUSH32, term) : term;
+static Term flushed(Planner *p, Term term, Element element) {
+    return element == ELEMENT_F32 && ir_extern_flushes(p->op) ? unary(p, LOOP_FLUSH32, term) : term;
 }
 
 void lower_extern(Planner *p) {
@@ -38,12 +29,10 @@ void lower_extern(Planner *p) {
     bool fits = op->operands.count == info->arity &&
                 ELEMENTS[ir_result(op)->type->element].bytes == info->result_bytes;
     for (uint32_t i = 0; fits && i < info->arity; i++) {
-        operands[i] = flushed(p, operand_term(p, i), operand_element(p, i), symbol + strlen(prefix));
+        operands[i] = flushed(p, operand_term(p, i), operand_element(p, i));
         fits = ELEMENTS[operand_element(p, i)].bytes == info->operand_bytes[i];
     }
     if (!fits)
         unsupported(p, "`%s` does not have these types of operands and result", symbol);
-    bind(p, ir_result(op),
-         flushed(p, apply_loop(p, loop, info, operands), ir_result(op)->type->element,
-                 symbol + strlen(prefix)));
+    bind(p, ir_result(op), flushed(p, apply_loop(p, loop, info, operands), ir_result(op)->type->element));
 }

@@ -256,3 +256,6 @@ typedef struct {
 } IrScaledFactor;
 
 IrScaledFactor ir_scaled_factor(const IrOp *op, unsigned which);
+
+/* Whether a call of libdevice takes float32 subnormals for zero, in its operands and its result. */
+bool ir_extern_flushes(const IrOp *op);

@@ -58,7 +58,8 @@ template <class T> INLINE bool is_minus_one(T b) { return (T(-1) < 0) & (b == T(
 template <class T> INLINE T safe_divisor(T b) { return choose<T>((b == 0) | is_minus_one(b), 1, b); }
 template <class T> INLINE T quotient(T a, T b) {
     const T exact = a / safe_divisor(b);
-    return choose<T>(b == 0, -1, choose<T>(is_minus_one(b), 0 - (BITS_LIKE(T))a, exact));
+    const T by_zero = u64(a) >> 32 ? T(-1) : T(~0U); // as Triton's code gives
+    return choose<T>(b == 0, by_zero, choose<T>(is_minus_one(b), 0 - (BITS_LIKE(T))a, exact));
 }
 template <class T> INLINE T modulo(T a, T b) { return a % safe_divisor(b) + (b == 0 ? a : 0); }
 template <class T> INLINE T shift_left(T a, T b) { return b < sizeof(T) * 8 ? a << b : 0; }
@@ -68,6 +69,19 @@ template <class T, class U> INLINE T shift_right(T a, U b) {
 INLINE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
 INLINE u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
 template <class T> INLINE T multiply_add(T a, T b, T c) { return a * b + c; }
+// As on the tensor cores, the sum saturates after each 32 products.
+template <u32 DEPTH, u32 STRIDE> INLINE u32 add_byte_products(const u32 *left, const u32 *right, u32 total) {
+    u32 part = 0;
+#pragma unroll 4
+    for (u32 k = 0; k < DEPTH; k++) {
+        part += left[k] * right[k * STRIDE];
+        if (k % 32 == 31 || k == DEPTH - 1) {
+            asm("add.sat.s32 %0, %0, %1;" : "+r"(total) : "r"(part));
+            part = 0;
+        }
+    }
+    return total;
+}
 
 // Floats
 

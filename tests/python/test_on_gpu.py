@@ -1,5 +1,7 @@
 """Our generated code, run on a GPU."""
 
+import json
+
 import numpy as np
 import pytest
 import tilesim
@@ -9,7 +11,7 @@ import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 from ttir import command
 
-from support import case_path, recorded_cases
+from support import CASES, case_path, recorded_cases
 
 pytestmark = pytest.mark.skipif("GPU: none" in command("--version"), reason="this machine has no NVIDIA GPU")
 
@@ -28,6 +30,14 @@ def small_integers(*shape, dtype=torch.float32):
 @pytest.mark.parametrize("name", recorded_cases("agrees"))
 def test_recorded_cases_agree(name, options):
     assert "tilesim on NVIDIA" in command("diff", "--gpu", *options, case_path(name))
+
+
+def test_our_results_agree_on_the_corner_cases(tmp_path):
+    """A few of the recordings themselves differ, so the status is 1."""
+    command("diff", "--gpu", "--json", tmp_path / "report.json", CASES / "corners", status=1)
+    launches = json.loads((tmp_path / "report.json").read_text())["launches"]
+    assert len(launches) > 50
+    assert [launch["kernel"] for launch in launches if launch["results"][-1]["verdict"] != "agrees"] == []
 
 
 @triton.jit
