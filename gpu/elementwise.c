@@ -136,7 +136,9 @@ static const char *external_call(Generator *g, Element result) {
              FORMAT(g, "namespace %s { extern \"C\" __device__ %s %s(%s); }\n", space, type_name(result),
                     symbol, parameters));
     PUSH(g->arena, g->program.externals, (IrOp *)g->op);
-    return flushed(g, FORMAT(g, "%s::%s(%s)", space, symbol, arguments), result);
+    const char *call = flushed(g, FORMAT(g, "%s::%s(%s)", space, symbol, arguments), result);
+    const bool steps = same_text(symbol, "__nv_nextafterf") && g->op->operands.count == 2;
+    return steps ? FORMAT(g, "step_over_subnormals(%s, %s)", arguments, call) : call;
 }
 
 static const char *float_comparison(Generator *g) {

@@ -64,8 +64,10 @@ static const char *gather_bits(Generator *g, const char *counter, unsigned base,
         if (!mask)
             continue;
         const char *term = mask == bit_range(0, width) ? counter : FORMAT(g, "(%s & %u)", counter, mask);
-        if (shift)
-            term = FORMAT(g, "%s %c %u", term, shift > 0 ? '*' : '/', 1U << (shift > 0 ? shift : -shift));
+        if (shift > 0)
+            term = FORMAT(g, "%s * %u", term, 1U << shift);
+        if (shift < 0) /* NVRTC 13 can lose a mask that comes before the shift */
+            term = FORMAT(g, "(%s >> %d & %u)", counter, -shift, mask >> -shift);
         sum = join(g, sum, " + ", term);
     }
     return sum;

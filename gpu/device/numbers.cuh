@@ -112,6 +112,9 @@ INLINE f32 not_a_number() { return __uint_as_float(0x7fc00000); }
 INLINE f32 infinity() { return __uint_as_float(0x7f800000); }
 INLINE f32 flush(f32 a) { return fabsf(a) < 1.17549435e-38F ? copysignf(0, a) : a; }
 INLINE f64 flush(f64 a) { return a; }
+INLINE f32 step_over_subnormals(f32 from, f32 to, f32 next) {
+    return from == 0 && fabsf(to) > 0 ? copysignf(1.17549435e-38F, to) : next;
+}
 INLINE f32 fast_exp(f32 a) { return exp2_with_subnormals(a * 1.4426950408889634F); }
 INLINE f64 fast_exp(f64 a) { return exp(a); }
 INLINE f64 fast_exp2(f64 a) { return exp2(a); }

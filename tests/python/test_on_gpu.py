@@ -41,6 +41,20 @@ def test_our_results_agree_on_the_corner_cases(tmp_path):
 
 
 @triton.jit
+def spread_maxima(source, target, step):
+    """NVRTC 13 miscompiles these addresses if an index is masked before it is shifted."""
+    rows, lanes = tl.arange(0, 64)[:, None], tl.arange(0, 4)[None, :]
+    block = tl.load(source + tl.arange(0, 2048)).reshape(64, 8, 4)
+    tl.store(target + (63 - rows) * 8 + (3 - lanes) * step, tl.max(block, 1))
+
+
+def test_reversed_rows_after_a_reduction(on_gpu):
+    source, target = torch.randperm(2048), torch.zeros(64, 8, dtype=torch.int64)
+    spread_maxima[(1,)](source, target, 2)
+    assert torch.equal(target[:, ::2], source.view(64, 8, 4).amax(1).flip(0, 1))
+
+
+@triton.jit
 def reverse(source, target, COUNT: tl.constexpr):
     index = tl.arange(0, COUNT)
     for _ in range(3):
