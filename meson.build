@@ -21,18 +21,29 @@ add_project_arguments(
   language: 'c',
 )
 
-dependencies = [cc.find_library('m'), dependency('threads')]
+dependencies = [cc.find_library('m'), cc.find_library('dl', required: false), dependency('threads')]
+missing = {'names': [], 'apt': [], 'conda': []}
 foreach name, packages : {
-  'openmp': ['libomp-dev (with clang)', 'llvm-openmp'],
+  'openmp': ['libomp-dev', 'llvm-openmp'], # gcc has its own
   'sleef': ['libsleef-dev', 'sleef'],
   'jansson': ['libjansson-dev', 'jansson'],
+  'libedit': ['libedit-dev', 'libedit'],
 }
   found = dependency(name, required: false)
-  if not found.found()
-    error('tilesim needs @0@. Install pkg-config and @1@ with apt, or @2@ from conda-forge.'.format(name, packages[0], packages[1]))
-  endif
   dependencies += found
+  if not found.found()
+    missing = {'names': missing['names'] + name, 'apt': missing['apt'] + packages[0], 'conda': missing['conda'] + packages[1]}
+  endif
 endforeach
+if missing['names'].length() > 0
+  error(
+    'tilesim needs @0@. Try `apt install pkg-config @1@`, or `conda install -c conda-forge pkg-config @2@`.'.format(
+      ', '.join(missing['names']),
+      ' '.join(missing['apt']),
+      ' '.join(missing['conda']),
+    ),
+  )
+endif
 
 root = include_directories('.')
 library_options = {'include_directories': root, 'dependencies': dependencies, 'gnu_symbol_visibility': 'hidden'}
@@ -55,9 +66,18 @@ command = executable('tilesim', command_sources, 'cli/main.c', dependencies: cor
 if is_for_python
   subdir('python')
 else
-  tilesim = shared_library('tilesim', link_whole: core, version: meson.project_version(), install: true, kwargs: library_options)
+  tilesim = shared_library(
+    'tilesim',
+    link_whole: core,
+    link_args: '-Wl,--version-script=' + meson.project_source_root() / 'api/exports.map',
+    link_depends: 'api/exports.map',
+    version: meson.project_version(),
+    install: true,
+    kwargs: library_options,
+  )
   install_headers('include/tilesim.h')
   import('pkgconfig').generate(tilesim, description: 'Runs Triton kernels on the CPU')
 endif
+executable('add', 'examples/add.c', include_directories: 'include', dependencies: core_dependency, build_by_default: false)
 subdir('tests/c')
 subdir('tests/fuzz')

@@ -95,8 +95,7 @@ TilesimError *tilesim_launch_set_text(TilesimLaunch *launch, const char *name, c
 }
 
 static bool apply_verb(Session *session, Job *job, Diagnostic *error) {
-    if (session->options.verb < VERB_CHECK || session->options.verb > VERB_TRACE)
-        job->number = session->launch_count++;
+    job->number = session->launch_count++;
     if (session->options.verb != VERB_RUN)
         journal_add(session, json_pack("{sb}", "launch", true));
     return session_tool(session)->launch(session, job, error);
@@ -107,6 +106,8 @@ TilesimError *tilesim_launch_run(TilesimLaunch *launch) {
     const bool needs_arguments = session->options.verb != VERB_EMIT || !launch->is_from_file;
     Diagnostic error;
     bool ok = !needs_arguments || job_is_complete(launch, &error);
+    /* One range serves all of a script's launches, and may be meant for another. */
+    ok = ok && (!launch->is_from_file || session_has_programs(session, launch, &error));
     if (ok && session_selects(session, launch->kernel))
         ok = apply_verb(session, launch, &error);
     else if (ok && session->host.execute)

@@ -154,7 +154,7 @@ typedef struct {
     void (*dot_on_tensor_cores)(const Dot *, const TensorCore *);
 } Cpu;
 
-typedef enum { TIER_PORTABLE, TIER_AVX2, TIER_AVX512, TIER_COUNT } Tier;
+typedef enum { TIER_PORTABLE, TIER_AVX2, TIER_AVX512 } Tier;
 
 Tier cpu_best_tier(void);
 /* Fills in the loops of `tier`, which this machine must support. */

@@ -166,8 +166,6 @@ const char *float_conversion(Generator *g, Element from, Element to, const char 
 void define_window(Generator *g, const IrValue *window, IrValue *const *parts, uint32_t count, bool has_nan);
 /* The window moved by `times` the operands of `op`, which is an advance. */
 Value advanced_window(Generator *g, Value window, const IrOp *op, const char *times);
-/* Emits a barrier if other threads may have touched the same memory since the last one. */
-void order_after_others(Generator *g, Accesses accesses);
 /* Ends the program unless `condition` holds everywhere. */
 void require(Generator *g, Value condition, uint32_t bits);
 
@@ -176,8 +174,6 @@ typedef struct {
 } Reach;
 
 Reach reach_of(Generator *g);
-/* The spread that makes the op's accesses coalesce. */
-Spread access_spread(const Generator *g, const IrOp *op, unsigned vector_bits);
 bool reads_tiles(const Generator *g, const IrOp *dot);
 
 /* A `for` loop, whose turns are numbered from 0. */

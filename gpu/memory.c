@@ -18,7 +18,8 @@ Accesses accesses_of(const Generator *g, const IrOp *op) {
     return all;
 }
 
-void order_after_others(Generator *g, Accesses accesses) {
+/* Emits a barrier if other threads may have touched the same memory since the last one. */
+static void order_after_others(Generator *g, Accesses accesses) {
     const uint64_t conflicts =
         (accesses.writes & g->pending.reads) | ((accesses.reads | accesses.writes) & g->pending.writes);
     if (conflicts && !g->is_per_thread)
@@ -106,7 +107,8 @@ Reach reach_of(Generator *g) {
 
 /* Vectors */
 
-Spread access_spread(const Generator *g, const IrOp *op, unsigned vector_bits) {
+/* The spread that makes the op's accesses coalesce. */
+static Spread access_spread(const Generator *g, const IrOp *op, unsigned vector_bits) {
     return spread_coalesced(all_bits(accessed_type(op)), access_facts(&g->analysis, op).run_first,
                             vector_bits, g->thread_bits);
 }

@@ -17,8 +17,6 @@ sources += files(
   'text.c',
   'values.c',
 )
-dependencies += cc.find_library('dl', required: false)
-library_options += {'dependencies': dependencies}
 
 # Each file of device code becomes a string, which the generator puts before the kernel.
 foreach name : ['numbers', 'block', 'tensor_cores']

@@ -82,9 +82,10 @@ typedef struct {
     uint32_t buffer_count;
     unsigned threads; /* 0 for OpenMP's choice */
     double timeout;   /* seconds; 0 for none */
-    /* Both are called on the launching thread alone, and may be NULL. */
+    /* These are called on the launching thread alone, and may be NULL. */
     bool (*should_stop)(void *context);
     void (*print)(void *context, const char *text);
+    void (*progress)(void *context, const char *kernel, double share_started, double seconds);
     void *context;
     /* Hears the plan's events, and ends the launch by returning false. With it, there is one thread. */
     bool (*observe)(void *observer, const Event *event);

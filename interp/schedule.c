@@ -52,6 +52,14 @@ static double seconds_now(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+/* The other threads are taken to have as many claimed programs left as this one. */
+static double share_started(const Worker *worker) {
+    const Team *team = worker->team;
+    const uint64_t first = team->run.launch->first_program;
+    const double left = (double)(worker->end - worker->next) * team->threads;
+    return MAX((double)(team->next_program - first) - left, 0.0) / (double)(team->end_of_grid - first);
+}
+
 static void poll_caller(Worker *worker) {
     Team *team = worker->team;
     const Launch *launch = team->run.launch;
@@ -63,6 +71,9 @@ static void poll_caller(Worker *worker) {
     if (now - worker->last_poll < POLL_SECONDS)
         return;
     worker->last_poll = now;
+    if (launch->progress)
+        launch->progress(launch->context, team->run.plan->kernel->name, share_started(worker),
+                         now - team->started);
     if (launch->should_stop && launch->should_stop(launch->context))
         team->stop_kind = "interrupted";
 }

@@ -169,6 +169,9 @@ void ir_print(FILE *out, const IrFunction *function);
 
 /* Sets each value's `variable`. Parsing does this. */
 void ir_find_variables(const IrRegion *region);
+/* The text gives a loop's arguments no location, but spells `acc` as `acc_7`, or as `acc` if it is the first.
+ * This is the length of the spelling without such a number, or 0 if the argument has no name. */
+size_t ir_loop_variable_length(const IrValue *argument);
 /* Interns `type`, whose count and name need not be set. */
 const IrType *ir_type(IrModule *module, IrType type);
 const IrType *ir_scalar_type(IrModule *module, Element element);

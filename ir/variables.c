@@ -2,6 +2,8 @@
  * it. */
 #include "ir/ir.h"
 
+#include <ctype.h>
+
 static const char *name_at(const Location *location) { return location ? location->name : NULL; }
 
 /* An assignment's own op comes last, and starts no later in the text than the others. */
@@ -24,4 +26,15 @@ void ir_find_variables(const IrRegion *region) {
             assignment = op->location;
         }
     }
+}
+
+size_t ir_loop_variable_length(const IrValue *argument) {
+    const char *spelling = argument->spelling ? argument->spelling : "";
+    const size_t length = strlen(spelling);
+    size_t stem = length;
+    while (stem && isdigit((unsigned char)spelling[stem - 1]))
+        stem--;
+    if (!stem || (starts_with(spelling, "arg") && isdigit((unsigned char)spelling[3])))
+        return 0;
+    return stem < length && stem > 1 && spelling[stem - 1] == '_' ? stem - 1 : length;
 }

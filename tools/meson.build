@@ -4,6 +4,7 @@ sources += files(
   'journal.c',
   'kernel.c',
   'options.c',
+  'progress.c',
   'range_map.c',
   'record.c',
   'report.c',

@@ -52,7 +52,7 @@ void print_safely(FILE *out, const char *text, size_t length) { print_characters
 static void print_text(FILE *out, const char *text) { print_safely(out, text, strlen(text)); }
 static const char *paint(bool in_colour, const char *colour) { return in_colour ? colour : ""; }
 
-void print_excerpt(FILE *out, const Kernel *kernel, const Location *location, bool in_colour) {
+static void print_excerpt(FILE *out, const Kernel *kernel, const Location *location, bool in_colour) {
     size_t length;
     const char *line = kernel_source_line(kernel, location, &length);
     if (!line)

@@ -7,7 +7,6 @@
 
 /* Text from a file may hold anything, so control characters and broken UTF-8 become `?`. */
 void print_safely(FILE *out, const char *text, size_t length);
-void print_excerpt(FILE *out, const Kernel *kernel, const Location *location, bool in_colour);
 /* `kernel` may be NULL. The caller frees the result, which is NULL if memory ran out. */
 char *render_diagnostic(const Diagnostic *diagnostic, const Kernel *kernel, bool in_colour);
 json_t *diagnostic_as_json(const Diagnostic *diagnostic, const Kernel *kernel);

@@ -2,6 +2,7 @@
 
 #include "tools/case/case.h"
 #include "tools/journal.h"
+#include "tools/progress.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -17,6 +18,7 @@ const Tool *session_tool(const Session *session) {
 }
 
 void session_report(const Session *session, const char *text) {
+    progress_clear();
     if (session->host.report)
         session->host.report(session->host.context, text);
     else
@@ -138,6 +140,7 @@ static uint64_t place_in_grid(int64_t place, uint64_t programs) {
 }
 
 void session_print(const Session *session, const char *text) {
+    progress_clear();
     if (session->host.print)
         session->host.print(session->host.context, text);
     else
@@ -149,6 +152,21 @@ static void print_to_host(void *context, const char *text) { session_print(conte
 static bool host_wants_stop(void *context) {
     const Session *session = context;
     return session->host.should_stop && session->host.should_stop(session->host.context);
+}
+
+static void show_progress(void *context, const char *kernel, double share, double seconds) {
+    const Session *session = context;
+    /* The debugger's launches last as long as its user thinks. */
+    if (!session->host.report && !is_subordinate(session) && session->options.verb != VERB_DEBUG)
+        progress_show(plain_name(kernel, "kernel"), share, seconds);
+}
+
+bool session_has_programs(Session *session, const Job *job, Diagnostic *error) {
+    const Launch launch = session_launch(session, job);
+    const uint64_t programs = job_programs(job);
+    return !programs || launch.first_program < MIN(launch.end_program, programs) ||
+           reject(error, "usage", "--programs selects none of this launch's, which are 0 to %llu",
+                  (unsigned long long)programs - 1);
 }
 
 Launch session_launch(Session *session, const Job *job) {
@@ -170,7 +188,10 @@ Launch session_launch(Session *session, const Job *job) {
 bool session_execute(Session *session, const Job *job, const Plan *plan, const Launch *launch,
                      Diagnostic *error) {
     Outcome outcome;
-    plan_launch(plan, launch, &outcome);
+    Launch watched = *launch;
+    watched.progress = show_progress;
+    plan_launch(plan, &watched, &outcome);
+    progress_clear();
     for (uint32_t i = 0; i < outcome.warning_count; i++)
         session_announce(session, job->kernel, &outcome.warnings[i], 1);
     if (outcome.fault.severity == SEVERITY_NONE)

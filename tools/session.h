@@ -66,6 +66,8 @@ void format_case_path(char *path, size_t size, const char *folder, size_t number
 /* Whether --kernel leaves this one in. */
 bool session_selects(const Session *session, const Kernel *kernel);
 PlanSettings session_settings(const Session *session, const Kernel *kernel);
+/* Refuses a --programs that misses the whole grid. */
+bool session_has_programs(Session *session, const Job *job, Diagnostic *error);
 /* The job as the interpreter takes it, with the programs that the user chose. */
 Launch session_launch(Session *session, const Job *job);
 /* Launches, announces the warnings and passes a fault on. */

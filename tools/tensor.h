@@ -40,5 +40,4 @@ double lane_as_number(Element element, bool is_unsigned, int64_t lane);
 /* What memory that was allocated without values holds under `check`, over and over. It is a NaN in the 16-,
  * 32- and 64-bit float types, and is no likely integer. */
 #define UNWRITTEN_BITS 0x7ff57fa77fb37f9dU
-#define UNWRITTEN_COMMON_BITS 0x7f81 /* set in each of its 16-bit parts */
 void fill_as_unwritten(char *memory, size_t bytes);

@@ -3,7 +3,7 @@
 
 #include "interp/lower.h"
 
-enum { PTX_MAX_OPERANDS = 5, PTX_MAX_PARTS = 4 };
+enum { PTX_MAX_PARTS = 4 };
 
 /* One register or number, or several: `{a, b}` or `p|q`. */
 typedef struct {

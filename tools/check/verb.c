@@ -86,7 +86,6 @@ static bool check_launch(Session *session, Job *job, Diagnostic *error) {
     const bool has_faulted = !ok && error->severity == SEVERITY_FAULT;
     ok &= checker_conclude(launch.observer, session, false, error) >= 0;
     checker_free(launch.observer);
-    session->launch_count++;
     session->has_failed |= has_faulted;
     Diagnostic saving;
     if (session->options.output && (has_faulted || session_finding_count(session) > known) &&

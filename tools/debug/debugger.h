@@ -115,7 +115,6 @@ typedef struct {
 
 /* verb.c */
 void say(const Debugger *debugger, const char *format, ...) PRINTF_LIKE(2);
-void report_diagnostic(const Debugger *debugger, const Diagnostic *diagnostic);
 /* Ends the command that is running. */
 #define COMPLAIN(debugger, ...) refuse(&(debugger)->scratch, "command", NULL, __VA_ARGS__)
 /* Runs `work` as a command. If that complains, it says so and returns false. */

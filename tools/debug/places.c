@@ -202,16 +202,13 @@ static const char *name_of(const Scope *scope, const IrValue *value) {
     return NULL;
 }
 
-/* The text spells a loop's `acc` as `acc_7`, or as `acc` if it is the first. */
+/* A number is part of the name unless there is a variable without it. */
 static const char *name_in_loop(Walk *walk, const Scope *scope, const IrValue *argument) {
-    const char *spelling = argument->spelling ? argument->spelling : "";
-    const char *suffix = strrchr(spelling, '_');
-    const bool is_numbered = suffix && suffix[1] && !suffix[1 + strspn(suffix + 1, "0123456789")];
-    if (is_numbered && find_variable(scope->place.variables, (Text){spelling, suffix}))
-        return arena_text(walk->arena, spelling, (size_t)(suffix - spelling));
-    const bool is_anonymous = !text_length(leading_name(spelling)) ||
-                              (starts_with(spelling, "arg") && spelling[3] >= '0' && spelling[3] <= '9');
-    return is_anonymous ? NULL : spelling;
+    const char *spelling = argument->spelling;
+    const size_t length = ir_loop_variable_length(argument);
+    if (length && find_variable(scope->place.variables, (Text){spelling, spelling + length}))
+        return arena_text(walk->arena, spelling, length);
+    return length ? spelling : NULL;
 }
 
 static void walk_loop(Walk *walk, Scope *scope, const IrOp *op, const IrOp *literal) {

@@ -22,7 +22,7 @@ void say(const Debugger *debugger, const char *format, ...) {
     free(text);
 }
 
-void report_diagnostic(const Debugger *debugger, const Diagnostic *diagnostic) {
+static void report_diagnostic(const Debugger *debugger, const Diagnostic *diagnostic) {
     char *text =
         render_diagnostic(diagnostic, debugger->subject.job->kernel, session_uses_colour(debugger->session));
     fflush(stdout);
@@ -97,7 +97,7 @@ static void show_finding(void *context) {
              location ? location->file : "");
     size_t **first =
         (size_t **)table_place(&debugger->arena, &debugger->first_launch_of_finding, key, strlen(key));
-    const size_t launch = debugger->session->launch_count;
+    const size_t launch = debugger->subject.job->number;
     if (!*first)
         *first = arena_copy(&debugger->arena, &launch, sizeof launch);
     const bool is_new = debugger->pass.now.event > debugger->subject.furthest;
@@ -211,7 +211,6 @@ static bool debug_launch(Session *session, Job *job, Diagnostic *error) {
         return out_of_memory(error);
     pthread_mutex_lock(&debugger->lock);
     debugger->subject = (Subject){.job = job, .plan = plan, .announced = ANY_PROGRAM};
-    session->launch_count++;
     const bool ok = !debugger->has_quit && debug_subject(debugger, error), has_quit = debugger->has_quit;
     end_pass(&debugger->pass);
     arena_free(&debugger->subject.arena);

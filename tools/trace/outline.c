@@ -1,8 +1,6 @@
 /* What is known of a kernel before it runs: its lines, its variables, and the work in each op. */
 #include "tools/trace/trace.h"
 
-#include <ctype.h>
-
 enum { LARGEST_SOURCE = 1 << 20, MOST_OP_NAMES = 8 };
 
 static Line *line_at(Tracer *tracer, const Location *location) {
@@ -101,19 +99,13 @@ static const Variable *add_variable(Tracer *tracer, const IrValue *value, const 
     return LAST(tracer->variables);
 }
 
-/* The text gives a loop's arguments no location, but spells each as its variable and then a number. */
 static const char *name_of_carried(Tracer *tracer, const IrValue *value, const IrValue *initial) {
-    const char *spelling = value->spelling ? value->spelling : "";
-    const size_t length = strlen(spelling);
-    size_t stem = length;
-    while (stem && isdigit((unsigned char)spelling[stem - 1]))
-        stem--;
-    if (value->variable || !stem || (stem == 3 && stem < length && starts_with(spelling, "arg")))
+    const size_t length = ir_loop_variable_length(value);
+    if (value->variable || !length)
         return value->variable;
-    if (stem == length || spelling[stem - 1] != '_' ||
-        (initial && initial->variable && same_text(initial->variable, spelling)))
-        return spelling;
-    return arena_text(&tracer->arena, spelling, stem - 1);
+    if (initial && initial->variable && same_text(initial->variable, value->spelling))
+        return value->spelling;
+    return arena_text(&tracer->arena, value->spelling, length);
 }
 
 static void name_value(Tracer *tracer, const IrOp *op, const IrValue *value, const char *name,

@@ -177,7 +177,7 @@ static bool replay(Page *page, Visit *visit, json_t *launch, Diagnostic *error) 
 static bool add_launch(Page *page, Visit *visit, const Plan *plan, bool has_news, Diagnostic *error) {
     const char *name = plain_name(visit->job->kernel->original->name, "kernel");
     const json_int_t earlier = json_integer_value(json_object_get(page->launch_counts, name));
-    const size_t number = ++visit->session->launch_count, shown = json_array_size(page->launches);
+    const size_t number = visit->job->number + 1, shown = json_array_size(page->launches);
     json_object_set_new(page->launch_counts, name, json_integer(earlier + 1));
     if (has_news ? shown >= 2 * MOST_LAUNCHES : shown >= MOST_LAUNCHES || earlier >= MOST_LAUNCHES_OF_KERNEL)
         return true;
