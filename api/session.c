@@ -53,12 +53,23 @@ void tilesim_session_set_executor(TilesimSession *session, const char *name, Til
     session->host.execute_context = context;
 }
 
+/* Otherwise a misspelt name would look like a clean run. Other processes do not pass on plain launches. */
+static void warn_if_nothing_was_selected(const Session *session) {
+    const Options *options = &session->options;
+    if (!options->kernel || session->launch_count || options->quiet || options->verb == VERB_RUN)
+        return;
+    Diagnostic warning;
+    diagnose(&warning, SEVERITY_WARNING, "usage", NULL, "no kernel named `%s` was launched", options->kernel);
+    session_show(session, NULL, &warning);
+}
+
 TilesimError *tilesim_session_finish(TilesimSession *session) {
     const Tool *tool = session_tool(session);
     Diagnostic error;
     json_t *document = json_pack("{sO}", "findings", session->findings);
     bool ok = (document && !session->has_lost_findings) || out_of_memory(&error);
     ok = ok && journal_collect(session, &error);
+    warn_if_nothing_was_selected(session);
     ok = ok && (!tool->finish || tool->finish(session, document, &error));
     ok = ok && (!session->options.json || write_json(session->options.json, document, &error));
     json_decref(document);

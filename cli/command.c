@@ -83,13 +83,7 @@ static int parse_words(Command *command, char **at) {
         if (status)
             return status;
     }
-    if (!command->target && !command->wants_help)
-        return bad_usage(command->verb,
-                         "`%s` needs a target: script.py, -m MODULE, a case file or a .ttir file",
-                         command->verb->name);
-    return command->is_script && is_word(*command->target, "-m") && !command->target[1]
-               ? bad_usage(command->verb, "-m needs a module")
-               : 0;
+    return 0;
 }
 
 static int set_options(const Command *command, TilesimSession *session) {
@@ -99,6 +93,9 @@ static int set_options(const Command *command, TilesimSession *session) {
         const OptionUse use = command->options[i] ? command->options[i]->use : FOR_SESSION;
         if (command->is_script && (use == FOR_FILE || use == FOR_LAUNCH))
             return bad_usage(command->verb, "--%s is for a case or a .ttir file, not for a script",
+                             setting->name);
+        if (!command->is_script && use == FOR_SCRIPT)
+            return bad_usage(command->verb, "--%s is for a script, not for a case or a .ttir file",
                              setting->name);
         if (use == FOR_SESSION || use == FOR_FILE)
             status = settle(tilesim_session_set(session, setting->name, setting->value));
@@ -197,10 +194,18 @@ static int run_files(const Command *command, TilesimSession *session) {
 static int run_verb(Command *command, char **words, ScriptRunner *run_script, void *context) {
     command->settings[command->count++] = (Setting){"verb", command->verb->name};
     int status = parse_words(command, words);
-    if (!status && command->wants_help)
-        print_verb_help(stdout, command->verb);
-    if (status || command->wants_help)
+    if (status)
         return status;
+    if (command->wants_help) {
+        print_verb_help(stdout, command->verb);
+        return 0;
+    }
+    if (!command->target)
+        return bad_usage(command->verb,
+                         "`%s` needs a target: script.py, -m MODULE, a case file or a .ttir file",
+                         command->verb->name);
+    if (is_word(*command->target, "-m") && !command->target[1])
+        return bad_usage(command->verb, "-m needs a module");
     TilesimSession *session = tilesim_session_create();
     status = session ? set_options(command, session) : bad_usage(NULL, "out of memory");
     if (!status && command->is_script)
@@ -212,6 +217,10 @@ static int run_verb(Command *command, char **words, ScriptRunner *run_script, vo
 }
 
 static int dispatch(int argc, char **argv, ScriptRunner *run_script, void *context) {
+    if (argc > 2 && is_word(argv[1], "help") && find_verb(argv[2]) && !is_word(argv[2], "learn")) {
+        print_verb_help(stdout, find_verb(argv[2]));
+        return 0;
+    }
     if (argc < 2 || asks_for_help(argv[1]) || is_word(argv[1], "help")) {
         print_usage(argc < 2 ? stderr : stdout);
         return argc < 2 ? TILESIM_BAD_INPUT : 0;

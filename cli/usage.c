@@ -7,8 +7,7 @@ static const VerbInfo VERBS[] = {
      "  tilesim run train.py --epochs 1\n"
      "  tilesim run -m pytest tests/\n"
      "  tilesim run launch.safetensors -o result.safetensors\n"
-     "  tilesim run add.ttir --grid 4 --arg x=randn:1000 --arg out=zeros:1000 --arg count=1000 -o "
-     "results/\n"},
+     "  tilesim run copy.ttir --grid 4 --arg x=x.npy --arg out=zeros:1000 --arg count=1000 -o results/\n"},
     {"check", "Runs them under the sanitizer, which finds their bugs.",
      "  tilesim check train.py\n"
      "  tilesim check --json findings.json -m pytest tests/\n"
@@ -59,8 +58,8 @@ static const OptionInfo OPTIONS[] = {
     {"timeout", NULL, "SECONDS", NULL, FOR_SESSION, "stop a launch that takes longer, and say where it was"},
     {"json", NULL, "FILE", NULL, FOR_SESSION, "also write what was found as JSON"},
     {"disable", NULL, "LIST", NULL, FOR_SESSION,
-     "turn fast paths off: all, or some of avx512, avx2, structure, fusion, "
-     "borrowing, reuse, combiners, runs, prefetch"},
+     "turn fast paths off: all, or some of avx512, avx2, structure, fusion,\n"
+     "                         borrowing, reuse, combiners, runs, prefetch"},
     {"benchmarks", NULL, NULL, NULL, FOR_SCRIPT,
      "script: really run do_bench, perf_report and autotune's timing"},
     {"optimized", NULL, NULL, NULL, FOR_FILE, "case: take the IR that Triton's passes have optimized"},
@@ -95,9 +94,8 @@ const OptionInfo *find_option(const VerbInfo *verb, const char *spelling) {
 }
 
 #define TARGETS                                                                                              \
-    "TARGET is script.py, -m MODULE, a case, a folder of cases or a .ttir file. What follows a script or a " \
-    "module is\n"                                                                                            \
-    "passed to it. Options may follow the other two.\n"
+    "TARGET is script.py, -m MODULE, a case, a folder of cases or a .ttir file.\n"                           \
+    "All that follows a script or a module is passed to it, so options go before those.\n"
 
 void print_usage(FILE *out) {
     fputs("usage: tilesim VERB [options] TARGET [arguments of the target]\n\n"

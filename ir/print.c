@@ -103,7 +103,11 @@ static void print_arguments(FILE *out, const IrBlock *block) {
         fputs(argument == block->arguments.items ? "" : ", ", out);
         print_value(out, *argument);
         fprintf(out, ": %s", (*argument)->type->name);
-        print_location(out, (*argument)->location);
+        Location location = (*argument)->location ? *(*argument)->location : (Location){0};
+        const char *spelling = (*argument)->spelling;
+        if (!location.name && !block->region->owner && !block->index && spelling && is_identifier(spelling))
+            location.name = spelling; /* --arg finds a parameter by it */
+        print_location(out, location.name || (*argument)->location ? &location : NULL);
     }
     fputc(')', out);
 }

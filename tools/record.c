@@ -41,8 +41,8 @@ static bool finish_record(Session *session, json_t *document, Diagnostic *error)
         return reject(error, "usage", "`record` needs -o FOLDER");
     const size_t saved = session->case_count;
     char line[600];
-    snprintf(line, sizeof line, "tilesim: recorded %zu of %zu launches in %.400s%s", saved,
-             (size_t)session->launch_count, session->options.output,
+    snprintf(line, sizeof line, "tilesim: recorded %zu of %zu launch%s in %.400s%s", saved,
+             (size_t)session->launch_count, session->launch_count == 1 ? "" : "es", session->options.output,
              saved < session->launch_count ? "; the others are over --max-cases or --max-mib" : "");
     if (!session->options.quiet)
         session_say(session, line);

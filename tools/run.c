@@ -44,18 +44,27 @@ static void show_results(const Session *session, const Job *job) {
         session_print(session, "the launch changed none of its tensors\n");
 }
 
+/* Nobody else can see the results if they are all in the job's own memory. */
+static bool is_self_contained(const Job *job) {
+    for (uint32_t i = 0; i < job->buffer_count; i++)
+        if (!job->buffer_facts[i].is_owned)
+            return false;
+    return job->is_from_file;
+}
+
 static bool run_launch(Session *session, Job *job, Diagnostic *error) {
     const char *output = session->options.output;
     if (output && ends_with(output, ".npy"))
         return reject(
             error, "usage",
             "a launch has several tensors: give -o a folder for .npy files, or a .safetensors file");
-    if ((output || job->is_from_file) && !job_remember(job, error))
+    const bool shows_results = !output && is_self_contained(job);
+    if ((output || shows_results) && !job_remember(job, error))
         return false;
     const bool uses_gpu = session->options.uses_gpu;
     if (uses_gpu ? !run_on_gpu(session, job, error) : !session_run(session, job, error))
         return false;
-    if (!output && job->is_from_file)
+    if (shows_results)
         show_results(session, job);
     if (!output)
         return true;

@@ -28,7 +28,7 @@ int recorded_case_count(void) {
 
 const RecordedCase *recorded_case(int index) { return &cases[index % recorded_case_count()]; }
 
-static void must_succeed(TilesimError *error) { ck_assert_msg(!error, "%s", tilesim_error_text(error)); }
+void must_succeed(TilesimError *error) { ck_assert_msg(!error, "%s", tilesim_error_text(error)); }
 
 static void discard(void *context, const char *text) {
     (void)context;

@@ -1,6 +1,7 @@
 /* What the C tests share. Each test program defines add_tests, and runs in the project's root folder. */
 #pragma once
 
+#include "include/tilesim.h"
 #include "tools/case/case.h"
 #include "tools/session.h"
 
@@ -17,6 +18,7 @@ typedef struct {
 int recorded_case_count(void);
 const RecordedCase *recorded_case(int index);
 
+void must_succeed(TilesimError *error);
 /* `options` has names and values in turn, and ends in NULL. These fail the test if they fail. */
 Session *open_session(const char *const *options);
 Job *open_job(Session *session, const char *path);

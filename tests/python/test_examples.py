@@ -91,7 +91,7 @@ def test_the_manual_enables_tilesim():
 
 def test_the_command_runs_the_first_example():
     process = tilesim("run", "examples/softmax.py", cwd=ROOT)
-    assert (process.returncode, process.stdout) == (0, "softmax matches NumPy\n")
+    assert (process.returncode, process.stdout, process.stderr) == (0, "softmax matches NumPy\n", "")
 
 
 def test_the_command_shows_no_stack_trace_of_the_compiler(tmp_path):

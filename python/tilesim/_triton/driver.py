@@ -99,8 +99,15 @@ def _accept_arrays() -> None:
     jit.create_function_from_signature = create_lenient_binder
 
 
+def _drop_fusion_warning() -> None:
+    """Triton 3.9 warns of a default of its GPU compiler. A warnings filter would not last under pytest."""
+    if warn := getattr(triton.knobs, "warn_once", None):
+        triton.knobs.warn_once = lambda text: None if "TRITON_DEFAULT_FP_FUSION" in text else warn(text)
+
+
 def install() -> None:
     triton.runtime.driver._default = Driver()
     triton.runtime.driver.reset_active()
     vars(triton.knobs.runtime)["interpret"] = False  # a script may set TRITON_INTERPRET for want of a GPU
+    _drop_fusion_warning()
     _accept_arrays()
