@@ -42,6 +42,7 @@ typedef struct TilesimLaunch {
     ArgumentFacts *argument_facts;
     Buffer *buffers;
     BufferFacts *buffer_facts;
+    char file[128];       /* its file's name without its folder, or empty */
     char observed_on[64]; /* the executor whose results are recorded; empty if there are none */
 } Job;
 

@@ -21,6 +21,8 @@ static bool record_launch(Session *session, Job *job, Diagnostic *error) {
     if (!session->options.output)
         return reject(error, "usage", "`record` needs -o FOLDER");
     const bool is_wanted = is_within_limits(session, job);
+    /* A case's number is its launch's, by which `diff --against` finds it. */
+    session->next_case_number += !is_wanted && !ends_with(session->options.output, ".safetensors");
     if (is_wanted && !job_remember(job, error))
         return false;
     if (!session->host.execute) {

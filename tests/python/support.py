@@ -39,6 +39,11 @@ def write_script(folder, text, name="script.py"):
     return path
 
 
+def hide_torch(folder):
+    """A process that starts in this folder is then several seconds quicker."""
+    (folder / "torch.py").write_text("raise ModuleNotFoundError('there is no torch', name='torch')\n")
+
+
 def recorded_cases(verdict):
     rows = [line.split("\t") for line in (CASES / "index.tsv").read_text().splitlines()[1:]]
     return [name for name, own in rows if own == verdict]

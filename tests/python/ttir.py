@@ -40,6 +40,12 @@ def metadata_of(case):
         return file.metadata()
 
 
+def judged(*words, status, report):
+    """The JSON of each launch that `diff` judges."""
+    command("diff", *words, "--json", report, status=status)
+    return json.loads(report.read_text())["launches"]
+
+
 def edited_case(folder, launch=lambda launch: None, ir=lambda text: text):
     """The recorded sum of two vectors, saved again by the safetensors library."""
     metadata, path = metadata_of(case_path("add")), folder / "edited.safetensors"

@@ -375,6 +375,7 @@ bool job_read(Contents contents, const char *path, const Options *options, Job *
         (looks_like_case(contents, path) ? case_read : ir_read)(contents, path, options, job, kernel, error);
     if (ok && *job) {
         (*job)->is_from_file = true;
+        snprintf((*job)->file, sizeof(*job)->file, "%s", strrchr(path, '/') ? strrchr(path, '/') + 1 : path);
         return true;
     }
     job_free(*job);

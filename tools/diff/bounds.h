@@ -7,6 +7,7 @@
 #include "ir/dependence.h"
 #include "tools/diff/judge.h"
 #include "tools/range_map.h"
+#include "tools/tensor.h"
 
 #include <math.h>
 
@@ -27,6 +28,10 @@ typedef struct {
     bool has_diverged; /* a branch could have gone the other way */
 } Program;
 
+/* An element's allowance may be cut to what the samples did to it, or to the worst that they did in its
+ * tensor. */
+typedef enum { NOT_NARROWED, NARROWED_BY_TENSOR, NARROWED_BY_ELEMENT } Narrowing;
+
 typedef struct {
     Element element;
     bool is_unsigned, is_written;
@@ -34,13 +39,20 @@ typedef struct {
     bool has_unknown_writes; /* a program that diverged may have written more of it */
     double *bounds;          /* by element; NULL while all are 0 */
     RangeMap writes;
+    double *sampled, widest_reach; /* by element, and of them all */
+    Narrowing narrowing;
 } Memory;
 
 typedef struct {
     uint64_t program : 48, site : 16;
 } WriteRecord;
 
-enum { ROOMS = 8 };
+/* A number in float64, and how far a GPU's may be from it. */
+typedef struct {
+    double value, bound;
+} Estimate;
+
+enum { ROOMS = 8, MAX_COMBINED = 8 };
 
 struct Reference {
     Arena arena;
@@ -54,9 +66,15 @@ struct Reference {
 
     bool *feeds_sum; /* by value id: a product here may be fused into an addition */
     uint32_t most_lanes;
-    double *rooms[ROOMS], *zeros; /* that many each */
-    Memory *memories;             /* by buffer */
+    double *rooms[ROOMS], *zeros;      /* that many each */
+    Estimate *estimates[MAX_COMBINED]; /* likewise, once they are needed */
+    Memory *memories;                  /* by buffer */
     LIST(WriteRecord) writes;
+
+    uint32_t sample; /* from 1; 0 in the reference itself */
+    uint32_t samples_taken;
+    bool was_sampled;
+    uint64_t event_count, event_limit;
 
     const Event *event; /* the present one */
     Program *program;
@@ -82,6 +100,9 @@ static inline double largest_finite(Element element) {
 
 /* Infinities and NaN are exact, so they add nothing to a bound. */
 static inline double size_of(double value) { return fabs(value) < INFINITY ? fabs(value) : 0; }
+static inline double number_at(const Memory *memory, const char *at) {
+    return lane_as_number(memory->element, memory->is_unsigned, load_element(at, memory->element));
+}
 static inline uint32_t elements_in(const IrValue *value) {
     return value->type->kind == IR_BLOCK ? value->type->count : 1;
 }
@@ -101,6 +122,13 @@ void set_all_bounds(Reference *r, const IrValue *value, double bound);
 const double *numbers_of(Reference *r, const IrValue *value, unsigned room);
 /* The greatest of a value's bounds. */
 double largest_bound(const Reference *r, const IrValue *value);
+/* Runs the job again with errors, and leaves that in its buffers. NULL if they make it fault or never end. */
+Reference *sample_run(const Reference *reference, Job *job, uint32_t sample);
+
+/* samples.c */
+/* Turns the bounds of a result whose operands have none into errors in its value, if they are finite. */
+void disturb(Reference *r, const IrValue *result);
+double sampled_allowance(const Memory *memory, size_t place, double expected);
 
 /* Each sets the bounds of the current op's results. */
 void bound_elementwise(Reference *r); /* elementwise.c */
@@ -109,6 +137,8 @@ void bound_dot(Reference *r);         /* products.c */
 void bound_along_axis(Reference *r);  /* reductions.c */
 void bound_access(Reference *r);      /* memory.c */
 void plan_memories(Reference *r);
+/* combiners.c: for a reduction or a scan. Returns false if its region has an op that is not followed. */
+bool follow_combiner(Reference *r, AxisSplit split, bool is_reversed);
 /* Whether the region of a reduction, a scan or a map has float arithmetic. */
 bool region_rounds(const IrOp *op);
 /* A bound for a float's bits, read as an integer, and back. */

@@ -49,12 +49,16 @@ void describe_difference(const Results *results, const Job *job, const Reference
                          Diagnostic *report) {
     const BufferVerdict *verdict = &results->verdicts[buffer];
     const uint64_t wrong = verdict->counts[JUDGED_WRONG];
+    const Options *options = &job->session->options;
     Write write;
     const bool is_written = find_write(reference, buffer, verdict->worst[0].byte, &write);
-    diagnose(
-        report, SEVERITY_FAULT, "differs", is_written ? write.op->location : job->kernel->original->location,
-        "%" PRIu64 " of %" PRIu64 " elements of `%s` from %s %s beyond rounding", wrong,
-        sum_of(verdict->counts), buffer_name(job, buffer), results->name, wrong == 1 ? "differs" : "differ");
+    diagnose(report, SEVERITY_FAULT, "differs",
+             is_written ? write.op->location : job->kernel->original->location,
+             "%" PRIu64 " of %" PRIu64 " elements of `%s` from %s %s%s", wrong, sum_of(verdict->counts),
+             buffer_name(job, buffer), results->name, wrong == 1 ? "differs" : "differ",
+             options->is_exact        ? ""
+             : options->has_tolerance ? " beyond the tolerance"
+                                      : " beyond rounding");
     report->in_program = is_written;
     if (is_written)
         memcpy(report->program, write.program, sizeof write.program);
@@ -62,10 +66,13 @@ void describe_difference(const Results *results, const Job *job, const Reference
                           "allowance");
     for (uint32_t i = 0; i < verdict->worst_count; i++) {
         const Shown shown = show(results, job, reference, buffer, verdict->worst[i].byte);
-        diagnostic_add_detail(report, "%-18.40s %14s %14s %10.8g %10.2g", shown.name, shown.observed,
-                              shown.expected, shown.ulps, shown.allowance);
+        diagnostic_add_detail(report, "%-18.40s %14s %14s %10.*g %10.2g", shown.name, shown.observed,
+                              shown.expected, shown.ulps < 1e10 ? 10 : 2, shown.ulps, shown.allowance);
     }
     add_pattern(results, job, reference, buffer, report);
+    if (results->changed_input)
+        diagnostic_add_detail(report, "the input `%s` is not as it was recorded; are random inputs seeded?",
+                              results->changed_input);
 }
 
 void append_totals(char *text, size_t size, const Results *results) {
@@ -75,6 +82,8 @@ void append_totals(char *text, size_t size, const Results *results) {
         if (results->totals[kind])
             append_text(text, size, "%s %" PRIu64 " %s", shown++ ? "," : ":", results->totals[kind],
                         words[kind]);
+    if (results->unbounded)
+        append_text(text, size, "; %" PRIu64 " of the unstable could have any value", results->unbounded);
 }
 
 static json_t *number_json(double value) { return isfinite(value) ? json_real(value) : json_null(); }
@@ -98,15 +107,17 @@ json_t *results_as_json(const Results *results, const Job *job, const Reference 
     for (uint32_t i = 0; i < job->buffer_count; i++) {
         const BufferVerdict *verdict = &results->verdicts[i];
         if (sum_of(verdict->counts))
-            json_array_append_new(tensors,
-                                  json_pack("{so sI sI sI sI so so}", "name", json_text(buffer_name(job, i)),
-                                            "equal", (json_int_t)verdict->counts[JUDGED_EQUAL], "close",
-                                            (json_int_t)verdict->counts[JUDGED_CLOSE], "unstable",
-                                            (json_int_t)verdict->counts[JUDGED_UNSTABLE], "wrong",
-                                            (json_int_t)verdict->counts[JUDGED_WRONG], "allowance_used",
-                                            number_json(verdict->tightest), "worst",
-                                            worst_json(results, job, reference, i)));
+            json_array_append_new(tensors, json_pack("{so sI sI sI sI sI so so}", "name",
+                                                     json_text(buffer_name(job, i)), "equal",
+                                                     (json_int_t)verdict->counts[JUDGED_EQUAL], "close",
+                                                     (json_int_t)verdict->counts[JUDGED_CLOSE], "unstable",
+                                                     (json_int_t)verdict->counts[JUDGED_UNSTABLE],
+                                                     "unbounded", (json_int_t)verdict->unbounded, "wrong",
+                                                     (json_int_t)verdict->counts[JUDGED_WRONG],
+                                                     "allowance_used", number_json(verdict->tightest),
+                                                     "worst", worst_json(results, job, reference, i)));
     }
-    return json_pack("{so ss so}", "executor", json_text(results->name), "verdict",
-                     results->totals[JUDGED_WRONG] ? "differs" : "agrees", "tensors", tensors);
+    return json_pack("{so ss sb so}", "executor", json_text(results->name), "verdict",
+                     results->totals[JUDGED_WRONG] ? "differs" : "agrees", "sampled", results->is_sampled,
+                     "tensors", tensors);
 }

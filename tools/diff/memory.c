@@ -254,10 +254,6 @@ bool find_write(const Reference *reference, uint32_t buffer, size_t byte, Write 
     return true;
 }
 
-static double number_at(const Memory *memory, const char *at) {
-    return lane_as_number(memory->element, memory->is_unsigned, load_element(at, memory->element));
-}
-
 double allowance_of(const Reference *reference, uint32_t buffer, size_t byte) {
     const Options *options = reference->options;
     const Memory *memory = &reference->memories[buffer];
@@ -266,10 +262,14 @@ double allowance_of(const Reference *reference, uint32_t buffer, size_t byte) {
     if (options->has_tolerance)
         return options->atol +
                options->rtol * size_of(number_at(memory, reference->job->buffers[buffer].start + byte));
-    if (memory->is_unstable ||
-        (memory->has_unknown_writes && !find_write(reference, buffer, byte, &(Write){0})))
-        return INFINITY;
-    const double bound = memory->bounds ? memory->bounds[byte / ELEMENTS[memory->element].bytes] : 0;
+    const size_t place = byte / ELEMENTS[memory->element].bytes;
+    const bool is_unknown = memory->is_unstable ||
+                            (memory->has_unknown_writes && !find_write(reference, buffer, byte, &(Write){0}));
+    double bound = is_unknown ? INFINITY : memory->bounds ? memory->bounds[place] : 0;
+    if (memory->narrowing)
+        bound =
+            fmin(bound, sampled_allowance(memory, place,
+                                          number_at(memory, reference->job->buffers[buffer].start + byte)));
     return bound < 0x1p100 || memory->element == ELEMENT_F64 ? bound : INFINITY;
 }
 

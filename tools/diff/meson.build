@@ -1,4 +1,5 @@
 sources += files(
+  'combiners.c',
   'describe.c',
   'elementwise.c',
   'functions.c',
@@ -11,5 +12,6 @@ sources += files(
   'reductions.c',
   'reference.c',
   'results.c',
+  'samples.c',
   'verb.c',
 )

@@ -80,7 +80,8 @@ static bool append_slice(char *text, size_t size, const Extent *extents, const i
 
 static void add_tiling(const Spread *spread, const Job *job, Diagnostic *report) {
     const Extent *programs = spread->programs;
-    if (job_programs(job) > 1 && programs[0].least == programs[0].most &&
+    const bool is_shared = ir_has_trait(spread->op, IR_READS); /* only the last update is known */
+    if (job_programs(job) > 1 && !is_shared && programs[0].least == programs[0].most &&
         programs[1].least == programs[1].most && programs[2].least == programs[2].most) {
         diagnostic_add_detail(report, "this one program wrote them all");
         return;

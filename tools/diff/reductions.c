@@ -169,7 +169,8 @@ void bound_along_axis(Reference *r) {
     bool is_exact = !region_rounds(op) && (walk.combiner != COMBINER_CHOICE || op->operands.count == 1);
     EACH (operand, op->operands)
         is_exact &= !is_inexact(r, *operand);
-    if (is_exact)
+    if (is_exact || (walk.combiner == COMBINER_OTHER && region_rounds(op) &&
+                     follow_combiner(r, walk.split, walk.is_reversed)))
         return;
     for (uint32_t which = 0; which < op->results.count; which++) {
         walk.element = ir_operand(op, which)->type->element;

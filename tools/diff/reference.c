@@ -104,6 +104,9 @@ static void bound_results(Reference *r) {
             else
                 set_all_bounds(r, *result, INFINITY);
         }
+    if (r->sample && !has_inexact_operand(r, op))
+        EACH (result, op->results)
+            disturb(r, *result);
 }
 
 /* A branch on what an atomic returned is a lock or a count of arrivals. Who wins does not change the results.
@@ -154,12 +157,16 @@ static bool observe(void *context, const Event *event) {
     Reference *r = context;
     if (event->kind == EVENT_BEFORE_OP && event->op->code < IR_FOR)
         return true;
+    if (++r->event_count > r->event_limit) {
+        r->has_failed = true;
+        return false;
+    }
     if (event->fault && event->fault->severity == SEVERITY_FAULT) {
         r->error = *event->fault;
         r->has_failed = true;
         return false;
     }
-    if (event->fault)
+    if (event->fault && !r->sample)
         session_announce(r->job->session, r->job->kernel, event->fault, 1);
     r->event = event;
     r->program = *event->state;
@@ -226,19 +233,20 @@ static const Plan *plan_reference(const Session *session, Kernel *kernel, const 
     return function ? kernel_plan(kernel, false, settings, error) : NULL;
 }
 
-Reference *reference_run(Session *session, Job *job, const char *executor, Diagnostic *error) {
-    const Plan *plan = plan_reference(session, job->kernel, executor, error);
-    Reference *r = plan ? malloc(sizeof *r) : NULL;
+static Reference *run_observed(Session *session, Job *job, const Plan *plan, uint32_t sample,
+                               uint64_t event_limit, Diagnostic *error) {
+    Reference *r = malloc(sizeof *r);
     if (!r) {
-        if (plan)
-            out_of_memory(error);
+        out_of_memory(error);
         return NULL;
     }
     *r = (Reference){.arena.limit = SIZE_MAX / 2,
                      .options = &session->options,
                      .job = job,
                      .plan = plan,
-                     .cpu = plan_cpu(plan)};
+                     .cpu = plan_cpu(plan),
+                     .sample = sample,
+                     .event_limit = event_limit};
     Launch launch = session_launch(session, job);
     launch.observe = observe;
     launch.observer = r;
@@ -253,6 +261,17 @@ Reference *reference_run(Session *session, Job *job, const char *executor, Diagn
     return NULL;
 }
 
+Reference *reference_run(Session *session, Job *job, const char *executor, Diagnostic *error) {
+    const Plan *plan = plan_reference(session, job->kernel, executor, error);
+    return plan ? run_observed(session, job, plan, 0, UINT64_MAX, error) : NULL;
+}
+
+Reference *sample_run(const Reference *reference, Job *job, uint32_t sample) {
+    const uint64_t patience = 4; /* with errors, a loop that waits for convergence may never end */
+    return run_observed(job->session, job, reference->plan, sample, patience * reference->event_count,
+                        &(Diagnostic){0});
+}
+
 bool reference_suits(const Reference *reference, const char *executor) {
     return plan_reference(reference->job->session, reference->job->kernel, executor, &(Diagnostic){0}) ==
            reference->plan;
@@ -261,8 +280,10 @@ bool reference_suits(const Reference *reference, const char *executor) {
 void reference_free(Reference *reference) {
     if (!reference)
         return;
-    for (uint32_t i = 0; reference->memories && i < reference->job->buffer_count; i++)
+    for (uint32_t i = 0; reference->memories && i < reference->job->buffer_count; i++) {
         free(reference->memories[i].bounds);
+        free(reference->memories[i].sampled);
+    }
     arena_free(&reference->arena);
     free(reference);
 }

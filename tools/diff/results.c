@@ -32,7 +32,7 @@ void results_free(Results *results, const Job *job) {
     *results = (Results){0};
 }
 
-static double distance_at(const Reference *reference, uint32_t buffer, const char *a, const char *b) {
+double distance_at(const Reference *reference, uint32_t buffer, const char *a, const char *b) {
     const Element element = judged_element(reference, buffer);
     const bool is_unsigned = judged_as_unsigned(reference, buffer);
     const double x = lane_as_number(element, is_unsigned, load_element(a, element)),
@@ -64,6 +64,8 @@ static void judge_buffer(BufferVerdict *verdict, const Job *job, const Reference
         for (size_t byte = start; byte < end; byte += size) {
             const Judgement judgement = judge_element(reference, buffer, byte, observed);
             verdict->counts[judgement]++;
+            verdict->unbounded +=
+                judgement == JUDGED_UNSTABLE && !(allowance_of(reference, buffer, byte) < INFINITY);
             if (judgement != JUDGED_CLOSE && judgement != JUDGED_WRONG)
                 continue;
             const double distance = distance_at(reference, buffer, expected + byte, observed + byte),
@@ -77,8 +79,11 @@ static void judge_buffer(BufferVerdict *verdict, const Job *job, const Reference
 }
 
 void results_judge(Results *results, const Job *job, const Reference *reference) {
+    memset(results->totals, 0, sizeof results->totals);
+    results->unbounded = 0;
     for (uint32_t i = 0; i < job->buffer_count; i++) {
         const Buffer *buffer = &job->buffers[i];
+        results->verdicts[i] = (BufferVerdict){0};
         /* Inputs that both left alone are no part of the result. */
         if (!results->buffers[i] &&
             (!buffer->bytes || memcmp(buffer->start, job->buffer_facts[i].before, buffer->bytes) == 0))
@@ -86,6 +91,7 @@ void results_judge(Results *results, const Job *job, const Reference *reference)
         judge_buffer(&results->verdicts[i], job, reference, i, observed_in(job, results, i));
         for (size_t kind = 0; kind <= JUDGED_WRONG; kind++)
             results->totals[kind] += results->verdicts[i].counts[kind];
+        results->unbounded += results->verdicts[i].unbounded;
     }
 }
 

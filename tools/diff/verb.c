@@ -18,6 +18,7 @@ typedef struct {
     Job *job;
     Side sides[2];
     size_t count;
+    Job *golden; /* the first side's launch, under --against */
     json_t *json;
     bool differs;
 } Comparison;
@@ -47,7 +48,7 @@ static bool gather_results(Comparison *c, Diagnostic *error) {
     Session *session = c->session;
     bool ok = job_remember(c->job, error);
     if (ok && session->options.against)
-        ok = read_golden(session, c->job, &c->sides[c->count++].results, error);
+        ok = (c->golden = read_golden(session, c->job, &c->sides[c->count++].results, error)) != NULL;
     else if (ok && *c->job->observed_on)
         ok = add_recorded(c, error);
     else if (ok && session->host.execute)
@@ -78,7 +79,7 @@ static bool gather_results(Comparison *c, Diagnostic *error) {
 
 static void report_side(Comparison *c, Side *side, const Reference *reference) {
     const Results *results = &side->results;
-    char line[600] = "";
+    char line[800] = "";
     for (uint32_t i = 0; i < c->job->buffer_count; i++) {
         if (!results->verdicts[i].counts[JUDGED_WRONG])
             continue;
@@ -90,7 +91,8 @@ static void report_side(Comparison *c, Side *side, const Reference *reference) {
             memcpy(side->wrong_program, report.program, sizeof report.program);
         side->is_wrong_where_written |= report.in_program;
     }
-    append_text(line, sizeof line, "%.200s: %s %s; ", c->job->kernel->original->name, results->name,
+    append_text(line, sizeof line, "%.200s%s%s: %s %s; ", c->job->kernel->original->name,
+                *c->job->file ? " in " : "", c->job->file, results->name,
                 results->totals[JUDGED_WRONG] ? "differs" : "agrees");
     append_totals(line, sizeof line, results);
     session_say(c->session, line);
@@ -122,9 +124,12 @@ static bool judge_sides(Comparison *c, Diagnostic *error) {
             reference_free(reference);
             reference = reference_run(c->session, c->job, side->results.name, error);
         }
-        if (!reference)
+        if (reference && c->golden && i == 0)
+            drop_unwritten(c->golden, c->job, reference, &side->results);
+        if (!reference || !results_settle(&side->results, c->job, reference, error)) {
+            reference_free(reference);
             return false;
-        results_judge(&side->results, c->job, reference);
+        }
         c->differs |= side->results.totals[JUDGED_WRONG] != 0;
         report_side(c, side, reference);
         json_array_append_new(list, results_as_json(&side->results, c->job, reference));
@@ -163,9 +168,12 @@ static bool diff_launch(Session *session, Job *job, Diagnostic *error) {
                     (!session->options.locates || locate_sides(&c, error));
     if (ok) {
         json_object_set_new(c.json, "verdict", json_string(c.differs ? "differs" : "agrees"));
+        if (*job->file)
+            json_object_set_new(c.json, "case", json_text(job->file));
         session_keep_verdict(session, c.json);
     }
     json_decref(c.json);
+    job_free(c.golden);
     for (size_t i = 0; i < c.count; i++)
         results_free(&c.sides[i].results, job);
     return ok;
@@ -180,7 +188,7 @@ static bool finish_diff(Session *session, json_t *document, Diagnostic *error) {
     char line[100];
     snprintf(line, sizeof line, "tilesim: %zu of %zu launches differ", differing, json_array_size(launches));
     if (json_array_size(launches) != 1 && !session->options.quiet)
-        session_say(session, line);
+        session_say(session, json_array_size(launches) ? line : "tilesim: no launch was judged");
     return json_object_set_new(document, "launches", json_deep_copy(launches)) == 0 || out_of_memory(error);
 }
 

@@ -13,6 +13,7 @@ typedef struct {
 
 typedef struct {
     uint64_t counts[JUDGED_WRONG + 1];
+    uint64_t unbounded; /* of the unstable ones, those with no limit on their allowance */
     uint32_t worst_count;
     Outlier worst[WORST_KEPT];
     double tightest; /* the largest share of an allowance that an element within it uses */
@@ -23,7 +24,9 @@ typedef struct {
     char name[128];
     char **buffers;
     BufferVerdict *verdicts;
-    uint64_t totals[JUDGED_WRONG + 1];
+    uint64_t totals[JUDGED_WRONG + 1], unbounded;
+    const char *changed_input; /* the name of one that golden results were not made from */
+    bool is_sampled;           /* samples narrowed the allowances */
 } Results;
 
 static inline const char *observed_in(const Job *job, const Results *results, uint32_t buffer) {
@@ -36,8 +39,13 @@ bool results_create(Results *results, const Job *job, const char *name, Diagnost
 bool results_take(Results *results, const Job *job, Diagnostic *error);
 void results_free(Results *results, const Job *job);
 void results_judge(Results *results, const Job *job, const Reference *reference);
+/* Between two elements of a buffer. Two NaNs are equal. */
+double distance_at(const Reference *reference, uint32_t buffer, const char *a, const char *b);
 /* Whether two executors are within the reference's allowances of each other. */
 bool results_agree(const Results *a, const Results *b, const Job *job, const Reference *reference);
+
+/* samples.c: judges the results, and again with narrower allowances if they pass but look suspect. */
+bool results_settle(Results *results, Job *job, Reference *reference, Diagnostic *error);
 
 /* describe.c */
 /* For a buffer with wrong elements. */

@@ -139,7 +139,8 @@ static bool judge(Visit *visit, const Plan *plan, json_t *launch, Diagnostic *er
         return false;
     for (uint32_t i = 0; i < job->buffer_count; i++)
         judged->recorded.buffers[i] = job->buffer_facts[i].recorded;
-    results_judge(&judged->recorded, job, judged->reference);
+    if (!results_settle(&judged->recorded, job, judged->reference, error))
+        return false;
     note_differences(visit, launch);
     judged->expected = copy_buffers(job, plan);
     return judged->expected || out_of_memory(error);

@@ -1,0 +1,51 @@
+"""`diff` beyond the recordings: a slightly wrong kernel must differ, and a right GPU must not."""
+
+import json
+
+import pytest
+import tilesim
+import torch
+from safetensors.torch import load_file, save_file
+from subtle import SUBJECTS
+from subtle.freedoms import like_a_gpu
+from ttir import command, metadata_of
+
+# docs/diff.md explains these.
+MISSES = {
+    ("compact", "scale"),
+    ("deep_ieee_matmul", "bf16x3"),
+    ("locked_total", "last_flag"),
+    ("welford", "eps"),
+}
+
+
+def record(name, fault, path):
+    torch.manual_seed(0)
+    tilesim.enable("record", output=path, numerics="hardware", threads=1)
+    SUBJECTS[name].launch(fault)
+    return path
+
+
+def relabel(path, metadata):
+    save_file({key: tensor.clone() for key, tensor in load_file(path).items()}, path, metadata)
+    return path
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_only_the_faults_differ(name, tmp_path):
+    right = record(name, "", tmp_path / "right.safetensors")
+    metadata = metadata_of(right)
+    metadata["launch"] = json.dumps(json.loads(metadata["launch"]) | {"observed_on": "NVIDIA H100, imitated"})
+    relabel(right, metadata | {"ir": like_a_gpu(command("emit", right))})
+    command("run", right, "--numerics", "hardware", "-o", right)
+    assert " agrees; " in command("diff", relabel(right, metadata))
+    for fault in SUBJECTS[name].faults:
+        if (name, fault) not in MISSES:
+            wrong = relabel(record(name, fault, tmp_path / f"{fault}.safetensors"), metadata)
+            assert " differs; " in command("diff", wrong, status=1)
+
+
+def test_diff_says_what_it_cannot_judge(tmp_path):
+    metadata = metadata_of(record("compact", "", tmp_path / "right.safetensors"))
+    wrong = relabel(record("compact", "scale", tmp_path / "wrong.safetensors"), metadata)
+    assert "of the unstable could have any value" in command("diff", wrong)
