@@ -62,6 +62,7 @@ PATTERNS = {
     "a column of int8, in place": lambda: strided(np.int8, 50, in_place=True),
     "even and then odd float32, in place": lambda: interleaved(np.float32),
     "even and then odd float16, in place": lambda: interleaved(np.float16),
+    "even and then odd int8, in place": lambda: interleaved(np.int8),
 }
 
 

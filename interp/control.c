@@ -144,8 +144,7 @@ static void lower_for(Planner *p) {
 
 typedef struct {
     SlotList carried;
-    bool is_hashed;
-    uint32_t turns_per_slice;
+    bool is_hashed, waits;
 } BackEdge;
 
 /* A turn that wrote nothing and carries the same values as the last will repeat until memory changes. */
@@ -158,11 +157,15 @@ static bool run_back_edge(Frame *frame, const Instruction *instruction) {
         turn = hash_bytes(turn, dense_lanes(frame, *slot),
                           (size_t)frame->slots[*slot].lanes * frame->slots[*slot].bytes);
     bool is_idle = edge->is_hashed && turn == frame->last_turn && !frame->has_written;
+    const Launch *launch = frame->run->launch;
+    const bool yields = edge->waits && frame->has_written &&
+                        frame->number - launch->first_program < launch->yielding_programs;
+    const uint32_t slice = yields ? 1 : edge->waits ? TURNS_PER_SLICE_IF_WAITING : TURNS_PER_SLICE;
     frame->last_turn = turn;
     frame->has_written = false;
     frame->has_progressed |= !is_idle;
     frame->idle_turns = is_idle ? frame->idle_turns + 1 : 0;
-    if (frame->idle_turns < IDLE_TURNS_BEFORE_PARKING && ++frame->turns < edge->turns_per_slice)
+    if (frame->idle_turns < IDLE_TURNS_BEFORE_PARKING && ++frame->turns < slice)
         return run_jump(frame, instruction);
     frame->parked_in = instruction->op;
     frame->next = instruction->target;
@@ -226,8 +229,7 @@ static void jump_back(Planner *p, Label label, const Merge *carried, uint32_t co
     uint64_t lanes = 0;
     for (uint32_t i = 0; i < count; i++)
         lanes += layout_lanes(carried[i].term.layout);
-    BackEdge *edge = DETAIL(p, BackEdge, .is_hashed = lanes <= MAX_HASHED_LANES,
-                            .turns_per_slice = waits ? TURNS_PER_SLICE_IF_WAITING : TURNS_PER_SLICE);
+    BackEdge *edge = DETAIL(p, BackEdge, .is_hashed = lanes <= MAX_HASHED_LANES, .waits = waits);
     for (uint32_t i = 0; edge->is_hashed && i < count; i++)
         PUSH(p->arena, edge->carried, input(p, carried[i].term));
     emit_jump(p, run_back_edge, edge, label);

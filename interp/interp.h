@@ -90,6 +90,9 @@ typedef struct {
     /* Hears the plan's events, and ends the launch by returning false. With it, there is one thread. */
     bool (*observe)(void *observer, const Event *event);
     void *observer;
+    /* This many of the first programs give way after each turn of an atomic loop that writes. Otherwise one
+     * thread's first program takes all the work from a shared queue. */
+    uint32_t yielding_programs;
 } Launch;
 
 enum { MAX_WARNINGS = 8 };

@@ -29,7 +29,7 @@ typedef struct {
     char text[200];
 } Note;
 
-enum { MAX_NOTES = 3 };
+enum { MAX_NOTES = 5 };
 
 typedef struct {
     Severity severity;

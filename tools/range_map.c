@@ -1,9 +1,9 @@
 #include "tools/range_map.h"
 
-/* An entry is twice a value, or the address of a node or a list plus a tag. A node has an entry for each
- * sixteenth of its range. A list has the spans that are not 0, in order, and becomes a node when it is full.
- */
-enum { NODE = 1, LIST_OF_SPANS = 3, TAG_BITS = 3 };
+/* An entry is twice a value, or the address of a node, a list or a patch plus a tag. A node has an entry for
+ * each sixteenth of its range. A list has the spans that are not 0, in order. When it is full it becomes a
+ * patch if it can, and a node if not. */
+enum { NODE = 1, LIST_OF_SPANS = 3, PATCH = 5, TAG_BITS = 7 };
 enum { BITS = 4, FANOUT = 1 << BITS, LINE = 64, NODE_LINES = FANOUT * sizeof(uint64_t) / LINE };
 
 /* With STRIDED in its leaf, a span has only every `stride`th place, and the leaf grows by `step` at each. */
@@ -20,6 +20,16 @@ typedef struct {
     uint64_t step;
     Span spans[];
 } Spans;
+
+/* Places whose values are many but close to a few: each has the number of a base, and the low bits. */
+enum { PATCH_BITS = 2 * BITS, PATCH_PLACES = 1 << PATCH_BITS, LOW_BITS = 12, BASES = 1 << (16 - LOW_BITS) };
+
+typedef struct {
+    uint64_t bases[BASES];
+    uint16_t codes[PATCH_PLACES];
+} Patch;
+
+enum { PATCH_LINES = sizeof(Patch) / LINE };
 
 static size_t lines_for(size_t count) { return round_up(sizeof(Spans) + count * sizeof(Span), LINE) / LINE; }
 static bool has_tag(uint64_t entry, unsigned tag) { return (entry & TAG_BITS) == tag; }
@@ -55,6 +65,8 @@ static void *take_block(RangeMap *map, size_t lines) {
 static void free_entry(RangeMap *map, uint64_t entry) {
     if (has_tag(entry, LIST_OF_SPANS)) {
         give_block(map, block_of(entry), ((Spans *)block_of(entry))->lines);
+    } else if (has_tag(entry, PATCH)) {
+        give_block(map, block_of(entry), PATCH_LINES);
     } else if (has_tag(entry, NODE)) {
         uint64_t *node = block_of(entry);
         for (size_t i = 0; i < FANOUT; i++)
@@ -145,16 +157,70 @@ static bool set_in_list(RangeMap *map, uint64_t *entry, Span span) {
     return true;
 }
 
+static uint64_t value_in_patch(const Patch *patch, size_t place) {
+    return patch->bases[patch->codes[place] >> LOW_BITS] << LOW_BITS | patch->codes[place] % (1U << LOW_BITS);
+}
+
+/* Base 0 is always 0, and elsewhere that marks one that is free. Returns BASES if there is no room. */
+static unsigned find_base(Patch *patch, uint64_t base) {
+    for (unsigned i = 0; i < BASES; i++)
+        if (patch->bases[i] == base)
+            return i;
+    unsigned used = 0, spare = 1;
+    while (spare < BASES && patch->bases[spare])
+        spare++;
+    if (spare == BASES) {
+        for (size_t place = 0; place < PATCH_PLACES; place++)
+            used |= 1U << (patch->codes[place] >> LOW_BITS);
+        for (spare = 1; spare < BASES && used >> spare & 1;)
+            spare++;
+    }
+    if (spare < BASES)
+        patch->bases[spare] = base;
+    return spare;
+}
+
+static bool set_in_patch(Patch *patch, uint64_t first, uint64_t last, uint64_t value) {
+    const unsigned base = find_base(patch, value >> LOW_BITS);
+    for (; base < BASES && first <= last; first++)
+        patch->codes[first] = (uint16_t)(base << LOW_BITS | value % (1U << LOW_BITS));
+    return base < BASES;
+}
+
+static uint64_t get_in_list(const Spans *list, unsigned bits, uint64_t first, uint64_t *end);
+
+/* Turns a list into a patch, if its values allow. */
+static void try_patch(RangeMap *map, uint64_t *entry) {
+    Patch patch = {0};
+    for (uint64_t first = 0, end; first < PATCH_PLACES; first = end) {
+        end = PATCH_PLACES;
+        const uint64_t value = get_in_list(block_of(*entry), PATCH_BITS, first, &end);
+        if (!set_in_patch(&patch, first, end - 1, value))
+            return;
+    }
+    free_entry(map, *entry);
+    *entry = (uintptr_t)memcpy(take_block(map, PATCH_LINES), &patch, sizeof patch) + PATCH;
+}
+
+/* Whether one more span makes the list larger than a patch. */
+static bool outgrows_patch(uint64_t entry) {
+    const Spans *list = has_tag(entry, LIST_OF_SPANS) ? block_of(entry) : NULL;
+    return list && lines_for(list->count) == PATCH_LINES && lines_for(list->count + 2U) > PATCH_LINES;
+}
+
 static void set_within(RangeMap *map, uint64_t *entry, unsigned bits, uint64_t first, uint64_t last,
                        uint64_t leaf);
 
 static void make_node(RangeMap *map, uint64_t *entry, unsigned bits) {
     const uint64_t old = *entry;
     const Spans *list = has_tag(old, LIST_OF_SPANS) ? block_of(old) : NULL;
+    const Patch *patch = has_tag(old, PATCH) ? block_of(old) : NULL;
     uint64_t *node = take_block(map, NODE_LINES);
     for (size_t i = 0; i < FANOUT; i++)
-        node[i] = list ? 0 : old;
+        node[i] = list || patch ? 0 : old;
     *entry = (uintptr_t)node + NODE;
+    for (size_t place = 0; patch && place < PATCH_PLACES; place++)
+        set_within(map, entry, bits, place, place, value_in_patch(patch, place) << 1);
     for (size_t i = 0; list && i < list->count; i++) {
         const Span span = list->spans[i];
         if (!(span.leaf & STRIDED))
@@ -170,6 +236,10 @@ static void make_node(RangeMap *map, uint64_t *entry, unsigned bits) {
 static void set_within(RangeMap *map, uint64_t *entry, unsigned bits, uint64_t first, uint64_t last,
                        uint64_t leaf) {
     while (*entry != leaf && last - first + 1 != (uint64_t)1 << bits) {
+        if (bits == PATCH_BITS && outgrows_patch(*entry))
+            try_patch(map, entry);
+        if (has_tag(*entry, PATCH) && set_in_patch(block_of(*entry), first, last, leaf >> 1))
+            return;
         const bool may_list = (!*entry || has_tag(*entry, LIST_OF_SPANS)) && bits > BITS && bits <= 32;
         if (may_list && set_in_list(map, entry, (Span){(uint32_t)first, (uint32_t)last, leaf}))
             return;
@@ -208,6 +278,16 @@ static uint64_t get_in_list(const Spans *list, unsigned bits, uint64_t first, ui
     return is_inside ? span.leaf >> 1 : 0;
 }
 
+static uint64_t get_in_patch(const Patch *patch, uint64_t first, uint64_t *end) {
+    const size_t place = first % PATCH_PLACES;
+    size_t count = 1;
+    while (first + count < *end && place + count < PATCH_PLACES &&
+           patch->codes[place + count] == patch->codes[place])
+        count++;
+    *end = MIN(*end, first + count);
+    return value_in_patch(patch, place);
+}
+
 uint64_t range_map_get(const RangeMap *map, uint64_t first, uint64_t *end) {
     const uint64_t *entry = &map->root, *after_siblings = entry + 1;
     unsigned bits = BITS * map->levels;
@@ -219,6 +299,8 @@ uint64_t range_map_get(const RangeMap *map, uint64_t first, uint64_t *end) {
     }
     if (has_tag(*entry, LIST_OF_SPANS))
         return get_in_list(block_of(*entry), bits, first, end);
+    if (has_tag(*entry, PATCH))
+        return get_in_patch(block_of(*entry), first, end);
     uint64_t reach = ((first >> bits) + 1) << bits;
     for (const uint64_t *next = entry + 1; reach < *end && next < after_siblings && *next == *entry; next++)
         reach += (uint64_t)1 << bits;

@@ -22,18 +22,25 @@ static void assert_equals_array(const RangeMap *map, uint64_t start, const uint6
     ck_assert_uint_eq(wrong, 0);
 }
 
+/* Half of the trials draw values near a few bases, as the marks of neighbouring lanes are. */
+static uint64_t draw_value(uint64_t *seed, unsigned bases) {
+    const uint64_t bits = random_bits(seed) >> 1;
+    return bases ? (bits >> 32) % bases << 40 | bits % 4000 : bits;
+}
+
 /* The seed chooses how long the changes are, and whether they straddle place 2^36. */
 static void change_at_random(void *context) {
     Trial *trial = context;
-    const uint64_t longest = (uint64_t)1 << trial->seed / 2 * 3,
+    const uint64_t longest = (uint64_t)1 << trial->seed % 10 / 2 * 3,
                    start = trial->seed % 2 ? ((uint64_t)1 << 36) - PLACES / 2 : 0;
+    const unsigned bases = trial->seed < 10 ? 0 : 8 + trial->seed % 3 * 5;
     RangeMap map = range_map(&trial->arena, start + PLACES);
     uint64_t *array = NEW_ARRAY(&trial->arena, uint64_t, PLACES);
     for (unsigned change = 1; change <= CHANGES; change++) {
         const uint64_t first = random_bits(&trial->seed) % PLACES,
                        length = 1 + random_bits(&trial->seed) % (change % 8 ? MIN(longest, 8U) : longest),
                        end = MIN(first + length, (uint64_t)PLACES),
-                       value = change % 5 ? random_bits(&trial->seed) >> 1 : 0;
+                       value = change % 5 ? draw_value(&trial->seed, bases) : 0;
         const bool is_column = change % 16 == 1;
         for (uint64_t place = first; !is_column && place < end; place++)
             array[place] = value;
@@ -59,6 +66,17 @@ static void set_a_column(void *context) {
     ck_assert_uint_lt(trial->arena.total_bytes, (size_t)(is_regular ? 2 : 32) * PLACES);
 }
 
+static void set_evens_then_odds(void *context) {
+    Trial *trial = context;
+    const uint64_t places = 1 << 18, block = 512;
+    RangeMap map = range_map(&trial->arena, places);
+    for (uint64_t start = 0; start < places; start += block)
+        for (uint64_t odd = 0; odd < 2; odd++)
+            for (uint64_t place = start + odd; place < start + block; place += 2)
+                range_map_set(&map, place, place + 1, ((start + odd + 1) << 31) + place / 2);
+    ck_assert_uint_lt(trial->arena.total_bytes, 4 * places);
+}
+
 static void run_trial(void (*work)(void *), int seed) {
     Trial trial = {.seed = (uint64_t)seed};
     Diagnostic error;
@@ -72,7 +90,11 @@ END_TEST
 START_TEST(size_follows_what_is_set_and_not_the_range) { run_trial(set_a_column, _i); }
 END_TEST
 
+START_TEST(interleaved_values_take_few_bytes) { run_trial(set_evens_then_odds, 0); }
+END_TEST
+
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, map_equals_a_plain_array, 0, 10);
+    tcase_add_test(tests, interleaved_values_take_few_bytes);
+    tcase_add_loop_test(tests, map_equals_a_plain_array, 0, 20);
     tcase_add_loop_test(tests, size_follows_what_is_set_and_not_the_range, 0, 20);
 }

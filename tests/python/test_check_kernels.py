@@ -42,3 +42,8 @@ def test_fast_paths_change_no_finding(name):
         return [(finding["kind"], finding["locations"], finding["count"]) for finding in findings]
 
     assert places() == places(disable="all")
+
+
+def test_deadlock_tells_what_each_loop_reads():
+    (finding,) = findings_of(lambda: FAULTS["second_waiter"][1](True))
+    assert "it reads flags[0], which stays 0" in finding["detail"]

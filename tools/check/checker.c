@@ -50,6 +50,23 @@ void append_lane_name(char *text, size_t size, const IrType *type, uint32_t inde
     append_block_index(text, size, type, index);
 }
 
+void append_program_name(char *text, size_t size, const Job *job, uint64_t number) {
+    const uint64_t row = number / job->grid[0];
+    append_text(text, size, "program (%u, %u, %u)", (unsigned)(number % job->grid[0]),
+                (unsigned)(row % job->grid[1]), (unsigned)(row / job->grid[1]));
+}
+
+bool share_a_line(const Location *a, const Location *b) {
+    return a && b && a->line == b->line && same_text(a->file, b->file);
+}
+
+bool shows_line(const Diagnostic *finding, const Location *location) {
+    bool is_shown = share_a_line(users_location(finding->location), users_location(location));
+    for (uint32_t i = 0; i < finding->note_count; i++)
+        is_shown |= share_a_line(users_location(finding->notes[i].location), users_location(location));
+    return is_shown;
+}
+
 static void report_fault(Checker *checker) {
     const Event *event = checker->event;
     Diagnostic *finding = start_finding(checker, event->fault->kind);
@@ -74,13 +91,16 @@ static void check_access(Checker *checker) {
             check_placement(checker);
         check_conflicts(checker);
     }
-    if (ir_has_trait(event->op, IR_READS))
+    if (ir_has_trait(event->op, IR_READS)) {
         taint_loaded(checker, mask);
+        note_poll(checker);
+    }
 }
 
-/* To move or combine what they loaded, the threads of a program wait for each other's loads. */
+/* To move or combine what they loaded, the threads of a program wait for each other's loads. A reshape
+ * leaves every element in its lane. */
 static bool exchanges_loaded_lanes(const Checker *checker, const IrOp *op) {
-    return op->code >= IR_RESHAPE && op->code <= IR_SCAN && checker->facts[ir_result(op)->id] & IS_LOADED;
+    return op->code > IR_RESHAPE && op->code <= IR_SCAN && checker->facts[ir_result(op)->id] & IS_LOADED;
 }
 
 static void after_op(Checker *checker) {
@@ -107,6 +127,7 @@ static void start_program(Checker *checker) {
         *checker->event->state = checker->program = NEW(&checker->arena, Program);
         checker->program->shadows = NEW_ARRAY(&checker->arena, Shadow, plan_value_count(checker->plan));
         find_homes_of_arguments(checker);
+        PUSH(&checker->arena, checker->programs, checker->program);
     }
     checker->program->has_failed_assert = false;
     start_actor(checker);
@@ -125,6 +146,7 @@ static void dispatch(void *context) {
         if (checker->event->has_arrived && checker->event->op->attributes.count)
             check_hints(checker);
         break;
+    case EVENT_FINISH: checker->program->poll = NULL; break;
     default: break;
     }
 }

@@ -14,12 +14,14 @@ enum { MAX_SOURCES = 255 };
 
 static inline Taint taint_of_kind(TaintKind kind) { return 0xffU << 8 * kind; }
 
-/* Where a taint arose, with the operands of its latest example. */
+/* Where a taint arose, with the operands of its latest example. Where taints meet, a copy of one stands for
+ * all. */
 typedef struct {
     const IrOp *op;
     int cause; /* tells apart the ways in which one op can taint */
     bool is_ignored;
     int64_t operands[3];
+    uint64_t members[(MAX_SOURCES + 63) / 64]; /* a bit for each single source that it stands for */
 } Source;
 
 /* An unsigned difference that falls below zero has its own cause, as a later sum may put it right. */
@@ -41,6 +43,8 @@ typedef struct {
 typedef struct {
     Shadow *shadows; /* by value id */
     Actor actor;
+    const AccessSite *poll; /* the latest read that steers it; NULL once it has finished */
+    uint64_t polled_address;
     bool has_failed_assert; /* what follows would not have run on a GPU */
 } Program;
 
@@ -55,7 +59,9 @@ enum {
     INDEXES = INDEXES_AS_SIGNED | INDEXES_AS_UNSIGNED | INDEXES_AS_EITHER,
     IS_LOADED = 1 << 5, /* it is made from what memory held */
     LOOKS_HASHED = 1 << 6,
-    IS_CONSUMED = 1 << 7 /* by an op other than a comparison */
+    IS_CONSUMED = 1 << 7, /* by an op other than a comparison */
+    IS_TESTED = 1 << 8,   /* it, or something made from it, is compared */
+    IS_SPREAD = 1 << 9    /* likewise, to every lane of a block */
 };
 
 typedef struct {
@@ -79,7 +85,7 @@ struct Checker {
     FindingHandler *handler;
     void *context;
 
-    uint8_t *facts;         /* by value id */
+    uint16_t *facts;        /* by value id */
     uint32_t most_lanes;    /* of any value, padded */
     void *rooms[ROOMS];     /* for that many lanes of 8 bytes */
     Tensor *tensors;        /* by argument */
@@ -87,7 +93,11 @@ struct Checker {
     bool casts_pointers, follows_homes, has_fences;
     LIST(Source) sources[TAINT_KINDS];
     LIST(Finding *) findings;
+    LIST(Program *) programs;
     Conflicts *conflicts;
+    struct {
+        Taint a, b, result;
+    } last_meeting;
 
     const Event *event; /* the present one */
     Program *program;
@@ -101,6 +111,16 @@ Diagnostic *start_conflict(Checker *checker, const char *kind, const IrOp *other
 void finish_finding(Checker *checker, uint32_t index);
 /* Appends "lane 3 of 64", or "lane [1, 2] of [8, 8]". */
 void append_lane_name(char *text, size_t size, const IrType *type, uint32_t index);
+
+/* Appends "program (1, 0, 0)". */
+void append_program_name(char *text, size_t size, const Job *job, uint64_t number);
+bool share_a_line(const Location *a, const Location *b);
+/* Whether the finding or one of its notes points to that line. */
+bool shows_line(const Diagnostic *finding, const Location *location);
+
+/* deadlock.c */
+void note_poll(Checker *checker);
+void explain_deadlock(const Checker *checker, Diagnostic *fault);
 
 /* verb.c */
 bool is_ignored_at(const Session *session, const Kernel *kernel, const char *kind, const Location *location);

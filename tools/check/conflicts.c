@@ -48,18 +48,14 @@ static void append_deed(const Visit *visit, uint64_t place, Diagnostic *finding)
                         place * visit->history->unit, event->site->origin);
 }
 
-static bool on_same_line(const Location *a, const Location *b) {
-    return a && b && a->line == b->line && same_text(a->file, b->file);
-}
-
 /* One race often shows from both of its sides. */
 static bool is_seen_from_other_op(const Checker *checker, const IrOp *earlier) {
     const IrOp *own = checker->event->op;
     EACH (item, checker->findings) {
         const Diagnostic *known = &(*item)->diagnostic;
         if ((*item)->op != own && same_text(known->kind, "race") &&
-            on_same_line(known->location, earlier->location) &&
-            on_same_line((*item)->other->location, own->location))
+            share_a_line(known->location, earlier->location) &&
+            share_a_line((*item)->other->location, own->location))
             return true;
     }
     return false;
@@ -73,12 +69,12 @@ static void report_race(Visit *visit, const Record *other, uint64_t place) {
         is_seen_from_other_op(checker, earlier) ? NULL : start_conflict(checker, "race", earlier);
     if (!finding)
         return;
-    const uint32_t *grid = checker->job->grid;
-    const uint64_t program = other->program;
     const bool both_write = ir_has_trait(own, IR_WRITES) && ir_has_trait(earlier, IR_WRITES);
     const bool either_reads = ir_has_trait(own, IR_READS) || ir_has_trait(earlier, IR_READS);
+    const bool both_atomic = visit->role.is_atomic && checker->conflicts->roles[other->site].is_atomic;
     append_text(finding->message, sizeof finding->message,
-                !both_write    ? "one program writes and another reads "
+                both_atomic    ? "an atomic with scope=\"cta\" is not atomic to another program that touches "
+                : !both_write  ? "one program writes and another reads "
                 : either_reads ? "one program stores to and another atomically updates "
                                : "two programs write different values to ");
     append_element_name(finding->message, sizeof finding->message, checker->job, visit->buffer,
@@ -89,10 +85,10 @@ static void report_race(Visit *visit, const Record *other, uint64_t place) {
         diagnostic_add_detail(
             finding,
             "atomics order other accesses only with sem=\"release\" and then \"acquire\", in scope \"gpu\"");
-    diagnostic_add_note(finding, earlier->location, "%s it in program (%llu, %llu, %llu)", verb_of(earlier),
-                        (unsigned long long)(program % grid[0]),
-                        (unsigned long long)(program / grid[0] % grid[1]),
-                        (unsigned long long)(program / grid[0] / grid[1]));
+    char program[80] = "";
+    append_program_name(program, sizeof program, checker->job, other->program);
+    diagnostic_add_note(finding, earlier->location, "%s it in %s", verb_of(earlier), program);
+    note_weak_signals(checker, finding);
     finish_finding(checker, index_at(visit, place));
 }
 
@@ -187,6 +183,15 @@ static bool is_shared_by_lanes(const AccessSite *load, const AccessSite *store) 
     return load->block->count == 1 && !ir_has_trait(load->op, IR_WRITES) && store->block->count > 1;
 }
 
+/* One thread stores a scalar, but all of them load one that is then spread over a block. */
+static bool spreads_stored_scalar(const Visit *visit, const Record *record) {
+    const Checker *checker = visit->checker;
+    const AccessSite *load = checker->event->site;
+    return visit->role.plane == READS && !load->block->rank &&
+           checker->facts[ir_result(load->op)->id] & IS_SPREAD &&
+           record->phase == checker->program->actor.phase;
+}
+
 static bool may_clash(const Visit *visit, Plane plane, uint64_t mark, const Record *record) {
     const Actor *actor = &visit->checker->program->actor;
     const AccessSite *own = visit->checker->event->site, *earlier = site_of(visit->checker, record);
@@ -194,7 +199,7 @@ static bool may_clash(const Visit *visit, Plane plane, uint64_t mark, const Reco
            record->phase >=
                (plane == READS || plane == EARLIER_READS ? actor->phase : actor->phase_of_barrier) &&
            (lane_key_in(mark) != lane_key_in(visit->mark) || is_shared_by_lanes(own, earlier) ||
-            is_shared_by_lanes(earlier, own));
+            is_shared_by_lanes(earlier, own) || spreads_stored_scalar(visit, record));
 }
 
 static void keep_as_earlier(Visit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
@@ -218,7 +223,9 @@ static void compare_with(Visit *visit, Plane plane, uint64_t mark, uint64_t firs
     const Conflicts *conflicts = visit->checker->conflicts;
     const Actor *actor = &visit->checker->program->actor;
     const Record *record = find_record(&conflicts->ordering, record_in(mark));
-    if (visit->role.is_atomic && conflicts->roles[record->site].is_atomic)
+    const Role earlier = conflicts->roles[record->site];
+    if (visit->role.is_atomic && earlier.is_atomic &&
+        (record->program == actor->number || !(visit->role.is_local || earlier.is_local)))
         return;
     if (record->program == actor->number) {
         compare_with_own(visit, plane, mark, first, end);
@@ -295,8 +302,10 @@ static void visit_run(void *context, MemoryRun run) {
     const uint64_t first = visit->start >> shift,
                    end = MIN(visit->start + (size_t)run.count * visit->element_bytes, buffer->bytes) >> shift;
     /* Earlier writes come before the last, which may take their place. */
+    const bool meets_own_sort =
+        visit->role.plane == WRITES || (visit->role.plane == UPDATES && visit->history->has_local_atomics);
     for (Plane plane = PLANES; plane-- > WRITES;)
-        if (visit->role.plane == WRITES || (plane != visit->role.plane && plane != visit->role.plane + 1))
+        if (meets_own_sort || (plane != visit->role.plane && plane != visit->role.plane + 1))
             compare_plane(visit, plane, first, end);
     if (visit->role.plane == WRITES)
         range_map_set(&visit->history->planes[WRITES], first, end, visit->mark);

@@ -9,15 +9,16 @@ typedef enum { WRITES, EARLIER_WRITES, READS, EARLIER_READS, UPDATES, EARLIER_UP
 typedef struct {
     RangeMap planes[PLANES];
     unsigned unit; /* the bytes of one place */
-    bool is_written, is_acquired, is_polled;
+    bool is_written, is_acquired, is_polled, has_local_atomics;
     bool has_one_chain; /* for all its addresses, as large blocks of atomics synchronize through it */
 } History;
 
 typedef struct {
     Plane plane;
     bool is_atomic, acquires, releases;
-    bool polls; /* it acquires a scalar, changes nothing, and its result is only compared */
-    bool locks; /* it spins until it has turned 0 into 1, and the order of those that do cannot matter */
+    bool is_local; /* it is atomic only within its program */
+    bool polls;    /* it acquires a scalar, changes nothing, and its result is only compared */
+    bool locks;    /* it spins until it has turned 0 into 1, and the order of those that do cannot matter */
 } Role;
 
 struct Conflicts {
@@ -29,3 +30,5 @@ struct Conflicts {
 
 /* roles.c: acquires and releases as the present atomic does */
 void synchronize(Checker *checker);
+/* Points to the atomics that look meant to order programs, but are too weak to. */
+void note_weak_signals(const Checker *checker, Diagnostic *finding);

@@ -2,7 +2,10 @@
 #include "tools/check/checker.h"
 
 /* Facts about a value's uses flow back to it, and those about its making flow on from it. */
-enum { OF_USES = STEERS | INDEXES | IS_CONSUMED, OF_MAKING = IS_LOADED | LOOKS_HASHED };
+enum {
+    OF_USES = STEERS | INDEXES | IS_CONSUMED | IS_TESTED | IS_SPREAD,
+    OF_MAKING = IS_LOADED | LOOKS_HASHED
+};
 
 typedef struct {
     Checker *checker;
@@ -10,7 +13,7 @@ typedef struct {
 } Analysis;
 
 static void add_facts(Analysis *analysis, const IrValue *value, unsigned facts) {
-    uint8_t *known = &analysis->checker->facts[value->id];
+    uint16_t *known = &analysis->checker->facts[value->id];
     analysis->has_changed |= (facts & ~*known) != 0;
     *known |= facts;
 }
@@ -38,7 +41,7 @@ static void follow_control(Analysis *analysis, const IrOp *op, const IrOp *owner
         link_values(analysis, op->operands, 3, op->results, 0);
         for (uint32_t i = 0; i < 3; i++)
             add_facts(analysis, ir_operand(op, i),
-                      STEERS | IS_CONSUMED |
+                      STEERS | IS_CONSUMED | IS_TESTED |
                           (ir_attribute(op, "unsigned") ? INDEXES_AS_UNSIGNED : INDEXES_AS_SIGNED));
     } else if (op->code == IR_CONDITION) {
         add_facts(analysis, ir_operand(op, 0), STEERS | INDEXES_AS_SIGNED);
@@ -77,12 +80,39 @@ static bool is_made_by(const IrValue *value, IrOpcode code) {
     return value->definition && value->definition->code == code;
 }
 
-/* Hashes multiply by odd numbers. Those that take in data a piece at a time make do with small ones. */
-static bool scrambles(const Checker *checker, const IrValue *value, const IrValue *factor) {
-    enum { LARGEST_LIKELY_STRIDE = 1 << 20, LARGEST_LIKELY_STRIDE_OF_DATA = 30 };
-    const int64_t number = known_number(checker, factor), limit = has_fact(checker, value, IS_LOADED)
-                                                                      ? LARGEST_LIKELY_STRIDE_OF_DATA
-                                                                      : LARGEST_LIKELY_STRIDE;
+/* Whether `sum` has a term that is the same step as `op`, with the same factor: in a loop, `op` itself. */
+static bool holds_step(const Checker *checker, const IrValue *sum, const IrOp *op, int64_t factor,
+                       unsigned depth) {
+    const IrOp *maker = sum->definition, *loop = !maker && sum->block ? sum->block->region->owner : NULL;
+    if (!depth--)
+        return false;
+    if (maker && maker->code == op->code)
+        return known_number(checker, ir_operand(maker, 0)) == factor ||
+               known_number(checker, ir_operand(maker, 1)) == factor;
+    if (maker)
+        return (maker->code == IR_ADDI || maker->code == IR_SUBI) &&
+               (holds_step(checker, ir_operand(maker, 0), op, factor, depth) ||
+                holds_step(checker, ir_operand(maker, 1), op, factor, depth));
+    if (!loop || loop->code != IR_FOR)
+        return loop && loop->code == IR_WHILE && has_fact(checker, sum, IS_LOADED);
+    for (uint32_t i = 1; i < sum->block->arguments.count; i++)
+        if (sum->block->arguments.items[i] == sum)
+            return holds_step(checker, ir_operand(LAST(sum->block->ops), i - 1), op, factor, depth);
+    return false;
+}
+
+/* As in `hash = hash * 31 + piece`, where `side` is the operand that accumulates. */
+static bool is_repeated(const Checker *checker, const IrOp *op, uint32_t side) {
+    enum { DEEPEST_SUM = 6 };
+    const int64_t factor = known_number(checker, ir_operand(op, !side));
+    return factor && holds_step(checker, ir_operand(op, side), op, factor, DEEPEST_SUM);
+}
+
+/* Hashes multiply by odd numbers: once by a large one, or again and again by a small one. */
+static bool scrambles(const Checker *checker, const IrOp *op, uint32_t side) {
+    enum { LARGEST_LIKELY_STRIDE = 1 << 20, LARGEST_LIKELY_RADIX = 30 };
+    const int64_t number = known_number(checker, ir_operand(op, !side)),
+                  limit = is_repeated(checker, op, side) ? LARGEST_LIKELY_RADIX : LARGEST_LIKELY_STRIDE;
     return number % 2 && (number > limit || number < -limit);
 }
 
@@ -93,10 +123,8 @@ static bool mixes_bits(const Checker *checker, const IrOp *op) {
     case IR_INLINE_ASM: return true;
     case IR_BITCAST:
     case IR_ARITH_BITCAST: return element_is_float(ir_operand(op, 0)->type->element);
-    case IR_SHLI: return has_fact(checker, ir_operand(op, 0), IS_LOADED);
-    case IR_MULI:
-        return scrambles(checker, ir_operand(op, 0), ir_operand(op, 1)) ||
-               scrambles(checker, ir_operand(op, 1), ir_operand(op, 0));
+    case IR_SHLI: return has_fact(checker, ir_operand(op, 0), IS_LOADED) || is_repeated(checker, op, 0);
+    case IR_MULI: return scrambles(checker, op, 0) || scrambles(checker, op, 1);
     default: return false;
     }
 }
@@ -164,7 +192,8 @@ static void follow_op(Analysis *analysis, const IrOp *op) {
         uses |= facts_of(analysis, *result);
     const bool is_pure = ir_has_trait(op, IR_PURE) && op->results.count &&
                          (!op->regions.count || ir_has_trait(op, IR_COMBINES));
-    uses = is_pure ? (uses & STEERS) | reading_of(checker, op, uses & INDEXES) : 0;
+    uses = is_pure ? (uses & (STEERS | IS_TESTED | IS_SPREAD)) | reading_of(checker, op, uses & INDEXES) : 0;
+    uses |= op->code == IR_CMPI || op->code == IR_CMPF ? IS_TESTED : op->code == IR_SPLAT ? IS_SPREAD : 0;
     checker->has_fences |= has_ptx(op, "fence.") || has_ptx(op, "membar");
     if (op->code != IR_CMPI && op->code < IR_FOR)
         uses |= IS_CONSUMED;
@@ -205,7 +234,7 @@ static void settle(Analysis *analysis) {
 
 void find_facts(Checker *checker) {
     Analysis analysis = {checker, false};
-    checker->facts = NEW_ARRAY(&checker->arena, uint8_t, plan_value_count(checker->plan));
+    checker->facts = NEW_ARRAY(&checker->arena, uint16_t, plan_value_count(checker->plan));
     checker->most_lanes = LANE_GROUP;
     settle(&analysis);
     /* What hides wrapping is known only now, so what was concluded from it starts again. */

@@ -1,6 +1,7 @@
 sources += files(
   'checker.c',
   'conflicts.c',
+  'deadlock.c',
   'facts.c',
   'hints.c',
   'homes.c',

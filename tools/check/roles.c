@@ -127,6 +127,14 @@ static const char *order_of(const Checker *checker, const IrOp *op) {
     return same_text(ir_text(op, "scope"), "cta") ? "" : ir_text(op, "sem");
 }
 
+/* A count tells of other programs only when it is compared. As a mere index it is a place to put something.
+ */
+static bool tells_who_came(const Checker *checker, const IrOp *op) {
+    const bool counts = op->code == IR_ATOMIC_RMW && !only_polls(op) &&
+                        ir_choice(op, "kind", IR_ATOMIC_KINDS) == IR_ATOMIC_ADD;
+    return steers(checker, op) && (!counts || checker->facts[ir_result(op)->id] & IS_TESTED);
+}
+
 /* An acquire orders nothing for sure unless the program can tell that the release came first: by its result,
  * or by a weaker read of the same place. */
 static bool is_awaited(const Checker *checker, const AccessSite *acquire) {
@@ -135,7 +143,8 @@ static bool is_awaited(const Checker *checker, const AccessSite *acquire) {
         const IrOp *op = (*site)->op;
         const bool is_weaker =
             (is_volatile(op) || ir_has_trait(op, IR_WRITES)) && !starts_with(order_of(checker, op), "acq");
-        if (steers(checker, op) && (*site == acquire || (is_weaker && (*site)->origin == acquire->origin)))
+        if (tells_who_came(checker, op) &&
+            (*site == acquire || (is_weaker && (*site)->origin == acquire->origin)))
             return true;
     }
     return false;
@@ -149,9 +158,35 @@ static Role role_of(const Checker *checker, const AccessSite *site) {
     const char *order = order_of(checker, op);
     Role role = {writes ? UPDATES : READS, true, starts_with(order, "acq") && is_awaited(checker, site),
                  same_text(order, "release") || same_text(order, "acq_rel")};
+    role.is_local = same_text(ir_text(op, "scope"), "cta");
     role.polls = role.acquires && writes && steers(checker, op) && !ir_result(op)->type->rank &&
                  !(checker->facts[ir_result(op)->id] & IS_CONSUMED) && only_polls(op);
     return role;
+}
+
+/* Whether some atomic or volatile read of the site's tensor steers the kernel. */
+static bool is_watched(const Checker *checker, const AccessSite *signal) {
+    const AccessSites sites = plan_sites(checker->plan);
+    EACH (site, sites)
+        if ((*site)->origin == signal->origin && checker->conflicts->roles[(*site)->number].is_atomic &&
+            tells_who_came(checker, (*site)->op))
+            return true;
+    return false;
+}
+
+void note_weak_signals(const Checker *checker, Diagnostic *finding) {
+    const AccessSites sites = plan_sites(checker->plan);
+    EACH (site, sites) {
+        const IrOp *op = (*site)->op;
+        const Role role = checker->conflicts->roles[(*site)->number];
+        if (!role.is_atomic || role.acquires || role.releases || !is_watched(checker, *site) ||
+            shows_line(finding, op->location))
+            continue;
+        const bool waits = tells_who_came(checker, op);
+        if (waits || (role.plane == UPDATES && !only_polls(op)))
+            diagnostic_add_note(finding, op->location, "does not %s other programs",
+                                waits ? "acquire from" : "release to");
+    }
 }
 
 static void plan_histories(Checker *checker, Conflicts *conflicts) {
@@ -170,6 +205,7 @@ static void plan_histories(Checker *checker, Conflicts *conflicts) {
             history->is_written |= role.plane != READS;
             history->is_acquired |= role.acquires;
             history->is_polled |= role.polls;
+            history->has_local_atomics |= role.is_local;
             history->has_one_chain |=
                 (role.acquires || role.releases) && (*site)->block->count > MOST_CHAINED_LANES;
         }

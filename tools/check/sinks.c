@@ -88,6 +88,21 @@ static void explain(const Checker *checker, TaintKind kind, const Source *source
     }
 }
 
+/* The earliest of the sources that met gives the message, and each line among the others a note. */
+static void explain_all(const Checker *checker, TaintKind kind, const Source *meeting, Diagnostic *finding,
+                        const char *use) {
+    for (uint32_t i = 0; i < checker->sources[kind].count; i++) {
+        const Source *source = &checker->sources[kind].items[i];
+        const size_t length = strlen(finding->message);
+        if (!(meeting->members[i / 64] >> i % 64 & 1) ||
+            (length && shows_line(finding, source->op->location)))
+            continue;
+        explain(checker, kind, source, finding, use);
+        if (length)
+            finding->message[length] = '\0';
+    }
+}
+
 typedef struct {
     const char *role; /* such as "the address of" */
     Taint harmless;
@@ -119,7 +134,7 @@ static void report_use(Checker *checker, const IrValue *value, const Use *use, T
         index++;
     char text[200] = "";
     describe_use(checker, use, text, sizeof text);
-    explain(checker, kind, source_of(checker, kind, taints[index]), finding, text);
+    explain_all(checker, kind, source_of(checker, kind, taints[index]), finding, text);
     if (value->type->kind == IR_BLOCK && value->type->count > 1) {
         append_lane_name(finding->detail, sizeof finding->detail, value->type, index);
         append_text(finding->detail, sizeof finding->detail, " is the first that has it");
@@ -160,11 +175,35 @@ bool check_taints_of_access(Checker *checker, const int32_t *mask) {
     return is_spoilt;
 }
 
+/* A GPU steps the counter in its own width before it tests it, so one that wraps passes the test again. */
+static void check_last_step(Checker *checker) {
+    const IrOp *op = checker->event->op;
+    const ElementInfo *type = &ELEMENTS[ir_operand(op, 0)->type->element];
+    const int64_t start = event_lane(checker->event, ir_operand(op, 0), 0),
+                  end = event_lane(checker->event, ir_operand(op, 1), 0),
+                  step = event_lane(checker->event, ir_operand(op, 2), 0),
+                  largest = INT64_MAX >> (64 - type->bits);
+    if (start >= end || step <= 0 || end - 1 <= largest - step || ir_attribute(op, "unsigned"))
+        return;
+    const int64_t last = end - 1 - (int64_t)(((uint64_t)end - 1 - (uint64_t)start) % (uint64_t)step);
+    Diagnostic *finding =
+        last > largest - step ? start_finding(checker, TAINT_FINDINGS[TAINT_WRAPPED]) : NULL;
+    if (!finding)
+        return;
+    append_text(finding->message, sizeof finding->message,
+                "this loop's %s counter wraps before it reaches %lld", type->user_name, (long long)end);
+    diagnostic_add_detail(finding, "its last step is %lld + %lld", (long long)last, (long long)step);
+    finish_finding(checker, 0);
+}
+
 void check_taints_of_branch(Checker *checker) {
     const IrOp *op = checker->event->op;
     if (op->code == IR_FOR) {
+        bool is_spoilt = false;
         for (uint32_t i = 0; i < 3; i++)
-            check_use(checker, ir_operand(op, i), (Use){.role = "the bounds of a loop"});
+            is_spoilt |= check_use(checker, ir_operand(op, i), (Use){.role = "the bounds of a loop"});
+        if (!is_spoilt)
+            check_last_step(checker);
     } else if (op->code == IR_IF || op->code == IR_COND_BR || op->code == IR_CONDITION ||
                op->code == IR_ASSERT) {
         const char *role = op->code == IR_CONDITION ? "the test of a loop"

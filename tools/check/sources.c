@@ -233,10 +233,14 @@ void taint_arithmetic(Checker *checker) {
 
 /* Memory */
 
-static bool is_filler(const Buffer *buffer, size_t start, size_t size) {
+/* A copy may have shifted the filler by whole elements. Only in floats is that still no likely value. */
+static bool is_filler(const Buffer *buffer, size_t start, size_t size, Element element) {
     const uint64_t filler[] = {UNWRITTEN_BITS, UNWRITTEN_BITS};
-    return start + size <= buffer->bytes &&
-           memcmp(buffer->start + start, (const char *)filler + start % 8, size) == 0;
+    const size_t own = ELEMENTS[element].bytes, step = element_is_float(element) && own > 1 ? own : 8;
+    for (size_t shift = 0; shift < 8 && start + size <= buffer->bytes; shift += step)
+        if (memcmp(buffer->start + start, (const char *)filler + (start + shift) % 8, size) == 0)
+            return true;
+    return false;
 }
 
 /* A short element could be a piece of the filler by chance, so it must lie in a longer stretch of it. */
@@ -247,22 +251,36 @@ static bool holds_filler(const Buffer *buffer, bool is_fresh, size_t byte, Eleme
                            : is_fresh ? MIN(sizeof(uint32_t), buffer->bytes)
                                       : sizeof(uint32_t);
     for (size_t back = 0; back + size <= stretch && back <= byte; back += size)
-        if (is_filler(buffer, byte - back, stretch))
+        if (is_filler(buffer, byte - back, stretch, element))
             return true;
     return false;
+}
+
+static inline bool is_part_of_filler(const Buffer *buffer, size_t index) {
+    uint16_t part;
+    memcpy(&part, buffer->start + 2 * index, sizeof part);
+    return (part == (uint16_t)UNWRITTEN_BITS) | (part == (uint16_t)(UNWRITTEN_BITS >> 16)) |
+           (part == (uint16_t)(UNWRITTEN_BITS >> 32)) | (part == (uint16_t)(UNWRITTEN_BITS >> 48));
 }
 
 /* A quick look at the 16-bit parts that the bytes lie in, and at their neighbours. */
 static bool may_hold_filler(const Buffer *buffer, size_t byte, size_t size) {
     const size_t first = (byte - MIN(byte, 1U)) / 2, end = MIN(byte + size + 2, buffer->bytes) / 2;
     uint16_t found = buffer->bytes < 2;
-    for (size_t i = first; i < end; i++) {
-        uint16_t part;
-        memcpy(&part, buffer->start + 2 * i, sizeof part);
-        found |= (part == (uint16_t)UNWRITTEN_BITS) | (part == (uint16_t)(UNWRITTEN_BITS >> 16)) |
-                 (part == (uint16_t)(UNWRITTEN_BITS >> 32)) | (part == (uint16_t)(UNWRITTEN_BITS >> 48));
-    }
+    for (size_t i = first; i < end; i++)
+        found |= is_part_of_filler(buffer, i);
     return found;
+}
+
+/* PyTorch copies the filler like other data, but searching all that is loaded would double the time. So in
+ * a large tensor that was not itself allocated empty, it must show at an end of the run. */
+static bool is_worth_searching(const Job *job, uint32_t number, size_t start, size_t bytes) {
+    enum { SMALL_BUFFER_BYTES = 64 << 10 };
+    const Buffer *buffer = &job->buffers[number];
+    if (job->buffer_facts[number].is_fresh || buffer->bytes <= SMALL_BUFFER_BYTES || bytes < 2)
+        return may_hold_filler(buffer, start, bytes);
+    return is_part_of_filler(buffer, start / 2) ||
+           is_part_of_filler(buffer, MIN(start + bytes, buffer->bytes) / 2 - 1);
 }
 
 static void find_unwritten(void *context, MemoryRun run) {
@@ -272,7 +290,7 @@ static void find_unwritten(void *context, MemoryRun run) {
     const Buffer *buffer = &checker->job->buffers[number];
     const Element element = event->site->block->element;
     const size_t size = ELEMENTS[element].bytes, start = run.address - (uintptr_t)buffer->start;
-    if (!may_hold_filler(buffer, start, run.count * size))
+    if (!is_worth_searching(checker->job, number, start, run.count * size))
         return;
     Taint taint = 0;
     for (uint32_t i = 0; i < run.count && start + (i + 1) * size <= buffer->bytes; i++) {
@@ -306,20 +324,11 @@ static void taint_masked_off(Checker *checker, const int32_t *mask) {
         out[i] |= ~(Taint)mask[i] & (others ? others[i] : taint);
 }
 
-/* PyTorch copies the filler like other data, but searching all that is loaded would double the time. */
-static bool is_worth_searching(const Job *job, uint32_t buffer) {
-    enum { SMALL_BUFFER_BYTES = 64 << 10 };
-    return job->buffer_facts[buffer].is_fresh || job->buffers[buffer].bytes <= SMALL_BUFFER_BYTES;
-}
-
 void taint_loaded(Checker *checker, const int32_t *mask) {
     const Event *event = checker->event;
-    const Job *job = checker->job;
-    const int origin = event->site->origin;
     if (event->op->results.count)
         checker->program->shadows[ir_result(event->op)->id].is_tainted = false;
-    if (origin < 0 || is_worth_searching(job, job->arguments[origin].buffer))
-        event_each_run(event, find_unwritten, checker);
+    event_each_run(event, find_unwritten, checker);
     if (mask && event->op->results.count)
         taint_masked_off(checker, mask);
 }

@@ -23,40 +23,79 @@ Taint new_taint(Checker *checker, TaintKind kind, int cause, Source **source) {
         place++;
     const IrOp *op = checker->event->op;
     if (place == sources->count) {
-        const Source added = {
+        Source added = {
             op, cause,
             is_ignored_at(checker->session, checker->job->kernel, TAINT_FINDINGS[kind], op->location)};
-        if (place < MAX_SOURCES)
+        place = MIN(place, MAX_SOURCES - 1U);
+        added.members[place / 64] = (uint64_t)1 << place % 64;
+        if (place == sources->count)
             PUSH(&checker->arena, *sources, added);
         else
-            sources->items[--place] = added; /* the latest takes the blame for those that do not fit */
+            sources->items[place] = added; /* the latest takes the blame for those that do not fit */
     }
     *source = &sources->items[place];
     return (*source)->is_ignored ? 0 : (place + 1) << 8 * kind;
 }
 
-static void merge_all(Taint *into, const Taint *from, size_t count) {
-    uint8_t *to = (uint8_t *)into;
-    for (size_t i = 0; i < count * sizeof(Taint); i++)
-        to[i] = MAX(to[i], ((const uint8_t *)from)[i]);
+/* The number of a source that stands for both. Room is kept for single ones, so one may have to do. */
+static uint32_t join_sources(Checker *checker, TaintKind kind, uint32_t a, uint32_t b) {
+    __typeof__(checker->sources[0]) *sources = &checker->sources[kind];
+    Source both = sources->items[MAX(a, b) - 1];
+    for (size_t i = 0; i < COUNT_OF(both.members); i++)
+        both.members[i] |= sources->items[MIN(a, b) - 1].members[i];
+    for (uint32_t place = MAX(a, b) - 1; place < sources->count; place++)
+        if (memcmp(sources->items[place].members, both.members, sizeof both.members) == 0)
+            return place + 1;
+    if (sources->count >= MAX_SOURCES / 2)
+        return MAX(a, b);
+    PUSH(&checker->arena, *sources, both);
+    return sources->count;
 }
 
-static Taint merged(Taint a, Taint b) {
-    merge_all(&a, &b, 1);
-    return a;
+static Taint meet(Checker *checker, Taint a, Taint b) {
+    Taint result = 0;
+    for (TaintKind kind = 0; kind < TAINT_KINDS; kind++) {
+        const uint32_t left = a >> 8 * kind & 0xff, right = b >> 8 * kind & 0xff;
+        result |= (left && right && left != right ? join_sources(checker, kind, left, right) : left | right)
+                  << 8 * kind;
+    }
+    checker->last_meeting.a = a;
+    checker->last_meeting.b = b;
+    return checker->last_meeting.result = result;
 }
 
-static Taint merge_line(const Taint *taints, IrElements line) {
-    Taint total = 0;
-    for (uint32_t i = 0; i < line.count; i++)
-        if (taints[line.first.index + i * line.step])
-            total = merged(total, taints[line.first.index + i * line.step]);
+static inline Taint merged(Checker *checker, Taint a, Taint b) {
+    if (!a || !b || a == b)
+        return a | b;
+    const bool is_known = a == checker->last_meeting.a && b == checker->last_meeting.b;
+    return is_known ? checker->last_meeting.result : meet(checker, a, b);
+}
+
+static void merge_all(Checker *checker, Taint *into, const Taint *from, size_t count) {
+    Taint differences = 0;
+    for (size_t i = 0; i < count; i++) {
+        const Taint a = into[i], b = from[i];
+        into[i] = a ? a : b;
+        differences |= b ? into[i] ^ b : 0;
+    }
+    for (size_t i = 0; differences && i < count; i++)
+        into[i] = merged(checker, into[i], from[i]);
+}
+
+static Taint merge_line(Checker *checker, const Taint *taints, IrElements line) {
+    Taint total = 0, previous = 0;
+    for (uint32_t i = 0; i < line.count; i++) {
+        const Taint own = taints[line.first.index + i * line.step];
+        if (own != previous)
+            total = merged(checker, total, previous = own);
+    }
     return total;
 }
 
-static void merge_into_all(Taint *into, Taint taint, uint32_t first, uint32_t count, uint32_t step) {
+static void merge_into_all(Checker *checker, Taint *into, Taint taint, uint32_t first, uint32_t count,
+                           uint32_t step) {
     for (uint32_t i = 0; taint && i < count; i++)
-        into[first + i * step] = merged(into[first + i * step], taint);
+        into[first + i * step] = merged(checker, into[first + i * step], taint);
 }
 
 static void spread_by_moving(Checker *checker, const IrValue *result, Taint *out) {
@@ -85,9 +124,9 @@ static void spread_through_select(Checker *checker, const IrOp *op, Taint *out) 
             in[i] = all_lanes(taints_of(checker, ir_operand(op, i)));
     checker->cpu->loops[LOOP_SELECT32](out, in, elements_in(ir_result(op)));
     if (taints_of(checker, condition) && condition->type->rank)
-        merge_all(out, taints_of(checker, condition), count);
+        merge_all(checker, out, taints_of(checker, condition), count);
     else if (taints_of(checker, condition))
-        merge_into_all(out, *taints_of(checker, condition), 0, elements_in(ir_result(op)), 1);
+        merge_into_all(checker, out, *taints_of(checker, condition), 0, elements_in(ir_result(op)), 1);
 }
 
 /* A clean 0 decides an `and` or an integer product by itself, as all ones decide an `or`. */
@@ -102,27 +141,29 @@ static void clear_where_decided(Checker *checker, const IrOp *op, Taint *out) {
     }
 }
 
-static void spread_through_product(const IrValue *result, uint32_t operand, const Taint *in, Taint *out) {
+static void spread_through_product(Checker *checker, const IrValue *result, uint32_t operand, const Taint *in,
+                                   Taint *out) {
     const IrType *type = result->type;
     const uint32_t rows = type->shape[type->rank - 2], columns = type->shape[type->rank - 1];
     const bool is_left = operand <= result->definition->scaled[0];
     for (uint32_t start = 0; start < type->count; start += rows * columns) {
         for (uint32_t line = 0; line < (is_left ? rows : columns); line++) {
             const uint32_t first = start + line * (is_left ? columns : 1);
-            merge_into_all(out, merge_line(in, ir_sources((IrElement){result, first}, operand)), first,
+            merge_into_all(checker, out,
+                           merge_line(checker, in, ir_sources((IrElement){result, first}, operand)), first,
                            is_left ? columns : rows, is_left ? 1 : columns);
         }
     }
 }
 
-static void spread_through_scan(const IrValue *result, const Taint *in, Taint *out) {
+static void spread_through_scan(Checker *checker, const IrValue *result, const Taint *in, Taint *out) {
     const IrOp *op = result->definition;
     const Layout axis = axis_layout(result->type, (uint32_t)ir_integer(op, "axis", 0));
     const uint32_t count = result->type->count, flip = ir_integer(op, "reverse", false) ? axis : 0;
-    merge_all(out, in, count);
+    merge_all(checker, out, in, count);
     for (uint32_t i = 0; i < count; i++)
         if (i & axis)
-            out[i ^ flip] = merged(out[i ^ flip], out[(i - lowest_bit(axis)) ^ flip]);
+            out[i ^ flip] = merged(checker, out[i ^ flip], out[(i - lowest_bit(axis)) ^ flip]);
 }
 
 static void spread_through_gather(Checker *checker, const IrValue *result, const Taint *in, Taint *out) {
@@ -143,26 +184,27 @@ static void spread_through_histogram(Checker *checker, const IrValue *result, ui
                               : NULL;
     Taint total = 0;
     for (uint32_t i = 0; i < ir_operand(op, 0)->type->count; i++)
-        total = in[i] && (!mask || mask[i]) ? merged(total, in[i]) : total;
-    merge_into_all(out, total, 0, result->type->count, 1);
+        total = in[i] && (!mask || mask[i]) ? merged(checker, total, in[i]) : total;
+    merge_into_all(checker, out, total, 0, result->type->count, 1);
 }
 
 static void spread_from_operand(Checker *checker, const IrValue *result, uint32_t operand, const Taint *in,
                                 Taint *out) {
     const IrOp *op = result->definition;
     if ((op->code == IR_DOT || op->code == IR_DOT_SCALED) && operand + 1 < op->operands.count)
-        spread_through_product(result, operand, in, out);
+        spread_through_product(checker, result, operand, in, out);
     else if (op->code == IR_SCAN)
-        spread_through_scan(result, in, out);
+        spread_through_scan(checker, result, in, out);
     else if (op->code == IR_GATHER && operand == 0)
         spread_through_gather(checker, result, in, out);
     else if (op->code == IR_HISTOGRAM)
         spread_through_histogram(checker, result, operand, in, out);
     else if (elements_in(ir_operand(op, operand)) == elements_in(result))
-        merge_all(out, in, elements_in(result));
+        merge_all(checker, out, in, elements_in(result));
     else
         for (uint32_t i = 0; i < elements_in(result); i++)
-            out[i] = merged(out[i], merge_line(in, ir_sources((IrElement){result, i}, operand)));
+            out[i] =
+                merged(checker, out[i], merge_line(checker, in, ir_sources((IrElement){result, i}, operand)));
 }
 
 /* An unsigned value below zero is put right by a sum that brings it back, and is meant by `x - low < count`.

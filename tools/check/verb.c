@@ -71,6 +71,7 @@ bool check_add_finding(Session *session, Kernel *kernel, const char *kind, const
 }
 
 static bool check_launch(Session *session, Job *job, Diagnostic *error) {
+    enum { YIELDING_PROGRAMS = 4 };
     PlanSettings settings = session_settings(session, job->kernel);
     settings.has_events = true;
     const Plan *plan = kernel_plan(job->kernel, false, settings, error);
@@ -78,12 +79,15 @@ static bool check_launch(Session *session, Job *job, Diagnostic *error) {
         return false;
     Launch launch = session_launch(session, job);
     launch.observe = checker_observe;
+    launch.yielding_programs = YIELDING_PROGRAMS;
     launch.observer = checker_create(session, job, plan, NULL, NULL);
     if (!launch.observer)
         return out_of_memory(error);
     const size_t known = session_finding_count(session);
     bool ok = session_execute(session, job, plan, &launch, error);
     const bool has_faulted = !ok && error->severity == SEVERITY_FAULT;
+    if (has_faulted && same_text(error->kind, "deadlock"))
+        explain_deadlock(launch.observer, error);
     ok &= checker_conclude(launch.observer, session, false, error) >= 0;
     checker_free(launch.observer);
     session->has_failed |= has_faulted;

@@ -23,6 +23,7 @@ _Tensor = torch.Tensor
 _ALLOCATORS = {
     torch.empty,
     torch.empty_like,
+    torch.empty_permuted,
     torch.empty_strided,
     _Tensor.new_empty,
     _Tensor.new_empty_strided,

@@ -91,7 +91,12 @@ def fits(tuner: Any, config: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 def _take_first_config_that_fits() -> None:
-    time_config, prune = Autotuner._bench, Autotuner.prune_configs
+    time_config, prune, run = Autotuner._bench, Autotuner.prune_configs, Autotuner.run
+
+    def check_and_run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        if _session.current.verb == "check" and not kwargs.get("warmup", True):
+            tuning_check.check_later_launch(tuner, args, kwargs)
+        return run(tuner, *args, **kwargs)
 
     def start_round(tuner: Any, kwargs: dict[str, Any]) -> Any:
         configs = prune(tuner, kwargs)
@@ -118,6 +123,7 @@ def _take_first_config_that_fits() -> None:
         tune()
         return False
 
+    Autotuner.run = check_and_run
     Autotuner.prune_configs = start_round
     Autotuner._bench = score_config
     Autotuner.check_disk_cache = tune_without_disk

@@ -1,6 +1,7 @@
 """The `autotune` finding: does a result depend on the config, or on the trials that come before it?"""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,19 @@ Snapshot = dict[str, Array]
 _TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-2, "bfloat16": 5e-2, "float8": 0.3}
 _TOLERANCE_AFTER_NARROWING = 5e-3
 _NARROWING_OPS = ("tt.dot", "arith.truncf", "tt.fp_to_fp")
+# One config repeats itself exactly. This much of each value lets a step such as normalizing be done twice.
+_LAST_BITS = {"float64": 2**-49, "float32": 2**-20, "float16": 2**-9, "bfloat16": 2**-6}
+_SCALAR_COUNT = re.compile(r"(%[\w.-]+) = tt\.atomic_rmw add,.*-> i\d+\b")
+_MOST_LATER_SIZES = 3
 
 
 class _Storage(NamedTuple):
     live: Array
     original: Array
     dtype: str
+
+
+_PlaceFinder = Callable[[Array, Array, _Storage], Array]
 
 
 def distinct(configs: list[Any]) -> list[Any]:
@@ -133,29 +141,50 @@ class _Experiment:
         is_quantized = dtype in ("int8", "uint8") and "arith.fpto" in self.ir
         return np.flatnonzero(distances > 1 if is_quantized else a != b)
 
-    def _holds_partial_sums(self, a: Array, b: Array, storage: _Storage) -> bool:
-        """One config may split a total into more parts than another, for the caller to add up."""
+    def _holds_parts(self, a: Array, b: Array, storage: _Storage) -> bool:
+        """One config may split a total into more parts than another, for the caller to combine."""
         before = _as_numbers(storage.original, storage.dtype)
         wrote = [(numbers != before) & np.isfinite(numbers) for numbers in (a, b)]
         first, second = _finite(a[wrote[0]]), _finite(b[wrote[1]])
-        allowed = _tolerance(storage.dtype) * np.linalg.norm(first)
         is_split_anew = max(first.size, second.size) >= 1.5 * min(first.size, second.size)
+        if not is_split_anew or not (a != b)[wrote[0] & wrote[1]].any():
+            return False
         return bool(
-            is_split_anew
-            and (a != b)[wrote[0] & wrote[1]].any()
-            and abs(first.sum() - second.sum()) <= allowed
+            abs(first.sum() - second.sum()) <= _tolerance(storage.dtype) * np.linalg.norm(first)
+            or (self._reduces_with("max") and first.max() == second.max())
+            or (self._reduces_with("min") and first.min() == second.min())
         )
 
-    def compare(self, first: Snapshot, second: Snapshot, message: str, advice: str) -> None:
+    def _reduces_with(self, name: str) -> bool:
+        return bool(re.search(rf"arith\.{name}.*\n\s*tt\.reduce\.return|standard\._?\w*{name}", self.ir))
+
+    def _counts_programs(self, a: Array, b: Array, storage: _Storage) -> bool:
+        """Counters that tell a program its turn all end at a number that follows the grid."""
+        if a.dtype.kind == "f" or storage.original.any():
+            return False
+        names = set(_SCALAR_COUNT.findall(self.ir))
+        return all(np.unique(counts[counts != 0]).size <= 1 for counts in (a, b)) and any(
+            re.search(rf"\w[ ,]+{re.escape(name)}[ ,]", self.ir.replace("\n", ";")) for name in names
+        )
+
+    def between_configs(self, a: Array, b: Array, storage: _Storage) -> Array:
+        places = self._places_that_differ(a, b, storage.dtype)
+        if places.size and (self._holds_parts(a, b, storage) or self._counts_programs(a, b, storage)):
+            return places[:0]
+        return places
+
+    def compare(
+        self, first: Snapshot, second: Snapshot, find_places: _PlaceFinder, message: str, advice: str
+    ) -> None:
         for name, raw in first.items():
             storage = self.storages[name]
             if raw is second[name] or np.array_equal(raw, second[name]):
                 continue
             a, b = _as_numbers(raw, storage.dtype), _as_numbers(second[name], storage.dtype)
             with np.errstate(invalid="ignore", over="ignore"):
-                places = self._places_that_differ(a, b, storage.dtype)
-                if not places.size or self._holds_partial_sums(a, b, storage):
-                    continue
+                places = find_places(a, b, storage)
+            if not places.size:
+                continue
             at = places[0]
             difference = (
                 f"{places.size} of its {a.size} elements differ; element {at} is {a[at]!s}, then {b[at]!s}"
@@ -166,12 +195,50 @@ class _Experiment:
             self.kernel.add_finding("autotune", text, name)
 
 
+def _between_runs(a: Array, b: Array, storage: _Storage) -> Array:
+    if a.dtype.kind != "f":
+        return np.flatnonzero(a != b)
+    share = _LAST_BITS.get(storage.dtype, 0)
+    return np.flatnonzero(~np.isclose(a.astype(np.float64), b, rtol=share, atol=0, equal_nan=True))
+
+
+def _sizes(arguments: dict[str, Any]) -> tuple[Any, ...]:
+    return tuple(
+        value if isinstance(value, int) else tuple(getattr(value, "shape", ()))
+        for value in arguments.values()
+    )
+
+
+def _key(tuner: Any, arguments: dict[str, Any]) -> tuple[Any, ...]:
+    """Launches with the same key share a choice of config."""
+    types = sorted((name, str(value.dtype)) for name, value in arguments.items() if hasattr(value, "dtype"))
+    return (*(arguments.get(name) for name in tuner.keys), *types)
+
+
+def check_later_launch(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Any of the configs may have won for this key, so they must agree at the sizes that it leaves out."""
+    named = dict(zip(tuner.arg_names, args, strict=False))
+    arguments = {**named, **kwargs}
+    configs, seen = vars(tuner).get("_tilesim_rounds", {}).get(_key(tuner, arguments), ((), set()))
+    if len(configs) > 1 and len(seen) <= _MOST_LATER_SIZES and _sizes(arguments) not in seen:
+        seen.add(_sizes(arguments))
+        tuner.nargs = named
+        _compare_configs(tuner, configs, kwargs, is_tuning=False)
+
+
 def check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> None:
     if not configs or not _session.current.selects(tuner.base_fn.__name__):
         return
+    arguments = {**tuner.nargs, **kwargs}
+    vars(tuner).setdefault("_tilesim_rounds", {})[_key(tuner, arguments)] = configs, {_sizes(arguments)}
+    _compare_configs(tuner, configs, kwargs, is_tuning=True)
+
+
+def _compare_configs(tuner: Any, configs: list[Any], kwargs: dict[str, Any], is_tuning: bool) -> None:
     experiment = _Experiment(tuner, kwargs)
     for config in configs:
         experiment.study(config)
+    advice = "" if is_tuning else "\nthe config was chosen for other sizes, which `key` does not tell apart"
     try:
         expected = None
         for config in configs:
@@ -180,15 +247,18 @@ def check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> None:
             experiment.compare(
                 expected,
                 results,
+                experiment.between_configs,
                 "autotune's configs give different results in `NAME`",
-                f"with {configs[0].kwargs}, then {config.kwargs}",
+                f"with {configs[0].kwargs}, then {config.kwargs}{advice}",
             )
-            experiment.compare(
-                results,
-                experiment.results(config, after_trial=True),
-                "autotune's timing trials would corrupt `NAME`",
-                "each trial runs on the real arguments; "
-                'list it in reset_to_zero=["NAME"] or restore_value=["NAME"]',
-            )
+            if is_tuning:
+                experiment.compare(
+                    results,
+                    experiment.results(config, after_trial=True),
+                    _between_runs,
+                    "autotune's timing trials would corrupt `NAME`",
+                    "each trial runs on the real arguments; "
+                    'list it in reset_to_zero=["NAME"] or restore_value=["NAME"]',
+                )
     finally:
         experiment.restore()

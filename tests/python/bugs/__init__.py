@@ -1,4 +1,4 @@
-from . import addresses, faults, integers, lanes, programs, tuning, values
+from . import addresses, faults, integers, lanes, programs, signals, tuning, values
 from .registry import FAULTS, RIGHT
 
-__all__ = ["FAULTS", "RIGHT", "addresses", "faults", "integers", "lanes", "programs", "tuning", "values"]
+__all__ = ["FAULTS", "RIGHT", "addresses", "faults", "integers", "lanes", "programs", "signals", "tuning", "values"]

@@ -324,3 +324,47 @@ def asserting_loop(x):
 @fault("assert")
 def assert_in_helper(bug):
     asserting_loop[(2,)](given(1, -1, 3, 0 if bug else 4))
+
+
+@triton.jit
+def mark_every(out, count, STEP: tl.constexpr, BUG: tl.constexpr):
+    for start in range(0, count if BUG else count.to(tl.int64), STEP):  # counter_wraps
+        tl.store(out + start, 1)
+
+
+@fault("overflow")
+def counter_wraps(bug):
+    mark_every[(1,)](huge(), 2**31 - 5, STEP=2**29, BUG=bug)
+
+
+@right
+def counter_stops_just_short():
+    mark_every[(1,)](huge(), 2**31 - 1, STEP=2**31 - 1, BUG=True)
+
+
+@triton.jit
+def fill_logits(out, lengths, vocabulary):
+    size = tl.load(lengths) * vocabulary  # odd_width_is_no_hash
+    tl.store(out + tl.arange(0, 16), 1, mask=tl.arange(0, 16) < size)
+
+
+@fault("overflow")
+def odd_width_is_no_hash(bug):
+    fill_logits[(1,)](ones(16), given(50000, dtype=torch.int32 if bug else torch.int64), 50257)
+
+
+@triton.jit
+def hash_positions(counts, size, seed):
+    lane = tl.arange(0, 64)
+    shifted, multiplied = lane + 5381, lane
+    for _ in range(8):
+        shifted = (shifted << 5) + shifted + lane
+        multiplied = multiplied * 131 + 7
+    state = ((seed + lane) * 69069 + 1) * 69069 + 1
+    tl.atomic_add(counts + (shifted % size + size) % size, 1)
+    tl.atomic_add(counts + tl.abs(multiplied % size), 1, mask=state > 0)
+
+
+@right
+def hashes_of_positions():
+    hash_positions[(1,)](counters(61), 61, 123456)

@@ -133,3 +133,32 @@ def in_place(x, FORM: tl.constexpr):
 def updates_in_place():
     for form in ("interleave", "split", "halves", "sum", "transpose", "sort", "scalars", "again"):
         in_place[(1,)](ramp(64), FORM=form)
+
+
+@triton.jit
+def reverse_reshaped(x, BUG: tl.constexpr):
+    lane = tl.arange(0, 1024)
+    values = tl.reshape(tl.reshape(tl.load(x + lane), (32, 32)) * 2, (1024,))
+    if not BUG:
+        tl.debug_barrier()
+    tl.store(x + 1023 - lane, values)  # reshape_is_no_barrier
+
+
+@fault("missing-barrier")
+def reshape_is_no_barrier(bug):
+    reverse_reshaped[(1,)](ramp(1024), BUG=bug)
+
+
+@triton.jit
+def shares_of_total(x, total, BUG: tl.constexpr):
+    lane = tl.arange(0, 256)
+    values = tl.load(x + lane)
+    tl.store(total, tl.sum(values))
+    if not BUG:
+        tl.debug_barrier()
+    tl.store(x + lane, values / tl.load(total))  # scalar_goes_to_all_lanes
+
+
+@fault("missing-barrier")
+def scalar_goes_to_all_lanes(bug):
+    shares_of_total[(1,)](ones(256), zeros(1), BUG=bug)

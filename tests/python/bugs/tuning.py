@@ -114,3 +114,78 @@ def experiments_leave_no_trace():
     x = zeros(64)
     tuned(increment_listed)[covering(64)](torch.tensor([x.data_ptr()], device="cuda"))
     assert x.tolist() == [1] * 64
+
+
+@triton.jit
+def descend(weights, gradient, rate, BLOCK: tl.constexpr):
+    index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(weights + index, tl.load(weights + index) - rate * tl.load(gradient + index))  # small_step coarse_step
+
+
+def launch_descent(bug, rate, dtype):
+    kernel = tuned(descend, restore_value=None if bug else ["weights"])
+    kernel[covering(128)](normal(128).to(dtype), ones(128, dtype=dtype), rate)
+
+
+@fault("autotune")
+def small_step(bug):
+    launch_descent(bug, 1e-5, torch.float32)
+
+
+@fault("autotune")
+def coarse_step(bug):
+    launch_descent(bug, 1e-2, torch.bfloat16)
+
+
+@triton.jit
+def sum_of_one_block(x, out, count, BLOCK: tl.constexpr):
+    lane = tl.arange(0, BLOCK)
+    tl.store(out, tl.sum(tl.load(x + lane, mask=lane < count, other=0.0)))  # key_leaves_out_the_size
+
+
+def wide_enough(configs, arguments, **options):
+    return [config for config in configs if config.kwargs["BLOCK"] >= arguments["count"]]
+
+
+@fault("autotune")
+def key_leaves_out_the_size(bug):
+    configs = [triton.Config({"BLOCK": size}) for size in (128, 64, 32)]
+    tune = triton.autotune(configs, key=[] if bug else ["count"], prune_configs_by={"early_config_prune": wide_enough})
+    kernel = tune(sum_of_one_block)
+    for count in (20, 50):
+        kernel[(1,)](normal(count), empty(1), count)
+
+
+@triton.jit
+def peaks_of_blocks(x, peaks, BLOCK: tl.constexpr):
+    tl.store(peaks + tl.program_id(0), tl.max(tl.load(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))))
+
+
+@right
+def peaks_for_the_caller_to_compare():
+    tuned(peaks_of_blocks)[covering(256)](normal(256), ones(8) * float("-inf"))
+
+
+@triton.jit
+def last_one_reports(x, total, arrived, out, BLOCK: tl.constexpr):
+    tl.atomic_add(total, tl.sum(tl.load(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))))
+    if tl.atomic_add(arrived, 1) == tl.num_programs(0) - 1:  # count_of_programs_is_kept
+        tl.store(out, tl.load(total))
+
+
+@fault("autotune")
+def count_of_programs_is_kept(bug):
+    kernel = tuned(last_one_reports, reset_to_zero=["total"] if bug else ["total", "arrived"])
+    kernel[covering(256)](normal(256), zeros(1), zeros(1, dtype=torch.int32), empty(1))
+
+
+@triton.jit
+def count_positive(x, count, BLOCK: tl.constexpr):
+    values = tl.load(x + tl.program_id(0) * 64 + tl.arange(0, BLOCK))
+    tl.atomic_add(count, tl.sum((values > 0).to(tl.int32)))  # counted_result_differs
+
+
+@fault("autotune")
+def counted_result_differs(bug):
+    kernel = tuned(count_positive, values=(32 if bug else 64, 64), reset_to_zero=["count"])
+    kernel[(4,)](normal(256), zeros(1, dtype=torch.int32))

@@ -269,3 +269,59 @@ def weighted_rows(scores, x, out):
 @fault("nan")
 def zero_weight_on_infinity(bug):
     weighted_rows[(1,)](ones(16, 16).tril(), ones(16, 16) * (float("inf") if bug else 1), ones(16, 16))
+
+
+@triton.jit
+def inner_product(x, y, out, count, OTHER: tl.constexpr):
+    lane = tl.arange(0, 16)
+    left = tl.load(x + lane, mask=lane < count, other=OTHER)  # first_of_two_tails
+    right = tl.load(y + lane, mask=lane < count, other=OTHER)  # second_of_two_tails
+    tl.store(out, tl.sum(left * right))
+
+
+@fault("uninitialized")
+def first_of_two_tails(bug):
+    inner_product[(1,)](ones(10), ones(10), ones(1), 10, OTHER=None if bug else 0.0)
+
+
+@fault("uninitialized")
+def second_of_two_tails(bug):
+    first_of_two_tails(bug)
+
+
+@triton.jit
+def rescale(x, out, peak):
+    weights = tl.exp(tl.load(x + tl.arange(0, 16)) - peak)  # first_of_two_nans
+    factor = tl.exp(float("-inf") - peak)  # second_of_two_nans
+    tl.store(out, factor + tl.sum(weights))
+
+
+@fault("nan")
+def first_of_two_nans(bug):
+    rescale[(1,)](ones(16) * float("-inf"), ones(1), float("-inf") if bug else 0.0)
+
+
+@fault("nan")
+def second_of_two_nans(bug):
+    first_of_two_nans(bug)
+
+
+@triton.jit
+def copy_all(x, out, count):
+    index = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    values = tl.load(x + index, mask=index < count)  # large_copy_of_empty shifted_copy_of_empty
+    tl.store(out + index, values, mask=index < count)
+
+
+def launch_copy(x):
+    copy_all[(triton.cdiv(x.numel(), 1024),)](x, torch.empty_like(x), x.numel())
+
+
+@fault("uninitialized")
+def large_copy_of_empty(bug):
+    launch_copy((torch.empty if bug else torch.zeros)(100000).cuda())
+
+
+@fault("uninitialized")
+def shifted_copy_of_empty(bug):
+    launch_copy(torch.cat([ones(7), (empty if bug else zeros)(100)]))
