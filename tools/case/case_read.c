@@ -20,15 +20,17 @@ typedef struct {
     Diagnostic *error;
 } Reader;
 
-static bool damaged(const Reader *reader, const char *format, ...) PRINTF_LIKE(2);
+static void name_damage(const Reader *reader, const char *format, ...) PRINTF_LIKE(2);
+/* A macro, so that the analyzer sees that it is false. */
+#define damaged(...) (name_damage(__VA_ARGS__), false)
 
-static bool damaged(const Reader *reader, const char *format, ...) {
+static void name_damage(const Reader *reader, const char *format, ...) {
     char cause[300];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    return reject(reader->error, "invalid-case", "%s is not a usable case: %s", reader->path, cause);
+    (void)reject(reader->error, "invalid-case", "%s is not a usable case: %s", reader->path, cause);
 }
 
 static const char *text_in(const json_t *object, const char *key) {

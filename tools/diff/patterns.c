@@ -45,7 +45,7 @@ static Spread find_spread(const Job *job, const Reference *reference, uint32_t b
             continue;
         int64_t index[MAX_VIEW_RANK];
         spread.is_outside = spread.is_outside || !tensor_find(tensor, byte, index);
-        for (uint32_t axis = 0; !spread.is_outside && axis < tensor->view.rank; axis++)
+        for (uint32_t axis = 0; tensor && !spread.is_outside && axis < tensor->view.rank; axis++)
             widen(&spread.indices[axis], index[axis], !spread.count);
         Write write;
         if (find_write(reference, buffer, byte, &write))
