@@ -10,6 +10,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct {
     const VerbInfo *verb;
@@ -51,6 +52,11 @@ static bool has_suffix(const char *text, const char *suffix) {
 
 static bool is_script(const char *target) { return is_word(target, "-m") || has_suffix(target, ".py"); }
 
+static bool is_a_program(const char *target) {
+    return (is_word(target, "python") || is_word(target, "python3") || is_word(target, "pytest")) &&
+           access(target, F_OK) != 0;
+}
+
 /* Reads the option at `*at`, and leaves `*at` on its last word. */
 static int parse_option(Command *command, char ***at) {
     const char *word = **at, *equals = strchr(word, '=');
@@ -75,6 +81,10 @@ static int parse_words(Command *command, char **at) {
             command->wants_help = true;
         else if ((*at)[0] == '-' && !is_word(*at, "-m"))
             status = parse_option(command, &at);
+        else if (!command->target && is_a_program(*at))
+            status =
+                bad_usage(command->verb,
+                          "the target is a script, or a module as in `-m pytest`, not the program `%s`", *at);
         else if (command->target)
             status =
                 bad_usage(command->verb, "there is one target too many: %s, after %s", *at, *command->target);
@@ -84,6 +94,13 @@ static int parse_words(Command *command, char **at) {
             return status;
     }
     return 0;
+}
+
+static bool has_setting(const Command *command, const char *name) {
+    for (size_t i = 0; i < command->count; i++)
+        if (is_word(command->settings[i].name, name))
+            return true;
+    return false;
 }
 
 static int set_options(const Command *command, TilesimSession *session) {
@@ -206,6 +223,9 @@ static int run_verb(Command *command, char **words, ScriptRunner *run_script, vo
                          command->verb->name);
     if (is_word(*command->target, "-m") && !command->target[1])
         return bad_usage(command->verb, "-m needs a module");
+    if (is_word(command->verb->name, "record") && !has_setting(command, "output"))
+        return bad_usage(command->verb, "`record` needs -o FOLDER%s",
+                         command->is_script ? ", before the script" : "");
     TilesimSession *session = tilesim_session_create();
     status = session ? set_options(command, session) : bad_usage(NULL, "out of memory");
     if (!status && command->is_script)

@@ -7,6 +7,7 @@ import runpy
 import sys
 import tempfile
 import traceback
+from pathlib import Path
 from types import TracebackType
 
 from tilesim import _core, _session
@@ -14,6 +15,16 @@ from tilesim._errors import BAD_INPUT, Error, refusal
 
 _INTERRUPTED = 130
 _PATH_OPTIONS = {"output", "json", "sarif", "against"}
+_OFTEN_MISPLACED = {"-o", "--json", "--sarif", "--target", "--kernel", "--numerics", "--programs"}
+
+
+def _note_misplaced_options(words: list[str], source: bytes) -> None:
+    """A script that takes no options would ignore one of ours in silence."""
+    for option in (word.partition("=")[0] for word in words[1:]):
+        if option in _OFTEN_MISPLACED and option.encode() not in source:
+            _session.current.notify_once(
+                f"{option} goes to the script; put tilesim's own options before {words[0]}"
+            )
 
 
 def _run_target(words: list[str]) -> None:
@@ -27,9 +38,10 @@ def _run_target(words: list[str]) -> None:
         runpy.run_module(words[1], run_name="__main__", alter_sys=True)
         return
     try:
-        open(words[0], "rb").close()
+        source = Path(words[0]).read_bytes()
     except OSError as error:
         raise refusal("file", f"cannot read {words[0]}: {error.strerror}") from None
+    _note_misplaced_options(words, source)
     sys.path.insert(0, os.path.dirname(os.path.realpath(words[0])))
     sys.argv = words
     runpy.run_path(words[0], run_name="__main__")

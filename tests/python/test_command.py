@@ -144,6 +144,20 @@ def test_a_misspelt_kernel_is_not_a_silent_pass(tmp_path):
     assert "no kernel named `sofmax` was launched" in tilesim("check", "--kernel=sofmax", "script.py").stderr
 
 
+def test_an_option_after_the_script_is_noted_unless_it_is_the_scripts(tmp_path):
+    (tmp_path / "script.py").write_text("import sys; assert '--json' in sys.argv")
+    process = tilesim("run", "script.py", "--json", "own.json", "--target=t4")
+    assert process.returncode == 0
+    assert (
+        process.stderr == "tilesim: --target goes to the script; put tilesim's own options before script.py\n"
+    )
+
+
+def test_first_mistakes():
+    assert "`-m pytest`" in command("run", "python", "script.py", status=2)
+    assert "needs -o FOLDER, before the script" in command("record", "script.py", "-o", "cases", status=2)
+
+
 # Program 0 ends at once, and program 1 outlasts any timeout.
 SLOW = kernel(
     """%program = tt.get_program_id x : i32
