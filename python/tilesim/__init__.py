@@ -1,5 +1,6 @@
 """Run, check and debug Triton kernels without a GPU."""
 
+from tilesim import _openmp  # noqa: F401 (it must come before the core)
 from tilesim._core import VERSION as __version__
 from tilesim._errors import Error, KernelError
 from tilesim._notebook import trace
