@@ -47,10 +47,10 @@ def interleaved(dtype):
     return lambda: swap_pairs[(COUNT // BLOCK // 2,)](x, BLOCK), x.nbytes
 
 
-def scattered(spread):
+def scattered(spread, dtype=np.float32):
     targets = np.random.default_rng(0).choice(COUNT * spread, COUNT, replace=False).astype(np.int32)
-    x, out = np.ones(COUNT, np.float32), np.ones(COUNT * spread, np.float32)
-    return lambda: scatter[(COUNT // BLOCK,)](x, targets, out, BLOCK), 12 * COUNT
+    x, out = np.ones(COUNT, dtype), np.ones(COUNT * spread, dtype)
+    return lambda: scatter[(COUNT // BLOCK,)](x, targets, out, BLOCK), 2 * x.nbytes + targets.nbytes
 
 
 PATTERNS = {
@@ -58,6 +58,8 @@ PATTERNS = {
     "contiguous int8, in place": lambda: strided(np.int8, 1, in_place=True),
     "a permutation of float32": lambda: scattered(1),
     "float32 scattered over 50 times the room": lambda: scattered(50),
+    "int8 scattered over 50 times the room": lambda: scattered(50, np.int8),
+    "one int8 in each program": lambda: strided(np.int8, 1, block=1),
     "one float32 in each program": lambda: strided(np.float32, 1, block=1),
     "a column of int8, in place": lambda: strided(np.int8, 50, in_place=True),
     "even and then odd float32, in place": lambda: interleaved(np.float32),

@@ -196,7 +196,8 @@ void job_restore(Job *job) {
 
 uint32_t buffer_of_address(const Job *job, int origin, uint64_t address) {
     uint32_t buffer = origin >= 0 ? job->arguments[origin].buffer : 0;
-    while (origin < 0 && address - (uintptr_t)job->buffers[buffer].start >= job->buffers[buffer].bytes)
+    while (origin < 0 && buffer < job->buffer_count &&
+           address - (uintptr_t)job->buffers[buffer].start >= job->buffers[buffer].bytes)
         buffer++;
     return buffer;
 }

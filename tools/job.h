@@ -62,8 +62,8 @@ bool job_set_float(Job *job, uint32_t index, double value, Diagnostic *error);
 bool job_set_number(Job *job, uint32_t index, const char *text, Diagnostic *error);
 bool job_is_complete(const Job *job, Diagnostic *error);
 
-/* The buffer that a checked access went to. `origin` is the argument that its pointer came from, or negative.
- */
+/* The buffer that a checked access went to. `origin` is the argument that its pointer came from, or negative;
+ * then an address in no buffer gives their count. */
 uint32_t buffer_of_address(const Job *job, int origin, uint64_t address);
 
 /* Fills in `before` for every buffer that lacks it. */

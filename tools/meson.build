@@ -3,6 +3,7 @@ sources += files(
   'job.c',
   'journal.c',
   'kernel.c',
+  'line_pool.c',
   'options.c',
   'progress.c',
   'range_map.c',

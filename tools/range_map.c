@@ -4,7 +4,7 @@
  * each sixteenth of its range. A list has the spans that are not 0, in order. When it is full it becomes a
  * patch if it can, and a node if not. */
 enum { NODE = 1, LIST_OF_SPANS = 3, PATCH = 5, TAG_BITS = 7 };
-enum { BITS = 4, FANOUT = 1 << BITS, LINE = 64, NODE_LINES = FANOUT * sizeof(uint64_t) / LINE };
+enum { BITS = 4, FANOUT = 1 << BITS, NODE_LINES = FANOUT * sizeof(uint64_t) / LINE };
 
 /* With STRIDED in its leaf, a span has only every `stride`th place, and the leaf grows by `step` at each. */
 enum { STRIDED = 1 };
@@ -38,40 +38,22 @@ static void *block_of(uint64_t entry) {
 }
 
 RangeMap range_map(Arena *arena, uint64_t size) {
-    RangeMap map = {.arena = arena};
+    RangeMap map = {.pool.arena = arena};
     while ((uint64_t)1 << BITS * map.levels < size)
         map.levels++;
     return map;
 }
 
-static void give_block(RangeMap *map, void *block, size_t lines) {
-    *(void **)block = map->spare[lines - 1];
-    map->spare[lines - 1] = block;
-}
-
-static void *take_block(RangeMap *map, size_t lines) {
-    for (size_t own = lines; own <= RANGE_MAP_BLOCK_SIZES; own++) {
-        char *block = map->spare[own - 1];
-        if (!block)
-            continue;
-        map->spare[own - 1] = *(void **)block;
-        if (own > lines)
-            give_block(map, block + lines * LINE, own - lines);
-        return block;
-    }
-    return arena_allocate(map->arena, lines, LINE);
-}
-
 static void free_entry(RangeMap *map, uint64_t entry) {
     if (has_tag(entry, LIST_OF_SPANS)) {
-        give_block(map, block_of(entry), ((Spans *)block_of(entry))->lines);
+        give_lines(&map->pool, block_of(entry), ((Spans *)block_of(entry))->lines);
     } else if (has_tag(entry, PATCH)) {
-        give_block(map, block_of(entry), PATCH_LINES);
+        give_lines(&map->pool, block_of(entry), PATCH_LINES);
     } else if (has_tag(entry, NODE)) {
         uint64_t *node = block_of(entry);
         for (size_t i = 0; i < FANOUT; i++)
             free_entry(map, node[i]);
-        give_block(map, node, NODE_LINES);
+        give_lines(&map->pool, node, NODE_LINES);
     }
 }
 
@@ -90,8 +72,8 @@ static Spans *widen_list(RangeMap *map, uint64_t *entry, size_t count) {
     Spans *old = block_of(*entry);
     if (old && lines_for(count) <= old->lines)
         return old;
-    const size_t lines = MIN(lines_for(count + count / 4), (size_t)RANGE_MAP_BLOCK_SIZES);
-    Spans *list = take_block(map, lines);
+    const size_t lines = MIN(lines_for(count + count / 4), (size_t)MOST_LINES);
+    Spans *list = take_lines(&map->pool, lines);
     *list = (Spans){0};
     if (old)
         memcpy(list, old, sizeof *old + old->count * sizeof(Span));
@@ -146,7 +128,7 @@ static bool set_in_list(RangeMap *map, uint64_t *entry, Span span) {
     if (from < to && list->spans[to - 1].last > span.last)
         pieces[count++] = rest_of(list, list->spans[to - 1], span.last + 1);
     const size_t total = list->count - (to - from) + count;
-    if (lines_for(total) > RANGE_MAP_BLOCK_SIZES)
+    if (lines_for(total) > MOST_LINES)
         return false;
     list = widen_list(map, entry, total);
     if (total != list->count)
@@ -199,7 +181,7 @@ static void try_patch(RangeMap *map, uint64_t *entry) {
             return;
     }
     free_entry(map, *entry);
-    *entry = (uintptr_t)memcpy(take_block(map, PATCH_LINES), &patch, sizeof patch) + PATCH;
+    *entry = (uintptr_t)memcpy(take_lines(&map->pool, PATCH_LINES), &patch, sizeof patch) + PATCH;
 }
 
 /* Whether one more span makes the list larger than a patch. */
@@ -215,7 +197,7 @@ static void make_node(RangeMap *map, uint64_t *entry, unsigned bits) {
     const uint64_t old = *entry;
     const Spans *list = has_tag(old, LIST_OF_SPANS) ? block_of(old) : NULL;
     const Patch *patch = has_tag(old, PATCH) ? block_of(old) : NULL;
-    uint64_t *node = take_block(map, NODE_LINES);
+    uint64_t *node = take_lines(&map->pool, NODE_LINES);
     for (size_t i = 0; i < FANOUT; i++)
         node[i] = list || patch ? 0 : old;
     *entry = (uintptr_t)node + NODE;

@@ -2,15 +2,12 @@
  * splits only where many differ, so its size follows what was set and not the range. */
 #pragma once
 
-#include "support/arena.h"
-
-enum { RANGE_MAP_BLOCK_SIZES = 24 };
+#include "tools/line_pool.h"
 
 typedef struct {
-    Arena *arena;
     uint64_t root;
     unsigned levels;
-    void *spare[RANGE_MAP_BLOCK_SIZES]; /* freed blocks, by their size in cache lines, less 1 */
+    LinePool pool;
 } RangeMap;
 
 /* For the places from 0 to `size` - 1. */

@@ -77,6 +77,17 @@ static void set_evens_then_odds(void *context) {
     ck_assert_uint_lt(trial->arena.total_bytes, 4 * places);
 }
 
+static void scatter(void *context) {
+    Trial *trial = context;
+    const uint64_t count = 1 << 17, room = count * (2 + 8 * trial->seed);
+    RangeMap map = range_map(&trial->arena, room);
+    for (uint64_t i = 0; i < count; i++) {
+        const uint64_t place = random_bits(&trial->seed) % room;
+        range_map_set(&map, place, place + 1, random_bits(&trial->seed) >> 1);
+    }
+    ck_assert_uint_lt(trial->arena.total_bytes, 30 * count);
+}
+
 static void run_trial(void (*work)(void *), int seed) {
     Trial trial = {.seed = (uint64_t)seed};
     Diagnostic error;
@@ -93,7 +104,11 @@ END_TEST
 START_TEST(interleaved_values_take_few_bytes) { run_trial(set_evens_then_odds, 0); }
 END_TEST
 
+START_TEST(outgrown_lists_are_used_again) { run_trial(scatter, _i); }
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, outgrown_lists_are_used_again, 0, 8);
     tcase_add_test(tests, interleaved_values_take_few_bytes);
     tcase_add_loop_test(tests, map_equals_a_plain_array, 0, 20);
     tcase_add_loop_test(tests, size_follows_what_is_set_and_not_the_range, 0, 20);

@@ -3,7 +3,10 @@
 import linecache
 
 import pytest
+import triton
+import triton.language as tl
 from bugs import FAULTS, RIGHT
+from bugs.registry import counters
 from checking import findings_of
 from workloads import WORKLOADS
 
@@ -47,3 +50,17 @@ def test_fast_paths_change_no_finding(name):
 def test_deadlock_tells_what_each_loop_reads():
     (finding,) = findings_of(lambda: FAULTS["second_waiter"][1](True))
     assert "it reads flags[0], which stays 0" in finding["detail"]
+
+
+@triton.jit
+def number_programs(out, late, early):
+    own = tl.program_id(0)
+    tl.store(out + tl.where(own == late, early, own), own)
+    tl.store(out + tl.num_programs(0) + own, 0)
+
+
+@pytest.mark.parametrize("early", [0, 1023, 1024, 3333])
+def test_race_names_a_program_from_long_before(early, capfd):
+    (finding,) = findings_of(lambda: number_programs[(9000,)](counters(18000), 8999, early))
+    assert finding["kind"] == "race"
+    assert f"writes it in program ({early}, 0, 0)" in capfd.readouterr().err

@@ -25,8 +25,8 @@ typedef struct {
     bool has_race, has_clash;
 } Visit;
 
-static const AccessSite *site_of(const Checker *checker, const Record *record) {
-    return plan_sites(checker->plan).items[record->site];
+static const AccessSite *site_of(const Checker *checker, Record record) {
+    return plan_sites(checker->plan).items[record.site];
 }
 
 static const char *verb_of(const IrOp *op) {
@@ -61,7 +61,7 @@ static bool is_seen_from_other_op(const Checker *checker, const IrOp *earlier) {
     return false;
 }
 
-static void report_race(Visit *visit, const Record *other, uint64_t place) {
+static void report_race(Visit *visit, Record other, uint64_t place) {
     Checker *checker = visit->checker;
     const IrOp *own = checker->event->op, *earlier = site_of(checker, other)->op;
     visit->has_race = true;
@@ -71,7 +71,7 @@ static void report_race(Visit *visit, const Record *other, uint64_t place) {
         return;
     const bool both_write = ir_has_trait(own, IR_WRITES) && ir_has_trait(earlier, IR_WRITES);
     const bool either_reads = ir_has_trait(own, IR_READS) || ir_has_trait(earlier, IR_READS);
-    const bool both_atomic = visit->role.is_atomic && checker->conflicts->roles[other->site].is_atomic;
+    const bool both_atomic = visit->role.is_atomic && checker->conflicts->roles[other.site].is_atomic;
     append_text(finding->message, sizeof finding->message,
                 both_atomic    ? "an atomic with scope=\"cta\" is not atomic to another program that touches "
                 : !both_write  ? "one program writes and another reads "
@@ -86,7 +86,7 @@ static void report_race(Visit *visit, const Record *other, uint64_t place) {
             finding,
             "atomics order other accesses only with sem=\"release\" and then \"acquire\", in scope \"gpu\"");
     char program[80] = "";
-    append_program_name(program, sizeof program, checker->job, other->program);
+    append_program_name(program, sizeof program, checker->job, other.program);
     diagnostic_add_note(finding, earlier->location, "%s it in %s", verb_of(earlier), program);
     note_weak_signals(checker, finding);
     finish_finding(checker, index_at(visit, place));
@@ -184,19 +184,19 @@ static bool is_shared_by_lanes(const AccessSite *load, const AccessSite *store) 
 }
 
 /* One thread stores a scalar, but all of them load one that is then spread over a block. */
-static bool spreads_stored_scalar(const Visit *visit, const Record *record) {
+static bool spreads_stored_scalar(const Visit *visit, Record record) {
     const Checker *checker = visit->checker;
     const AccessSite *load = checker->event->site;
     return visit->role.plane == READS && !load->block->rank &&
            checker->facts[ir_result(load->op)->id] & IS_SPREAD &&
-           record->phase == checker->program->actor.phase;
+           record.phase == checker->program->actor.phase;
 }
 
-static bool may_clash(const Visit *visit, Plane plane, uint64_t mark, const Record *record) {
+static bool may_clash(const Visit *visit, Plane plane, uint64_t mark, Record record) {
     const Actor *actor = &visit->checker->program->actor;
     const AccessSite *own = visit->checker->event->site, *earlier = site_of(visit->checker, record);
     return !visit->has_clash &&
-           record->phase >=
+           record.phase >=
                (plane == READS || plane == EARLIER_READS ? actor->phase : actor->phase_of_barrier) &&
            (lane_key_in(mark) != lane_key_in(visit->mark) || is_shared_by_lanes(own, earlier) ||
             is_shared_by_lanes(earlier, own) || spreads_stored_scalar(visit, record));
@@ -208,8 +208,8 @@ static void keep_as_earlier(Visit *visit, Plane plane, uint64_t mark, uint64_t f
 }
 
 static void compare_with_own(Visit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
-    const Record *record = find_record(&visit->checker->conflicts->ordering, record_in(mark));
-    if (visit->checker->program->actor.lock.chain && !record->is_locked)
+    const Record record = find_record(&visit->checker->conflicts->ordering, record_in(mark));
+    if (visit->checker->program->actor.lock.chain && !record.is_locked)
         keep_as_earlier(visit, plane, mark, first, end);
     if (!may_clash(visit, plane, mark, record))
         return;
@@ -222,17 +222,17 @@ static void compare_with_own(Visit *visit, Plane plane, uint64_t mark, uint64_t 
 static void compare_with(Visit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
     const Conflicts *conflicts = visit->checker->conflicts;
     const Actor *actor = &visit->checker->program->actor;
-    const Record *record = find_record(&conflicts->ordering, record_in(mark));
-    const Role earlier = conflicts->roles[record->site];
+    const Record record = find_record(&conflicts->ordering, record_in(mark));
+    const Role earlier = conflicts->roles[record.site];
     if (visit->role.is_atomic && earlier.is_atomic &&
-        (record->program == actor->number || !(visit->role.is_local || earlier.is_local)))
+        (record.program == actor->number || !(visit->role.is_local || earlier.is_local)))
         return;
-    if (record->program == actor->number) {
+    if (record.program == actor->number) {
         compare_with_own(visit, plane, mark, first, end);
         return;
     }
     /* Unless a lock kept them apart, a read gets the same value from an earlier write as from the last. */
-    if (visit->has_race || (visit->role.plane == READS && plane == EARLIER_WRITES && !record->is_locked) ||
+    if (visit->has_race || (visit->role.plane == READS && plane == EARLIER_WRITES && !record.is_locked) ||
         is_ordered_before(&conflicts->ordering, record, actor))
         return;
     /* Programs may write the same value, and each may read back what it wrote. */
@@ -259,8 +259,8 @@ static void compare_plane(Visit *visit, Plane plane, uint64_t first, uint64_t en
 static bool is_concurrent(const Visit *visit, uint64_t mark) {
     const Ordering *ordering = &visit->checker->conflicts->ordering;
     const Actor *actor = &visit->checker->program->actor;
-    const Record *record = mark ? find_record(ordering, record_in(mark)) : NULL;
-    return record && record->program != actor->number && !is_ordered_before(ordering, record, actor);
+    const Record record = mark ? find_record(ordering, record_in(mark)) : (Record){0};
+    return mark && record.program != actor->number && !is_ordered_before(ordering, record, actor);
 }
 
 /* Notes a read or an atomic update. */
@@ -273,13 +273,13 @@ static void note_shared(Visit *visit, uint64_t first, uint64_t end) {
         stop = end;
         const uint64_t write = writes->root ? range_map_get(writes, first, &stop) : 0;
         const bool is_own_write = visit->role.plane == READS && write &&
-                                  find_record(ordering, record_in(write))->program == actor->number;
+                                  find_record(ordering, record_in(write)).program == actor->number;
         uint64_t mark = visit->mark | (is_own_write ? READS_OWN_WRITE : 0);
         const uint64_t old = range_map_get(last, first, &stop);
-        const Record *record = old ? find_record(ordering, record_in(old)) : NULL;
+        const Record record = old ? find_record(ordering, record_in(old)) : (Record){0};
         if (is_concurrent(visit, old) && !is_concurrent(visit, range_map_get(earlier, first, &stop)))
             range_map_set(earlier, first, stop, old);
-        else if (record && record->program == actor->number && record->phase == actor->phase &&
+        else if (old && record.program == actor->number && record.phase == actor->phase &&
                  lane_key_in(old) != lane_key_in(mark))
             mark = mark - lane_key_in(mark) + SEVERAL_LANES;
         range_map_set(last, first, stop, mark);

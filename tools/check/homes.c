@@ -13,20 +13,14 @@ void find_homes_of_arguments(Checker *checker) {
             *home_of(checker, arguments.items[i]) = (Home){checker->job->arguments[i].buffer + 1, i + 1};
 }
 
-static bool points_into(const Buffer *buffer, int64_t address) {
-    return (uint64_t)address - (uintptr_t)buffer->start < buffer->bytes;
-}
-
 static Home home_by_address(const Checker *checker, const IrValue *value) {
     const Job *job = checker->job;
     const Stored stored = event_value(checker->event, value);
-    const int64_t *addresses = stored.lanes;
-    uint32_t buffer = 0;
-    while (buffer < job->buffer_count && !points_into(&job->buffers[buffer], addresses[0]))
-        buffer++;
+    const uint64_t *addresses = stored.lanes;
+    const uint32_t buffer = buffer_of_address(job, -1, addresses[0]);
     bool holds_all = buffer < job->buffer_count;
     for (uint32_t i = 1; holds_all && i < layout_lanes(stored.layout); i++)
-        holds_all = points_into(&job->buffers[buffer], addresses[i]);
+        holds_all = buffer_of_address(job, -1, addresses[i]) == buffer;
     return (Home){holds_all ? buffer + 1 : 0, 0};
 }
 

@@ -1,6 +1,6 @@
 #include "tools/check/ordering.h"
 
-enum { RECORDS_PER_PAGE = 2048, MOST_CHAINS_KNOWN = 128, MOST_STATES_TRIED = 256 };
+enum { RECORDS_PER_PAGE = 2048, LONGEST_PERIOD = 256, MOST_CHAINS_KNOWN = 128, MOST_STATES_TRIED = 256 };
 
 /* A value that an address held, and what its chain knew when it got it. */
 typedef struct {
@@ -23,21 +23,63 @@ void actor_start(Ordering *ordering, Actor *actor, uint64_t number) {
     actor->last_release = actor->phase = actor->phase_of_barrier = actor->lock.chain = 0;
 }
 
-static Record *record_at(const Ordering *ordering, uint32_t number) {
-    return &ordering->pages.items[(number - 1) / RECORDS_PER_PAGE][(number - 1) % RECORDS_PER_PAGE];
+static Record record_in_page(const Page *page, uint32_t index) {
+    if (!page->period)
+        return page->records[index];
+    Record record = page->records[index % page->period];
+    record.program += (uint64_t)(index / page->period) * page->program_step;
+    record.phase += index / page->period * page->phase_step;
+    return record;
 }
 
-const Record *find_record(const Ordering *ordering, uint32_t number) { return record_at(ordering, number); }
+Record find_record(const Ordering *ordering, uint32_t number) {
+    return record_in_page(&ordering->pages.items[(number - 1) / RECORDS_PER_PAGE],
+                          (number - 1) % RECORDS_PER_PAGE);
+}
+
+/* Only for a page that has no period. */
+static Record *record_at(const Ordering *ordering, uint32_t number) {
+    return &ordering->pages.items[(number - 1) / RECORDS_PER_PAGE].records[(number - 1) % RECORDS_PER_PAGE];
+}
+
+static bool describes(const Page *page, const Record *records) {
+    for (uint32_t i = page->period; i < RECORDS_PER_PAGE; i++) {
+        const Record guess = record_in_page(page, i);
+        if (guess.program != records[i].program || guess.site != records[i].site ||
+            guess.phase != records[i].phase)
+            return false;
+    }
+    return true;
+}
+
+/* Programs, or the turns of a loop, mostly leave the same records over and over. Without releases those never
+ * change, so a full page can keep one round of them and hand on its room. */
+static Record *room_for_page(Ordering *ordering) {
+    Record *records = ordering->pages.count && !ordering->has_releases ? LAST(ordering->pages).records : NULL;
+    for (uint32_t period = 1; records && period <= LONGEST_PERIOD; period++) {
+        Page page = {records, period, (uint32_t)(records[period].program - records[0].program),
+                     records[period].phase - records[0].phase};
+        if (describes(&page, records)) {
+            page.records = arena_copy(ordering->arena, records, period * sizeof *records);
+            LAST(ordering->pages) = page;
+            return records;
+        }
+    }
+    return NEW_ARRAY(ordering->arena, Record, RECORDS_PER_PAGE);
+}
 
 uint32_t record_access(Ordering *ordering, Actor *actor, uint32_t site) {
     const uint32_t latest = actor->latest[site];
-    if (latest && record_at(ordering, latest)->phase == actor->phase && !record_at(ordering, latest)->release)
+    const Record open = latest ? find_record(ordering, latest) : (Record){0};
+    if (latest && open.phase == actor->phase && !open.release)
         return latest;
     if (ordering->record_count == INT32_MAX)
         refuse(ordering->arena, "limit", NULL,
                "this launch has too many accesses to check for races; try --programs");
-    if (ordering->record_count % RECORDS_PER_PAGE == 0)
-        PUSH(ordering->arena, ordering->pages, NEW_ARRAY(ordering->arena, Record, RECORDS_PER_PAGE));
+    if (ordering->record_count % RECORDS_PER_PAGE == 0) {
+        const Page page = {.records = room_for_page(ordering)};
+        PUSH(ordering->arena, ordering->pages, page);
+    }
     const uint32_t number = actor->latest[site] = ++ordering->record_count;
     *record_at(ordering, number) = (Record){actor->number, actor->lock.chain != 0, site, actor->phase, 0};
     if (ordering->has_releases)
@@ -140,15 +182,15 @@ void actor_unlock(Ordering *ordering, Actor *actor) {
     actor->lock.chain = 0;
 }
 
-bool is_under_same_lock(const Ordering *ordering, const Record *record, const Actor *actor) {
-    uint32_t time = record->is_locked && actor->lock.chain ? record->release : 0;
+bool is_under_same_lock(const Ordering *ordering, Record record, const Actor *actor) {
+    uint32_t time = record.is_locked && actor->lock.chain ? record.release : 0;
     while (time && ordering->releases.items[time - 1].chain != actor->lock.chain)
         time = ordering->releases.items[time - 1].next;
     return time;
 }
 
-bool is_ordered_before(const Ordering *ordering, const Record *record, const Actor *actor) {
-    for (uint32_t time = record->release; time; time = ordering->releases.items[time - 1].next) {
+bool is_ordered_before(const Ordering *ordering, Record record, const Actor *actor) {
+    for (uint32_t time = record.release; time; time = ordering->releases.items[time - 1].next) {
         if (time <= actor->knowledge.floor)
             return true;
         EACH (heard, actor->knowledge.chains)

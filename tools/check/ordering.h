@@ -28,6 +28,12 @@ typedef struct {
     uint32_t release; /* the time of the program's next one, or 0 */
 } Record;
 
+/* If `period` is not 0, only that many records are kept, and each repeat of them adds the steps. */
+typedef struct {
+    Record *records;
+    uint32_t period, program_step, phase_step;
+} Page;
+
 /* A program, as far as ordering goes. */
 typedef struct {
     uint64_t number;
@@ -51,7 +57,7 @@ typedef struct {
     Arena *arena;
     uint32_t site_count;
     bool has_releases;
-    LIST(Record *) pages;
+    LIST(Page) pages;
     uint32_t record_count;
     LIST(Release) releases; /* by time, less 1 */
     Table chains;
@@ -67,7 +73,7 @@ void actor_release(Ordering *ordering, Actor *actor, uint64_t address);
  * nothing; it only keeps apart the accesses that are made under it. A second lock orders as usual. */
 void actor_lock(Ordering *ordering, Actor *actor, uint64_t address);
 void actor_unlock(Ordering *ordering, Actor *actor);
-bool is_under_same_lock(const Ordering *ordering, const Record *record, const Actor *actor);
+bool is_under_same_lock(const Ordering *ordering, Record record, const Actor *actor);
 
 /* A program that only compares what it polls would have done the same with any value that compares alike, and
  * another schedule would have given it the first of those. So it learns only what was released by then. */
@@ -78,6 +84,6 @@ void actor_acquire_earliest(Ordering *ordering, Actor *actor, Poll poll, ValueTe
 
 /* Never 0. */
 uint32_t record_access(Ordering *ordering, Actor *actor, uint32_t site);
-const Record *find_record(const Ordering *ordering, uint32_t number);
+Record find_record(const Ordering *ordering, uint32_t number);
 /* Whether another program's accesses happen before whatever the actor does next. */
-bool is_ordered_before(const Ordering *ordering, const Record *record, const Actor *actor);
+bool is_ordered_before(const Ordering *ordering, Record record, const Actor *actor);

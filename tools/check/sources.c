@@ -290,11 +290,16 @@ static void find_unwritten(void *context, MemoryRun run) {
     const Buffer *buffer = &checker->job->buffers[number];
     const Element element = event->site->block->element;
     const size_t size = ELEMENTS[element].bytes, start = run.address - (uintptr_t)buffer->start;
-    if (!is_worth_searching(checker->job, number, start, run.count * size))
+    const int origin = event->site->origin;
+    const bool is_fresh = checker->job->buffer_facts[number].is_fresh;
+    /* No byte of the filler is a bool. */
+    const bool holds_bools = is_fresh && origin >= 0 && checker->tensors[origin].element == ELEMENT_I1;
+    if (!holds_bools && !is_worth_searching(checker->job, number, start, run.count * size))
         return;
     Taint taint = 0;
     for (uint32_t i = 0; i < run.count && start + (i + 1) * size <= buffer->bytes; i++) {
-        if (!holds_filler(buffer, checker->job->buffer_facts[number].is_fresh, start + i * size, element))
+        if (holds_bools ? !is_filler(buffer, start + i * size, size, element)
+                        : !holds_filler(buffer, is_fresh, start + i * size, element))
             continue;
         if (ir_has_trait(event->op, IR_WRITES) && !same_text(ir_text(event->op, "kind"), "exch")) {
             report_update_of_unwritten(checker, number, start + i * size, run.index + i);
@@ -303,7 +308,7 @@ static void find_unwritten(void *context, MemoryRun run) {
         Source *source;
         if (!taint) {
             taint = new_taint(checker, TAINT_UNDEFINED, CAUSE_NEVER_WRITTEN, &source);
-            memcpy(source->operands, (int64_t[]){number, (int64_t)(start + i * size), event->site->origin},
+            memcpy(source->operands, (int64_t[]){number, (int64_t)(start + i * size), origin},
                    sizeof source->operands);
         }
         open_taints(checker, ir_result(event->op))[run.index + i] = taint;

@@ -129,10 +129,23 @@ static void spread_through_select(Checker *checker, const IrOp *op, Taint *out) 
         merge_into_all(checker, out, *taints_of(checker, condition), 0, elements_in(ir_result(op)), 1);
 }
 
-/* A clean 0 decides an `and` or an integer product by itself, as all ones decide an `or`. */
+/* Whether it is a number whatever its taints: an integer, or a float that was made of one. */
+static bool is_finite(const IrValue *value) {
+    const IrOp *op = value->definition;
+    if (element_is_integer(value->type->element))
+        return true;
+    if (op && (op->code == IR_SITOFP || op->code == IR_UITOFP))
+        return value->type->element != ELEMENT_F16 || ELEMENTS[ir_operand(op, 0)->type->element].bits <= 8;
+    return op && op->operands.count == 1 && (ir_only_moves(op) || op->code == IR_EXTF) &&
+           is_finite(ir_operand(op, 0));
+}
+
+/* A clean 0 decides an `and` or a product with a number by itself, as all ones decide an `or`. */
 static void clear_where_decided(Checker *checker, const IrOp *op, Taint *out) {
     const int64_t decisive = op->code == IR_ORI ? -1 : 0;
     EACH (operand, op->operands) {
+        if (!is_finite(ir_operand(op, *operand == ir_operand(op, 0))))
+            continue;
         const void *lanes = event_lanes(checker->event, *operand, checker->rooms[0]);
         const Taint *own = taints_of(checker, *operand);
         const unsigned bytes = lane_bytes((*operand)->type->element);
@@ -141,11 +154,34 @@ static void clear_where_decided(Checker *checker, const IrOp *op, Taint *out) {
     }
 }
 
+/* A factor's taints, less those at each depth where the other factor has only clean zeros. */
+static const Taint *without_zeroed_depths(Checker *checker, const IrOp *dot, uint32_t operand,
+                                          const Taint *in) {
+    const IrValue *own = ir_operand(dot, operand), *other = ir_operand(dot, !operand);
+    const uint32_t last = own->type->rank - 1;
+    const Layout own_axis = axis_layout(own->type, last - operand),
+                 other_axis = axis_layout(other->type, last - !operand);
+    const unsigned own_shift = log2_of(lowest_bit(own_axis) | !own_axis),
+                   other_shift = log2_of(lowest_bit(other_axis) | !other_axis);
+    const void *lanes = event_lanes(checker->event, other, checker->rooms[0]);
+    const Taint *others = taints_of(checker, other);
+    Taint *kept = checker->rooms[1], *matters = checker->rooms[2];
+    memset(matters, 0, own->type->shape[last - operand] * sizeof *matters);
+    for (uint32_t i = 0; i < other->type->count; i++)
+        if (read_lane(lanes, i, lane_bytes(other->type->element)) || (others && others[i]))
+            matters[(i & other_axis) >> other_shift] = ~(Taint)0;
+    for (uint32_t i = 0; i < own->type->count; i++)
+        kept[i] = in[i] & matters[(i & own_axis) >> own_shift];
+    return kept;
+}
+
 static void spread_through_product(Checker *checker, const IrValue *result, uint32_t operand, const Taint *in,
                                    Taint *out) {
     const IrType *type = result->type;
     const uint32_t rows = type->shape[type->rank - 2], columns = type->shape[type->rank - 1];
     const bool is_left = operand <= result->definition->scaled[0];
+    if (result->definition->code == IR_DOT && is_finite(ir_operand(result->definition, operand)))
+        in = without_zeroed_depths(checker, result->definition, operand, in);
     for (uint32_t start = 0; start < type->count; start += rows * columns) {
         for (uint32_t line = 0; line < (is_left ? rows : columns); line++) {
             const uint32_t first = start + line * (is_left ? columns : 1);
@@ -257,7 +293,7 @@ static void spread_to_result(Checker *checker, const IrValue *result, Taint *out
         for (uint32_t i = 0; i < op->operands.count; i++)
             if (taints_of(checker, ir_operand(op, i)))
                 spread_from_operand(checker, result, i, taints_of(checker, ir_operand(op, i)), out);
-    if (op->code == IR_ANDI || op->code == IR_ORI || op->code == IR_MULI)
+    if (op->code == IR_ANDI || op->code == IR_ORI || op->code == IR_MULI || op->code == IR_MULF)
         clear_where_decided(checker, op, out);
     for (uint32_t i = 0; checker->sources[TAINT_WRAPPED].count && i < op->operands.count; i++)
         if (taints_of(checker, ir_operand(op, i)) && may_recover(op, i))

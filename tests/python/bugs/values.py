@@ -325,3 +325,31 @@ def large_copy_of_empty(bug):
 @fault("uninitialized")
 def shifted_copy_of_empty(bug):
     launch_copy(torch.cat([ones(7), (empty if bug else zeros)(100)]))
+
+
+@triton.jit
+def quantized_product(a, b, out, K, PADDING: tl.constexpr):
+    row, column = tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
+    left = tl.load(a + row * K + column, mask=column < K, other=PADDING)
+    right = tl.load(b + row * 32 + column, mask=row < K)  # integer_tail_meets_ones
+    tl.store(out + row * 32 + column, tl.dot(left, right.to(left.dtype)) + tl.dot(right.T.to(left.dtype), left.T))
+    tl.store(out + 1024, tl.sum(right.to(tl.float32) * (row < K).to(tl.float32)))
+
+
+@fault("uninitialized")
+def integer_tail_meets_ones(bug):
+    for dtype in (torch.int8, torch.float16):
+        quantized_product[(1,)](ones(32, 20, dtype=dtype), ones(20, 32, dtype=torch.int8), ones(1025), 20, PADDING=int(bug))
+
+
+@triton.jit
+def mark_chosen(chosen, out):
+    if tl.load(chosen + tl.program_id(0)):  # one_flag_is_unwritten
+        tl.store(out + tl.program_id(0), 1.0)
+
+
+@fault("uninitialized")
+def one_flag_is_unwritten(bug):
+    chosen = empty(8, dtype=torch.bool)
+    chosen[: 7 if bug else 8] = True
+    mark_chosen[(8,)](chosen, zeros(8))
