@@ -95,7 +95,7 @@ def _take_first_config_that_fits() -> None:
 
     def check_and_run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
         if _session.current.verb == "check" and not kwargs.get("warmup", True):
-            tuning_check.check_later_launch(tuner, args, kwargs)
+            tuning_check.check_later_launch(tuner, args, kwargs, fits)
         return run(tuner, *args, **kwargs)
 
     def start_round(tuner: Any, kwargs: dict[str, Any]) -> Any:

@@ -215,7 +215,9 @@ def _key(tuner: Any, arguments: dict[str, Any]) -> tuple[Any, ...]:
     return (*(arguments.get(name) for name in tuner.keys), *types)
 
 
-def check_later_launch(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def check_later_launch(
+    tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any], fits: Callable[..., bool]
+) -> None:
     """Any of the configs may have won for this key, so they must agree at the sizes that it leaves out."""
     named = dict(zip(tuner.arg_names, args, strict=False))
     arguments = {**named, **kwargs}
@@ -223,7 +225,8 @@ def check_later_launch(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     if len(configs) > 1 and len(seen) <= _MOST_LATER_SIZES and _sizes(arguments) not in seen:
         seen.add(_sizes(arguments))
         tuner.nargs = named
-        _compare_configs(tuner, configs, kwargs, is_tuning=False)
+        usable = [config for config in configs if fits(tuner, config, args, kwargs)]
+        _compare_configs(tuner, usable, kwargs, is_tuning=False)
 
 
 def check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> None:

@@ -189,3 +189,16 @@ def count_positive(x, count, BLOCK: tl.constexpr):
 def counted_result_differs(bug):
     kernel = tuned(count_positive, values=(32 if bug else 64, 64), reset_to_zero=["count"])
     kernel[(4,)](normal(256), zeros(1, dtype=torch.int32))
+
+
+@triton.jit
+def fill_whole_blocks(out, COUNT: tl.constexpr, BLOCK: tl.constexpr):
+    tl.static_assert(COUNT % BLOCK == 0)
+    tl.store(out + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), 1.0)
+
+
+@right
+def later_size_rules_out_a_config():
+    kernel = tuned(fill_whole_blocks)
+    for count in (64, 96):
+        kernel[covering(count)](empty(count), count)
