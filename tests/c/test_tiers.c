@@ -39,7 +39,7 @@ static void expect_same_lanes(size_t count, unsigned bytes, bool are_floats, con
 
 static void choose_tiers(int tier) {
     cpu_select(&plain, TIER_PORTABLE);
-    cpu_select(false, (Tier)tier);
+    cpu_select(&fast, (Tier)tier);
 }
 
 START_TEST(elementwise_loops_agree) {
