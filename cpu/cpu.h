@@ -81,10 +81,20 @@ typedef struct {
     bool finds_runs; /* moves a group of neighbours at once */
 } Scattered;
 
+/* Combines each active lane of `values` into its address, in order. `old` gets what was there. */
+typedef void ScatteredUpdate(void *old, const uint64_t *addresses, const int32_t *mask, const void *values,
+                             size_t count);
+
 /* Moves lanes so that bit k of an output index adds `strides[k]` to the input index. With strides of 0 or
  * distinct powers of two, that is any broadcast, transposition or slice of a block. */
 typedef struct {
-    enum { REMAP_COPY, REMAP_SPLAT, REMAP_SHUFFLE, REMAP_GATHER } kind; /* what happens within a group */
+    enum {
+        REMAP_COPY,
+        REMAP_SPLAT,
+        REMAP_SHUFFLE,
+        REMAP_SHUFFLE_TWO,
+        REMAP_GATHER
+    } kind; /* what happens within a group */
     uint32_t bytes, offset;
     uint32_t strides[MAX_INDEX_BITS];
     uint32_t within_group[LANE_GROUP];
@@ -138,6 +148,7 @@ typedef struct {
     Loop *loops[LOOP_COUNT];
     Reduction *reductions[LOOP_COUNT]; /* NULL for a loop that is no common combiner */
     Scan *scans[LOOP_COUNT];
+    ScatteredUpdate *updates[LOOP_COUNT]; /* NULL for a loop that is no common atomic */
     RowCopy *load[ELEMENT_COUNT], *store[ELEMENT_COUNT];
     bool (*has_nan)(const void *lanes, size_t count, unsigned bytes);
     AddressRange (*find_range)(const uint64_t *addresses, const int32_t *mask, size_t count);

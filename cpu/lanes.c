@@ -64,10 +64,11 @@ void remap_prepare(Remap *remap) {
         in_order &= remap->within_group[lane] == lane;
     }
     uint32_t reach = remap->within_group[LANE_GROUP - 1];
-    remap->kind = in_order             ? REMAP_COPY
-                  : !reach             ? REMAP_SPLAT
-                  : reach < LANE_GROUP ? REMAP_SHUFFLE
-                                       : REMAP_GATHER;
+    remap->kind = in_order                 ? REMAP_COPY
+                  : !reach                 ? REMAP_SPLAT
+                  : reach < LANE_GROUP     ? REMAP_SHUFFLE
+                  : reach < 2 * LANE_GROUP ? REMAP_SHUFFLE_TWO
+                                           : REMAP_GATHER;
 
     /* Counting up sets one bit and clears those below it. */
     int32_t cleared = 0;

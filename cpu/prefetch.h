@@ -17,6 +17,16 @@ typedef struct {
     unsigned waiting; /* a bit for each stream */
 } Prefetcher;
 
+static inline void prefetch_line(uint64_t address) {
+    __builtin_prefetch((const void *)(uintptr_t)address, 0, 2); // NOLINT(*-int-to-ptr)
+}
+
+/* Only its start: the processor sees where a longer row is going. */
+static inline void prefetch_row(uint64_t address, uint32_t bytes) {
+    for (uint32_t done = 0; done < MIN(bytes, 4 * CACHE_LINE_BYTES); done += CACHE_LINE_BYTES)
+        prefetch_line(address + done);
+}
+
 /* What is left of the access's last prediction is dropped, as that access has now happened. */
 static inline void prefetch_later(Prefetcher *prefetcher, uint32_t access, uint64_t address, int64_t pitch,
                                   uint32_t rows, uint32_t row_bytes) {
@@ -31,7 +41,7 @@ static inline void prefetch_some(Prefetcher *prefetcher, unsigned lines) {
         const uint64_t end = stream->row + stream->row_bytes;
         uint64_t at = stream->at;
         for (; lines && at < end; lines--, at += CACHE_LINE_BYTES)
-            __builtin_prefetch((const void *)(uintptr_t)at, 0, 2); // NOLINT(*-int-to-ptr)
+            prefetch_line(at);
         if (at >= end) {
             stream->row += (uint64_t)stream->pitch;
             at = stream->row & -(uint64_t)CACHE_LINE_BYTES;

@@ -17,6 +17,28 @@ static void round_f16_in_hardware(void *out, const Lanes *in, size_t count) {
 }
 #endif
 
+#ifdef __AVX2__
+/* Philox's hot op. Compilers widen the lanes, where the even and the odd ones can each take one multiply. */
+static void multiply_high_in_pairs(void *out, const Lanes *in, size_t count) {
+    typedef long long Pairs __attribute__((vector_size(4 * VECTOR_LANES), aligned(1), may_alias));
+    typedef uint64_t Products __attribute__((vector_size(4 * VECTOR_LANES)));
+#ifdef __AVX512F__
+#define multiply_even(a, b) ((Products)_mm512_mul_epu32((Pairs)(a), (Pairs)(b)))
+#else
+#define multiply_even(a, b) ((Products)_mm256_mul_epu32((Pairs)(a), (Pairs)(b)))
+#endif
+    const Lanes left = in[0], right = in[1];
+    for (size_t i = 0; i < padded_lanes(count); i += VECTOR_LANES) {
+        const Products a = (Products) *
+                           (const Pairs *)((const U32 *)left.data + (i & (left.wrap | (LANE_GROUP - 1)))),
+                       b = (Products) *
+                           (const Pairs *)((const U32 *)right.data + (i & (right.wrap | (LANE_GROUP - 1))));
+        *(Pairs *)((U32 *)out + i) =
+            (Pairs)(multiply_even(a, b) >> 32 | (multiply_even(a >> 32, b >> 32) & ~0ULL << 32));
+    }
+}
+#endif
+
 static bool has_nan(const void *lanes, size_t count, unsigned bytes) {
     int32_t found = 0;
     if (bytes == 4)
@@ -32,6 +54,9 @@ void TIERED(fill_elementwise)(Cpu *cpu) {
     cpu->has_nan = has_nan;
 #define LOOP(name, ...) cpu->loops[LOOP_##name] = loop_##name;
 #include "cpu/loops.def"
+#ifdef __AVX2__
+    cpu->loops[LOOP_MULHI32] = multiply_high_in_pairs;
+#endif
 #ifdef __F16C__
     cpu->loops[LOOP_ROUND_F16] = round_f16_in_hardware;
 #endif

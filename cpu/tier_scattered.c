@@ -1,4 +1,5 @@
 /* Memory that is reached through one address per lane. Elements travel packed, as they are stored. */
+#include "cpu/lanewise.h"
 #include "cpu/tier.h"
 
 static AddressRange find_range(const uint64_t *addresses, const int32_t *mask, size_t count) {
@@ -54,7 +55,29 @@ ALWAYS_INLINE void move(const Scattered *scattered, bool is_store) {
 static void gather(const Scattered *scattered) { move(scattered, false); }
 static void scatter(const Scattered *scattered) { move(scattered, true); }
 
+#define UPDATES(X)                                                                                           \
+    X(ATOMIC_FADD32, F32)                                                                                    \
+    X(FADD64, F64) X(ADD32, U32) X(ADD64, U64) X(MAXS32, I32) X(MINS32, I32) X(MAXU32, U32) X(MINU32, U32)   \
+        X(OR32, U32)
+
+#define DEFINE(name, Type)                                                                                   \
+    static void update_##name(void *old, const uint64_t *addresses, const int32_t *mask, const void *values, \
+                              size_t count) {                                                                \
+        for (size_t i = 0; i < count; i++) {                                                                 \
+            if (!mask[i])                                                                                    \
+                continue;                                                                                    \
+            Type value;                                                                                      \
+            memcpy(&value, memory_at(addresses[i]), sizeof value);                                           \
+            ((Type *)old)[i] = value;                                                                        \
+            value = lane_##name(value, ((const Type *)values)[i], 0);                                        \
+            memcpy(memory_at(addresses[i]), &value, sizeof value);                                           \
+        }                                                                                                    \
+    }
+UPDATES(DEFINE)
+
 void TIERED(fill_scattered)(Cpu *cpu) {
+#define FILL(name, Type) cpu->updates[LOOP_##name] = update_##name;
+    UPDATES(FILL)
     cpu->find_range = find_range;
     cpu->gather = gather;
     cpu->scatter = scatter;

@@ -26,8 +26,27 @@ ALWAYS_INLINE void shuffle_group32(uint32_t *out, const uint32_t *in, const uint
 #endif
 }
 
+/* Likewise within two groups. */
+ALWAYS_INLINE void shuffle_two_groups32(uint32_t *out, const uint32_t *in, const uint32_t *indices,
+                                        uint32_t shift) {
+#if defined(__AVX512F__)
+    __m512i chosen = _mm512_add_epi32(_mm512_loadu_si512(indices), _mm512_set1_epi32((int)shift));
+    _mm512_storeu_si512(
+        out, _mm512_permutex2var_epi32(_mm512_loadu_si512(in), chosen, _mm512_loadu_si512(in + LANE_GROUP)));
+#elif defined(__AVX2__)
+    uint32_t low[LANE_GROUP], high[LANE_GROUP]; /* these shuffles ignore an index's higher bits */
+    shuffle_group32(low, in, indices, shift);
+    shuffle_group32(high, in + LANE_GROUP, indices, shift);
+    FOR_GROUP (j)
+        out[j] = indices[j] + shift < LANE_GROUP ? low[j] : high[j];
+#else
+    gather_group(out, in + shift, indices, 4);
+#endif
+}
+
 ALWAYS_INLINE void remap_groups(char *out, const char *in, const Remap *remap, size_t first, size_t count,
                                 unsigned bytes, int kind) {
+    enum { PAIR = 2 * LANE_GROUP };
     size_t source = remap->offset, group = first / LANE_GROUP;
     for (size_t bits = first; bits; bits &= bits - 1)
         source += remap->strides[log2_of(bits)];
@@ -39,6 +58,9 @@ ALWAYS_INLINE void remap_groups(char *out, const char *in, const Remap *remap, s
         else if (kind == REMAP_SHUFFLE && bytes == 4)
             shuffle_group32((uint32_t *)out, (const uint32_t *)in + source / LANE_GROUP * LANE_GROUP,
                             remap->within_group, source % LANE_GROUP);
+        else if (kind == REMAP_SHUFFLE_TWO && bytes == 4)
+            shuffle_two_groups32((uint32_t *)out, (const uint32_t *)in + source / PAIR * PAIR,
+                                 remap->within_group, source % PAIR);
         else
             gather_group(out, in + source * bytes, remap->within_group, bytes);
         source += (size_t)(ptrdiff_t)remap->next_group[log2_of(++group)];
@@ -51,6 +73,7 @@ ALWAYS_INLINE void remap_width(void *out, const void *in, const Remap *remap, si
     case REMAP_COPY: remap_groups(out, in, remap, first, count, bytes, REMAP_COPY); break;
     case REMAP_SPLAT: remap_groups(out, in, remap, first, count, bytes, REMAP_SPLAT); break;
     case REMAP_SHUFFLE: remap_groups(out, in, remap, first, count, bytes, REMAP_SHUFFLE); break;
+    case REMAP_SHUFFLE_TWO: remap_groups(out, in, remap, first, count, bytes, REMAP_SHUFFLE_TWO); break;
     default: remap_groups(out, in, remap, first, count, bytes, REMAP_GATHER);
     }
 }

@@ -72,7 +72,8 @@ static void leave_region(Generator *g, const IrOp *op, const Value *results) {
     if (op->code == IR_RETURN)
         return;
     const uint32_t first = op->code == IR_CONDITION;
-    pass_values(g, results, op->operands.items + first, op->operands.count - first);
+    if (op->operands.count > first)
+        pass_values(g, results, op->operands.items + first, op->operands.count - first);
     if (op->code == IR_CONDITION)
         put_line(g, "%s = %s;", results[op->operands.count - 1].name, value_of(g, ir_operand(op, 0)).name);
 }

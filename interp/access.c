@@ -27,6 +27,8 @@ Access plan_access(Planner *p, const IrValue *mask, const IrValue *data, Layout 
         access.pointer = view_for_access(p, &access, term_of(p, address));
     if (mask)
         access.mask = view_for_access(p, &access, term_of(p, mask));
+    access.may_be_rows = access.may_be_regular && !access.is_observed && access.origin >= 0 &&
+                         access.pointer.is_short && (!mask || access.mask.is_short);
     access.room_bytes = (padded_lanes(access.lanes) + LANE_GROUP) * sizeof(uint64_t);
     need_scratch(p, ROOM_COUNT * access.room_bytes);
     return access;
@@ -69,14 +71,10 @@ static AddressRange range_within(const Sum *sum, const Box *box, const Dims *dim
     return (AddressRange){(uint64_t)low, (uint64_t)high};
 }
 
-/* An access that has twice moved by the same step will likely do so again. */
 static void expect_next(Frame *frame, const Access *access, const Reach *reach) {
-    Track *track = &frame->tracks[access->site->number];
-    const int64_t step = (int64_t)reach->range.low - track->address;
-    const bool is_steady = step && step == track->step;
-    *track = (Track){(int64_t)reach->range.low, step};
+    const int64_t step = steady_step(frame, access, reach->range.low);
     const uint32_t rank = access->dims.rank;
-    if (!is_steady || !rank || rank > 2)
+    if (!step || !rank || rank > 2)
         return;
     const uint32_t along = reach->sum.parts[rank - 1].stride == access->element_bytes ? rank - 1 : 0;
     const uint32_t across = rank - 1 - along;
@@ -107,8 +105,7 @@ bool find_regular_reach(Frame *frame, const Access *access, Reach *reach) {
     if (!has_box)
         make_full_box(&reach->box, dims);
     reach->range = range_within(&reach->sum, &reach->box, dims);
-    if (plan_uses(frame->run->plan, FAST_PREFETCH))
-        expect_next(frame, access, reach);
+    expect_next(frame, access, reach);
     if (reach->form == REACH_MASKED)
         reach->mask = view_lanes(frame, &access->mask, access->lanes, room_for(frame, access, ROOM_MASK));
     return is_allowed(frame, access, reach->range);

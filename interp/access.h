@@ -2,6 +2,7 @@
  * against the launch's buffers before any is touched. */
 #pragma once
 
+#include "interp/strided.h"
 #include "interp/window.h"
 
 typedef struct Access {
@@ -12,6 +13,7 @@ typedef struct Access {
     uint32_t lanes;
     Dims dims;
     bool may_be_regular, has_mask, writes, is_observed;
+    bool may_be_rows; /* see find_rows */
     int origin;
     View pointer, mask;
     const WindowUse *window; /* in place of those two */
@@ -84,6 +86,39 @@ static inline bool buffer_holds(const Buffer *buffer, AddressRange range, unsign
 }
 /* The buffer that holds all of `range`, of those that the access may use; or NULL. */
 const Buffer *find_buffer(const Launch *launch, const Access *access, AddressRange range);
+
+/* An access that has twice moved by the same step will likely do so again. Returns that step, or else 0. */
+static inline int64_t steady_step(Frame *frame, const Access *access, uint64_t address) {
+    Track *track = &frame->tracks[access->site->number];
+    const int64_t step = (int64_t)address - track->address, last_step = track->step;
+    if (step) /* a store may look twice */
+        *track = (Track){(int64_t)address, step};
+    return step == last_step && plan_uses(frame->run->plan, FAST_PREFETCH) ? step : 0;
+}
+
+/* A shortcut of find_reach for the commonest access: every lane, in contiguous rows of one argument. */
+ALWAYS_INLINE bool find_rows(Frame *frame, const Access *access, Rows *rows, AddressRange *range) {
+    Strided pointer;
+    if (!access->may_be_rows || !view_strided(frame, &access->pointer, &pointer) ||
+        (access->has_mask && !view_is_full(frame, &access->mask)) ||
+        (access->lanes > 1 && pointer.inner != access->element_bytes))
+        return false;
+    const Launch *launch = frame->run->launch;
+    const Buffer *buffer = &launch->buffers[launch->arguments[access->origin].buffer];
+    *range = (AddressRange){(uint64_t)pointer.low, (uint64_t)pointer.high};
+    if (pointer.low < 0 || !buffer_holds(buffer, *range, access->element_bytes) ||
+        (access->writes && buffer->is_read_only))
+        return false;
+    const uint32_t count = access->dims.rank == 2 ? access->dims.sides[0] : 1,
+                   length = access->dims.rank == 2 ? access->dims.sides[1] : access->lanes;
+    *rows = (Rows){memory_at((uint64_t)pointer.base),   pointer.outer, NULL,
+                   (size_t)length * access->lane_bytes, count,         length};
+    const int64_t step = steady_step(frame, access, range->low);
+    if (step && length > 1 && pointer.outer >= 0)
+        prefetch_later(&frame->prefetcher, access->site->number, range->low + (uint64_t)step, pointer.outer,
+                       count, length * access->element_bytes);
+    return true;
+}
 
 /* planes.c: between lanes and a box of memory */
 void load_box(Frame *frame, const Access *access, const Reach *reach, void *lanes);

@@ -8,8 +8,9 @@ typedef struct {
     Access access;
     View values, expected; /* the second for a compare-and-swap */
     SlotId out;
-    LoopId combine;   /* LOOP_COUNT to exchange */
-    LoopId normalize; /* LOOP_COUNT if there is no need */
+    LoopId combine;                    /* LOOP_COUNT to exchange */
+    LoopId normalize;                  /* LOOP_COUNT if there is no need */
+    ScatteredUpdate *update_scattered; /* NULL if there is no such loop */
     bool compares;
 } Atomic;
 
@@ -88,6 +89,37 @@ static void update_run(void *context, MemoryRun run) {
     }
 }
 
+static void update_under_locks(const Update *u, const Reach *reach, size_t lane, size_t count,
+                               AddressRange range) {
+    SpinLock *locks = u->frame->run->memory_locks;
+    const size_t offset = lane * u->atomic->access.lane_bytes,
+                 first = range.low / STRIPE_BYTES % MEMORY_LOCKS;
+    const size_t stripes =
+        locks ? MIN(range.high / STRIPE_BYTES - range.low / STRIPE_BYTES + 1, MEMORY_LOCKS) : 0;
+    /* Every thread takes them in rising order, so the ones that wrap around go first. */
+    const size_t wrapped = MAX(first + stripes, MEMORY_LOCKS) - MEMORY_LOCKS;
+    for (size_t i = 0; i < stripes; i++)
+        spin_lock(&locks[i < wrapped ? i : first + i - wrapped]);
+    u->atomic->update_scattered(u->results + offset, reach->addresses + lane, reach->safe + lane,
+                                u->values + offset, count);
+    for (size_t i = 0; i < stripes; i++)
+        spin_unlock(&locks[(first + i) % MEMORY_LOCKS]);
+}
+
+/* All at once, unless that takes more locks than one lane at a time does. */
+static void update_scattered(const Update *u, const Reach *reach) {
+    const size_t lanes = u->atomic->access.lanes;
+    if (!u->frame->run->memory_locks ||
+        MIN((reach->range.high - reach->range.low) / STRIPE_BYTES, MEMORY_LOCKS) <= lanes) {
+        update_under_locks(u, reach, 0, lanes, reach->range);
+        return;
+    }
+    for (size_t lane = 0; lane < lanes; lane++)
+        if (reach->safe[lane])
+            update_under_locks(u, reach, lane, 1,
+                               (AddressRange){reach->addresses[lane], reach->addresses[lane]});
+}
+
 static void settle_written_buffers(Frame *frame, const Instruction *instruction) {
     const Launch *launch = frame->run->launch;
     const AccessSites sites = frame->run->plan->sites;
@@ -118,7 +150,10 @@ static bool run_atomic(Frame *frame, const Instruction *instruction) {
             view_lanes(frame, &atomic->expected, access->lanes, room_for(frame, access, ROOM_MORE_VALUES));
     if (reach.form != REACH_BOX || !box_is_full(&reach.box, &access->dims))
         memset(update.results, 0, (size_t)access->lanes * access->lane_bytes);
-    each_run(access, &reach, plan_uses(frame->run->plan, FAST_RUNS), update_run, &update);
+    if (reach.form == REACH_SCATTERED && atomic->update_scattered && !frame->run->plan->may_wait)
+        update_scattered(&update, &reach);
+    else
+        each_run(access, &reach, plan_uses(frame->run->plan, FAST_RUNS), update_run, &update);
     pad_slot(frame, atomic->out);
     return true;
 }
@@ -151,6 +186,9 @@ void lower_atomic(Planner *p) {
                             .combine = combining_loop(op, element), .compares = op->code == IR_ATOMIC_CAS);
     const Access *access = &atomic->access;
     atomic->normalize = atomic->combine == LOOP_COUNT ? LOOP_COUNT : loop_to_normalize(element);
+    if (atomic->combine != LOOP_COUNT && access->element_bytes == access->lane_bytes &&
+        plan_uses(p->plan, FAST_RUNS))
+        atomic->update_scattered = p->plan->cpu.updates[atomic->combine];
     atomic->values = view_for_access(p, access, term_of(p, values));
     if (atomic->compares)
         atomic->expected = view_for_access(p, access, operand_term(p, 1));

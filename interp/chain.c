@@ -29,25 +29,45 @@ static inline void *strip_of(const Frame *frame, const Port *port, uint32_t firs
     return (char *)frame->lanes[port->slot] + (size_t)(first & port->wrap) * port->bytes;
 }
 
-static bool run_chain(Frame *frame, const Instruction *instruction) {
+ALWAYS_INLINE Lanes operand_of(const Frame *frame, const Port *port, uint32_t first) {
+    return (Lanes){strip_of(frame, port, first), port->wrap};
+}
+
+ALWAYS_INLINE void run_strip(Frame *frame, const Chain *chain, uint32_t first, unsigned prefetches) {
+    EACH (step, chain->steps) {
+        void *out = strip_of(frame, &step->result, first);
+        prefetch_some(&frame->prefetcher, prefetches);
+        if (step->remap) {
+            frame->cpu->remap(out, frame->lanes[step->operands[0].slot], step->remap, first, chain->strip);
+            continue;
+        }
+        /* An unused port names slot 0, which exists. */
+        Lanes in[MAX_LOOP_OPERANDS];
+        for (uint32_t i = 0; i < 2; i++)
+            in[i] = operand_of(frame, &step->operands[i], first);
+        for (uint32_t i = 2; i < step->arity; i++)
+            in[i] = operand_of(frame, &step->operands[i], first);
+        step->loop(out, in, chain->strip);
+    }
+}
+
+ALWAYS_INLINE const Chain *prepare_chain(Frame *frame, const Instruction *instruction) {
     const Chain *chain = instruction->detail;
     EACH (slot, chain->structured)
         spell_out_structure(frame, *slot);
-    for (uint32_t first = 0; first < chain->lanes; first += chain->strip) {
-        EACH (step, chain->steps) {
-            void *out = strip_of(frame, &step->result, first);
-            prefetch_some(&frame->prefetcher, chain->strip / LANES_PER_PREFETCH);
-            if (step->remap) {
-                frame->cpu->remap(out, frame->lanes[step->operands[0].slot], step->remap, first,
-                                  chain->strip);
-                continue;
-            }
-            Lanes in[MAX_LOOP_OPERANDS];
-            for (uint32_t i = 0; i < step->arity; i++)
-                in[i] = (Lanes){strip_of(frame, &step->operands[i], first), step->operands[i].wrap};
-            step->loop(out, in, chain->strip);
-        }
-    }
+    return chain;
+}
+
+static bool run_chain(Frame *frame, const Instruction *instruction) {
+    const Chain *chain = prepare_chain(frame, instruction);
+    for (uint32_t first = 0; first < chain->lanes; first += chain->strip)
+        run_strip(frame, chain, first, chain->strip / LANES_PER_PREFETCH);
+    return true;
+}
+
+/* Mostly scalars: one strip, which is too short to prefetch in. */
+static bool run_short_chain(Frame *frame, const Instruction *instruction) {
+    run_strip(frame, prepare_chain(frame, instruction), 0, 0);
     return true;
 }
 
@@ -84,7 +104,10 @@ static void flush(Planner *p, Chain **pending) {
         touch(p, step->result.slot, p->moment + 1);
     }
     p->plan->lane_work += (uint64_t)chain->lanes * chain->steps.count;
-    PUSH(p->arena, p->plan->code, (Instruction){.execute = run_chain, .detail = chain, .op = p->op});
+    PUSH(p->arena, p->plan->code,
+         (Instruction){.execute = chain->lanes < LANES_PER_PREFETCH ? run_short_chain : run_chain,
+                       .detail = chain,
+                       .op = p->op});
 }
 
 static Chain **pending_for(Planner *p, Layout layout) { return &p->pending.chains[layout_bits(layout)]; }

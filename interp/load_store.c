@@ -40,7 +40,7 @@ static void fill_outside(const Frame *frame, const Access *access, const Box *bo
 
 static bool is_like_lanes(const Access *access, const Sum *sum) {
     int64_t stride = access->lane_bytes;
-    bool is_alike = sum->base % stride == 0;
+    bool is_alike = !(sum->base & (stride - 1));
     for (uint32_t dim = access->dims.rank; dim-- > 0; stride *= access->dims.sides[dim])
         is_alike &= sum->parts[dim].stride == stride;
     return is_alike;
@@ -61,8 +61,12 @@ static void load_scattered(Frame *frame, const Access *access, const Reach *reac
             &(Rows){.memory = scattered.packed, .lanes = lanes, .rows = 1, .length = access->lanes});
 }
 
-static bool run_load(Frame *frame, const Instruction *instruction) {
-    const Load *load = instruction->detail;
+static bool are_like_lanes(const Access *access, const Rows *rows) {
+    return !((uintptr_t)rows->memory & (access->lane_bytes - 1)) &&
+           (rows->rows == 1 || rows->memory_pitch == (ptrdiff_t)rows->lane_pitch);
+}
+
+static bool load_in_general(Frame *frame, const Load *load) {
     const Access *access = &load->access;
     Reach reach;
     if (!find_reach(frame, access, &reach))
@@ -86,6 +90,24 @@ static bool run_load(Frame *frame, const Instruction *instruction) {
         const Lanes choices[] = {all_lanes(reach.mask), all_lanes(lanes), other_lanes(frame, load)};
         frame->cpu->loops[loop_for_width(LOOP_SELECT32, access->lane_bytes)](lanes, choices, access->lanes);
     }
+    if (access->lanes < LANE_GROUP)
+        pad_slot(frame, load->out);
+    return true;
+}
+
+static bool run_load(Frame *frame, const Instruction *instruction) {
+    const Load *load = instruction->detail;
+    const Access *access = &load->access;
+    Rows rows;
+    AddressRange range;
+    if (!find_rows(frame, access, &rows, &range))
+        return load_in_general(frame, load);
+    if (frame->slots[load->out].may_borrow && are_like_lanes(access, &rows)) {
+        frame->lanes[load->out] = rows.memory;
+        return true;
+    }
+    frame->lanes[load->out] = rows.lanes = own_lanes(frame, load->out);
+    frame->cpu->load[access->element](&rows);
     if (access->lanes < LANE_GROUP)
         pad_slot(frame, load->out);
     return true;
@@ -122,18 +144,27 @@ typedef struct {
     bool is_aimed;
 } Store;
 
+/* Whether the store covers `range` with its lanes in order. */
+static bool stores_like_lanes(Frame *frame, const Access *access, AddressRange *range) {
+    Rows rows;
+    if (find_rows(frame, access, &rows, range))
+        return are_like_lanes(access, &rows);
+    Reach reach;
+    if (!find_regular_reach(frame, access, &reach) || reach.form != REACH_BOX)
+        return false;
+    *range = reach.range;
+    return box_is_full(&reach.box, &access->dims) && is_like_lanes(access, &reach.sum);
+}
+
 /* Before the values are computed: if they will lie in memory as they do in lanes, has them made there. */
 static bool run_aim(Frame *frame, const Instruction *instruction) {
     const Store *store = instruction->detail;
-    const Access *access = &store->access;
     const SlotId slot = store->values.slot;
-    Reach reach;
+    AddressRange range;
     frame->lanes[slot] = own_lanes(frame, slot);
-    if (frame->slots[slot].may_borrow && find_regular_reach(frame, access, &reach) &&
-        reach.form == REACH_BOX && box_is_full(&reach.box, &access->dims) &&
-        is_like_lanes(access, &reach.sum)) {
-        settle_borrowers(frame, instruction, reach.range);
-        frame->lanes[slot] = memory_at((uint64_t)reach.sum.base);
+    if (frame->slots[slot].may_borrow && stores_like_lanes(frame, &store->access, &range)) {
+        settle_borrowers(frame, instruction, range);
+        frame->lanes[slot] = memory_at(range.low);
     }
     return true;
 }
@@ -160,14 +191,19 @@ static bool run_store(Frame *frame, const Instruction *instruction) {
         frame->has_written = true;
         return true;
     }
-    if (!find_reach(frame, access, &reach))
+    Rows rows;
+    const bool has_rows = find_rows(frame, access, &rows, &reach.range);
+    if (!has_rows && !find_reach(frame, access, &reach))
         return false;
-    if (reach.form == REACH_NOTHING)
+    if (!has_rows && reach.form == REACH_NOTHING)
         return true;
     settle_borrowers(frame, instruction, reach.range);
     const void *values =
         view_lanes(frame, &store->values, access->lanes, room_for(frame, access, ROOM_VALUES));
-    if (reach.form == REACH_BOX)
+    rows.lanes = (char *)values;
+    if (has_rows)
+        frame->cpu->store[access->element](&rows);
+    else if (reach.form == REACH_BOX)
         store_box(frame, access, &reach, values);
     else
         store_scattered(frame, access, &reach, values);

@@ -26,6 +26,7 @@ sources += files(
   'shapes.c',
   'storage.c',
   'strays.c',
+  'strided.c',
   'structure.c',
   'structure_rules.c',
   'window.c',

@@ -13,7 +13,7 @@ typedef struct {
     const Access *access;
     const Reach *reach;
     RowCopy *copy;
-    bool is_store;
+    bool is_store, prefetches;
     char *staging;
     Axis rows, columns;
 } Mover;
@@ -39,6 +39,10 @@ static void move_contiguous(const Mover *m, int64_t base, char *lanes, const Axi
         return;
     }
     rows.rows = 1;
+    /* The processor cannot guess these rows, so it is told of all of them first. */
+    for (uint32_t i = 0; m->prefetches && i < across->count; i++)
+        prefetch_row((uint64_t)(base + offset_of(across, i) + offset_of(along, 0)),
+                     along->count * m->access->element_bytes);
     for (uint32_t i = 0; i < across->count; i++, rows.lanes += pitch) {
         rows.memory = memory_of(base, offset_of(across, i) + offset_of(along, 0));
         m->copy(&rows);
@@ -84,6 +88,17 @@ static void move_one_by_one(const Mover *m, int64_t base, char *lanes) {
     }
 }
 
+/* Each row is one element again and again. */
+static void load_repeated(const Mover *m, int64_t base, char *lanes) {
+    const unsigned bytes = m->access->lane_bytes;
+    for (uint32_t i = 0; i < m->rows.count; i++) {
+        char *row = lanes + ((size_t)(m->rows.from + i) * m->columns.side + m->columns.from) * bytes;
+        m->copy(
+            &(Rows){.memory = memory_of(base, offset_of(&m->rows, i)), .lanes = row, .rows = 1, .length = 1});
+        m->cpu->ramp(row, read_lane(row, 0, bytes), 0, m->columns.count, bytes);
+    }
+}
+
 static void move_plane(const Mover *m, int64_t base, char *lanes) {
     enum { LEAST_TRANSPOSED_SIDE = 8 };
     const int64_t size = m->access->element_bytes;
@@ -91,6 +106,8 @@ static void move_plane(const Mover *m, int64_t base, char *lanes) {
     const bool keeps_order = !m->is_store || m->columns.stride >= m->rows.count * size;
     if (m->columns.stride == size)
         move_contiguous(m, base, lanes, &m->rows, &m->columns);
+    else if (!m->is_store && !m->columns.stride && !m->columns.table)
+        load_repeated(m, base, lanes);
     else if (m->rows.stride == size && m->rows.side >= LEAST_TRANSPOSED_SIDE && keeps_order)
         move_transposed(m, base, lanes);
     else
@@ -124,6 +141,7 @@ static inline void move_box(Frame *frame, const Access *access, const Reach *rea
                          reach,
                          (is_store ? frame->cpu->store : frame->cpu->load)[access->element],
                          is_store,
+                         plan_uses(frame->run->plan, FAST_PREFETCH),
                          room_for(frame, access, ROOM_STAGING),
                          axis_at(access, reach, 2),
                          axis_at(access, reach, 1)};

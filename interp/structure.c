@@ -19,6 +19,9 @@ View make_view(Planner *p, Term term, Layout layout, const Dims *dims) {
         view.is_aligned &= align_dim(&view, dims, layout, dim_layout(own, term.layout, dim), dim);
     if (!own->rank && term.layout)
         view.is_aligned = dims->rank > 1 && align_dim(&view, dims, layout, term.layout, 0);
+    view.is_short = view.is_aligned && dims->rank <= 2 && (view.is_scalar || own->rank);
+    view.outer = (int8_t)(dims->rank == 2 ? view.dims[0] : -1);
+    view.inner = view.dims[dims->rank == 2];
     if (term.layout != layout) {
         Remap *expansion = NEW(p->arena, Remap);
         prepare_expansion(expansion, term.layout, layout, bytes_of(p, term));

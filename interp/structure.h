@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     enum { FORM_DENSE, FORM_SUM, FORM_BOX } form;
     bool has_lanes;
+    bool is_full; /* of a box */
     union {
         Sum sum;
         Box box;
@@ -61,6 +62,8 @@ typedef struct {
     SlotId slot;
     bool is_scalar, is_aligned;
     int8_t dims[MAX_DIMS];  /* the operand's dim for each of the op's, or -1 */
+    bool is_short;          /* the op has two dims or fewer, and the operand is a scalar or has dims */
+    int8_t outer, inner;    /* then, the last two of `dims` */
     const Remap *expansion; /* to the op's layout; NULL if it has that already */
 } View;
 

@@ -1,28 +1,5 @@
-/* Arithmetic on structured values. An op's rule is tried first, and if it works it jumps over the dense code.
- */
-#include "interp/structure.h"
-
-typedef struct Attempt Attempt;
-
-/* The rule's operands and result, and room for the tables of each operand. */
-typedef struct {
-    Frame *frame;
-    const Attempt *attempt;
-    const Dims *dims;
-    Structure *result;
-} Work;
-
-typedef bool Rule(const Work *work);
-
-struct Attempt {
-    Rule *rule;
-    Dims dims;
-    size_t table_bytes;
-    SlotId result;
-    View operands[3];
-    int64_t factor;      /* of the second operand of a sum; where a range starts; a predicate */
-    int64_t least, most; /* of the result's type */
-};
+/* Arithmetic on structured values: a rule for each op, and the planning of its attempt. */
+#include "interp/attempt.h"
 
 static bool read_sum(const Work *work, unsigned index, Sum *sum) {
     int64_t *tables = (int64_t *)(work->frame->scratch + index * work->attempt->table_bytes);
@@ -33,16 +10,10 @@ static bool read_box(const Work *work, unsigned index, Box *box) {
     return view_box(work->frame, &work->attempt->operands[index], work->dims, box);
 }
 
-static bool stays_small(const Sum *sum, int64_t factor) {
-    int64_t product;
-    return !__builtin_mul_overflow(MAX(MAX(-sum->low, sum->high), 1), factor, &product) &&
-           product > -SUM_LIMIT && product < SUM_LIMIT;
-}
-
 /* out = a + b * factor, with its tables in `tables`. */
 static bool add_scaled(Sum *out, const Sum *a, const Sum *b, int64_t factor, const Dims *dims,
                        int64_t *tables) {
-    if (!stays_small(b, factor))
+    if (!stays_small(b->low, b->high, factor))
         return false;
     int64_t low = a->base + b->base * factor, high = low;
     out->base = low;
@@ -89,12 +60,12 @@ static bool give_copy(const Work *work, const Sum *sum) { return give_sum(work, 
 static bool give_box(const Work *work, const Box *box) {
     work->result->form = FORM_BOX;
     work->result->box = *box;
+    work->result->is_full = box_is_full(box, work->dims);
     return true;
 }
 
 static bool give_truth(const Work *work, bool truth) {
-    Box box;
-    make_full_box(&box, work->dims);
+    Box box = work->attempt->full;
     box.is_empty = !truth;
     return give_box(work, &box);
 }
@@ -186,8 +157,7 @@ static int64_t floor_divide(int64_t a, int64_t b) { return b == 1 ? a : a / b - 
 static bool give_where_between(const Work *work, const Sum *sum, int64_t least, int64_t most) {
     if (sum->high < least || sum->low > most || (sum->low >= least && sum->high <= most))
         return give_truth(work, sum->low >= least && sum->high <= most);
-    Box box;
-    make_full_box(&box, work->dims);
+    Box box = work->attempt->full;
     for (uint32_t dim = 0, varying = 0; dim < work->dims->rank; dim++) {
         int64_t stride = sum->parts[dim].stride, step = stride < 0 ? -stride : stride;
         if (sum->parts[dim].table || (stride && varying++))
@@ -251,7 +221,7 @@ static bool rule_or(const Work *work) {
     return (b.is_empty || box_is_full(&a, work->dims)) && give_box(work, &a);
 }
 
-static bool run_attempt(Frame *frame, const Instruction *instruction) {
+bool run_attempt(Frame *frame, const Instruction *instruction) {
     const Attempt *attempt = instruction->detail;
     Structure *result = structure_in(frame, attempt->result);
     bool worked = attempt->rule(&(Work){frame, attempt, &attempt->dims, result});
@@ -268,8 +238,22 @@ static bool run_attempt(Frame *frame, const Instruction *instruction) {
 static Attempt *new_attempt(Planner *p, Rule *rule, const Dims *dims, Element element) {
     bool is_wide = lane_bytes(element) == 8;
     need_scratch(p, 3 * table_bytes(dims));
-    return DETAIL(p, Attempt, .rule = rule, .dims = *dims, .table_bytes = table_bytes(dims),
+    Box full;
+    make_full_box(&full, dims);
+    return DETAIL(p, Attempt, .rule = rule, .full = full, .dims = *dims, .table_bytes = table_bytes(dims),
                   .least = is_wide ? 1 - SUM_LIMIT : INT32_MIN, .most = is_wide ? SUM_LIMIT - 1 : INT32_MAX);
+}
+
+static Execute *choose_executor(const Attempt *attempt) {
+    Rule *const rule = attempt->rule;
+    if (!attempt->operands[0].is_short || (rule != rule_copy && !attempt->operands[1].is_short))
+        return run_attempt;
+    return rule == rule_copy       ? run_short_copy
+           : rule == rule_add      ? run_short_add
+           : rule == rule_multiply ? run_short_multiply
+           : rule == rule_compare  ? run_short_compare
+           : rule == rule_and      ? run_short_and
+                                   : run_attempt;
 }
 
 /* Emits the attempt, whose inputs are declared, then the dense code that it skips. Other pending steps wait.
@@ -278,7 +262,7 @@ static void emit_attempt(Planner *p, Attempt *attempt, Term result, Term (*lower
                          Term source) {
     Label done = new_label(p);
     attempt->result = output(p, result);
-    emit_jump(p, run_attempt, attempt, done);
+    emit_jump(p, choose_executor(attempt), attempt, done);
     Pending waiting = p->pending;
     uint64_t work = p->plan->lane_work;
     p->pending = (Pending){0};
@@ -389,6 +373,7 @@ bool lower_structured_trans(Planner *p, const int64_t *order, Layout layout, Ter
         return false;
     Attempt *attempt = new_attempt(p, rule_to_copy(to->element), &dims, to->element);
     attempt->operands[0] = before;
+    attempt->operands[0].is_short = false;
     for (uint32_t axis = 0, dim = 0; axis < to->rank; axis++) {
         Layout moved = source.layout & axis_layout(from, (uint32_t)order[axis]);
         for (uint32_t source_dim = 0; source_dim < source_dims.rank; source_dim++)
