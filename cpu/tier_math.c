@@ -43,9 +43,34 @@ ALWAYS_INLINE double load_double(Lanes lanes, size_t i) {
     }
 #include "cpu/math.def"
 
+/* SLEEF gives up on operands larger than `limit`, so those take the C library's function. */
+ALWAYS_INLINE void apply_up_to(Loop *loop, double (*exact)(double), float limit, float *out, Lanes in,
+                               size_t count) {
+    for (size_t i = 0; i < count; i += LANE_GROUP) {
+        float operands[LANE_GROUP];
+        int has_larger = 0;
+        memcpy(operands, (const float *)in.data + (i & in.wrap), sizeof operands);
+        for (size_t j = 0; j < LANE_GROUP; j++)
+            has_larger |= fabsf(operands[j]) > limit;
+        loop(out + i, (Lanes[]){all_lanes(operands)}, LANE_GROUP);
+        for (size_t j = 0; has_larger && j < LANE_GROUP; j++)
+            if (fabsf(operands[j]) > limit)
+                out[i + j] = (float)exact(operands[j]);
+    }
+}
+
+#define LIMITED(X) X(LOG1P, log1p, 1e37F) X(SINH, sinh, 88) X(COSH, cosh, 88)
+#define DEFINE(name, function, limit)                                                                        \
+    static void whole_##function(void *out, const Lanes *in, size_t count) {                                 \
+        apply_up_to(function##32, function, limit, out, in[0], count);                                       \
+    }
+LIMITED(DEFINE)
+
 void TIERED(fill_math)(Cpu *cpu) {
 #define MATH(name, function, ...)                                                                            \
     cpu->loops[LOOP_##name##32] = function##32;                                                              \
     cpu->loops[LOOP_##name##64] = function##64;
 #include "cpu/math.def"
+#define FILL(name, function, limit) cpu->loops[LOOP_##name##32] = whole_##function;
+    LIMITED(FILL)
 }

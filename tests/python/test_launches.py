@@ -172,3 +172,20 @@ def test_gluon_is_refused_by_name():
 
     with pytest.raises(tilesim.Error, match="needs a GPU"):
         kernel[(1,)](np.ones(1))
+
+
+@triton.jit
+def take_tickets(counters, places, tickets, BLOCK: tl.constexpr):
+    index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(tickets + index, tl.atomic_add(counters + tl.load(places + index), 1))
+
+
+@pytest.mark.parametrize(("block", "spacing"), [(1024, 1), (1024, 2000), (512, 9000), (16, 9000)])
+def test_scattered_atomics_lose_no_update_among_threads(block, spacing):
+    """The spacings put the counters under one lock, under many, and under all."""
+    tilesim.enable(threads=4)
+    places = np.random.default_rng(0).integers(100, size=1 << 17) * spacing
+    counters, tickets = np.zeros(100 * spacing, np.int32), np.zeros_like(places)
+    take_tickets[(len(places) // block,)](counters, places, tickets, block)
+    assert np.array_equal(counters, np.bincount(places, minlength=len(counters)))
+    assert len(np.unique(places * len(places) + tickets)) == len(places)

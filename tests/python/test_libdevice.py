@@ -68,8 +68,11 @@ def apply(source, target, NAME: tl.constexpr):
 
 REFERENCES = {
     "acosh": (np.arccosh, 1, 50),
+    "asin": (np.arcsin, -1, 1),
+    "atan": (np.arctan, -20, 20),
     "cbrt": (np.cbrt, -50, 50),
     "cos": (np.cos, -1000, 1000),
+    "cosh": (np.cosh, 80, 89.4),
     "cyl_bessel_i0": (special.i0, -60, 60),
     "cyl_bessel_i1": (special.i1, -60, 60),
     "erf": (special.erf, -5, 5),
@@ -79,8 +82,12 @@ REFERENCES = {
     "exp": (np.exp, -80, 80),
     "expm1": (np.expm1, -3, 3),
     "log": (np.log, 0, 100),
+    "log1p": (np.log1p, 0, 3e38),
+    "log10": (np.log10, 0, 100),
     "normcdf": (special.ndtr, -12, 5),
     "normcdfinv": (special.ndtri, 0, 1),
+    "sinh": (np.sinh, -89.4, 89.4),
+    "tan": (np.tan, -1e6, 1e6),
     "tanh": (np.tanh, -10, 10),
     "tgamma": (special.gamma, 0, 30),
 }
@@ -94,6 +101,15 @@ def test_float32_functions_are_within_one_and_a_half_ulps(name):
     apply[(1,)](source, target, name)
     exact = reference(source.astype(np.float64))
     assert np.max(abs(target - exact) / np.spacing(abs(exact).astype(np.float32))) <= 1.5
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_round_takes_ties_away_from_zero(dtype):
+    below_half, large = np.nextafter(dtype(0.5), dtype(0)), 1 / np.finfo(dtype).eps + 1
+    source = np.resize(np.array([0.5, -0.5, 2.5, below_half, -below_half, large, np.inf], dtype), 4096)
+    target = np.zeros_like(source)
+    apply[(1,)](source, target, "round")
+    assert target[:7].tobytes() == np.array([1, -1, 3, 0, -0.0, large, np.inf], dtype).tobytes()
 
 
 @triton.jit
