@@ -103,6 +103,8 @@ typedef struct {
     Diagnostic warnings[MAX_WARNINGS]; /* one for each place */
 } Outcome;
 
+/* How many threads the launch would take, were it of the whole grid. */
+unsigned plan_threads(const Plan *plan, const Launch *launch);
 /* A plan may be launched by several threads at once. */
 void plan_launch(const Plan *plan, const Launch *launch, Outcome *outcome);
 

@@ -305,6 +305,10 @@ static unsigned choose_threads(const Plan *plan, const Launch *launch, uint64_t 
     return threads > 1 && getpid() == loading_process ? (unsigned)threads : 1;
 }
 
+unsigned plan_threads(const Plan *plan, const Launch *launch) {
+    return choose_threads(plan, launch, (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2]);
+}
+
 static void work_in_parallel(Team *team, unsigned threads) {
     SpinLock memory_locks[MEMORY_LOCKS];
     if (team->run.plan->has_atomics)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
-from ttir import command, judged, metadata_of
+from ttir import command, edited_case, judged, metadata_of
 
 from support import CASES, case_path, recorded_cases
 
@@ -29,6 +29,20 @@ def test_every_recording_gets_its_verdict(options, tmp_path):
     expected = {case_path(name).name: word for word in ("agrees", "differs") for name in recorded_cases(word)}
     assert len(expected) == 61
     assert {launch["case"]: launch["verdict"] for launch in launches} == expected
+
+
+def test_threads_do_not_change_a_report():
+    assert command("diff", CASES, "--threads=3", status=1) == command("diff", CASES, "--threads=1", status=1)
+
+
+@pytest.mark.parametrize(("place", "words"), [(0, "warning[out-of-bounds]"), (2, "error[out-of-bounds]")])
+def test_threads_report_a_stray_access(place, words, tmp_path):
+    def shift(launch):
+        launch["args"][place]["offset"] += 16
+
+    case = edited_case(tmp_path, shift)
+    shown = command("diff", case, "--threads=3", status=1)
+    assert words in shown and shown == command("diff", case, "--threads=1", status=1)
 
 
 def test_corners_agree_but_for_the_suspected_miscompiles(tmp_path):

@@ -38,6 +38,7 @@ typedef struct {
     bool is_unstable;        /* some write could have gone anywhere in it */
     bool has_unknown_writes; /* a program that diverged may have written more of it */
     double *bounds;          /* by element; NULL while all are 0 */
+    double *shared_bounds;   /* the leader's alone: what `bounds` becomes once any thread needs it */
     RangeMap writes;
     double *sampled, widest_reach; /* by element, and of them all */
     Narrowing narrowing;
@@ -52,6 +53,11 @@ typedef struct {
     double value, bound;
 } Estimate;
 
+typedef struct {
+    Diagnostic first;
+    uint64_t count;
+} Warning;
+
 enum { ROOMS = 8, MAX_COMBINED = 8 };
 
 struct Reference {
@@ -62,7 +68,9 @@ struct Reference {
     const Job *job;
     const Plan *plan;
     const Cpu *cpu;
-    bool has_atomics;
+    bool has_atomics, is_in_parts;
+    Reference *leader, *next_helper; /* of the threads that share the grid */
+    LIST(Warning) warnings;
 
     bool *feeds_sum; /* by value id: a product here may be fused into an addition */
     uint32_t most_lanes;
@@ -73,8 +81,9 @@ struct Reference {
 
     uint32_t sample; /* from 1; 0 in the reference itself */
     uint32_t samples_taken;
-    bool was_sampled;
+    bool are_samples_void; /* one has failed */
     uint64_t event_count, event_limit;
+    uint64_t noise; /* seeds a sample's errors */
 
     const Event *event; /* the present one */
     Program *program;
@@ -100,7 +109,14 @@ static inline double largest_finite(Element element) {
 
 /* Infinities and NaN are exact, so they add nothing to a bound. */
 static inline double size_of(double value) { return fabs(value) < INFINITY ? fabs(value) : 0; }
+static inline double float_at(const char *memory, size_t index) {
+    float value;
+    memcpy(&value, memory + index * sizeof value, sizeof value);
+    return value;
+}
 static inline double number_at(const Memory *memory, const char *at) {
+    if (memory->element == ELEMENT_F32)
+        return float_at(at, 0);
     return lane_as_number(memory->element, memory->is_unsigned, load_element(at, memory->element));
 }
 static inline uint32_t elements_in(const IrValue *value) {
@@ -115,6 +131,8 @@ static inline const double *bounds_of(const Reference *r, const IrValue *value) 
 }
 
 /* reference.c */
+void prepare_reference(void *reference);
+bool observe_for_bounds(void *reference, const Event *event);
 /* Where the caller must write all the value's bounds. */
 double *new_bounds(Reference *r, const IrValue *value);
 void set_all_bounds(Reference *r, const IrValue *value, double bound);
@@ -122,7 +140,8 @@ void set_all_bounds(Reference *r, const IrValue *value, double bound);
 const double *numbers_of(Reference *r, const IrValue *value, unsigned room);
 /* The greatest of a value's bounds. */
 double largest_bound(const Reference *r, const IrValue *value);
-/* Runs the job again with errors, and leaves that in its buffers. NULL if they make it fault or never end. */
+
+/* runs.c: runs the job again with errors, and leaves that in its buffers. NULL if it faults or never ends. */
 Reference *sample_run(const Reference *reference, Job *job, uint32_t sample);
 
 /* samples.c */

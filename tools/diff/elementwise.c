@@ -96,9 +96,11 @@ static void bound_narrowing(const Work *w, bool toward_zero) {
         return;
     }
     float *low = (float *)r->rooms[4], *high = (float *)r->rooms[5];
-    for (uint32_t i = 0; i < w->count; i++) {
-        low[i] = (float)(w->a[i] - w->ea[i]);
-        high[i] = (float)(w->a[i] + w->ea[i]);
+    const Work copy = *w;
+#pragma omp simd
+    for (uint32_t i = 0; i < copy.count; i++) {
+        low[i] = (float)(copy.a[i] - copy.ea[i]);
+        high[i] = (float)(copy.a[i] + copy.ea[i]);
     }
     r->cpu->loops[loop_to_normalize(w->element)](low, (Lanes[]){all_lanes(low)}, w->count);
     r->cpu->loops[loop_to_normalize(w->element)](high, (Lanes[]){all_lanes(high)}, w->count);
@@ -277,7 +279,11 @@ static void apply_rule(const Work *w) {
         break;
     case IR_BITCAST:
     case IR_ARITH_BITCAST: bound_bitcast(w); break;
-    default: (element_is_float(w->element) ? bound_function_of_one : bound_integer)(w);
+    default:
+        if (element_is_float(w->element))
+            bound_function_of_one(w);
+        else
+            bound_integer(w);
     }
 }
 

@@ -3,6 +3,7 @@
 #include "tools/tensor.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 enum { INDEX_BITS = 20 }; /* a write's mark is its number, and its block's index less the element's */
 
@@ -41,13 +42,31 @@ typedef struct {
     const double *data_bounds, *data;
     double *loaded; /* the result's bounds, once any is not 0 */
     double least;   /* of every bound that is written */
+    bool adds;
 } Visit;
 
+/* Faulting in small pages would take longer than a simple kernel's bounds. */
+static double *allocate_bounds(size_t count) {
+    enum { HUGE_PAGE = 2 << 20 };
+    double *bounds = calloc(count, sizeof *bounds);
+    const size_t skipped = round_up((uintptr_t)bounds, HUGE_PAGE) - (uintptr_t)bounds;
+    if (bounds && count * sizeof *bounds >= skipped + HUGE_PAGE)
+        madvise((char *)bounds + skipped, (count * sizeof *bounds - skipped) / HUGE_PAGE * HUGE_PAGE,
+                MADV_HUGEPAGE);
+    return bounds;
+}
+
 static double *open_bounds(Reference *r, uint32_t buffer) {
-    Memory *memory = &r->memories[buffer];
-    if (!memory->bounds)
-        memory->bounds =
-            calloc(r->job->buffers[buffer].bytes / ELEMENTS[memory->element].bytes + 1, sizeof(double));
+    Memory *memory = &r->memories[buffer], *shared = &r->leader->memories[buffer];
+    if (memory->bounds)
+        return memory->bounds;
+#pragma omp critical(tilesim_diff_bounds)
+    {
+        if (!shared->shared_bounds)
+            shared->shared_bounds =
+                allocate_bounds(r->job->buffers[buffer].bytes / ELEMENTS[memory->element].bytes + 1);
+        memory->bounds = shared->shared_bounds;
+    }
     if (!memory->bounds)
         refuse(&r->arena, "out-of-memory", NULL, "there is not enough memory for the allowances");
     return memory->bounds;
@@ -71,6 +90,14 @@ static double *open_loaded(Visit *visit) {
     return visit->loaded;
 }
 
+/* The common case of read_run: float32 that was written as such. */
+VECTORIZED static void read_bounds(double *out, const char *memory, const double *bounds, double reordering,
+                                   size_t count) {
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        out[i] = bounds[i] + reordering * size_of(float_at(memory, i));
+}
+
 static void read_run(void *context, MemoryRun run) {
     Visit *visit = context;
     Reference *r = visit->r;
@@ -85,6 +112,11 @@ static void read_run(void *context, MemoryRun run) {
                  size = ELEMENTS[element].bytes;
     const unsigned shift = log2_of(ELEMENTS[memory->element].bytes);
     double *out = open_loaded(visit) + run.index;
+    if (element == ELEMENT_F32 && memory->element == element && !memory->is_unstable) {
+        read_bounds(out, memory_at(run.address),
+                    memory->bounds ? memory->bounds + (start >> shift) : r->zeros, reordering, run.count);
+        return;
+    }
     for (size_t i = 0; i < run.count; i++) {
         const char *at = memory_at(run.address + i * size);
         double bound = memory->is_unstable ? INFINITY : 0;
@@ -95,6 +127,11 @@ static void read_run(void *context, MemoryRun run) {
             convert_bound(bound, at, memory->element, element) +
             (reordering == 0 ? 0 : reordering * size_of(lane_to_double(element, load_element(at, element))));
     }
+}
+
+static inline double bound_after_addition(Element element, double old, double old_bound, double term) {
+    const double rounding = 2 * unit_roundoff(element) * (size_of(old) + size_of(term)) + least_gap(element);
+    return fabs(old) + old_bound == 0 ? 0 : old_bound + rounding;
 }
 
 static double bound_after_update(const Visit *visit, double old_bound, double bound, const char *at,
@@ -109,10 +146,16 @@ static double bound_after_update(const Visit *visit, double old_bound, double bo
     if (kind < IR_ATOMIC_ADD)
         return old_bound + bound == 0 ? 0 : INFINITY;
     const double old = element_is_float(element) ? lane_to_double(element, load_element(at, element)) : 0;
-    return old_bound + bound +
-           (old == 0 && old_bound == 0
-                ? 0
-                : 2 * unit_roundoff(element) * (size_of(old) + size_of(operand)) + least_gap(element));
+    return bound_after_addition(element, old, old_bound, operand) + bound;
+}
+
+/* The same for a run of float32 additions, which are most updates. */
+VECTORIZED static void add_bounds(double *bounds, const char *memory, const double *terms,
+                                  const double *inherited, size_t count) {
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        bounds[i] =
+            bound_after_addition(ELEMENT_F32, float_at(memory, i), bounds[i], terms[i]) + inherited[i];
 }
 
 static void write_bounds(const Visit *visit, MemoryRun run, uint32_t buffer, size_t start) {
@@ -125,6 +168,11 @@ static void write_bounds(const Visit *visit, MemoryRun run, uint32_t buffer, siz
     double *bounds = open_bounds(r, buffer);
     if (element == memory->element && !updates && visit->least == 0) {
         memcpy(bounds + (start >> shift), visit->data_bounds + run.index, run.count * sizeof *bounds);
+        return;
+    }
+    if (element == ELEMENT_F32 && memory->element == element && visit->adds && visit->least == 0) {
+        add_bounds(bounds + (start >> shift), memory_at(run.address), visit->data + run.index,
+                   visit->data_bounds + run.index, run.count);
         return;
     }
     for (size_t i = 0; i < run.count; i++) {
@@ -210,10 +258,12 @@ void bound_access(Reference *r) {
         PUSH(&r->arena, r->writes, (WriteRecord){r->event->number, site->number});
         visit.data_bounds = bounds_of(r, site->data);
         visit.data = ir_has_trait(op, IR_READS) ? numbers_of(r, site->data, 0) : NULL;
+        visit.adds = op->code == IR_ATOMIC_RMW && ir_choice(op, "kind", IR_ATOMIC_KINDS) == IR_ATOMIC_FADD;
         event_each_run(r->event, write_run, &visit);
         /* What an atomic returns depends on who came first. */
-        for (uint32_t i = 0; op->results.count && i < site->block->count; i++)
-            open_loaded(&visit)[i] = INFINITY;
+        double *returned = op->results.count ? open_loaded(&visit) : NULL;
+        for (uint32_t i = 0; returned && i < site->block->count; i++)
+            returned[i] = INFINITY;
     }
     bool has_doubts = false;
     EACH (operand, op->operands)
@@ -241,7 +291,7 @@ bool find_write(const Reference *reference, uint32_t buffer, size_t byte, Write 
     const uint64_t place = byte / ELEMENTS[memory->element].bytes,
                    mark = range_map_get(&memory->writes, place, &(uint64_t){place + 1});
     if (!mark)
-        return false;
+        return reference->next_helper && find_write(reference->next_helper, buffer, byte, write);
     const WriteRecord record = reference->writes.items[(mark >> INDEX_BITS) - 1];
     const AccessSite *site = plan_sites(reference->plan).items[record.site];
     const uint32_t *grid = reference->job->grid;
@@ -262,7 +312,7 @@ double allowance_of(const Reference *reference, uint32_t buffer, size_t byte) {
     if (options->has_tolerance)
         return options->atol +
                options->rtol * size_of(number_at(memory, reference->job->buffers[buffer].start + byte));
-    const size_t place = byte / ELEMENTS[memory->element].bytes;
+    const size_t place = byte >> log2_of(ELEMENTS[memory->element].bytes);
     const bool is_unknown = memory->is_unstable ||
                             (memory->has_unknown_writes && !find_write(reference, buffer, byte, &(Write){0}));
     double bound = is_unknown ? INFINITY : memory->bounds ? memory->bounds[place] : 0;
@@ -277,11 +327,10 @@ Judgement judge_element(const Reference *reference, uint32_t buffer, size_t byte
     const double widest_rounding = 0x1p-8;
     const Memory *memory = &reference->memories[buffer];
     const char *expected = reference->job->buffers[buffer].start + byte;
-    if (memcmp(expected, observed + byte, ELEMENTS[memory->element].bytes) == 0)
-        return JUDGED_EQUAL;
     const double wanted = number_at(memory, expected), seen = number_at(memory, observed + byte);
     const bool is_float = element_is_float(memory->element);
-    if (isnan(wanted) && isnan(seen))
+    if ((isnan(wanted) && isnan(seen)) ||
+        (wanted == seen && memcmp(expected, observed + byte, ELEMENTS[memory->element].bytes) == 0))
         return JUDGED_EQUAL;
     const double allowance = allowance_of(reference, buffer, byte),
                  distance = is_float ? fabs(seen - wanted) : MAX(fabs(seen - wanted), 1);

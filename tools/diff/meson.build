@@ -12,6 +12,7 @@ sources += files(
   'reductions.c',
   'reference.c',
   'results.c',
+  'runs.c',
   'samples.c',
   'verb.c',
 )

@@ -10,21 +10,23 @@ typedef struct {
     bool is_wide; /* float64 factors or integers: the magnitudes may not fit a float32 */
 } Shape;
 
-static void *as_factor(const Shape *shape, double *values, size_t count) {
-    for (size_t i = 0; !shape->is_wide && i < count; i++) {
-        /* Subnormals would be slow, and infinity times 0 is NaN. */
-        const double value = values[i];
-        ((float *)values)[i] = value == 0 ? 0 : (float)MIN(MAX(value, 0x1p-100), FLT_MAX);
-    }
-    return values;
+static const void *as_factor(const Shape *shape, const double *values, size_t count, unsigned room) {
+    if (shape->is_wide)
+        return values;
+    float *narrow = (float *)shape->r->rooms[room];
+#pragma omp simd
+    for (size_t i = 0; i < count; i++) /* subnormals would be slow, and infinity times 0 is NaN */
+        narrow[i] = values[i] == 0 ? 0 : (float)MIN(MAX(values[i], 0x1p-100), FLT_MAX);
+    return narrow;
 }
 
-/* out += left * right. The factors are spoilt. */
-static void add_product(const Shape *shape, double *left, double *right, double scale, double *out) {
+/* out += left * right. */
+static void add_product(const Shape *shape, const double *left, const double *right, double scale,
+                        double *out) {
     Reference *r = shape->r;
     const size_t bytes = shape->is_wide ? 8 : 4, size = shape->rows * shape->columns;
-    const char *a = as_factor(shape, left, shape->batches * shape->rows * shape->depth);
-    const char *b = as_factor(shape, right, shape->batches * shape->depth * shape->columns);
+    const char *a = as_factor(shape, left, shape->batches * shape->rows * shape->depth, 2);
+    const char *b = as_factor(shape, right, shape->batches * shape->depth * shape->columns, 3);
     void *product = r->rooms[5];
     for (size_t batch = 0; batch < shape->batches; batch++, out += size) {
         (shape->is_wide ? r->cpu->dot_f64
@@ -37,31 +39,42 @@ static void add_product(const Shape *shape, double *left, double *right, double 
                                                   shape->depth,
                                                   r->rooms[6],
                                                   &(Prefetcher){.waiting = 0}});
+        for (size_t i = 0; shape->is_wide && i < size; i++)
+            out[i] += scale * ((const double *)product)[i];
         if (shape->is_wide)
-            for (size_t i = 0; i < size; i++)
-                out[i] += scale * ((const double *)product)[i];
-        else
-            for (size_t i = 0; i < size; i++)
-                out[i] += scale * ((const float *)product)[i];
+            continue;
+#pragma omp simd
+        for (size_t i = 0; i < size; i++)
+            out[i] += scale * ((const float *)product)[i];
     }
 }
 
 static double as_tf32(double value) { return float_of_bits(bits_of_float((float)value) & ~0x1fffU); }
 
-static void load_sizes(Reference *r, const IrValue *factor, unsigned room) {
+static double *sizes_of(Reference *r, const IrValue *factor, unsigned room) {
+    const size_t count = factor->type->count;
+    double *sizes = r->rooms[room];
     numbers_of(r, factor, room);
-    for (uint32_t i = 0; i < factor->type->count; i++)
-        r->rooms[room][i] = size_of(r->rooms[room][i]);
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        sizes[i] = size_of(sizes[i]);
+    return sizes;
 }
 
 /* The errors that the tensor cores see. Cutting to tf32 absorbs a small one, unless it crosses a step. */
-static void load_bounds(Reference *r, const IrValue *factor, bool is_tf32, unsigned room) {
-    const double *values = numbers_of(r, factor, room), *bounds = bounds_of(r, factor);
-    double *out = r->rooms[room];
-    for (uint32_t i = 0; i < factor->type->count; i++) {
-        const double stepped = as_tf32(values[i] + bounds[i]) - as_tf32(values[i] - bounds[i]);
-        out[i] = !is_tf32 || bounds[i] == 0 ? bounds[i] : stepped == stepped ? stepped : INFINITY;
+static const double *errors_of(Reference *r, const IrValue *factor, bool is_tf32, unsigned room) {
+    const size_t count = factor->type->count;
+    const double *bounds = bounds_of(r, factor);
+    if (!is_tf32)
+        return bounds;
+    double *errors = r->rooms[room];
+    numbers_of(r, factor, room);
+#pragma omp simd
+    for (size_t i = 0; i < count; i++) {
+        const double stepped = as_tf32(errors[i] + bounds[i]) - as_tf32(errors[i] - bounds[i]);
+        errors[i] = bounds[i] == 0 ? 0 : stepped == stepped ? stepped : INFINITY;
     }
+    return errors;
 }
 
 /* How much of a partial sum's size the two executors may lose between them in one dot. */
@@ -124,27 +137,27 @@ VECTORIZED void bound_dot(Reference *r) {
     const double *before = numbers_of(r, sum, 0), *after = numbers_of(r, result, 1),
                  *inherited = bounds_of(r, sum);
     double *out = new_bounds(r, result);
-    for (uint32_t i = 0; i < type->count; i++)
-        out[i] = inherited[i] + loss * MAX(size_of(before[i]), size_of(after[i])) + least;
+    const size_t count = type->count, left_count = left->type->count;
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        out[i] = loss * MAX(size_of(before[i]), size_of(after[i])) + least;
 
     /* Half the sum of the terms' sizes covers how far a partial sum strays beyond both its ends. */
-    load_sizes(r, left, 0);
-    load_sizes(r, right, 1);
-    add_product(&shape, r->rooms[0], r->rooms[1], loss / 2, out);
+    double *left_sizes = sizes_of(r, left, 0);
+    const double *right_sizes = sizes_of(r, right, 1);
+    add_product(&shape, left_sizes, right_sizes, loss / 2, out);
     /* Or a partial sum may overflow. */
-    const double too_large = loss * largest_finite(type->element) / 2;
-    for (uint32_t i = 0; loss != 0 && i < type->count; i++)
-        out[i] = out[i] - inherited[i] >= too_large ? INFINITY : out[i];
-    if (is_inexact(r, left)) {
-        load_bounds(r, left, precision == IR_TF32, 0);
-        load_sizes(r, right, 1);
-        add_product(&shape, r->rooms[0], r->rooms[1], 1, out);
-    }
-    if (is_inexact(r, right)) {
-        load_sizes(r, left, 0);
-        for (uint32_t i = 0; i < left->type->count; i++)
-            r->rooms[0][i] += bounds_of(r, left)[i];
-        load_bounds(r, right, precision == IR_TF32, 1);
-        add_product(&shape, r->rooms[0], r->rooms[1], 1, out);
-    }
+    const double too_large = loss == 0 ? INFINITY : loss * largest_finite(type->element) / 2;
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        out[i] = inherited[i] + (out[i] >= too_large ? INFINITY : out[i]);
+    if (is_inexact(r, left))
+        add_product(&shape, errors_of(r, left, precision == IR_TF32, 4), right_sizes, 1, out);
+    if (!is_inexact(r, right))
+        return;
+    const double *left_bounds = bounds_of(r, left);
+#pragma omp simd
+    for (size_t i = 0; i < left_count; i++)
+        left_sizes[i] += left_bounds[i];
+    add_product(&shape, left_sizes, errors_of(r, right, precision == IR_TF32, 4), 1, out);
 }

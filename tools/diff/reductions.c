@@ -39,18 +39,27 @@ typedef struct {
     double unit, depth; /* of roundoff, and of a tree over the axis */
 } Walk;
 
+enum { SUM_WIDTH = 16 };
+
+/* Our own error is known, as the total is kept in more bits. In another order, a partial sum could overflow.
+ */
+static inline double bound_of_sum(const Walk *walk, double inherited, double sizes, double own_error,
+                                  size_t count) {
+    if (walk->unit == 0 || count == 1)
+        return inherited;
+    return sizes <= largest_finite(walk->element)
+               ? inherited + walk->unit * walk->depth * sizes + size_of(own_error)
+               : INFINITY;
+}
+
 static double bound_of(const Walk *walk, const Tally *tally, double result, size_t count) {
+    if (walk->combiner == COMBINER_SUM)
+        return bound_of_sum(walk, tally->bounds, tally->sizes, result - tally->total, count);
     const double reordering = count > 1 ? walk->unit * walk->depth : 0;
-    /* In another order, a partial result could overflow. */
-    const double reach = walk->combiner == COMBINER_SUM       ? tally->sizes
-                         : walk->combiner == COMBINER_PRODUCT ? tally->growth
-                                                              : fabs(result);
+    const double reach = walk->combiner == COMBINER_PRODUCT ? tally->growth : fabs(result);
     if (walk->unit != 0 && count > 1 && !(reach <= largest_finite(walk->element)))
         return INFINITY;
     switch (walk->combiner) {
-    case COMBINER_SUM: /* our own error is known, as the total is kept in more bits */
-        return tally->bounds + reordering * tally->sizes +
-               (walk->unit != 0 && count > 1 ? size_of(result - tally->total) : 0);
     case COMBINER_PRODUCT: {
         const double gap = least_gap(walk->element),
                      underflow =
@@ -80,15 +89,62 @@ static void add_factor(Tally *tally, double value, double bound) {
     *(fabs(value) < 1 ? &tally->decay : &tally->growth) *= fabs(value);
 }
 
+/* Plain sums are most of the work, so they go a vector at a time: along a line, or across neighbouring ones.
+ */
+static void tally_sums(const Walk *walk, const double *values, const double *bounds, const double *results,
+                       double *out) {
+    const size_t length = walk->split.length, inner = walk->split.inner;
+    for (size_t line = 0; line < walk->split.outer * inner; line += inner == 1 ? 1 : SUM_WIDTH) {
+        const size_t start = line / inner * length * inner + line % inner;
+        double inherited[SUM_WIDTH] = {0}, sizes[SUM_WIDTH] = {0}, totals[SUM_WIDTH] = {0};
+        for (size_t i = 0; i < length; i += inner == 1 ? SUM_WIDTH : 1) {
+            const size_t at = start + (walk->is_reversed ? length - 1 - i : i) * inner;
+#pragma omp simd
+            for (size_t j = 0; j < SUM_WIDTH; j++) {
+                inherited[j] += bounds[at + j];
+                sizes[j] += size_of(values[at + j]);
+                totals[j] += values[at + j];
+            }
+            for (size_t j = 0; walk->is_scan && j < SUM_WIDTH; j++)
+                out[at + j] = bound_of_sum(walk, inherited[j], sizes[j], results[at + j] - totals[j], i + 1);
+        }
+        for (size_t j = 1; inner == 1 && j < SUM_WIDTH; j++) {
+            inherited[0] += inherited[j];
+            sizes[0] += sizes[j];
+            totals[0] += totals[j];
+        }
+        for (size_t j = 0; !walk->is_scan && j < (inner == 1 ? 1 : SUM_WIDTH); j++)
+            out[line + j] = bound_of_sum(walk, inherited[j], sizes[j], results[line + j] - totals[j], length);
+    }
+}
+
+static void take_highest(const double *bounds, AxisSplit split, double *out) {
+    for (size_t line = 0; line < split.outer; line++, bounds += split.length) {
+        double highest = 0;
+#pragma omp simd reduction(max : highest)
+        for (size_t i = 0; i < split.length; i++)
+            highest = MAX(highest, bounds[i]);
+        out[line] = highest;
+    }
+}
+
 /* Bounds result `which` by the operand in the same place. */
 VECTORIZED static void walk_lines(Reference *r, const Walk *walk, uint32_t which) {
     const IrOp *op = r->event->op;
     const IrValue *result = op->results.items[which];
-    const double *values = numbers_of(r, ir_operand(op, which), 0),
-                 *bounds = bounds_of(r, ir_operand(op, which));
-    const double *results = numbers_of(r, result, 1);
+    const double *bounds = bounds_of(r, ir_operand(op, which));
     const size_t length = walk->split.length, inner = walk->split.inner;
     double *out = new_bounds(r, result);
+    if (walk->combiner == COMBINER_CHOICE && inner == 1 && !walk->is_scan) {
+        take_highest(bounds, walk->split, out);
+        return;
+    }
+    const double *values = numbers_of(r, ir_operand(op, which), 0), *results = numbers_of(r, result, 1);
+    if (walk->combiner == COMBINER_SUM &&
+        (inner >= SUM_WIDTH || (inner == 1 && length >= SUM_WIDTH && !walk->is_scan))) {
+        tally_sums(walk, values, bounds, results, out);
+        return;
+    }
     for (size_t line = 0; line < walk->split.outer * inner; line++) {
         const size_t start = line / inner * length * inner + line % inner;
         Tally tally = {.growth = 1, .decay = 1};

@@ -1,8 +1,6 @@
 /* The observer that carries error bounds through a launch. */
 #include "tools/diff/bounds.h"
 
-#include <stdlib.h>
-
 double *new_bounds(Reference *r, const IrValue *value) {
     Shadow *shadow = &r->program->shadows[value->id];
     if (!shadow->bounds)
@@ -134,9 +132,21 @@ static void pass_bounds(Reference *r) {
     }
 }
 
+static void keep_warning(Reference *r, const Diagnostic *fault) {
+    EACH (warning, r->warnings) {
+        if (warning->first.location == fault->location && same_text(warning->first.kind, fault->kind)) {
+            warning->count++;
+            return;
+        }
+    }
+    PUSH(&r->arena, r->warnings, (Warning){*fault, 1});
+}
+
 static void dispatch(void *context) {
     Reference *r = context;
     const Event *event = r->event;
+    if (event->fault)
+        keep_warning(r, event->fault);
     if (!r->program) {
         *event->state = r->program = NEW(&r->arena, Program);
         r->program->shadows = NEW_ARRAY(&r->arena, Shadow, plan_value_count(r->plan));
@@ -153,7 +163,7 @@ static void dispatch(void *context) {
         bound_results(r);
 }
 
-static bool observe(void *context, const Event *event) {
+bool observe_for_bounds(void *context, const Event *event) {
     Reference *r = context;
     if (event->kind == EVENT_BEFORE_OP && event->op->code < IR_FOR)
         return true;
@@ -166,10 +176,10 @@ static bool observe(void *context, const Event *event) {
         r->has_failed = true;
         return false;
     }
-    if (event->fault && !r->sample)
-        session_announce(r->job->session, r->job->kernel, event->fault, 1);
     r->event = event;
-    r->program = *event->state;
+    r->noise++;
+    if (!r->is_in_parts) /* or else no program waits, so they all take one state in turn */
+        r->program = *event->state;
     r->has_failed = !arena_try(&r->arena, &r->error, dispatch, r);
     return !r->has_failed;
 }
@@ -195,7 +205,7 @@ static void survey(Reference *r, const IrRegion *region) {
     }
 }
 
-static void prepare(void *context) {
+void prepare_reference(void *context) {
     Reference *r = context;
     r->feeds_sum = NEW_ARRAY(&r->arena, bool, plan_value_count(r->plan));
     r->most_lanes = LANE_GROUP;
@@ -204,86 +214,4 @@ static void prepare(void *context) {
         r->rooms[i] = NEW_ARRAY(&r->arena, double, r->most_lanes);
     r->zeros = NEW_ARRAY(&r->arena, double, r->most_lanes);
     plan_memories(r);
-}
-
-static bool multiplies_fp8(const IrRegion *region) {
-    EACH (block, region->blocks) {
-        EACH (op, (*block)->ops) {
-            const Element element = (*op)->code == IR_DOT ? ir_operand(*op, 0)->type->element : ELEMENT_I1;
-            if (element_is_float(element) && ELEMENTS[element].bits == 8)
-                return true;
-            EACH (inner, (*op)->regions)
-                if (multiplies_fp8(*inner))
-                    return true;
-        }
-    }
-    return false;
-}
-
-/* Hopper adds fp8 products so coarsely that a bound on it would hide most bugs. Its model is exact instead.
- */
-static const Plan *plan_reference(const Session *session, Kernel *kernel, const char *executor,
-                                  Diagnostic *error) {
-    PlanSettings settings = session_settings(session, kernel);
-    const IrFunction *function = kernel_function(kernel, false, error);
-    if (function && !session->options.has_numerics && settings.capability == 90 &&
-        starts_with(executor, "NVIDIA") && multiplies_fp8(&function->body))
-        settings.numerics = NUMERICS_HARDWARE;
-    settings.has_events = true;
-    return function ? kernel_plan(kernel, false, settings, error) : NULL;
-}
-
-static Reference *run_observed(Session *session, Job *job, const Plan *plan, uint32_t sample,
-                               uint64_t event_limit, Diagnostic *error) {
-    Reference *r = malloc(sizeof *r);
-    if (!r) {
-        out_of_memory(error);
-        return NULL;
-    }
-    *r = (Reference){.arena.limit = SIZE_MAX / 2,
-                     .options = &session->options,
-                     .job = job,
-                     .plan = plan,
-                     .cpu = plan_cpu(plan),
-                     .sample = sample,
-                     .event_limit = event_limit};
-    Launch launch = session_launch(session, job);
-    launch.observe = observe;
-    launch.observer = r;
-    launch.print = NULL; /* whoever is judged has printed already */
-    job_restore(job);
-    if (arena_try(&r->arena, error, prepare, r) && session_execute(session, job, plan, &launch, error) &&
-        !r->has_failed)
-        return r;
-    if (r->has_failed)
-        *error = r->error;
-    reference_free(r);
-    return NULL;
-}
-
-Reference *reference_run(Session *session, Job *job, const char *executor, Diagnostic *error) {
-    const Plan *plan = plan_reference(session, job->kernel, executor, error);
-    return plan ? run_observed(session, job, plan, 0, UINT64_MAX, error) : NULL;
-}
-
-Reference *sample_run(const Reference *reference, Job *job, uint32_t sample) {
-    const uint64_t patience = 4; /* with errors, a loop that waits for convergence may never end */
-    return run_observed(job->session, job, reference->plan, sample, patience * reference->event_count,
-                        &(Diagnostic){0});
-}
-
-bool reference_suits(const Reference *reference, const char *executor) {
-    return plan_reference(reference->job->session, reference->job->kernel, executor, &(Diagnostic){0}) ==
-           reference->plan;
-}
-
-void reference_free(Reference *reference) {
-    if (!reference)
-        return;
-    for (uint32_t i = 0; reference->memories && i < reference->job->buffer_count; i++) {
-        free(reference->memories[i].bounds);
-        free(reference->memories[i].sampled);
-    }
-    arena_free(&reference->arena);
-    free(reference);
 }

@@ -1,3 +1,4 @@
+#include "tools/diff/bounds.h"
 #include "tools/diff/verdict.h"
 
 #include <math.h>
@@ -33,10 +34,8 @@ void results_free(Results *results, const Job *job) {
 }
 
 double distance_at(const Reference *reference, uint32_t buffer, const char *a, const char *b) {
-    const Element element = judged_element(reference, buffer);
-    const bool is_unsigned = judged_as_unsigned(reference, buffer);
-    const double x = lane_as_number(element, is_unsigned, load_element(a, element)),
-                 y = lane_as_number(element, is_unsigned, load_element(b, element));
+    const double x = number_at(&reference->memories[buffer], a),
+                 y = number_at(&reference->memories[buffer], b);
     return x == y || (isnan(x) && isnan(y)) ? 0 : isnan(x - y) ? INFINITY : fabs(x - y);
 }
 

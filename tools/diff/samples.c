@@ -1,6 +1,5 @@
 /* Bounds assume that all errors pull one way, so in a recurrence they soon say nothing. Samples then narrow
  * them: runs of the kernel in which each op really makes the error that it is allowed. */
-#include "cpu/formats.h"
 #include "support/random.h"
 #include "tools/diff/bounds.h"
 #include "tools/diff/verdict.h"
@@ -16,16 +15,18 @@ enum {
     CROWD_SHARE = 16
 };
 
-static uint64_t mix_bits(uint64_t key) { return random_bits(&key); }
-
 /* From -1 to 1. */
-static double signed_fraction(uint64_t key) { return (double)(int64_t)mix_bits(key) * 0x1p-63; }
+static inline double signed_fraction(uint64_t key) {
+    return (double)(int32_t)(random_bits(&key) >> 32) * 0x1p-31;
+}
 
-static double disturbed(double value, double error, Element element) {
-    const double size = fabs(value), step = MAX(fabs(error), 1.5 * unit_roundoff(element) * size);
-    if (step < 4 * (element == ELEMENT_F64 ? DBL_MIN : FLT_MIN) && step >= size / 2)
-        return value == 0 || error * value < 0 ? copysign(0, error) : value; /* flushed, or the other zero */
-    return value + copysign(step, error);
+/* It moves by a step at least, or rounding would undo the error. What is tiny is flushed or changes its sign.
+ */
+static inline double disturbed(double value, double error, double unit, double tiny) {
+    const double size = fabs(value), step = MAX(fabs(error), 1.5 * unit * size);
+    const double if_tiny = error * value <= 0 ? copysign(0, error) : value;
+    const double moved = MAX(step, size / 4) < tiny ? if_tiny : value + copysign(step, error);
+    return fabs(error) > 0 ? (size < INFINITY ? moved : value) : value;
 }
 
 /* A product may be fused into one of its uses and rounded for another, so its error need not cancel. */
@@ -38,36 +39,52 @@ static void bound_cancelled_products(Reference *r, const IrOp *op) {
         const double *products = numbers_of(r, *operand, 0), *sums = numbers_of(r, result, 1),
                      *before = bounds_of(r, result);
         double *out = new_bounds(r, result);
-        for (uint32_t i = 0; i < result->type->count; i++)
+        const size_t count = result->type->count;
+#pragma omp simd
+        for (size_t i = 0; i < count; i++)
             out[i] = before[i] + (4 * fabs(sums[i]) < fabs(products[i]) ? unit * size_of(products[i]) : 0);
     }
 }
 
 /* Part of each error is the op's own bias, as tensor cores and approximations have one. Each odd sample
- * mirrors the one before it, so a near tie goes both ways. */
-void disturb(Reference *r, const IrValue *result) {
+ * mirrors the one before it, so a near tie goes both ways. Returns whether all bounds are finite. */
+static bool add_errors(Reference *r, const IrValue *result, double *values) {
+    const Element element = result->type->element;
+    const uint64_t pair = (uint64_t)(r->sample + 1) / 2 << 60,
+                   seed = random_bits(&(uint64_t){pair + r->noise});
+    const double own = signed_fraction(~(pair + result->id)), bias = (own + copysign(1, own)) / 2,
+                 sign = r->sample % 2 ? 1 : -1, *bounds = bounds_of(r, result), unit = unit_roundoff(element),
+                 tiny = 4 * (element == ELEMENT_F64 ? DBL_MIN : FLT_MIN);
+    const size_t count = result->type->count;
+    double total = 0;
+#pragma omp simd reduction(+ : total)
+    for (size_t i = 0; i < count; i++) {
+        const double share = bias * copysign(1, values[i]) + signed_fraction(seed + i);
+        values[i] = disturbed(values[i], sign * share * bounds[i], unit, tiny);
+        total += bounds[i];
+    }
+    return total < INFINITY;
+}
+
+VECTORIZED void disturb(Reference *r, const IrValue *result) {
     const Element element = result->type->element;
     if (r->event->op->code == IR_ADDF || r->event->op->code == IR_SUBF)
         bound_cancelled_products(r, r->event->op);
-    if (!is_inexact(r, result) || !element_is_float(element) || !(largest_bound(r, result) < INFINITY))
+    if (!is_inexact(r, result) || !element_is_float(element))
         return;
-    const uint64_t pair = mix_bits((r->sample + 1) / 2), seed = mix_bits(pair + r->event_count);
-    const double own = signed_fraction(pair ^ result->id), bias = (own + copysign(1, own)) / 2,
-                 sign = r->sample % 2 ? 1 : -1, *bounds = bounds_of(r, result);
+    double *values = r->rooms[0];
+    numbers_of(r, result, 0);
+    if (!add_errors(r, result, values))
+        return;
     const Stored stored = event_value(r->event, result);
     void *lanes = (void *)stored.lanes; /* just computed, so nothing shares them */
-    uint32_t lane = 0;
-    for (uint32_t i = 0; i < result->type->count; i++) {
-        if (i & ~stored.layout)
-            continue;
-        const double value = lane_to_double(element, read_lane(lanes, lane, stored.bytes));
-        const double error = sign * bounds[i] * (bias * copysign(1, value) + signed_fraction(seed + i));
-        if (error != 0 && isfinite(value))
-            write_lane(lanes, lane, stored.bytes,
-                       lane_from_double(element, disturbed(value, error, element)));
-        lane++;
-    }
-    pad_lanes(lanes, lane, stored.bytes);
+    const uint32_t count = layout_lanes(stored.layout);
+    if (element == ELEMENT_F32 && count == result->type->count)
+        r->cpu->loops[LOOP_F64_TO_F32](lanes, (Lanes[]){all_lanes(values)}, count);
+    else
+        for (uint32_t lane = 0, i = 0; lane < count; lane++, i = (i - stored.layout) & stored.layout)
+            write_lane(lanes, lane, stored.bytes, lane_from_double(element, values[i]));
+    pad_lanes(lanes, count, stored.bytes);
     r->program->shadows[result->id].is_inexact = false;
 }
 
@@ -90,29 +107,24 @@ static void add_sample(Reference *r, const Reference *sample, const Results *pla
     }
 }
 
-static bool take_samples(Reference *r, Job *job, Diagnostic *error) {
+static bool take_sample(Reference *r, Job *job, Diagnostic *error) {
     Results plain;
     bool ok = results_create(&plain, job, "", error) && results_take(&plain, job, error);
     for (uint32_t buffer = 0; ok && buffer < job->buffer_count; buffer++) {
         Memory *memory = &r->memories[buffer];
-        if (memory->is_written)
+        if (memory->is_written && !memory->sampled)
             memory->sampled =
                 calloc(job->buffers[buffer].bytes / element_bytes(r, buffer) + 1, sizeof(double));
         ok = !memory->is_written || memory->sampled || out_of_memory(error);
     }
-    while (ok && r->samples_taken < SAMPLES) {
-        Reference *sample = sample_run(r, job, r->samples_taken + 1);
-        if (sample)
-            add_sample(r, sample, &plain);
-        for (uint32_t buffer = 0; buffer < job->buffer_count; buffer++)
-            if (job->buffers[buffer].bytes)
-                memcpy(job->buffers[buffer].start, observed_in(job, &plain, buffer),
-                       job->buffers[buffer].bytes);
-        if (!sample)
-            break;
-        reference_free(sample);
-        r->samples_taken++;
-    }
+    Reference *sample = ok ? sample_run(r, job, ++r->samples_taken) : NULL;
+    r->are_samples_void = !sample;
+    if (sample)
+        add_sample(r, sample, &plain);
+    reference_free(sample);
+    for (uint32_t buffer = 0; ok && buffer < job->buffer_count; buffer++)
+        if (r->memories[buffer].is_written && job->buffers[buffer].bytes)
+            memcpy(job->buffers[buffer].start, observed_in(job, &plain, buffer), job->buffers[buffer].bytes);
     results_free(&plain, job);
     return ok;
 }
@@ -172,26 +184,31 @@ static bool has_crowd(const Reference *r, uint32_t buffer, const char *observed)
     return beyond >= MAX((size_t)LEAST_CROWD, inexact / CROWD_SHARE);
 }
 
-bool results_settle(Results *results, Job *job, Reference *r, Diagnostic *error) {
-    for (uint32_t buffer = 0; buffer < job->buffer_count; buffer++)
-        r->memories[buffer].narrowing = NOT_NARROWED;
+static void judge_by(Results *results, const Job *job, Reference *r, bool uses_samples) {
+    for (uint32_t buffer = 0; buffer < job->buffer_count; buffer++) {
+        Memory *memory = &r->memories[buffer];
+        memory->narrowing = NOT_NARROWED;
+        if (uses_samples && memory->sampled)
+            memory->narrowing = has_crowd(r, buffer, observed_in(job, results, buffer)) ? NARROWED_BY_ELEMENT
+                                                                                        : NARROWED_BY_TENSOR;
+    }
     results_judge(results, job, r);
-    if (results->totals[JUDGED_WRONG] || r->options->has_tolerance)
+    results->is_sampled = uses_samples;
+}
+
+bool results_settle(Results *results, Job *job, Reference *r, Diagnostic *error) {
+    judge_by(results, job, r, false);
+    if (results->totals[JUDGED_WRONG] || r->options->has_tolerance || r->are_samples_void)
         return true;
     bool is_needed = false;
     for (uint32_t buffer = 0; buffer < job->buffer_count; buffer++)
         is_needed = is_needed || is_suspect(r, results, buffer);
-    if (is_needed && !r->was_sampled && !take_samples(r, job, error))
-        return false;
-    r->was_sampled |= is_needed;
-    if (!is_needed || r->samples_taken < SAMPLES)
-        return true;
-    for (uint32_t buffer = 0; buffer < job->buffer_count; buffer++)
-        if (r->memories[buffer].sampled)
-            r->memories[buffer].narrowing = has_crowd(r, buffer, observed_in(job, results, buffer))
-                                                ? NARROWED_BY_ELEMENT
-                                                : NARROWED_BY_TENSOR;
-    results_judge(results, job, r);
-    results->is_sampled = true;
+    /* Each sample can only widen the allowances, so results that pass need no more. */
+    while (is_needed) {
+        if (r->samples_taken < SAMPLES && !take_sample(r, job, error))
+            return false;
+        judge_by(results, job, r, !r->are_samples_void);
+        is_needed = results->totals[JUDGED_WRONG] && r->samples_taken < SAMPLES;
+    }
     return true;
 }

@@ -1,0 +1,193 @@
+/* Runs a launch under the observer. An observer has one thread, so the grid is cut into parts and each thread
+ * has a Reference of its own. They share only the bounds of memory, where programs do not meet. */
+#include "tools/diff/bounds.h"
+
+#include <omp.h>
+#include <stdlib.h>
+
+/* The same on any machine, as a sample's errors depend on the parts. */
+enum { PARTS = 32 };
+
+typedef struct {
+    Reference *leader;
+    Launch launch;
+    uint32_t parts;
+    atomic_uint next_part;
+    atomic_bool was_interrupted;
+    uint32_t failed_part;
+    Diagnostic *error; /* of that part */
+} Team;
+
+static bool has_op_in(const IrRegion *region, bool (*is_wanted)(const IrOp *)) {
+    EACH (block, region->blocks) {
+        EACH (op, (*block)->ops) {
+            if (is_wanted(*op))
+                return true;
+            EACH (inner, (*op)->regions)
+                if (has_op_in(*inner, is_wanted))
+                    return true;
+        }
+    }
+    return false;
+}
+
+static bool multiplies_fp8(const IrOp *op) {
+    const Element element = op->code == IR_DOT ? ir_operand(op, 0)->type->element : ELEMENT_I1;
+    return element_is_float(element) && ELEMENTS[element].bits == 8;
+}
+
+static bool may_wait(const IrOp *op) { return op->code == IR_WHILE; }
+
+/* Hopper adds fp8 products so coarsely that a bound on it would hide most bugs. Its model is exact instead.
+ */
+static const Plan *plan_reference(const Session *session, Kernel *kernel, const char *executor,
+                                  Diagnostic *error) {
+    PlanSettings settings = session_settings(session, kernel);
+    const IrFunction *function = kernel_function(kernel, false, error);
+    if (function && !session->options.has_numerics && settings.capability == 90 &&
+        starts_with(executor, "NVIDIA") && has_op_in(&function->body, multiplies_fp8))
+        settings.numerics = NUMERICS_HARDWARE;
+    settings.has_events = true;
+    return function ? kernel_plan(kernel, false, settings, error) : NULL;
+}
+
+/* A copy of `model`, ready to observe. */
+static Reference *create_reference(const Reference *model, Diagnostic *error) {
+    Reference *r = malloc(sizeof *r);
+    if (!r) {
+        out_of_memory(error);
+        return NULL;
+    }
+    *r = (Reference){.arena.limit = SIZE_MAX / 2,
+                     .options = &model->job->session->options,
+                     .job = model->job,
+                     .plan = model->plan,
+                     .cpu = plan_cpu(model->plan),
+                     .leader = model->leader ? model->leader : r,
+                     .sample = model->sample,
+                     .event_limit = model->event_limit};
+    if (arena_try(&r->arena, error, prepare_reference, r))
+        return r;
+    reference_free(r);
+    return NULL;
+}
+
+static bool has_leader_stopped(void *team) { return ((Team *)team)->was_interrupted; }
+
+static void run_parts(Team *team, Reference *r) {
+    const uint64_t programs = job_programs(r->job), size = (programs + team->parts - 1) / team->parts;
+    Launch launch = team->launch;
+    launch.observer = r;
+    if (r != team->leader) { /* the host may be asked from its own thread alone */
+        launch.should_stop = has_leader_stopped;
+        launch.context = team;
+    }
+    for (uint32_t part = team->next_part++; part < team->parts; part = team->next_part++) {
+        Outcome outcome;
+        launch.first_program = part * size;
+        launch.end_program = launch.first_program + size;
+        r->noise = (uint64_t)part << 48;
+        plan_launch(r->plan, &launch, &outcome);
+        if (!r->has_failed && outcome.fault.severity == SEVERITY_NONE)
+            continue;
+        team->next_part = team->parts;
+        team->was_interrupted |= outcome.fault.severity == SEVERITY_INTERRUPTED;
+#pragma omp critical(tilesim_diff_failure)
+        if (part < team->failed_part) {
+            team->failed_part = part;
+            *team->error = r->has_failed ? r->error : outcome.fault;
+        }
+        return;
+    }
+}
+
+static void join_helpers(Reference *r) {
+    for (const Reference *own = r; own; own = own->next_helper) {
+        r->event_count += own == r ? 0 : own->event_count;
+        for (uint32_t i = 0; i < r->job->buffer_count; i++) {
+            r->memories[i].bounds = r->memories[i].shared_bounds;
+            r->memories[i].is_unstable |= own->memories[i].is_unstable;
+            r->memories[i].has_unknown_writes |= own->memories[i].has_unknown_writes;
+        }
+    }
+}
+
+static bool run_in_parts(Reference *r, Launch launch, unsigned threads, Diagnostic *error) {
+    Reference *members[PARTS] = {r};
+    for (unsigned i = 1; i < threads; i++) {
+        members[i] = members[i - 1]->next_helper = create_reference(r, error);
+        if (!members[i])
+            return false;
+    }
+    Team team = {r, launch, (uint32_t)MIN(job_programs(r->job), (uint64_t)PARTS), .failed_part = PARTS,
+                 .error = error};
+    if (threads == 1) {
+        run_parts(&team, r);
+    } else {
+#pragma omp parallel num_threads(threads)
+        run_parts(&team, members[omp_get_thread_num()]);
+    }
+    join_helpers(r);
+    return team.failed_part == PARTS;
+}
+
+static bool execute(Reference *r, Diagnostic *error) {
+    Session *session = r->job->session;
+    Launch launch = session_launch(session, r->job);
+    const unsigned threads = MIN(plan_threads(r->plan, &launch), (unsigned)PARTS);
+    launch.observe = observe_for_bounds;
+    launch.observer = r;
+    launch.print = NULL; /* whoever is judged has printed already */
+    r->is_in_parts = (threads > 1 || r->sample) && !r->has_atomics && launch.timeout == 0 &&
+                     !has_op_in(&plan_function(r->plan)->body, may_wait);
+    if (r->is_in_parts)
+        return run_in_parts(r, launch, threads, error);
+    const bool ok = session_execute(session, r->job, r->plan, &launch, error);
+    if (r->has_failed)
+        *error = r->error;
+    return ok && !r->has_failed;
+}
+
+static Reference *run_observed(const Reference *model, Job *job, Diagnostic *error) {
+    job_restore(job);
+    Reference *r = create_reference(model, error);
+    const bool ok = r && execute(r, error);
+    for (const Reference *own = r; own && !own->sample; own = own->next_helper)
+        EACH (warning, own->warnings)
+            session_announce(job->session, job->kernel, &warning->first, warning->count);
+    if (!ok)
+        reference_free(r);
+    return ok ? r : NULL;
+}
+
+Reference *reference_run(Session *session, Job *job, const char *executor, Diagnostic *error) {
+    const Plan *plan = plan_reference(session, job->kernel, executor, error);
+    return plan ? run_observed(&(Reference){.job = job, .plan = plan, .event_limit = UINT64_MAX}, job, error)
+                : NULL;
+}
+
+Reference *sample_run(const Reference *reference, Job *job, uint32_t sample) {
+    /* With errors, a loop that waits for convergence may never end. Each part repeats what programs share. */
+    const uint64_t limit = 4 * reference->event_count + (uint64_t)PARTS * plan_value_count(reference->plan);
+    return run_observed(
+        &(Reference){.job = job, .plan = reference->plan, .sample = sample, .event_limit = limit}, job,
+        &(Diagnostic){0});
+}
+
+bool reference_suits(const Reference *reference, const char *executor) {
+    return plan_reference(reference->job->session, reference->job->kernel, executor, &(Diagnostic){0}) ==
+           reference->plan;
+}
+
+void reference_free(Reference *reference) {
+    while (reference) {
+        Reference *next = reference->next_helper;
+        for (uint32_t i = 0; reference->memories && i < reference->job->buffer_count; i++) {
+            free(reference->memories[i].shared_bounds);
+            free(reference->memories[i].sampled);
+        }
+        arena_free(&reference->arena);
+        free(reference);
+        reference = next;
+    }
+}
