@@ -67,6 +67,15 @@ def _finite(numbers: Array) -> Array:
     return np.where(np.isfinite(numbers), numbers, 0).astype(np.float64)
 
 
+def _uses_a_count(function: str) -> bool:
+    """Names are reused, so the next mention of an atomic's result may define another value."""
+    mentions = (
+        re.search(rf"{re.escape(count[1])}(?![\w.-])(:\d+ =| =)?", function[count.end() :])
+        for count in _SCALAR_COUNT.finditer(function)
+    )
+    return any(mention and not mention[1] for mention in mentions)
+
+
 class _Experiment:
     def __init__(self, tuner: Any, kwargs: dict[str, Any]) -> None:
         self.tuner, self.kwargs = tuner, kwargs
@@ -162,10 +171,8 @@ class _Experiment:
         """Counters that tell a program its turn all end at a number that follows the grid."""
         if a.dtype.kind == "f" or storage.original.any():
             return False
-        names = set(_SCALAR_COUNT.findall(self.ir))
-        return all(np.unique(counts[counts != 0]).size <= 1 for counts in (a, b)) and any(
-            re.search(rf"\w[ ,]+{re.escape(name)}[ ,]", self.ir.replace("\n", ";")) for name in names
-        )
+        is_even = all(np.unique(counts[counts != 0]).size <= 1 for counts in (a, b))
+        return is_even and any(map(_uses_a_count, self.ir.split("tt.func")))
 
     def between_configs(self, a: Array, b: Array, storage: _Storage) -> Array:
         places = self._places_that_differ(a, b, storage.dtype)
