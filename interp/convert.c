@@ -34,7 +34,8 @@ Term convert_float(Planner *p, Term term, Element from, Element to, bool toward_
 Term integer_to_float(Planner *p, Term term, Element from, Element to, bool is_signed) {
     if (!is_signed)
         term = as_unsigned(p, term, from);
-    if (to == ELEMENT_F32 || (to != ELEMENT_F64 && from < ELEMENT_I32))
+    /* Whatever float32 rounds is too large for float16, so nothing is rounded twice. */
+    if (to == ELEMENT_F32 || to == ELEMENT_F16 || (to != ELEMENT_F64 && from < ELEMENT_I32))
         return normalize(
             p, unary(p, is_signed || from < ELEMENT_I32 ? LOOP_F32_FROM_I32 : LOOP_F32_FROM_U32, term), to);
     return convert_float(p, unary(p, is_signed ? LOOP_F64_FROM_I32 : LOOP_F64_FROM_U32, term), ELEMENT_F64,

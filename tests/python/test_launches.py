@@ -189,3 +189,29 @@ def test_scattered_atomics_lose_no_update_among_threads(block, spacing):
     take_tickets[(len(places) // block,)](counters, places, tickets, block)
     assert np.array_equal(counters, np.bincount(places, minlength=len(counters)))
     assert len(np.unique(places * len(places) + tickets)) == len(places)
+
+
+@triton.jit
+def extremes(source, target):
+    row = tl.load(source + tl.program_id(0) * 512 + tl.arange(0, 512))
+    tl.store(target + 2 * tl.program_id(0), tl.max(row))
+    tl.store(target + 2 * tl.program_id(0) + 1, tl.min(row))
+
+
+@pytest.mark.parametrize("options", [{}, {"disable": "combiners"}], ids=str)
+def test_extremes_of_long_rows_skip_nan_and_order_zeros(options):
+    tilesim.enable(**options)
+    nan, inf = np.nan, np.inf
+    rows = [
+        (nan, 3, -2),
+        (nan, nan, nan),
+        (-0.0, 0.0, nan),
+        (0.0, -0.0, 0.0),
+        (nan, -inf, nan),
+        (1, inf, nan),
+    ]
+    source, target = np.empty((len(rows), 512), np.float32), np.ones((len(rows), 2), np.float32)
+    source[:, :], source[:, 200], source[:, 511] = np.hsplit(np.array(rows), 3)[0], *np.array(rows).T[1:]
+    extremes[(len(rows),)](source, target)
+    expected = np.array([(3, -2), (nan, nan), (0.0, -0.0), (0.0, -0.0), (-inf, -inf), (inf, 1)], np.float32)
+    assert str(target.tolist()) == str(expected.tolist())
