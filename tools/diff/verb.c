@@ -146,7 +146,10 @@ static bool locate_sides(Comparison *c, Diagnostic *error) {
         if (side->is_wrong_where_written && !side->execute)
             session_say(c->session, "--locate must run the kernel again, which a recording cannot; use it on "
                                     "the script, on the GPU's machine");
-        if (!side->is_wrong_where_written || !side->execute)
+        else if (side->is_wrong_where_written && side->results.is_sampled)
+            session_say(c->session, "--locate has no line to name: each value is within its worst case, and "
+                                    "only samples show the difference");
+        if (!side->is_wrong_where_written || !side->execute || side->results.is_sampled)
             continue;
         if (!locate(c->session, c->job, side->execute, side->results.name, side->wrong_program,
                     &side->first_difference, error))
