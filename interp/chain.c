@@ -4,7 +4,10 @@
 
 #include <assert.h>
 
-enum { STRIP_LANES = 1024, LANES_PER_PREFETCH = 32 };
+enum {
+    STRIP_LANES = 1024,
+    STREAMS = 3 /* a chain fetches ahead for this many accesses of its own size, or for one in each step */
+};
 
 /* Lane i is at (i & wrap) * bytes in the slot. */
 typedef struct {
@@ -21,6 +24,7 @@ typedef struct {
 
 struct Chain {
     uint32_t lanes, strip;
+    unsigned prefetches; /* cache lines, before each step of a strip */
     LIST(Step) steps;
     SlotList structured; /* the inputs that may have no lanes yet */
 };
@@ -61,7 +65,7 @@ ALWAYS_INLINE const Chain *prepare_chain(Frame *frame, const Instruction *instru
 static bool run_chain(Frame *frame, const Instruction *instruction) {
     const Chain *chain = prepare_chain(frame, instruction);
     for (uint32_t first = 0; first < chain->lanes; first += chain->strip)
-        run_strip(frame, chain, first, chain->strip / LANES_PER_PREFETCH);
+        run_strip(frame, chain, first, chain->prefetches);
     return true;
 }
 
@@ -91,6 +95,10 @@ static void flush(Planner *p, Chain **pending) {
         return;
     *pending = NULL;
     PUSH(p->arena, p->chains, chain);
+    /* Few steps wait mostly for memory, which is quicker if it is asked in smaller bursts. */
+    const uint32_t steps = MIN(chain->steps.count, STREAMS);
+    chain->strip = MIN(chain->lanes, steps < STREAMS ? STRIP_LANES / 2 : STRIP_LANES);
+    chain->prefetches = chain->strip / LANE_GROUP * STREAMS / steps;
     uint32_t chain_end = p->moment + 2 * chain->steps.count + 1;
     EACH (step, chain->steps) {
         p->moment += 2;
@@ -105,7 +113,7 @@ static void flush(Planner *p, Chain **pending) {
     }
     p->plan->lane_work += (uint64_t)chain->lanes * chain->steps.count;
     PUSH(p->arena, p->plan->code,
-         (Instruction){.execute = chain->lanes < LANES_PER_PREFETCH ? run_short_chain : run_chain,
+         (Instruction){.execute = chain->lanes <= LANE_GROUP ? run_short_chain : run_chain,
                        .detail = chain,
                        .op = p->op});
 }
@@ -131,7 +139,7 @@ static Term add_step(Planner *p, Step step, Term result) {
     Chain **chain = pending_for(p, result.layout);
     uint32_t lanes = layout_lanes(result.layout);
     if (!*chain)
-        *chain = DETAIL(p, Chain, .lanes = lanes, .strip = MIN(lanes, STRIP_LANES));
+        *chain = DETAIL(p, Chain, .lanes = lanes);
     step.result.slot = result.slot;
     PUSH(p->arena, (*chain)->steps, step);
     lifetime_of(p, result.slot)->is_pending = true;
