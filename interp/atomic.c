@@ -1,4 +1,5 @@
-/* Atomics. A lock guards each stripe of memory, so a run of neighbouring elements is updated as a vector. */
+/* Atomics. A lock guards each stripe of memory, so a run of neighbouring elements is updated as a vector.
+ * A kernel whose atomics are all on single words, as for its own locks and counters, needs none. */
 #include "interp/access.h"
 #include "interp/lower.h"
 
@@ -59,6 +60,27 @@ static void update_in_place(const Update *u, uint64_t address, size_t lane, size
         memcpy(u->results + lane * bytes, memory, count * bytes);
     u->frame->cpu->loops[u->atomic->combine](
         memory, (Lanes[]){all_lanes(memory), all_lanes(u->values + lane * bytes)}, count);
+}
+
+/* By the processor's own compare-and-swap. Like a GPU's atomic, it orders what came before even if it only
+ * reads. */
+static void update_without_lock(const Update *u, uint64_t address) {
+    const unsigned bytes = u->atomic->access.lane_bytes;
+    _Atomic int32_t *narrow = (_Atomic int32_t *)memory_at(address);
+    _Atomic int64_t *wide = (_Atomic int64_t *)memory_at(address);
+    char *updated = room_for(u->frame, &u->atomic->access, ROOM_STAGING);
+    atomic_thread_fence(memory_order_seq_cst);
+    for (bool is_done = false; !is_done;) {
+        int64_t old = bytes == 4 ? *narrow : *wide;
+        u->frame->cpu->splat(u->results, bytes, old);
+        compute_update(u, 0, u->results, updated, 1);
+        const int64_t next = read_lane(updated, 0, bytes);
+        if (next == old)
+            return;
+        is_done = bytes == 4 ? atomic_compare_exchange_weak(narrow, &(int32_t){(int32_t)old}, (int32_t)next)
+                             : atomic_compare_exchange_weak(wide, &old, next);
+    }
+    u->frame->has_written = true;
 }
 
 static void update_in_stripe(const Update *u, uint64_t address, size_t lane, size_t count) {
@@ -150,7 +172,10 @@ static bool run_atomic(Frame *frame, const Instruction *instruction) {
             view_lanes(frame, &atomic->expected, access->lanes, room_for(frame, access, ROOM_MORE_VALUES));
     if (reach.form != REACH_BOX || !box_is_full(&reach.box, &access->dims))
         memset(update.results, 0, (size_t)access->lanes * access->lane_bytes);
-    if (reach.form == REACH_SCATTERED && atomic->update_scattered && !frame->run->plan->may_wait)
+    const bool is_aligned = reach.form != REACH_NOTHING && !(reach.range.low & (access->lane_bytes - 1));
+    if (!frame->run->plan->atomics_need_locks && is_aligned && (reach.form == REACH_BOX || reach.safe[0]))
+        update_without_lock(&update, reach.range.low);
+    else if (reach.form == REACH_SCATTERED && atomic->update_scattered && !frame->run->plan->may_wait)
         update_scattered(&update, &reach);
     else
         each_run(access, &reach, plan_uses(frame->run->plan, FAST_RUNS), update_run, &update);
@@ -196,6 +221,8 @@ void lower_atomic(Planner *p) {
     atomic->out = output(p, result);
     emit_write(p, run_atomic, atomic);
     p->plan->has_atomics = true;
+    p->plan->atomics_need_locks |= access->lanes > 1 || access->element_bytes != access->lane_bytes ||
+                                   !plan_uses(p->plan, FAST_BORROWING);
     if (op->results.count)
         bind(p, ir_result(op), result);
 }

@@ -53,7 +53,7 @@ struct Plan {
     uint32_t value_count;
     size_t frame_bytes, scratch_bytes;
     uint64_t lane_work; /* a rough cost of one program; huge if it has loops */
-    bool has_atomics, prints;
+    bool has_atomics, atomics_need_locks, prints;
     bool may_wait; /* it has a loop with no counter */
 };
 

@@ -10,6 +10,8 @@ from subtle import SUBJECTS
 from subtle.freedoms import like_a_gpu
 from ttir import command, metadata_of
 
+from support import CASES
+
 # docs/diff.md explains these.
 MISSES = {
     ("compact", "scale"),
@@ -43,6 +45,10 @@ def test_only_the_faults_differ(name, tmp_path):
         if (name, fault) not in MISSES:
             wrong = relabel(record(name, fault, tmp_path / f"{fault}.safetensors"), metadata)
             assert " differs; " in command("diff", wrong, status=1)
+
+
+def test_an_h100_agrees_on_the_smaller_kernels():
+    assert "0 of 30 launches differ" in command("diff", CASES / "subtle")
 
 
 def test_diff_says_what_it_cannot_judge(tmp_path):
