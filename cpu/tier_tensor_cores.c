@@ -12,14 +12,14 @@ typedef struct {
 
 ALWAYS_INLINE int32_t exponent_of(float value, int32_t least) {
     int32_t exponent = (int32_t)(bits_of_float(value) >> 23 & 0xff) - 127;
-    return value == 0 || exponent == 128 ? NO_EXPONENT : MAX(exponent, least);
+    return (value == 0) | (exponent == 128) ? NO_EXPONENT : MAX(exponent, least);
 }
 
 ALWAYS_INLINE float significand_of(float value, int32_t exponent) {
     /* In two steps, as 2^-127 is no normal number. */
-    return exponent == NO_EXPONENT
-               ? 0
-               : value * power_of_two(-exponent / 2) * power_of_two(exponent / 2 - exponent);
+    const int32_t safe = exponent == NO_EXPONENT ? 0 : exponent;
+    const float scaled = value * power_of_two(-(safe >> 1)) * power_of_two((safe >> 1) - safe);
+    return exponent == NO_EXPONENT ? 0 : scaled;
 }
 
 /* Column j of a matrix with fewer columns than `pitch` repeats. Returns whether all values are finite. */
@@ -27,55 +27,93 @@ static bool split_matrix(Split split, const float *values, size_t rows, size_t c
                          int32_t least) {
     int32_t specials = 0;
     for (size_t row = 0; row < rows; row++) {
+        float repeated[LANE_GROUP];
+        for (size_t j = 0; columns < pitch && j < pitch; j++)
+            repeated[j] = values[row * columns + (j & (columns - 1))];
+        const float *source = columns < pitch ? repeated : values + row * columns;
 #pragma omp simd reduction(| : specials)
         for (size_t j = 0; j < pitch; j++) {
-            float value = values[row * columns + (j & (columns - 1))];
-            int32_t exponent = split.exponents[row * pitch + j] = exponent_of(value, least);
-            split.significands[row * pitch + j] = significand_of(value, exponent);
-            specials |= (bits_of_float(value) & FLOAT_INFINITY) == FLOAT_INFINITY;
+            int32_t exponent = split.exponents[row * pitch + j] = exponent_of(source[j], least);
+            split.significands[row * pitch + j] = significand_of(source[j], exponent);
+            specials |= (bits_of_float(source[j]) & FLOAT_INFINITY) == FLOAT_INFINITY;
         }
     }
     return !specials;
 }
 
-/* significand * 2^shift, truncated to a whole number. */
-ALWAYS_INLINE int32_t align_term(float significand, int32_t shift) {
-    return (int32_t)(significand * power_of_two(MAX(shift, -64)));
+/* The loops over products name their vectors, as compilers would rather unroll them into scalars. */
+typedef int32_t Integers __attribute__((vector_size(4 * VECTOR_LANES), aligned(1), may_alias));
+
+ALWAYS_INLINE Integers larger(Integers a, Integers b) {
+#if defined(__AVX512F__)
+    return (Integers)_mm512_max_epi32((__m512i)a, (__m512i)b);
+#elif defined(__AVX2__)
+    return (Integers)_mm256_max_epi32((__m256i)a, (__m256i)b);
+#else
+    return (a & (a > b)) | (b & (a <= b));
+#endif
 }
 
-ALWAYS_INLINE float round_total(double total, const TensorCore *core, bool is_half) {
-    if (is_half)
-        return format_round(FORMAT_F16, narrow_to_odd(total));
-    float cut =
-        float_of_bits(bits_of_float(narrow_toward_zero(total)) & ~0U << (23 - core->result_fraction_bits));
-    return fabs(total) >= 0x1p128 ? (float)total : cut;
+/* significand * 2^(biased_shift - 127), truncated to a whole number. */
+ALWAYS_INLINE Integers align_terms(Vector significands, Integers biased_shifts) {
+    return __builtin_convertvector(significands * (Vector)(larger(biased_shifts, (Integers){0} + 63) << 23),
+                                   Integers);
+}
+
+/* The terms of a group, as whole multiples of 2^unit. There are two sums, as one could overflow. */
+typedef struct {
+    int32_t unit[LANE_GROUP], sums[2][LANE_GROUP];
+} Aligned;
+
+ALWAYS_INLINE void align_group(Aligned *aligned, Split total, Split left, Split right, size_t pitch,
+                               const uint32_t *order, size_t count, const TensorCore *core) {
+    for (size_t j = 0; j < LANE_GROUP; j += VECTOR_LANES) {
+        const Integers own = *(Integers *)(total.exponents + j);
+        Integers top = larger(own, (Integers){0} + core->least_top_exponent);
+        for (size_t i = 0; i < count; i++)
+            top =
+                larger(top, left.exponents[order[i]] + *(Integers *)(right.exponents + order[i] * pitch + j));
+        const Integers unit = top - (int32_t)core->fraction_bits, bias = 127 - unit;
+        Integers sum = align_terms(*(Vector *)(total.significands + j), own + bias), other = {0};
+        for (size_t i = 0; i < count; i++) {
+            const size_t k = order[i], at = k * pitch + j;
+            const Integers next =
+                sum + align_terms(left.significands[k] * *(Vector *)(right.significands + at),
+                                  left.exponents[k] + *(Integers *)(right.exponents + at) + bias);
+            sum = other;
+            other = next;
+        }
+        *(Integers *)(aligned->unit + j) = unit;
+        *(Integers *)(aligned->sums[0] + j) = sum;
+        *(Integers *)(aligned->sums[1] + j) = other;
+    }
 }
 
 /* Adds the products at the depths in `order` to a group of totals. */
 ALWAYS_INLINE void add_group(float *totals, Split left, Split right, size_t pitch, const uint32_t *order,
                              size_t count, const TensorCore *core, bool is_half) {
-    int32_t own[LANE_GROUP], top[LANE_GROUP], sums[2][LANE_GROUP];
-    const int32_t fraction_bits = (int32_t)core->fraction_bits;
-    FOR_GROUP (j)
-        top[j] = own[j] = exponent_of(totals[j], is_half ? -14 : -126);
-    for (size_t i = 0; i < count; i++)
-        FOR_GROUP (j)
-            top[j] = MAX(top[j], left.exponents[order[i]] + right.exponents[order[i] * pitch + j]);
+    int32_t exponents[LANE_GROUP];
+    float significands[LANE_GROUP], nearest[LANE_GROUP], excess[LANE_GROUP];
     FOR_GROUP (j) {
-        top[j] = MAX(top[j], core->least_top_exponent) - fraction_bits;
-        sums[0][j] = align_term(significand_of(totals[j], own[j]), own[j] - top[j]);
-        sums[1][j] = 0;
+        exponents[j] = exponent_of(totals[j], is_half ? -14 : -126);
+        significands[j] = significand_of(totals[j], exponents[j]);
     }
-    /* Two sums, as one could overflow. */
-    for (size_t half = 0; half < 2; half++)
-        for (size_t i = half; i < count; i += 2)
-            FOR_GROUP (j)
-                sums[half][j] +=
-                    align_term(left.significands[order[i]] * right.significands[order[i] * pitch + j],
-                               left.exponents[order[i]] + right.exponents[order[i] * pitch + j] - top[j]);
+    Aligned aligned;
+    align_group(&aligned, (Split){significands, exponents}, left, right, pitch, order, count, core);
     FOR_GROUP (j) {
-        double total = ((double)sums[0][j] + sums[1][j]) * double_of_bits((uint64_t)(1023 + top[j]) << 52);
-        totals[j] = fabsf(totals[j]) < INFINITY ? round_total(total, core, is_half) + 0.0F : totals[j];
+        const double scale = double_of_bits((uint64_t)(1023 + aligned.unit[j]) << 52);
+        const double exact = ((double)aligned.sums[0][j] + aligned.sums[1][j]) * scale;
+        nearest[j] = (float)exact;
+        /* Only its sign counts, and what overflows even when truncated has none. */
+        excess[j] = (float)((fabs(exact) >= 0x1p128 ? 0 : fabs((double)nearest[j]) - fabs(exact)) * 0x1p100);
+    }
+    const uint32_t kept = ~0U << (23 - core->result_fraction_bits);
+    FOR_GROUP (j) {
+        const uint32_t truncated = bits_of_float(nearest[j]) - (excess[j] > 0 ? 1 : 0);
+        const float rounded =
+            is_half ? format_round(FORMAT_F16, float_of_bits(truncated | (excess[j] != 0 ? 1 : 0)))
+                    : float_of_bits(truncated & kept);
+        totals[j] = fabsf(totals[j]) < INFINITY ? rounded + 0.0F : totals[j];
     }
 }
 
@@ -134,10 +172,11 @@ static void dot_on_tensor_cores(const Dot *dot, const TensorCore *core) {
                                   core->least_exponents[0]);
         for (size_t column = 0; column < columns; column += LANE_GROUP) {
             float totals[LANE_GROUP];
-            for (size_t j = 0; j < LANE_GROUP; j++)
-                totals[j] =
-                    ((const float *)
-                         dot->sum.data)[(row * columns + column + (j & (columns - 1))) & dot->sum.wrap];
+            const float *sums = dot->sum.data;
+            if (columns >= LANE_GROUP)
+                memcpy(totals, sums + ((row * columns + column) & dot->sum.wrap), sizeof totals);
+            for (size_t j = 0; columns < LANE_GROUP && j < LANE_GROUP; j++)
+                totals[j] = sums[(row * columns + (j & (columns - 1))) & dot->sum.wrap];
             multiply_group_of_columns(totals, left,
                                       (Split){right.significands + column, right.exponents + column}, pitch,
                                       depth, core);
