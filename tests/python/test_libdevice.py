@@ -30,10 +30,9 @@ def signatures():
 
 
 def call(symbol, operands, result):
-    return (
-        f"%{symbol}_{operands[0]} = tt.extern_elementwise {', '.join(f'%{name}' for name in operands)} "
-        f'{{libname = "", libpath = "", pure = false, symbol = "{symbol}"}} : ({", ".join(operands)}) -> {result}'
-    )
+    values, types = ", ".join(f"%{name}" for name in operands), ", ".join(operands)
+    attributes = f'{{libname = "", libpath = "", pure = false, symbol = "{symbol}"}}'
+    return f"%{symbol}_{operands[0]} = tt.extern_elementwise {values} {attributes} : ({types}) -> {result}"
 
 
 def run_calls(folder, calls, status=0):

@@ -258,3 +258,10 @@ def test_products_may_be_wider_than_their_factors():
 def test_graphs_are_refused_by_name():
     with pytest.raises(tilesim.Error, match="CUDA graphs"):
         torch.cuda.graph(torch.cuda.CUDAGraph())
+
+
+def test_legacy_tensor_types():
+    made = torch.cuda.LongTensor([1, 2])
+    assert (made.is_cuda, made.dtype, made.tolist()) == (True, torch.int64, [1, 2])
+    assert isinstance(made.type(torch.cuda.HalfTensor), torch.cuda.HalfTensor)
+    assert not isinstance(made.cpu(), torch.cuda.LongTensor)

@@ -12,7 +12,7 @@ import torch
 
 from tilesim import _gpus, _session
 from tilesim._errors import refusal
-from tilesim._torch.devices import CUDA, is_called_by_torch
+from tilesim._torch.devices import CUDA, is_called_by_torch, is_marked, mark
 
 
 def _returning(value: Any) -> Any:
@@ -92,6 +92,26 @@ class StreamContext:
         _streams.chosen.pop()
 
 
+class _TensorType(type):
+    """The type of `torch.cuda.FloatTensor` and its like."""
+
+    dtype: Any
+    is_cuda = True
+
+    def __call__(cls, *args: Any, device: Any = None) -> Any:
+        return mark(getattr(torch, cls.__name__)(*args))
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, torch.Tensor) and is_marked(value) and value.dtype == cls.dtype
+
+
+_TENSOR_TYPES = {
+    name: _TensorType(name, (), {"dtype": getattr(torch, name).dtype})
+    for name in vars(torch.cuda)
+    if name.endswith("Tensor") and name != "Tensor" and hasattr(torch, name)
+}
+
+
 def _set_stream(stream: Stream) -> None:
     _streams.chosen[-1] = stream
 
@@ -151,6 +171,10 @@ _FUNCTIONS = {
     "StreamContext": StreamContext,
     "stream": lambda stream: StreamContext(stream),
     "Stream": Stream,
+    "ExternalStream": Stream,
+    **_TENSOR_TYPES,
+    "get_sync_debug_mode": _returning(0),
+    **dict.fromkeys(["_sleep", "set_sync_debug_mode", "reset_accumulated_memory_stats"], _returning(None)),
     "Event": Event,
     "graph": _refuse_graphs,
     "make_graphed_callables": _refuse_graphs,
@@ -212,5 +236,6 @@ def install() -> None:
         torch.cuda.nvtx,
         {"range": _Scope, **dict.fromkeys(["range_push", "range_pop", "mark"], _returning(None))},
     )
+    _replace(torch.cuda.profiler, {"profile": _Scope, **dict.fromkeys(["start", "stop"], _returning(None))})
     if hasattr(torch, "accelerator"):
         _replace(torch.accelerator, _ACCELERATOR_FUNCTIONS)
