@@ -54,15 +54,24 @@ bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *find
     return is_first;
 }
 
-void session_say(const Session *session, const char *line) {
-    char *text = NULL;
+/* Without control characters, and with `ending` after it. NULL if memory ran out. */
+static char *safe_copy(const char *text, const char *ending) {
+    char *copy = NULL;
     size_t size;
-    FILE *out = open_memstream(&text, &size);
+    FILE *out = open_memstream(&copy, &size);
     if (!out)
-        return;
-    print_safely(out, line, strlen(line));
-    fputc('\n', out);
+        return NULL;
+    print_safely(out, text, strlen(text));
+    fputs(ending, out);
     if (fclose(out) == 0)
+        return copy;
+    free(copy);
+    return NULL;
+}
+
+void session_say(const Session *session, const char *line) {
+    char *text = safe_copy(line, "\n");
+    if (text)
         session_report(session, text);
     free(text);
 }
@@ -141,10 +150,14 @@ static uint64_t place_in_grid(int64_t place, uint64_t programs) {
 
 void session_print(const Session *session, const char *text) {
     progress_clear();
-    if (session->host.print)
-        session->host.print(session->host.context, text);
-    else
+    if (!session->host.print) {
         print_safely(stdout, text, strlen(text));
+        return;
+    }
+    char *safe = safe_copy(text, "");
+    if (safe)
+        session->host.print(session->host.context, safe);
+    free(safe);
 }
 
 static void print_to_host(void *context, const char *text) { session_print(context, text); }

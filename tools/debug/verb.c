@@ -4,21 +4,14 @@
 #include <stdlib.h>
 
 void say(const Debugger *debugger, const char *format, ...) {
-    char *text, *safe = NULL;
-    size_t size;
+    char *text;
     va_list arguments;
     va_start(arguments, format);
     const int length = vasprintf(&text, format, arguments);
     va_end(arguments);
     if (length < 0)
         return;
-    FILE *out = open_memstream(&safe, &size);
-    if (out) {
-        print_safely(out, text, (size_t)length);
-        if (fclose(out) == 0)
-            session_print(debugger->session, safe);
-    }
-    free(safe);
+    session_print(debugger->session, text);
     free(text);
 }
 
