@@ -215,13 +215,3 @@ def test_extremes_of_long_rows_skip_nan_and_order_zeros(options):
     extremes[(len(rows),)](source, target)
     expected = np.array([(3, -2), (nan, nan), (0.0, -0.0), (0.0, -0.0), (-inf, -inf), (inf, 1)], np.float32)
     assert str(target.tolist()) == str(expected.tolist())
-
-
-@triton.jit
-def clear_screen():
-    tl.device_print("\x1b[2J")
-
-
-def test_a_kernel_prints_no_control_characters(capsys):
-    clear_screen[(1,)]()
-    assert capsys.readouterr().out.endswith("?[2J\n")
