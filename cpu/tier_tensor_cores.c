@@ -12,7 +12,7 @@ typedef struct {
 
 ALWAYS_INLINE int32_t exponent_of(float value, int32_t least) {
     int32_t exponent = (int32_t)(bits_of_float(value) >> 23 & 0xff) - 127;
-    return (value == 0) | (exponent == 128) ? NO_EXPONENT : MAX(exponent, least);
+    return ((value == 0) | (exponent == 128)) ? NO_EXPONENT : MAX(exponent, least);
 }
 
 ALWAYS_INLINE float significand_of(float value, int32_t exponent) {
