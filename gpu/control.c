@@ -63,8 +63,9 @@ typedef struct {
 } Jumps;
 
 static void jump(Generator *g, const Jumps *jumps, const IrOp *op, IrSuccessor to) {
-    pass_values(g, jumps->arguments[to.block->index], op->operands.items + to.first_operand,
-                to.operand_count);
+    if (to.operand_count)
+        pass_values(g, jumps->arguments[to.block->index], op->operands.items + to.first_operand,
+                    to.operand_count);
     put_line(g, "goto %s_%u;", jumps->label, to.block->index);
 }
 

@@ -3,17 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* AddressSanitizer knows only chunks, unless it is told of the gaps between their allocations. */
-#ifndef __has_feature
-#define __has_feature(name) 0
-#endif
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#if ARENA_GAP_BYTES
 #include <sanitizer/asan_interface.h>
-enum { GAP_BYTES = 16 };
 #else
 #define ASAN_POISON_MEMORY_REGION(start, bytes)
 #define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
-enum { GAP_BYTES = 0 };
 #endif
 
 enum { CHUNK_BYTES = 64 << 10, CACHE_LINE = 64 };
@@ -79,7 +73,7 @@ void *arena_allocate(Arena *arena, size_t count, size_t size) {
         chunk = add_chunk(arena, bytes);
         start = 0;
     }
-    chunk->used = start + bytes + GAP_BYTES;
+    chunk->used = start + bytes + ARENA_GAP_BYTES;
     ASAN_UNPOISON_MEMORY_REGION(chunk->bytes + start, bytes);
     return memset(chunk->bytes + start, 0, bytes);
 }

@@ -8,6 +8,16 @@
 
 #include <setjmp.h>
 
+/* AddressSanitizer knows only chunks, unless it is told of the gaps between their allocations. */
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#define ARENA_GAP_BYTES 16
+#else
+#define ARENA_GAP_BYTES 0
+#endif
+
 typedef struct {
     struct ArenaChunk *chunks;
     size_t total_bytes, limit; /* 0 for the limit on reading input */

@@ -85,7 +85,8 @@ static void scatter(void *context) {
         const uint64_t place = random_bits(&trial->seed) % room;
         range_map_set(&map, place, place + 1, random_bits(&trial->seed) >> 1);
     }
-    ck_assert_uint_lt(trial->arena.total_bytes, 30 * count);
+    /* Lists that have gaps between them cannot be joined. */
+    ck_assert_uint_lt(trial->arena.total_bytes, (ARENA_GAP_BYTES ? 60 : 30) * count);
 }
 
 static void run_trial(void (*work)(void *), int seed) {
