@@ -134,7 +134,7 @@ static Facts elementwise(const Analysis *analysis, const IrOp *op) {
 static Facts moved(const IrOp *op, Facts from) {
     const BitMap map = bits_moved_by(op);
     unsigned first = 0, length = 0;
-    while (first < INDEX_BITS && map.source[first] != from.run_first)
+    while (first < INDEX_BITS && map.source[first] != (int)from.run_first)
         first++;
     while (first + length < INDEX_BITS && map.source[first + length] == (int)(from.run_first + length))
         length++;
@@ -237,6 +237,8 @@ static void enter_loop(Solver *s, const IrOp *op) {
 static void leave_block(Solver *s, const IrOp *op, const IrOp *owner) {
     EACH (successor, op->successors)
         pass_on(s, op, successor->first_operand, successor->block->arguments, 0);
+    if (!owner)
+        return;
     if (op->code == IR_CONDITION) {
         pass_on(s, op, 1, owner->results, 0);
         pass_on(s, op, 1, ir_body(owner, 1)->arguments, 0);

@@ -38,7 +38,7 @@ void frame_start(Frame *frame, uint64_t number) {
     uint64_t row = number < grid[0] ? 0 : number / grid[0];
     frame->number = number;
     frame->program[0] = (uint32_t)(number - row * grid[0]);
-    frame->program[2] = row < grid[1] ? 0 : (uint32_t)(row / grid[1]);
+    frame->program[2] = !row || row < grid[1] ? 0 : (uint32_t)(row / grid[1]);
     frame->program[1] = (uint32_t)(row - (uint64_t)frame->program[2] * grid[1]);
     frame->next = MIN(frame->next, frame->run->plan->program_start);
     frame->last_turn = 0;

@@ -69,7 +69,7 @@ Term reorder_bits(Planner *p, Term term, const BitOrder *order) {
 
 Term slice_bits(Planner *p, Term term, Layout where, uint32_t value) {
     BitOrder order = {.count = MAX_INDEX_BITS, .fixed = value & where};
-    for (int8_t bit = 0; bit < MAX_INDEX_BITS; bit++)
+    for (int bit = 0; bit < MAX_INDEX_BITS; bit++)
         order.sources[bit] = (int8_t)(where >> bit & 1 ? -1 : bit);
     return reorder_bits(p, term, &order);
 }

@@ -71,6 +71,7 @@ static void fold_into(IrModule *module, IrOpList ops, IrBlock *into);
 
 static void take_branch(IrModule *module, IrOp *op, const IrBlock *taken, IrBlock *into) {
     fold_into(module, taken->ops, into);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a branch has at least its yield
     const IrOp *yield = into->ops.items[--into->ops.count];
     for (uint32_t i = 0; i < op->results.count; i++)
         op->results.items[i]->replacement = ir_operand(yield, i);

@@ -47,8 +47,10 @@ typedef struct Enclosure {
 } Enclosure;
 
 static bool is_available(const IrValue *value, const Enclosure *at) {
-    while (at->block->region != value->block->region)
+    while (at && at->block->region != value->block->region)
         at = at->outer;
+    if (!at)
+        return false;
     return !at->block->dominator ||
            (value->block->dominator && common_dominator(value->block, at->block) == value->block);
 }

@@ -211,7 +211,9 @@ static bool set_argument(TilesimLaunch *launch, uint32_t index, char kind, PyObj
 }
 
 static bool set_arguments(TilesimLaunch *launch, const char *kinds, PyObject *values, TensorReader reader) {
-    if (!kinds || PyTuple_Size(values) != (Py_ssize_t)strlen(kinds))
+    if (!kinds)
+        return false;
+    if (PyTuple_Size(values) != (Py_ssize_t)strlen(kinds))
         return PyErr_Occurred() ? false
                                 : PyErr_Format(PyExc_TypeError, "the kernel takes %zu arguments, not %zd",
                                                strlen(kinds), PyTuple_Size(values));

@@ -294,7 +294,7 @@ static void lower_mov(Ptx *ptx, PtxType type) {
     if (count == 3 || (count > 1 && (bits < 8 || to->count == from->count)))
         ptx_refuse(ptx, "its operands do not fit it");
     const PtxType part = count > 1 ? ptx_bits(bits) : type;
-    Term values[PTX_MAX_PARTS];
+    Term values[PTX_MAX_PARTS] = {0};
     for (uint32_t i = 0; i < from->count; i++)
         values[i] = ptx_read_part(ptx, from->parts[i], to->count > 1 ? ptx_bits(bits * count) : part);
     if (count == 1)

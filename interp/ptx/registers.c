@@ -109,7 +109,7 @@ static Term read_number(Ptx *ptx, const char *text, Element element) {
         bits = strtoull(text, &integer_end, 0);
     }
     end = end ? end : integer_end;
-    if (*end && !same_text(end, "U"))
+    if (!end || (*end && !same_text(end, "U")))
         ptx_refuse(ptx, arena_format(ptx->p->arena, "`%s` is not a number", text));
     return constant(ptx->p, lane_bytes(element), (int64_t)bits);
 }

@@ -135,7 +135,9 @@ def describe_window(base: Any, shape: Any, strides: Any, pads_with_nan: bool) ->
 
 def as_bytes(memory: Memory) -> np.ndarray[Any, np.dtype[np.uint8]]:
     """The whole storage, in place."""
-    return np.frombuffer((ctypes.c_char * memory.size).from_address(memory.start), np.uint8)
+    storage: Any = (ctypes.c_char * memory.size).from_address(memory.start)
+    array: np.ndarray[Any, np.dtype[np.uint8]] = np.frombuffer(storage, np.uint8)
+    return array
 
 
 class _Copy(Memory):

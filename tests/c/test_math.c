@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static double flushed_erf(double x) { return erf(flush_subnormal((float)x)); }
+static double flushed_erf(double x) { return erf((double)flush_subnormal((float)x)); }
 
 static const struct {
     LoopId loop;

@@ -33,7 +33,7 @@ class _Assembly(Mapping[str, Any]):
         return self._kernel.compiled.asm[stage]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._kernel.compiled.asm)
+        yield from self._kernel.compiled.asm
 
     def __len__(self) -> int:
         return len(self._kernel.compiled.asm)
