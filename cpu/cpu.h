@@ -66,6 +66,13 @@ typedef void RowCopy(const Rows *rows);
 /* A kernel's pointers are plain numbers until they are checked. */
 static inline char *memory_at(uint64_t address) { return (char *)(uintptr_t)address; } // NOLINT(*-int-to-ptr)
 
+ALWAYS_INLINE void move_bytes(char *packed, uint64_t address, size_t size, bool is_store) {
+    if (is_store)
+        memcpy(memory_at(address), packed, size);
+    else
+        memcpy(packed, memory_at(address), size);
+}
+
 /* The lowest and highest address in use. If none is, low > high. */
 typedef struct {
     uint64_t low, high;

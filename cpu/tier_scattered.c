@@ -33,13 +33,6 @@ ALWAYS_INLINE unsigned active_lanes(const int32_t *mask, size_t count) {
 #endif
 }
 
-ALWAYS_INLINE void move_bytes(char *packed, uint64_t address, size_t size, bool is_store) {
-    if (is_store)
-        memcpy(memory_at(address), packed, size);
-    else
-        memcpy(packed, memory_at(address), size);
-}
-
 /* Returns false unless the group's lanes are neighbours, or all load one element. */
 ALWAYS_INLINE bool move_together(char *packed, const uint64_t *addresses, unsigned active, unsigned bytes,
                                  bool is_store) {

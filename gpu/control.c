@@ -63,9 +63,8 @@ typedef struct {
 } Jumps;
 
 static void jump(Generator *g, const Jumps *jumps, const IrOp *op, IrSuccessor to) {
-    if (to.operand_count)
-        pass_values(g, jumps->arguments[to.block->index], op->operands.items + to.first_operand,
-                    to.operand_count);
+    const IrValueList passed = ir_values_from(op->operands, to.first_operand, to.operand_count);
+    pass_values(g, jumps->arguments[to.block->index], passed.items, passed.count);
     put_line(g, "goto %s_%u;", jumps->label, to.block->index);
 }
 
@@ -73,8 +72,8 @@ static void leave_region(Generator *g, const IrOp *op, const Value *results) {
     if (op->code == IR_RETURN)
         return;
     const uint32_t first = op->code == IR_CONDITION;
-    if (op->operands.count > first)
-        pass_values(g, results, op->operands.items + first, op->operands.count - first);
+    const IrValueList passed = ir_values_from(op->operands, first, op->operands.count - first);
+    pass_values(g, results, passed.items, passed.count);
     if (op->code == IR_CONDITION)
         put_line(g, "%s = %s;", results[op->operands.count - 1].name, value_of(g, ir_operand(op, 0)).name);
 }

@@ -41,7 +41,7 @@ View view_for_access(Planner *p, const Access *access, Term term) {
 
 const Buffer *find_buffer(const Launch *launch, const Access *access, AddressRange range) {
     if (access->origin >= 0) {
-        const Buffer *own = &launch->buffers[launch->arguments[access->origin].buffer];
+        const Buffer *own = own_buffer(launch, access);
         return buffer_holds(own, range, access->element_bytes) ? own : NULL;
     }
     for (const Buffer *buffer = launch->buffers; buffer < launch->buffers + launch->buffer_count; buffer++)

@@ -84,6 +84,10 @@ static inline bool buffer_holds(const Buffer *buffer, AddressRange range, unsign
     return buffer->bytes >= element_bytes && range.low >= start &&
            range.high - start <= buffer->bytes - element_bytes;
 }
+/* For an access whose origin is known. */
+static inline const Buffer *own_buffer(const Launch *launch, const Access *access) {
+    return &launch->buffers[launch->arguments[access->origin].buffer];
+}
 /* The buffer that holds all of `range`, of those that the access may use; or NULL. */
 const Buffer *find_buffer(const Launch *launch, const Access *access, AddressRange range);
 
@@ -103,8 +107,7 @@ ALWAYS_INLINE bool find_rows(Frame *frame, const Access *access, Rows *rows, Add
         (access->has_mask && !view_is_full(frame, &access->mask)) ||
         (access->lanes > 1 && pointer.inner != access->element_bytes))
         return false;
-    const Launch *launch = frame->run->launch;
-    const Buffer *buffer = &launch->buffers[launch->arguments[access->origin].buffer];
+    const Buffer *buffer = own_buffer(frame->run->launch, access);
     *range = (AddressRange){(uint64_t)pointer.low, (uint64_t)pointer.high};
     if (pointer.low < 0 || !buffer_holds(buffer, *range, access->element_bytes) ||
         (access->writes && buffer->is_read_only))

@@ -29,8 +29,7 @@ struct Attempt {
 /* Whether values from `low` to `high` are still small once multiplied. */
 static inline bool stays_small(int64_t low, int64_t high, int64_t factor) {
     int64_t product;
-    return !__builtin_mul_overflow(MAX(MAX(-low, high), 1), factor, &product) && product > -SUM_LIMIT &&
-           product < SUM_LIMIT;
+    return !__builtin_mul_overflow(MAX(MAX(-low, high), 1), factor, &product) && is_small(product);
 }
 
 Execute run_attempt;

@@ -103,12 +103,8 @@ void end_counted_loop(Planner *p, CountedLoop *loop) {
     place_label(p, loop->done);
 }
 
-static IrValueList values_from(IrValueList values, uint32_t first, uint32_t count) {
-    return (IrValueList){count ? values.items + first : NULL, count, count};
-}
-
 static IrValueList values_after(IrValueList values, uint32_t first) {
-    return values_from(values, first, values.count - first);
+    return ir_values_from(values, first, values.count - first);
 }
 
 /* Lowers a block that ends by passing its values to `merges`, and returns its terminator. */
@@ -133,7 +129,7 @@ static void lower_for(Planner *p) {
     Term counter, bounds[] = {operand_term(p, 0), operand_term(p, 1), operand_term(p, 2)};
     CountedLoop *loop = begin_loop(p, bounds, operand_element(p, 0), &counter);
     p->bindings[arguments.items[0]->id] = (Binding){counter, ORIGIN_NONE};
-    observe_pass(p, (IrValueList){0}, values_from(arguments, 0, 1), true);
+    observe_pass(p, (IrValueList){0}, ir_values_from(arguments, 0, 1), true);
     bind_merges(p, carried, values_after(arguments, 1));
     lower_passing(p, ir_body(op, 0), carried);
     end_counted_loop(p, loop);
@@ -172,19 +168,11 @@ static bool run_back_edge(Frame *frame, const Instruction *instruction) {
     return frame_halt(frame, PROGRAM_PARKED);
 }
 
-static bool may_wait(const IrRegion *region) {
-    EACH (block, region->blocks) {
-        EACH (op, (*block)->ops) {
-            if ((*op)->code == IR_ATOMIC_RMW || (*op)->code == IR_ATOMIC_CAS ||
-                ir_integer(*op, "isVolatile", false))
-                return true;
-            EACH (inner, (*op)->regions)
-                if (may_wait(*inner))
-                    return true;
-        }
-    }
-    return false;
+static bool sees_other_programs(const IrOp *op) {
+    return op->code == IR_ATOMIC_RMW || op->code == IR_ATOMIC_CAS || ir_integer(op, "isVolatile", false);
 }
+
+static bool may_wait(const IrRegion *region) { return ir_has_op(region, sees_other_programs); }
 
 static void mark_all(IrValueList values, bool *matters) {
     EACH (value, values)
@@ -277,7 +265,7 @@ static void branch(Planner *p, const IrBlock *from, const IrSuccessor *successor
                    const Destination *destinations) {
     const Destination *to = &destinations[successor->block->index];
     pass_values(p, to->arguments,
-                values_from(p->op->operands, successor->first_operand, successor->operand_count), false);
+                ir_values_from(p->op->operands, successor->first_operand, successor->operand_count), false);
     if (successor->block->index > from->index)
         jump(p, to->label);
     else

@@ -68,3 +68,8 @@ uint32_t dims_lanes(const Dims *dims) {
         lanes *= dims->sides[dim];
     return lanes;
 }
+
+int64_t lane_of_literal(Element element, const IrLiteral *literal) {
+    return literal->is_decimal ? lane_from_double(element, literal->decimal)
+                               : lane_from_bits(element, (uint64_t)literal->bits);
+}

@@ -19,6 +19,8 @@ Layout axis_layout(const IrType *type, uint32_t axis);
 uint32_t lane_of_index(Layout layout, uint32_t index);
 uint32_t index_of_lane(Layout layout, uint32_t lane);
 
+int64_t lane_of_literal(Element element, const IrLiteral *literal);
+
 /* Moves whole blocks of lanes as the op that makes `result` does. That op only moves, and has one operand. */
 Remap remap_of_move(const IrValue *result, unsigned bytes);
 /* Appends "3 of 64" or "[1, 2] of [8, 8]"; nothing for a scalar. */

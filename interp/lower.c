@@ -7,11 +7,6 @@
 
 enum { PASSES_BEFORE_GIVING_UP_ON_LAYOUTS = 12 };
 
-static int64_t lane_of_literal(Element element, const IrLiteral *literal) {
-    return literal->is_decimal ? lane_from_double(element, literal->decimal)
-                               : lane_from_bits(element, (uint64_t)literal->bits);
-}
-
 static Term lower_constant(Planner *p) {
     const IrOp *op = p->op;
     const IrType *type = ir_result(op)->type;

@@ -57,20 +57,16 @@ static void move_transposed(const Mover *m, int64_t base, char *lanes) {
         m->cpu->transpose(lanes, m->staging, m->columns.side, m->rows.side, m->access->lane_bytes);
 }
 
-ALWAYS_INLINE void move_element(char *packed, char *memory, size_t bytes, bool is_store) {
-    memcpy(is_store ? memory : packed, is_store ? packed : memory, bytes);
-}
-
 ALWAYS_INLINE void move_spaced_width(char *packed, int64_t base, Axis axis, size_t bytes, bool is_store) {
     if (axis.table) {
         for (size_t i = 0; i < axis.count; i++)
-            move_element(packed + i * bytes, memory_of(base, axis.table[axis.from + i]), bytes, is_store);
+            move_bytes(packed + i * bytes, (uint64_t)(base + axis.table[axis.from + i]), bytes, is_store);
         return;
     }
     base += axis.stride * axis.from;
 #pragma GCC unroll 8
     for (size_t i = 0; i < axis.count; i++, base += axis.stride)
-        move_element(packed + i * bytes, memory_of(base, 0), bytes, is_store);
+        move_bytes(packed + i * bytes, (uint64_t)base, bytes, is_store);
 }
 
 ALWAYS_INLINE void move_spaced(const Mover *m, char *packed, int64_t base, bool is_store) {

@@ -19,7 +19,7 @@ ALWAYS_INLINE bool view_strided(const Frame *frame, const View *view, Strided *s
     if (view->is_scalar) {
         const int64_t value = scalar_in(frame, view->slot);
         *strided = (Strided){value, value, value, 0, 0};
-        return value > -SUM_LIMIT && value < SUM_LIMIT;
+        return is_small(value);
     }
     const Structure *structure = structure_in(frame, view->slot);
     if (structure->form != FORM_SUM)

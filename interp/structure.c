@@ -46,8 +46,6 @@ static int vector_dim(const Frame *frame, const View *view, const Dims *dims) {
     return -1;
 }
 
-static bool is_small(int64_t value) { return value > -SUM_LIMIT && value < SUM_LIMIT; }
-
 static bool describe_vector(const Slot *slot, const void *lanes, Sum *sum, int dim, int64_t *table) {
     int64_t low = INT64_MAX, high = INT64_MIN;
     for (uint32_t i = 0; i < slot->lanes; i++) {

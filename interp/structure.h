@@ -6,6 +6,7 @@
 
 /* A sum's elements are exact, never wrapped, and smaller than this. */
 #define SUM_LIMIT ((int64_t)1 << 56)
+static inline bool is_small(int64_t value) { return value > -SUM_LIMIT && value < SUM_LIMIT; }
 
 /* Element (i, j, ...) is base + part(0, i) + part(1, j) + ..., where each part starts at 0. */
 typedef struct {

@@ -165,3 +165,16 @@ bool ir_extern_flushes(const IrOp *op) {
         keeps |= same_text(symbol, keepers[i]);
     return !keeps;
 }
+
+bool ir_has_op(const IrRegion *region, bool (*is_wanted)(const IrOp *)) {
+    EACH (block, region->blocks) {
+        EACH (op, (*block)->ops) {
+            if (is_wanted(*op))
+                return true;
+            EACH (inner, (*op)->regions)
+                if (ir_has_op(*inner, is_wanted))
+                    return true;
+        }
+    }
+    return false;
+}

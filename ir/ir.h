@@ -262,3 +262,11 @@ IrScaledFactor ir_scaled_factor(const IrOp *op, unsigned which);
 
 /* Whether a call of libdevice takes float32 subnormals for zero, in its operands and its result. */
 bool ir_extern_flushes(const IrOp *op);
+
+/* Whether any op in the region, at any depth, is wanted. */
+bool ir_has_op(const IrRegion *region, bool (*is_wanted)(const IrOp *));
+
+/* An empty list has no items to point into. */
+static inline IrValueList ir_values_from(IrValueList values, uint32_t first, uint32_t count) {
+    return (IrValueList){count ? values.items + first : NULL, count, count};
+}

@@ -43,9 +43,7 @@ static double detail_of(const IrOp *op) {
         return of_integers[ir_choice(op, "predicate", IR_INTEGER_PREDICATES)];
     if (op->code != IR_CONSTANT)
         return 0;
-    const IrLiteral *literal = op->literals.items;
-    const int64_t lane = literal->is_decimal ? lane_from_double(element, literal->decimal)
-                                             : lane_from_bits(element, (uint64_t)literal->bits);
+    const int64_t lane = lane_of_literal(element, op->literals.items);
     return element_is_float(element) ? lane_to_double(element, lane) : (double)lane;
 }
 

@@ -18,19 +18,6 @@ typedef struct {
     Diagnostic *error; /* of that part */
 } Team;
 
-static bool has_op_in(const IrRegion *region, bool (*is_wanted)(const IrOp *)) {
-    EACH (block, region->blocks) {
-        EACH (op, (*block)->ops) {
-            if (is_wanted(*op))
-                return true;
-            EACH (inner, (*op)->regions)
-                if (has_op_in(*inner, is_wanted))
-                    return true;
-        }
-    }
-    return false;
-}
-
 static bool multiplies_fp8(const IrOp *op) {
     const Element element = op->code == IR_DOT ? ir_operand(op, 0)->type->element : ELEMENT_I1;
     return element_is_float(element) && ELEMENTS[element].bits == 8;
@@ -45,7 +32,7 @@ static const Plan *plan_reference(const Session *session, Kernel *kernel, const 
     PlanSettings settings = session_settings(session, kernel);
     const IrFunction *function = kernel_function(kernel, false, error);
     if (function && !session->options.has_numerics && settings.capability == 90 &&
-        starts_with(executor, "NVIDIA") && has_op_in(&function->body, multiplies_fp8))
+        starts_with(executor, "NVIDIA") && ir_has_op(&function->body, multiplies_fp8))
         settings.numerics = NUMERICS_HARDWARE;
     settings.has_events = true;
     return function ? kernel_plan(kernel, false, settings, error) : NULL;
@@ -139,7 +126,7 @@ static bool execute(Reference *r, Diagnostic *error) {
     launch.observer = r;
     launch.print = NULL; /* whoever is judged has printed already */
     r->is_in_parts = (threads > 1 || r->sample) && !r->has_atomics && launch.timeout == 0 &&
-                     !has_op_in(&plan_function(r->plan)->body, may_wait);
+                     !ir_has_op(&plan_function(r->plan)->body, may_wait);
     if (r->is_in_parts)
         return run_in_parts(r, launch, threads, error);
     const bool ok = session_execute(session, r->job, r->plan, &launch, error);
