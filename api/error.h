@@ -1,7 +1,7 @@
 #pragma once
 
 #include "include/tilesim.h"
-#include "tools/session.h"
+#include "session/session.h"
 
 /* NULL if `ok`. `kernel` gives the excerpts; it and `session` may be NULL. */
 TilesimError *error_unless(bool ok, const Diagnostic *diagnostic, const Kernel *kernel,

@@ -1,7 +1,7 @@
 /* The public face of launches. */
 #include "api/error.h"
-#include "tools/case/case.h"
-#include "tools/journal.h"
+#include "session/case/case.h"
+#include "session/journal.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* The public face of sessions and kernels. */
 #include "api/error.h"
 #include "tools/check/check.h"
-#include "tools/gpu/on_gpu.h"
-#include "tools/journal.h"
+#include "session/gpu/on_gpu.h"
+#include "session/journal.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* What the parts of the code generator share. */
 #pragma once
 
-#include "gpu/facts.h"
+#include "gpu/axis_info.h"
 
 /* A block in the generated code. A view of it, such as a transpose, has the same name and another spread.
  * A formula is a function of the bits that its spread calls registers, so any thread can have any element.

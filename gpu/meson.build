@@ -1,4 +1,5 @@
 sources += files(
+  'axis_info.c',
   'combine.c',
   'compile.c',
   'control.c',
@@ -6,7 +7,6 @@ sources += files(
   'driver.c',
   'elementwise.c',
   'exchange.c',
-  'facts.c',
   'generate.c',
   'layout.c',
   'memory.c',

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "interp/interp.h"
-#include "interp/layout.h"
+#include "interp/varying.h"
 
 typedef enum {
     EVENT_START, /* of a program; the first of each frame is followed by the ops that all programs share */

@@ -3,6 +3,8 @@ sources += files(
   'diagnostic.c',
   'element.c',
   'file.c',
+  'line_pool.c',
   'number.c',
+  'range_map.c',
   'table.c',
 )

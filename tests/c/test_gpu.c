@@ -2,7 +2,7 @@
 #include "gpu/cuda.h"
 #include "include/tilesim.h"
 #include "tests/c/harness.h"
-#include "tools/gpu/on_gpu.h"
+#include "session/gpu/on_gpu.h"
 
 #include <ftw.h>
 #include <glob.h>

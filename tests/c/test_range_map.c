@@ -1,6 +1,6 @@
 #include "support/random.h"
 #include "tests/c/harness.h"
-#include "tools/range_map.h"
+#include "support/range_map.h"
 
 enum { PLACES = 70000, CHANGES = 12000, CHANGES_PER_COMPARISON = 200 };
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "include/tilesim.h"
-#include "tools/case/case.h"
-#include "tools/session.h"
+#include "session/case/case.h"
+#include "session/session.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);

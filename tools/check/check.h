@@ -2,7 +2,7 @@
 #pragma once
 
 #include "interp/events.h"
-#include "tools/session.h"
+#include "session/session.h"
 
 typedef struct Checker Checker;
 

@@ -4,7 +4,7 @@
 #include "ir/dependence.h"
 #include "tools/check/check.h"
 #include "tools/check/ordering.h"
-#include "tools/tensor.h"
+#include "session/tensor.h"
 
 /* An element is tainted when it comes from something that is a bug only if it is used. Its taint has a byte
  * for each kind of these, which numbers the place where it arose, or is 0. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/check/checker.h"
-#include "tools/range_map.h"
+#include "support/range_map.h"
 
 typedef enum { WRITES, EARLIER_WRITES, READS, EARLIER_READS, UPDATES, EARLIER_UPDATES, PLANES } Plane;
 

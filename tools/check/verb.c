@@ -1,5 +1,5 @@
 /* The verb `check`. */
-#include "tools/case/case.h"
+#include "session/case/case.h"
 #include "tools/check/checker.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include "tools/check/check.h"
 #include "tools/debug/places.h"
 #include "tools/debug/prompt.h"
-#include "tools/tensor.h"
+#include "session/tensor.h"
 
 /* A time in a launch. One op can start a statement at each depth of calls, so an event has a moment for each
  * depth, and a last one for the op itself. */

@@ -1,5 +1,5 @@
 /* Commands that look at a stopped launch. */
-#include "tools/case/case.h"
+#include "session/case/case.h"
 #include "tools/debug/array.h"
 
 enum { LISTED_LINES = 11, LONGEST_LINE = 400, MOST_STATEMENT_LINES = 8 };

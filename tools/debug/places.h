@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/debug/statements.h"
-#include "tools/kernel.h"
+#include "session/kernel.h"
 
 /* A list, newest first. Besides the source's names it has the IR's, which start with `%`. */
 typedef struct Variable {

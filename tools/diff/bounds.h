@@ -6,8 +6,8 @@
 #include "interp/events.h"
 #include "ir/dependence.h"
 #include "tools/diff/judge.h"
-#include "tools/range_map.h"
-#include "tools/tensor.h"
+#include "support/range_map.h"
+#include "session/tensor.h"
 
 #include <math.h>
 

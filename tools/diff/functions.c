@@ -1,7 +1,7 @@
 /* Error bounds through libdevice, inline PTX and mapped regions, whose insides are not followed. */
 #include "cpu/libdevice.h"
 #include "tools/diff/bounds.h"
-#include "tools/tensor.h"
+#include "session/tensor.h"
 
 #include <float.h>
 

@@ -1,7 +1,7 @@
 /* Results that `record` saved earlier, for a launch that happens again. */
 #include "tools/diff/golden.h"
 
-#include "tools/case/case.h"
+#include "session/case/case.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The CPU reference for a launch, with how far a right GPU may be from each of its elements. */
 #pragma once
 
-#include "tools/session.h"
+#include "session/session.h"
 
 typedef struct Reference Reference;
 

@@ -1,5 +1,5 @@
 /* `diff --locate`: runs the kernel again with probes, and judges those. */
-#include "interp/layout.h"
+#include "interp/varying.h"
 #include "tools/diff/verdict.h"
 
 #include <inttypes.h>

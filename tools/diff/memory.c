@@ -1,6 +1,6 @@
 /* Error bounds through memory, and the judgement of what is in it at the end. */
 #include "tools/diff/bounds.h"
-#include "tools/tensor.h"
+#include "session/tensor.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 /* Where the wrong elements lie: in one row, in one program's tile, on the edge of tiles. */
-#include "interp/layout.h"
+#include "interp/varying.h"
 #include "tools/diff/verdict.h"
 
 #include <inttypes.h>

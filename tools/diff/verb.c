@@ -1,6 +1,6 @@
 /* The verb `diff`. */
 #include "tools/diff/golden.h"
-#include "tools/gpu/on_gpu.h"
+#include "session/gpu/on_gpu.h"
 
 #include <stdlib.h>
 

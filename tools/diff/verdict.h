@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/diff/judge.h"
-#include "tools/tensor.h"
+#include "session/tensor.h"
 
 enum { WORST_KEPT = 5 };
 

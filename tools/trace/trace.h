@@ -3,9 +3,9 @@
 
 #include "interp/events.h"
 #include "tools/diff/verdict.h"
-#include "tools/range_map.h"
-#include "tools/session.h"
-#include "tools/tensor.h"
+#include "support/range_map.h"
+#include "session/session.h"
+#include "session/tensor.h"
 #include "tools/trace/heap.h"
 
 enum { MAX_KEY_PROGRAMS = 6, NO_TENSOR = -1 };

@@ -1,0 +1,215 @@
+#include "interp/memory/access.h"
+
+Access plan_access(Planner *p, const IrValue *mask, const IrValue *data, Layout more) {
+    const IrValue *address = ir_operand(p->op, 0);
+    const IrType *block = (data ? data : ir_result(p->op))->type;
+    const bool is_window = address->type->kind != IR_BLOCK;
+    Access access = {.element = block->element,
+                     .element_bytes = ELEMENTS[block->element].bytes,
+                     .lane_bytes = lane_bytes(block->element),
+                     .layout =
+                         is_window || is_observed(p) ? full_layout(block) : term_of(p, address).layout | more,
+                     .has_mask = mask != NULL,
+                     .writes = ir_has_trait(p->op, IR_WRITES),
+                     .is_observed = is_observed(p),
+                     .origin = p->bindings[address->id].origin};
+    access.site = DETAIL(p, AccessSite, p->op, block, mask, data, access.origin, p->plan->sites.count);
+    PUSH(p->arena, p->plan->sites, access.site);
+    keep_for_observer(p);
+    access.layout |= (mask ? term_of(p, mask).layout : 0) | (data ? term_of(p, data).layout : 0);
+    access.lanes = layout_lanes(access.layout);
+    access.window = is_window ? plan_window_use(p, block) : NULL;
+    access.may_be_regular = find_dims(is_window ? access.window->type : block, access.layout, &access.dims) &&
+                            plan_uses(p->plan, FAST_STRUCTURE);
+    if (!access.may_be_regular)
+        access.dims.rank = 0;
+    if (!is_window)
+        access.pointer = view_for_access(p, &access, term_of(p, address));
+    if (mask)
+        access.mask = view_for_access(p, &access, term_of(p, mask));
+    access.may_be_rows = access.may_be_regular && !access.is_observed && access.origin >= 0 &&
+                         access.pointer.is_short && (!mask || access.mask.is_short);
+    access.room_bytes = (padded_lanes(access.lanes) + LANE_GROUP) * sizeof(uint64_t);
+    need_scratch(p, ROOM_COUNT * access.room_bytes);
+    return access;
+}
+
+View view_for_access(Planner *p, const Access *access, Term term) {
+    input(p, term);
+    return make_view(p, term, access->layout, &access->dims);
+}
+
+const Buffer *find_buffer(const Launch *launch, const Access *access, AddressRange range) {
+    if (access->origin >= 0) {
+        const Buffer *own = own_buffer(launch, access);
+        return buffer_holds(own, range, access->element_bytes) ? own : NULL;
+    }
+    for (const Buffer *buffer = launch->buffers; buffer < launch->buffers + launch->buffer_count; buffer++)
+        if (buffer_holds(buffer, range, access->element_bytes))
+            return buffer;
+    return NULL;
+}
+
+static bool is_allowed(const Frame *frame, const Access *access, AddressRange range) {
+    const Buffer *buffer = range.low <= range.high ? find_buffer(frame->run->launch, access, range) : NULL;
+    return buffer && !(access->writes && buffer->is_read_only);
+}
+
+static AddressRange range_within(const Sum *sum, const Box *box, const Dims *dims) {
+    int64_t low = sum->base, high = low;
+    for (uint32_t dim = 0; dim < dims->rank; dim++) {
+        int64_t first = sum_part(sum, dim, box->from[dim]), last = sum_part(sum, dim, box->to[dim] - 1);
+        int64_t least = MIN(first, last), most = MAX(first, last);
+        const int64_t *table = sum->parts[dim].table;
+        for (uint32_t i = box->from[dim]; table && i < box->to[dim]; i++) {
+            least = MIN(least, table[i]);
+            most = MAX(most, table[i]);
+        }
+        low += least;
+        high += most;
+    }
+    return (AddressRange){(uint64_t)low, (uint64_t)high};
+}
+
+static void expect_next(Frame *frame, const Access *access, const Reach *reach) {
+    const int64_t step = steady_step(frame, access, reach->range.low);
+    const uint32_t rank = access->dims.rank;
+    if (!step || !rank || rank > 2)
+        return;
+    const uint32_t along = reach->sum.parts[rank - 1].stride == access->element_bytes ? rank - 1 : 0;
+    const uint32_t across = rank - 1 - along;
+    const int64_t pitch = rank == 2 ? reach->sum.parts[across].stride : 0;
+    if (reach->sum.parts[along].stride == access->element_bytes && (rank == 1 || pitch > 0))
+        prefetch_later(&frame->prefetcher, access->site->number, reach->range.low + (uint64_t)step, pitch,
+                       rank == 2 ? reach->box.to[across] - reach->box.from[across] : 1,
+                       (reach->box.to[along] - reach->box.from[along]) * access->element_bytes);
+}
+
+bool find_regular_reach(Frame *frame, const Access *access, Reach *reach) {
+    const Dims *dims = &access->dims;
+    bool has_sum, has_box = true;
+    if (access->window) {
+        has_sum = has_box = describe_window(frame, access->window, &reach->sum, &reach->box);
+    } else {
+        has_sum =
+            view_sum(frame, &access->pointer, dims, &reach->sum, room_for(frame, access, ROOM_ADDRESSES));
+        has_box = access->has_mask && view_box(frame, &access->mask, dims, &reach->box);
+    }
+    if (has_box && reach->box.is_empty) {
+        reach->form = REACH_NOTHING;
+        return true;
+    }
+    reach->form = !has_box && access->has_mask ? REACH_MASKED : REACH_BOX;
+    if (!has_sum || (reach->form == REACH_MASKED && (access->writes || access->is_observed)))
+        return false;
+    if (!has_box)
+        make_full_box(&reach->box, dims);
+    reach->range = range_within(&reach->sum, &reach->box, dims);
+    expect_next(frame, access, reach);
+    if (reach->form == REACH_MASKED)
+        reach->mask = view_lanes(frame, &access->mask, access->lanes, room_for(frame, access, ROOM_MASK));
+    return is_allowed(frame, access, reach->range);
+}
+
+static void list_lanes(Frame *frame, const Access *access, Reach *reach) {
+    uint64_t *addresses = room_for(frame, access, ROOM_ADDRESSES);
+    int32_t *mask = room_for(frame, access, ROOM_MASK);
+    reach->addresses = addresses;
+    reach->mask = mask;
+    if (access->window) {
+        spell_out_window(frame, access->window, addresses, mask);
+        pad_lanes(mask, access->lanes, sizeof *mask);
+        return;
+    }
+    reach->addresses = view_lanes(frame, &access->pointer, access->lanes, addresses);
+    /* Another thread could change borrowed addresses after they are checked. */
+    if (reach->addresses != addresses && reach->addresses != own_lanes(frame, access->pointer.slot))
+        reach->addresses = memcpy(addresses, reach->addresses, access->lanes * sizeof *addresses);
+    if (access->has_mask)
+        reach->mask = view_lanes(frame, &access->mask, access->lanes, mask);
+    else
+        memset(mask, -1, padded_lanes(access->lanes) * sizeof *mask);
+}
+
+static bool tell_access(Frame *frame, const Access *access, const Reach *reach, const Diagnostic *fault,
+                        uint32_t lane) {
+    return !access->is_observed ||
+           frame_tell(frame, &(Event){EVENT_ACCESS, access->site->op, .fault = fault, .fault_index = lane,
+                                      .site = access->site, .access = access, .reach = reach});
+}
+
+static bool leave_out_strays(Frame *frame, const Access *access, Reach *reach) {
+    int32_t *safe = room_for(frame, access, ROOM_SAFE);
+    reach->safe = memcpy(safe, reach->mask, access->lanes * sizeof *safe);
+    const Strays strays = find_strays(frame, access, reach->addresses, safe);
+    if (!strays.count)
+        return tell_access(frame, access, reach, NULL, 0);
+    if (!access->writes && !access->is_observed && !frame_would_warn(frame, access->site->op->location))
+        return true;
+    Diagnostic report;
+    describe_strays(frame, access, &strays, reach->addresses[strays.first_lane], &report);
+    if (access->is_observed)
+        return tell_access(frame, access, reach, &report, strays.first_lane);
+    return frame_survive(frame, access->site->op, &report, 0);
+}
+
+bool find_reach(Frame *frame, const Access *access, Reach *reach) {
+    if (!access->may_be_regular || !find_regular_reach(frame, access, reach)) {
+        list_lanes(frame, access, reach);
+        reach->range = frame->cpu->find_range(reach->addresses, reach->mask, access->lanes);
+        reach->form = reach->range.low > reach->range.high ? REACH_NOTHING : REACH_SCATTERED;
+        reach->safe = reach->mask;
+        if (reach->form == REACH_SCATTERED && !is_allowed(frame, access, reach->range))
+            return leave_out_strays(frame, access, reach);
+    }
+    return tell_access(frame, access, reach, NULL, 0);
+}
+
+typedef struct {
+    const Access *access;
+    const Reach *reach;
+    RunVisitor *visit;
+    void *context;
+} BoxWalk;
+
+static void each_run_in_box(const BoxWalk *walk, uint32_t dim, int64_t base, uint32_t lane, uint32_t count) {
+    const Reach *reach = walk->reach;
+    if (dim == walk->access->dims.rank) {
+        walk->visit(walk->context, (MemoryRun){(uint64_t)base, lane, 1});
+        return;
+    }
+    const uint32_t from = reach->box.from[dim], to = reach->box.to[dim],
+                   pitch = count / walk->access->dims.sides[dim];
+    if (pitch == 1 && reach->sum.parts[dim].stride == walk->access->element_bytes) {
+        walk->visit(walk->context,
+                    (MemoryRun){(uint64_t)(base + sum_part(&reach->sum, dim, from)), lane + from, to - from});
+        return;
+    }
+    for (uint32_t i = from; i < to; i++)
+        each_run_in_box(walk, dim + 1, base + sum_part(&reach->sum, dim, i), lane + i * pitch, pitch);
+}
+
+void each_run(const Access *access, const Reach *reach, bool joins, RunVisitor *visit, void *context) {
+    if (reach->form == REACH_BOX)
+        each_run_in_box(&(BoxWalk){access, reach, visit, context}, 0, reach->sum.base, 0, access->lanes);
+    for (uint32_t lane = 0, end; reach->form == REACH_SCATTERED && lane < access->lanes; lane = end) {
+        end = lane + 1;
+        if (!reach->safe[lane])
+            continue;
+        while (joins && end < access->lanes && reach->safe[end] &&
+               reach->addresses[end] == reach->addresses[end - 1] + access->element_bytes)
+            end++;
+        visit(context, (MemoryRun){reach->addresses[lane], lane, end - lane});
+    }
+}
+
+void settle_borrowers(Frame *frame, const Instruction *instruction, AddressRange range) {
+    EACH (slot, instruction->borrowers) {
+        void *own = own_lanes(frame, *slot);
+        const uint64_t start = (uintptr_t)frame->lanes[*slot];
+        const size_t size = (size_t)frame->slots[*slot].lanes * frame->slots[*slot].bytes;
+        bool overlaps = range.low < start + size && start - sizeof(uint64_t) < range.high;
+        if (frame->lanes[*slot] != own && overlaps)
+            frame->lanes[*slot] = memcpy(own, frame->lanes[*slot], size);
+    }
+}

@@ -1,0 +1,228 @@
+/* Atomics. A lock guards each stripe of memory, so a run of neighbouring elements is updated as a vector.
+ * A kernel whose atomics are all on single words, as for its own locks and counters, needs none. */
+#include "interp/memory/access.h"
+#include "interp/plan/lower.h"
+
+enum { STRIPE_BYTES = 4096 };
+
+typedef struct {
+    Access access;
+    View values, expected; /* the second for a compare-and-swap */
+    SlotId out;
+    LoopId combine;                    /* LOOP_COUNT to exchange */
+    LoopId normalize;                  /* LOOP_COUNT if there is no need */
+    ScatteredUpdate *update_scattered; /* NULL if there is no such loop */
+    bool compares;
+} Atomic;
+
+typedef struct {
+    Frame *frame;
+    const Atomic *atomic;
+    const char *values, *expected;
+    char *results;
+} Update;
+
+/* `old` and `updated` are scratch, since loops write whole groups. */
+static void compute_update(const Update *u, size_t offset, const char *old, char *updated, size_t count) {
+    const Atomic *atomic = u->atomic;
+    const unsigned bytes = atomic->access.lane_bytes;
+    memcpy(updated, u->values + offset, count * bytes);
+    for (size_t i = 0; atomic->compares && i < count; i++)
+        if (read_lane(old, i, bytes) != read_lane(u->expected + offset, i, bytes))
+            write_lane(updated, i, bytes, read_lane(old, i, bytes));
+    if (atomic->combine != LOOP_COUNT)
+        u->frame->cpu->loops[atomic->combine](updated, (Lanes[]){all_lanes(old), all_lanes(updated)}, count);
+    if (atomic->normalize != LOOP_COUNT)
+        u->frame->cpu->loops[atomic->normalize](updated, (Lanes[]){all_lanes(updated)}, count);
+}
+
+static void update_through_lanes(const Update *u, uint64_t address, size_t lane, size_t count) {
+    const Access *access = &u->atomic->access;
+    const size_t offset = lane * access->lane_bytes, size = count * access->lane_bytes;
+    char *old = u->results + offset, *staged = room_for(u->frame, access, ROOM_STAGING);
+    char *updated = room_for(u->frame, access, ROOM_MORE_STAGING);
+    Rows rows = {.memory = memory_at(address), .lanes = staged, .rows = 1, .length = count};
+    u->frame->cpu->load[access->element](&rows);
+    compute_update(u, offset, staged, updated, count);
+    /* A program that changes nothing may be waiting, which the scheduler needs to know. */
+    if (memcmp(staged, updated, size) != 0) {
+        rows.lanes = updated;
+        u->frame->cpu->store[access->element](&rows);
+        u->frame->has_written = true;
+    }
+    memcpy(old, staged, size);
+}
+
+static void update_in_place(const Update *u, uint64_t address, size_t lane, size_t count) {
+    const size_t bytes = u->atomic->access.lane_bytes;
+    char *memory = memory_at(address);
+    if (u->frame->slots[u->atomic->out].is_read)
+        memcpy(u->results + lane * bytes, memory, count * bytes);
+    u->frame->cpu->loops[u->atomic->combine](
+        memory, (Lanes[]){all_lanes(memory), all_lanes(u->values + lane * bytes)}, count);
+}
+
+/* By the processor's own compare-and-swap. Like a GPU's atomic, it orders what came before even if it only
+ * reads. */
+static void update_without_lock(const Update *u, uint64_t address) {
+    const unsigned bytes = u->atomic->access.lane_bytes;
+    _Atomic int32_t *narrow = (_Atomic int32_t *)memory_at(address);
+    _Atomic int64_t *wide = (_Atomic int64_t *)memory_at(address);
+    char *updated = room_for(u->frame, &u->atomic->access, ROOM_STAGING);
+    atomic_thread_fence(memory_order_seq_cst);
+    for (bool is_done = false; !is_done;) {
+        int64_t old = bytes == 4 ? *narrow : *wide;
+        u->frame->cpu->splat(u->results, bytes, old);
+        compute_update(u, 0, u->results, updated, 1);
+        const int64_t next = read_lane(updated, 0, bytes);
+        if (next == old)
+            return;
+        is_done = bytes == 4 ? atomic_compare_exchange_weak(narrow, &(int32_t){(int32_t)old}, (int32_t)next)
+                             : atomic_compare_exchange_weak(wide, &old, next);
+    }
+    u->frame->has_written = true;
+}
+
+static void update_in_stripe(const Update *u, uint64_t address, size_t lane, size_t count) {
+    const Access *access = &u->atomic->access;
+    const Plan *plan = u->frame->run->plan;
+    SpinLock *locks = u->frame->run->memory_locks;
+    SpinLock *lock = locks ? &locks[address / STRIPE_BYTES % MEMORY_LOCKS] : NULL;
+    if (lock)
+        spin_lock(lock);
+    if (count % LANE_GROUP == 0 && address % access->lane_bytes == 0 &&
+        access->element_bytes == access->lane_bytes && u->atomic->combine != LOOP_COUNT && !plan->may_wait &&
+        plan_uses(plan, FAST_BORROWING))
+        update_in_place(u, address, lane, count);
+    else
+        update_through_lanes(u, address, lane, count);
+    if (lock)
+        spin_unlock(lock);
+}
+
+static void update_run(void *context, MemoryRun run) {
+    const Update *u = context;
+    const unsigned bytes = u->atomic->access.element_bytes;
+    while (run.count) {
+        const uint32_t part =
+            (uint32_t)MIN(run.count, (STRIPE_BYTES - run.address % STRIPE_BYTES + bytes - 1) / bytes);
+        update_in_stripe(u, run.address, run.index, part);
+        run = (MemoryRun){run.address + (uint64_t)part * bytes, run.index + part, run.count - part};
+    }
+}
+
+static void update_under_locks(const Update *u, const Reach *reach, size_t lane, size_t count,
+                               AddressRange range) {
+    SpinLock *locks = u->frame->run->memory_locks;
+    const size_t offset = lane * u->atomic->access.lane_bytes,
+                 first = range.low / STRIPE_BYTES % MEMORY_LOCKS;
+    const size_t stripes =
+        locks ? MIN(range.high / STRIPE_BYTES - range.low / STRIPE_BYTES + 1, MEMORY_LOCKS) : 0;
+    /* Every thread takes them in rising order, so the ones that wrap around go first. */
+    const size_t wrapped = MAX(first + stripes, MEMORY_LOCKS) - MEMORY_LOCKS;
+    for (size_t i = 0; i < stripes; i++)
+        spin_lock(&locks[i < wrapped ? i : first + i - wrapped]);
+    u->atomic->update_scattered(u->results + offset, reach->addresses + lane, reach->safe + lane,
+                                u->values + offset, count);
+    for (size_t i = 0; i < stripes; i++)
+        spin_unlock(&locks[(first + i) % MEMORY_LOCKS]);
+}
+
+/* All at once, unless that takes more locks than one lane at a time does. */
+static void update_scattered(const Update *u, const Reach *reach) {
+    const size_t lanes = u->atomic->access.lanes;
+    if (!u->frame->run->memory_locks ||
+        MIN((reach->range.high - reach->range.low) / STRIPE_BYTES, MEMORY_LOCKS) <= lanes) {
+        update_under_locks(u, reach, 0, lanes, reach->range);
+        return;
+    }
+    for (size_t lane = 0; lane < lanes; lane++)
+        if (reach->safe[lane])
+            update_under_locks(u, reach, lane, 1,
+                               (AddressRange){reach->addresses[lane], reach->addresses[lane]});
+}
+
+static void settle_written_buffers(Frame *frame, const Instruction *instruction) {
+    const Launch *launch = frame->run->launch;
+    const AccessSites sites = frame->run->plan->sites;
+    for (uint32_t i = 0; instruction->borrowers.count && i < sites.count; i++) {
+        const AccessSite *site = sites.items[i];
+        if (!ir_has_trait(site->op, IR_WRITES))
+            continue;
+        const Buffer *buffer =
+            site->origin < 0 ? NULL : &launch->buffers[launch->arguments[site->origin].buffer];
+        const uint64_t start = buffer ? (uintptr_t)buffer->start : 0;
+        settle_borrowers(frame, instruction,
+                         (AddressRange){start, buffer ? start + buffer->bytes : UINT64_MAX});
+    }
+}
+
+static bool run_atomic(Frame *frame, const Instruction *instruction) {
+    const Atomic *atomic = instruction->detail;
+    const Access *access = &atomic->access;
+    /* After this, other programs may rightly change whatever was loaded before. */
+    settle_written_buffers(frame, instruction);
+    Reach reach;
+    if (!find_reach(frame, access, &reach))
+        return false;
+    Update update = {frame, atomic, .results = frame->lanes[atomic->out]};
+    update.values = view_lanes(frame, &atomic->values, access->lanes, room_for(frame, access, ROOM_VALUES));
+    if (atomic->compares)
+        update.expected =
+            view_lanes(frame, &atomic->expected, access->lanes, room_for(frame, access, ROOM_MORE_VALUES));
+    if (reach.form != REACH_BOX || !box_is_full(&reach.box, &access->dims))
+        memset(update.results, 0, (size_t)access->lanes * access->lane_bytes);
+    const bool is_aligned = reach.form != REACH_NOTHING && !(reach.range.low & (access->lane_bytes - 1));
+    if (!frame->run->plan->atomics_need_locks && is_aligned && (reach.form == REACH_BOX || reach.safe[0]))
+        update_without_lock(&update, reach.range.low);
+    else if (reach.form == REACH_SCATTERED && atomic->update_scattered && !frame->run->plan->may_wait)
+        update_scattered(&update, &reach);
+    else
+        each_run(access, &reach, plan_uses(frame->run->plan, FAST_RUNS), update_run, &update);
+    pad_slot(frame, atomic->out);
+    return true;
+}
+
+static LoopId combining_loop(const IrOp *op, Element element) {
+    static const LoopId loops[] = {LOOP_AND32,  LOOP_OR32,   LOOP_XOR32,  LOOP_ADD32, LOOP_FADD32,
+                                   LOOP_MAXS32, LOOP_MINS32, LOOP_MAXU32, LOOP_MINU32};
+    const int kind = op->code == IR_ATOMIC_CAS ? IR_ATOMIC_EXCHANGE : ir_choice(op, "kind", IR_ATOMIC_KINDS);
+    if (kind == IR_ATOMIC_EXCHANGE)
+        return LOOP_COUNT;
+    /* A descriptor's reduction takes its meaning from the type. */
+    const bool is_maximum = kind == IR_ATOMIC_MAX, is_extreme = is_maximum || kind == IR_ATOMIC_MIN;
+    LoopId loop = loops[kind];
+    if (element_is_float(element) && is_extreme)
+        loop = is_maximum ? LOOP_MAXNUM32 : LOOP_MINNUM32;
+    else if (element_is_float(element))
+        loop = element == ELEMENT_F32 ? LOOP_ATOMIC_FADD32 : LOOP_FADD32;
+    else if (is_extreme && ir_operand(op, 0)->type->is_unsigned)
+        loop = is_maximum ? LOOP_MAXU32 : LOOP_MINU32;
+    return loop_for_width(loop, lane_bytes(element));
+}
+
+void lower_atomic(Planner *p) {
+    const IrOp *op = p->op;
+    const bool is_rmw = op->code == IR_ATOMIC_RMW;
+    const IrValue *values = is_rmw ? ir_operand(op, 1) : LAST(op->operands);
+    const IrValue *mask = is_rmw && op->operands.count > 2 ? ir_operand(op, 2) : NULL;
+    const Element element = values->type->element;
+    Atomic *atomic = DETAIL(p, Atomic, .access = plan_access(p, mask, values, full_layout(values->type)),
+                            .combine = combining_loop(op, element), .compares = op->code == IR_ATOMIC_CAS);
+    const Access *access = &atomic->access;
+    atomic->normalize = atomic->combine == LOOP_COUNT ? LOOP_COUNT : loop_to_normalize(element);
+    if (atomic->combine != LOOP_COUNT && access->element_bytes == access->lane_bytes &&
+        plan_uses(p->plan, FAST_RUNS))
+        atomic->update_scattered = p->plan->cpu.updates[atomic->combine];
+    atomic->values = view_for_access(p, access, term_of(p, values));
+    if (atomic->compares)
+        atomic->expected = view_for_access(p, access, operand_term(p, 1));
+    const Term result = new_term(p, access->layout, access->lane_bytes);
+    atomic->out = output(p, result);
+    emit_write(p, run_atomic, atomic);
+    p->plan->has_atomics = true;
+    p->plan->atomics_need_locks |= access->lanes > 1 || access->element_bytes != access->lane_bytes ||
+                                   !plan_uses(p->plan, FAST_BORROWING);
+    if (op->results.count)
+        bind(p, ir_result(op), result);
+}

@@ -1,0 +1,228 @@
+/* Loads and stores, through pointers, block pointers and descriptors. */
+#include "interp/memory/access.h"
+#include "interp/plan/lower.h"
+
+#include <math.h>
+
+typedef struct {
+    Access access;
+    SlotId out;
+    View other;
+    SlotId nan; /* replaces `other` for a descriptor that says so */
+} Load;
+
+static Lanes other_lanes(Frame *frame, const Load *load) {
+    const Access *access = &load->access;
+    if (access->window && window_pads_with_nan(frame, access->window))
+        return (Lanes){frame->lanes[load->nan], 0};
+    if (load->other.is_scalar)
+        return (Lanes){frame->lanes[load->other.slot], 0};
+    return all_lanes(view_lanes(frame, &load->other, access->lanes, room_for(frame, access, ROOM_VALUES)));
+}
+
+static void fill(const Frame *frame, char *lanes, Lanes other, size_t first, size_t end, unsigned bytes) {
+    if (first == end)
+        return;
+    if (other.wrap)
+        memcpy(lanes + first * bytes, (const char *)other.data + first * bytes, (end - first) * bytes);
+    else
+        frame->cpu->ramp(lanes + first * bytes, read_lane(other.data, 0, bytes), 0, end - first, bytes);
+}
+
+static void fill_outside(const Frame *frame, const Access *access, const Box *box, char *lanes, Lanes other,
+                         uint32_t dim, size_t first, size_t count) {
+    const size_t pitch = count / access->dims.sides[dim];
+    fill(frame, lanes, other, first, first + box->from[dim] * pitch, access->lane_bytes);
+    for (uint32_t i = box->from[dim]; pitch > 1 && i < box->to[dim]; i++)
+        fill_outside(frame, access, box, lanes, other, dim + 1, first + i * pitch, pitch);
+    fill(frame, lanes, other, first + box->to[dim] * pitch, first + count, access->lane_bytes);
+}
+
+static bool is_like_lanes(const Access *access, const Sum *sum) {
+    int64_t stride = access->lane_bytes;
+    bool is_alike = !(sum->base & (stride - 1));
+    for (uint32_t dim = access->dims.rank; dim-- > 0; stride *= access->dims.sides[dim])
+        is_alike &= sum->parts[dim].stride == stride;
+    return is_alike;
+}
+
+static Scattered scattered_lanes(const Frame *frame, const Access *access, const Reach *reach, void *lanes) {
+    char *packed =
+        access->element_bytes == access->lane_bytes ? lanes : room_for(frame, access, ROOM_STAGING);
+    return (Scattered){packed,        reach->addresses,      reach->safe,
+                       access->lanes, access->element_bytes, plan_uses(frame->run->plan, FAST_RUNS)};
+}
+
+static void load_scattered(Frame *frame, const Access *access, const Reach *reach, void *lanes) {
+    const Scattered scattered = scattered_lanes(frame, access, reach, lanes);
+    frame->cpu->gather(&scattered);
+    if (scattered.packed != lanes)
+        frame->cpu->load[access->element](
+            &(Rows){.memory = scattered.packed, .lanes = lanes, .rows = 1, .length = access->lanes});
+}
+
+static bool are_like_lanes(const Access *access, const Rows *rows) {
+    return !((uintptr_t)rows->memory & (access->lane_bytes - 1)) &&
+           (rows->rows == 1 || rows->memory_pitch == (ptrdiff_t)rows->lane_pitch);
+}
+
+static bool load_in_general(Frame *frame, const Load *load) {
+    const Access *access = &load->access;
+    Reach reach;
+    if (!find_reach(frame, access, &reach))
+        return false;
+    const bool is_whole = reach.form == REACH_BOX && box_is_full(&reach.box, &access->dims);
+    if (is_whole && frame->slots[load->out].may_borrow && is_like_lanes(access, &reach.sum)) {
+        frame->lanes[load->out] = memory_at((uint64_t)reach.sum.base);
+        return true;
+    }
+    void *lanes = frame->lanes[load->out] = own_lanes(frame, load->out);
+    if (reach.form == REACH_NOTHING)
+        fill(frame, lanes, other_lanes(frame, load), 0, access->lanes, access->lane_bytes);
+    else if (reach.form == REACH_SCATTERED)
+        load_scattered(frame, access, &reach, lanes);
+    else
+        load_box(frame, access, &reach, lanes);
+
+    if (reach.form == REACH_BOX && !is_whole) {
+        fill_outside(frame, access, &reach.box, lanes, other_lanes(frame, load), 0, 0, access->lanes);
+    } else if (reach.form >= REACH_MASKED && (access->has_mask || access->window)) {
+        const Lanes choices[] = {all_lanes(reach.mask), all_lanes(lanes), other_lanes(frame, load)};
+        frame->cpu->loops[loop_for_width(LOOP_SELECT32, access->lane_bytes)](lanes, choices, access->lanes);
+    }
+    if (access->lanes < LANE_GROUP)
+        pad_slot(frame, load->out);
+    return true;
+}
+
+static bool run_load(Frame *frame, const Instruction *instruction) {
+    const Load *load = instruction->detail;
+    const Access *access = &load->access;
+    Rows rows;
+    AddressRange range;
+    if (!find_rows(frame, access, &rows, &range))
+        return load_in_general(frame, load);
+    if (frame->slots[load->out].may_borrow && are_like_lanes(access, &rows)) {
+        frame->lanes[load->out] = rows.memory;
+        return true;
+    }
+    frame->lanes[load->out] = rows.lanes = own_lanes(frame, load->out);
+    frame->cpu->load[access->element](&rows);
+    if (access->lanes < LANE_GROUP)
+        pad_slot(frame, load->out);
+    return true;
+}
+
+static const IrValue *optional_operand(const IrOp *op, uint32_t index) {
+    return ir_operand(op, 0)->type->kind == IR_BLOCK && index < op->operands.count ? ir_operand(op, index)
+                                                                                   : NULL;
+}
+
+void lower_load(Planner *p) {
+    const IrOp *op = p->op;
+    const IrType *type = ir_result(op)->type;
+    const Term zero = constant(p, lane_bytes(type->element), 0);
+    const Term nan = element_is_float(type->element) ? float_constant(p, type->element, NAN) : zero;
+    const Term padding = ir_integer(op, "padding", 0) == PAD_WITH_NAN ? nan : zero;
+    const Term other = optional_operand(op, 2) ? operand_term(p, 2) : padding;
+    Load *load = DETAIL(p, Load, .access = plan_access(p, optional_operand(op, 1), NULL, other.layout),
+                        .nan = nan.slot);
+    const Access *access = &load->access;
+    load->other = view_for_access(p, access, other);
+    const Term result = new_term(p, access->layout, access->lane_bytes);
+    slot_of(p, result)->may_borrow = plan_uses(p->plan, FAST_BORROWING) && access->lanes >= LANE_GROUP &&
+                                     access->element_bytes == access->lane_bytes &&
+                                     !ir_integer(op, "isVolatile", false);
+    load->out = output(p, result);
+    emit(p, run_load, load);
+    bind(p, ir_result(op), result);
+}
+
+typedef struct {
+    Access access;
+    View values;
+    bool is_aimed;
+} Store;
+
+/* Whether the store covers `range` with its lanes in order. */
+static bool stores_like_lanes(Frame *frame, const Access *access, AddressRange *range) {
+    Rows rows;
+    if (find_rows(frame, access, &rows, range))
+        return are_like_lanes(access, &rows);
+    Reach reach;
+    if (!find_regular_reach(frame, access, &reach) || reach.form != REACH_BOX)
+        return false;
+    *range = reach.range;
+    return box_is_full(&reach.box, &access->dims) && is_like_lanes(access, &reach.sum);
+}
+
+/* Before the values are computed: if they will lie in memory as they do in lanes, has them made there. */
+static bool run_aim(Frame *frame, const Instruction *instruction) {
+    const Store *store = instruction->detail;
+    const SlotId slot = store->values.slot;
+    AddressRange range;
+    frame->lanes[slot] = own_lanes(frame, slot);
+    if (frame->slots[slot].may_borrow && stores_like_lanes(frame, &store->access, &range)) {
+        settle_borrowers(frame, instruction, range);
+        frame->lanes[slot] = memory_at(range.low);
+    }
+    return true;
+}
+
+static bool may_aim(Planner *p, const Access *access, Term values) {
+    return plan_uses(p->plan, FAST_BORROWING) && access->may_be_regular && is_last_pending(p, values) &&
+           values.layout == access->layout && access->lanes >= LANE_GROUP &&
+           access->element_bytes == access->lane_bytes;
+}
+
+static void store_scattered(Frame *frame, const Access *access, const Reach *reach, const void *lanes) {
+    const Scattered scattered = scattered_lanes(frame, access, reach, (void *)lanes);
+    if (scattered.packed != lanes)
+        frame->cpu->store[access->element](
+            &(Rows){.memory = scattered.packed, .lanes = (char *)lanes, .rows = 1, .length = access->lanes});
+    frame->cpu->scatter(&scattered);
+}
+
+static bool run_store(Frame *frame, const Instruction *instruction) {
+    const Store *store = instruction->detail;
+    const Access *access = &store->access;
+    Reach reach;
+    if (store->is_aimed && frame->lanes[store->values.slot] != own_lanes(frame, store->values.slot)) {
+        frame->has_written = true;
+        return true;
+    }
+    Rows rows;
+    const bool has_rows = find_rows(frame, access, &rows, &reach.range);
+    if (!has_rows && !find_reach(frame, access, &reach))
+        return false;
+    if (!has_rows && reach.form == REACH_NOTHING)
+        return true;
+    settle_borrowers(frame, instruction, reach.range);
+    const void *values =
+        view_lanes(frame, &store->values, access->lanes, room_for(frame, access, ROOM_VALUES));
+    rows.lanes = (char *)values;
+    if (has_rows)
+        frame->cpu->store[access->element](&rows);
+    else if (reach.form == REACH_BOX)
+        store_box(frame, access, &reach, values);
+    else
+        store_scattered(frame, access, &reach, values);
+    frame->has_written = true;
+    return true;
+}
+
+void lower_store(Planner *p) {
+    const IrOp *op = p->op;
+    const IrValue *values = op->code == IR_STORE ? ir_operand(op, 1) : LAST(op->operands);
+    const Term term = term_of(p, values);
+    Store *store = DETAIL(p, Store, .access = plan_access(p, optional_operand(op, 2), values, 0));
+    store->is_aimed = may_aim(p, &store->access, term);
+    if (store->is_aimed) {
+        slot_of(p, term)->may_borrow = true;
+        emit_before_write(p, run_aim, store);
+    }
+    store->values = view_for_access(p, &store->access, term);
+    emit_write(p, run_store, store);
+    if (store->is_aimed)
+        lifetime_of(p, term.slot)->stored_at = p->moment + 1;
+}

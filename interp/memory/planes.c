@@ -1,0 +1,162 @@
+/* Moves a box of memory to or from lanes, a plane of its two innermost dims at a time. */
+#include "interp/memory/access.h"
+
+/* One axis of a plane, cut to the box. */
+typedef struct {
+    int64_t stride;
+    const int64_t *table;
+    uint32_t from, count, side;
+} Axis;
+
+typedef struct {
+    const Cpu *cpu;
+    const Access *access;
+    const Reach *reach;
+    RowCopy *copy;
+    bool is_store, prefetches;
+    char *staging;
+    Axis rows, columns;
+} Mover;
+
+static inline int64_t offset_of(const Axis *axis, uint32_t i) {
+    return axis->table ? axis->table[axis->from + i] : axis->stride * (axis->from + i);
+}
+
+static inline char *memory_of(int64_t base, int64_t offset) { return memory_at((uint64_t)(base + offset)); }
+
+/* `lanes` has a row of `along->side` for each index of `across`, and memory is contiguous along `along`. */
+static void move_contiguous(const Mover *m, int64_t base, char *lanes, const Axis *across,
+                            const Axis *along) {
+    const size_t bytes = m->access->lane_bytes, pitch = along->side * bytes;
+    Rows rows = {memory_of(base, offset_of(across, 0) + offset_of(along, 0)),
+                 across->stride,
+                 lanes + across->from * pitch + along->from * bytes,
+                 pitch,
+                 across->count,
+                 along->count};
+    if (!across->table) {
+        m->copy(&rows);
+        return;
+    }
+    rows.rows = 1;
+    /* The processor cannot guess these rows, so it is told of all of them first. */
+    for (uint32_t i = 0; m->prefetches && i < across->count; i++)
+        prefetch_row((uint64_t)(base + offset_of(across, i) + offset_of(along, 0)),
+                     along->count * m->access->element_bytes);
+    for (uint32_t i = 0; i < across->count; i++, rows.lanes += pitch) {
+        rows.memory = memory_of(base, offset_of(across, i) + offset_of(along, 0));
+        m->copy(&rows);
+    }
+}
+
+static void move_transposed(const Mover *m, int64_t base, char *lanes) {
+    if (m->is_store)
+        m->cpu->transpose(m->staging, lanes, m->rows.side, m->columns.side, m->access->lane_bytes);
+    move_contiguous(m, base, m->staging, &m->columns, &m->rows);
+    if (!m->is_store)
+        m->cpu->transpose(lanes, m->staging, m->columns.side, m->rows.side, m->access->lane_bytes);
+}
+
+ALWAYS_INLINE void move_spaced_width(char *packed, int64_t base, Axis axis, size_t bytes, bool is_store) {
+    if (axis.table) {
+        for (size_t i = 0; i < axis.count; i++)
+            move_bytes(packed + i * bytes, (uint64_t)(base + axis.table[axis.from + i]), bytes, is_store);
+        return;
+    }
+    base += axis.stride * axis.from;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < axis.count; i++, base += axis.stride)
+        move_bytes(packed + i * bytes, (uint64_t)base, bytes, is_store);
+}
+
+ALWAYS_INLINE void move_spaced(const Mover *m, char *packed, int64_t base, bool is_store) {
+    switch (m->access->element_bytes) {
+    case 1: move_spaced_width(packed, base, m->columns, 1, is_store); break;
+    case 2: move_spaced_width(packed, base, m->columns, 2, is_store); break;
+    case 4: move_spaced_width(packed, base, m->columns, 4, is_store); break;
+    default: move_spaced_width(packed, base, m->columns, 8, is_store);
+    }
+}
+
+static void move_one_by_one(const Mover *m, int64_t base, char *lanes) {
+    const size_t bytes = m->access->lane_bytes;
+    const bool converts = m->access->element_bytes != bytes;
+    for (uint32_t i = 0; i < m->rows.count; i++) {
+        char *row = lanes + ((size_t)(m->rows.from + i) * m->columns.side + m->columns.from) * bytes;
+        const Rows staged = {.memory = m->staging, .lanes = row, .rows = 1, .length = m->columns.count};
+        if (!m->is_store)
+            move_spaced(m, converts ? m->staging : row, base + offset_of(&m->rows, i), false);
+        if (converts)
+            m->copy(&staged);
+        if (m->is_store)
+            move_spaced(m, converts ? m->staging : row, base + offset_of(&m->rows, i), true);
+    }
+}
+
+/* Each row is one element again and again. */
+static void load_repeated(const Mover *m, int64_t base, char *lanes) {
+    const unsigned bytes = m->access->lane_bytes;
+    for (uint32_t i = 0; i < m->rows.count; i++) {
+        char *row = lanes + ((size_t)(m->rows.from + i) * m->columns.side + m->columns.from) * bytes;
+        m->copy(
+            &(Rows){.memory = memory_of(base, offset_of(&m->rows, i)), .lanes = row, .rows = 1, .length = 1});
+        m->cpu->ramp(row, read_lane(row, 0, bytes), 0, m->columns.count, bytes);
+    }
+}
+
+static void move_plane(const Mover *m, int64_t base, char *lanes) {
+    enum { LEAST_TRANSPOSED_SIDE = 8 };
+    const int64_t size = m->access->element_bytes;
+    /* Where lanes of a store collide, the last must win. */
+    const bool keeps_order = !m->is_store || m->columns.stride >= m->rows.count * size;
+    if (m->columns.stride == size)
+        move_contiguous(m, base, lanes, &m->rows, &m->columns);
+    else if (!m->is_store && !m->columns.stride && !m->columns.table)
+        load_repeated(m, base, lanes);
+    else if (m->rows.stride == size && m->rows.side >= LEAST_TRANSPOSED_SIDE && keeps_order)
+        move_transposed(m, base, lanes);
+    else
+        move_one_by_one(m, base, lanes);
+}
+
+static void move_planes(const Mover *m, uint32_t dim, int64_t base, char *lanes, size_t size) {
+    const Dims *dims = &m->access->dims;
+    if (dim + 2 >= dims->rank) {
+        move_plane(m, base, lanes);
+        return;
+    }
+    size /= dims->sides[dim];
+    for (uint32_t i = m->reach->box.from[dim]; i < m->reach->box.to[dim]; i++)
+        move_planes(m, dim + 1, base + sum_part(&m->reach->sum, dim, i), lanes + i * size, size);
+}
+
+/* The axis that is `depth` from the innermost, which is 1. */
+static inline Axis axis_at(const Access *access, const Reach *reach, uint32_t depth) {
+    if (access->dims.rank < depth)
+        return (Axis){.stride = access->element_bytes, .count = 1, .side = 1};
+    const uint32_t dim = access->dims.rank - depth, from = reach->box.from[dim];
+    return (Axis){reach->sum.parts[dim].stride, reach->sum.parts[dim].table, from, reach->box.to[dim] - from,
+                  access->dims.sides[dim]};
+}
+
+static inline void move_box(Frame *frame, const Access *access, const Reach *reach, void *lanes,
+                            bool is_store) {
+    const Mover mover = {frame->cpu,
+                         access,
+                         reach,
+                         (is_store ? frame->cpu->store : frame->cpu->load)[access->element],
+                         is_store,
+                         plan_uses(frame->run->plan, FAST_PREFETCH),
+                         room_for(frame, access, ROOM_STAGING),
+                         axis_at(access, reach, 2),
+                         axis_at(access, reach, 1)};
+    move_planes(&mover, 0, reach->sum.base, lanes, (size_t)access->lanes * access->lane_bytes);
+}
+
+void load_box(Frame *frame, const Access *access, const Reach *reach, void *lanes) {
+    move_box(frame, access, reach, lanes, false);
+}
+
+void store_box(Frame *frame, const Access *access, const Reach *reach, const void *lanes) {
+    move_box(frame, access, reach, (void *)lanes, true);
+}

@@ -1,0 +1,164 @@
+/* Elementwise ops, as steps on lanes. */
+#include "interp/plan/lower.h"
+
+enum {
+    PLAIN = 0,
+    WRAPS = 1 << 0,    /* a narrow type's result may leave its range */
+    UNSIGNED = 1 << 1, /* a narrow type's operands must lose their sign extension */
+    FLUSHES = 1 << 2   /* float32 subnormal operands count as zero */
+};
+
+static const struct {
+    LoopId loop32;
+    unsigned needs;
+} LOOP_OF_OP[IR_OPCODE_COUNT] = {
+    [IR_ADDI] = {LOOP_ADD32, WRAPS},
+    [IR_SUBI] = {LOOP_SUB32, WRAPS},
+    [IR_MULI] = {LOOP_MUL32, WRAPS},
+    [IR_DIVSI] = {LOOP_DIVS32, WRAPS},
+    [IR_DIVUI] = {LOOP_DIVU32, WRAPS | UNSIGNED},
+    [IR_REMSI] = {LOOP_REMS32, PLAIN},
+    [IR_REMUI] = {LOOP_REMU32, WRAPS | UNSIGNED},
+    [IR_ANDI] = {LOOP_AND32, PLAIN},
+    [IR_ORI] = {LOOP_OR32, PLAIN},
+    [IR_XORI] = {LOOP_XOR32, PLAIN},
+    [IR_SHLI] = {LOOP_SHL32, WRAPS},
+    [IR_SHRSI] = {LOOP_SHRS32, PLAIN},
+    [IR_SHRUI] = {LOOP_SHRU32, WRAPS | UNSIGNED},
+    [IR_MINSI] = {LOOP_MINS32, PLAIN},
+    [IR_MAXSI] = {LOOP_MAXS32, PLAIN},
+    [IR_MINUI] = {LOOP_MINU32, PLAIN},
+    [IR_MAXUI] = {LOOP_MAXU32, PLAIN},
+    [IR_ABSI] = {LOOP_ABS32, WRAPS},
+    [IR_ADDF] = {LOOP_FADD32, WRAPS},
+    [IR_SUBF] = {LOOP_FSUB32, WRAPS},
+    [IR_MULF] = {LOOP_FMUL32, WRAPS},
+    [IR_DIVF] = {LOOP_FDIV32, WRAPS},
+    [IR_PRECISE_DIVF] = {LOOP_FDIV32, WRAPS},
+    [IR_REMF] = {LOOP_FREM32, WRAPS},
+    [IR_MINNUMF] = {LOOP_MINNUM32, PLAIN},
+    [IR_MAXNUMF] = {LOOP_MAXNUM32, PLAIN},
+    [IR_MINIMUMF] = {LOOP_MINIMUM32, PLAIN},
+    [IR_MAXIMUMF] = {LOOP_MAXIMUM32, PLAIN},
+    [IR_NEGF] = {LOOP_FNEG32, PLAIN},
+    [IR_ABSF] = {LOOP_FABS32, PLAIN},
+    [IR_FLOOR] = {LOOP_FLOOR32, WRAPS},
+    [IR_CEIL] = {LOOP_CEIL32, WRAPS},
+    [IR_SQRT] = {LOOP_SQRT32, WRAPS},
+    [IR_RSQRT] = {LOOP_RSQRT32, WRAPS},
+    [IR_PRECISE_SQRT] = {LOOP_PRECISE_SQRT32, WRAPS},
+    [IR_EXP] = {LOOP_EXP32, WRAPS},
+    [IR_EXP2] = {LOOP_EXP232, WRAPS},
+    [IR_LOG] = {LOOP_LOG32, WRAPS},
+    [IR_LOG2] = {LOOP_LOG232, WRAPS},
+    [IR_SIN] = {LOOP_SIN32, WRAPS | FLUSHES},
+    [IR_COS] = {LOOP_COS32, WRAPS},
+    [IR_TANH] = {LOOP_TANH32, WRAPS},
+    [IR_ERF] = {LOOP_ERF32, WRAPS},
+};
+
+Term normalize(Planner *p, Term term, Element element) {
+    LoopId loop = loop_to_normalize(element);
+    return loop == LOOP_COUNT ? term : apply1(p, loop, term);
+}
+
+Term as_unsigned(Planner *p, Term term, Element element) {
+    unsigned bits = ELEMENTS[element].bits;
+    return bits < 32 ? with_constant(p, LOOP_AND32, term, (1 << bits) - 1) : term;
+}
+
+Term select_lanes(Planner *p, Term condition, Term yes, Term no) {
+    return apply3(p, loop_for_width(LOOP_SELECT32, bytes_of(p, yes)), condition, yes, no);
+}
+
+LoopId single_loop(IrOpcode code, Element element) {
+    bool is_exact = !LOOP_OF_OP[code].needs || loop_to_normalize(element) == LOOP_COUNT;
+    return LOOP_OF_OP[code].loop32 && is_exact ? loop_for_width(LOOP_OF_OP[code].loop32, lane_bytes(element))
+                                               : LOOP_COUNT;
+}
+
+static Term lower_by_table(Planner *p, Element element) {
+    const unsigned needs = LOOP_OF_OP[p->op->code].needs;
+    Term operands[3] = {0};
+    for (uint32_t i = 0; i < p->op->operands.count; i++) {
+        operands[i] = operand_term(p, i);
+        if (needs & UNSIGNED)
+            operands[i] = as_unsigned(p, operands[i], element);
+        if (needs & FLUSHES)
+            operands[i] = unary(p, LOOP_FLUSH32, operands[i]);
+    }
+    Term result = apply(p, loop_for_width(LOOP_OF_OP[p->op->code].loop32, lane_bytes(element)), operands);
+    return needs & WRAPS ? normalize(p, result, element) : result;
+}
+
+Term compare_integers(Planner *p, IrIntegerPredicate predicate, Term a, Term b) {
+    static const LoopId loops[] = {LOOP_EQ32,  LOOP_NE32,  LOOP_SLT32, LOOP_SLE32, LOOP_SLT32,
+                                   LOOP_SLE32, LOOP_ULT32, LOOP_ULE32, LOOP_ULT32, LOOP_ULE32};
+    bool is_greater = predicate == IR_SGT || predicate == IR_SGE || predicate >= IR_UGT;
+    return is_greater ? binary(p, loops[predicate], b, a) : binary(p, loops[predicate], a, b);
+}
+
+Term compare_floats(Planner *p, unsigned outcomes, Term a, Term b) {
+    switch (outcomes) {
+    case 0: return constant(p, 4, 0);
+    case IR_IF_EQUAL: return binary(p, LOOP_FEQ32, a, b);
+    case IR_IF_LESS: return binary(p, LOOP_FLT32, a, b);
+    case IR_IF_GREATER: return binary(p, LOOP_FLT32, b, a);
+    case IR_IF_LESS | IR_IF_EQUAL: return binary(p, LOOP_FLE32, a, b);
+    case IR_IF_GREATER | IR_IF_EQUAL: return binary(p, LOOP_FLE32, b, a);
+    case IR_IF_LESS | IR_IF_GREATER: return binary(p, LOOP_FDIFFERENT32, a, b);
+    case IR_IF_LESS | IR_IF_GREATER | IR_IF_EQUAL: return binary(p, LOOP_FORDERED32, a, b);
+    case IR_IF_LESS | IR_IF_GREATER | IR_IF_UNORDERED: return binary(p, LOOP_FNE32, a, b);
+    default: return with_constant(p, LOOP_XOR32, compare_floats(p, 15 - outcomes, a, b), -1);
+    }
+}
+
+Term multiply_add(Planner *p, Term a, Term b, Term c, Element element) {
+    if (element >= ELEMENT_F32)
+        return apply3(p, loop_for_width(LOOP_FMA32, lane_bytes(element)), a, b, c);
+    Term wide[] = {a, b, c}; /* rounding to float32 first would round twice */
+    for (size_t i = 0; i < COUNT_OF(wide); i++)
+        wide[i] = apply1(p, LOOP_F32_TO_F64, wide[i]);
+    return convert_float(p, apply(p, LOOP_FMA64, wide), ELEMENT_F64, element, false);
+}
+
+static Term multiply_high(Planner *p, Term a, Term b, Element element) {
+    unsigned bits = ELEMENTS[element].bits;
+    if (bits >= 32)
+        return binary(p, LOOP_MULHI32, a, b);
+    Term product = binary(p, LOOP_MUL32, as_unsigned(p, a, element), as_unsigned(p, b, element));
+    return normalize(p, with_constant(p, LOOP_SHRU32, product, bits), element);
+}
+
+static Term clamp(Planner *p, Term value, Term least, Term most) {
+    bool keeps_nan = same_text(ir_text(p->op, "propagateNan"), "all");
+    Term raised = binary(p, keeps_nan ? LOOP_MAXIMUM32 : LOOP_MAXNUM32, value, least);
+    return binary(p, keeps_nan ? LOOP_MINIMUM32 : LOOP_MINNUM32, raised, most);
+}
+
+static Term add_to_pointer(Planner *p, Term pointer, Term offset) {
+    unsigned shift = log2_of(ELEMENTS[ir_result(p->op)->type->pointee->element].bytes);
+    return apply3(p, loop_for_width(LOOP_ADDPTR32, bytes_of(p, offset)), pointer, offset,
+                  constant(p, 8, shift));
+}
+
+Term lower_elementwise(Planner *p) {
+    const IrOp *op = p->op;
+    const Element element = ir_result(op)->type->element;
+    if (LOOP_OF_OP[op->code].loop32)
+        return lower_by_table(p, element);
+    Term in[3] = {0};
+    for (uint32_t i = 0; i < op->operands.count; i++)
+        in[i] = operand_term(p, i);
+    switch (op->code) {
+    case IR_CMPI: return compare_integers(p, ir_choice(op, "predicate", IR_INTEGER_PREDICATES), in[0], in[1]);
+    case IR_CMPF:
+        return compare_floats(p, (unsigned)ir_choice(op, "predicate", IR_FLOAT_PREDICATES), in[0], in[1]);
+    case IR_MULHIUI: return multiply_high(p, in[0], in[1], element);
+    case IR_FMA: return multiply_add(p, in[0], in[1], in[2], element);
+    case IR_CLAMPF: return clamp(p, in[0], in[1], in[2]);
+    case IR_SELECT: return select_lanes(p, in[0], in[1], in[2]);
+    case IR_ADDPTR: return add_to_pointer(p, in[0], in[1]);
+    default: return lower_conversion(p);
+    }
+}

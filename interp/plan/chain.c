@@ -1,0 +1,222 @@
+/* Elementwise work waits as steps until something else needs a result. The steps with equally many lanes then
+ * become one instruction, a chain, which runs them all over one cache-sized strip before the next. */
+#include "interp/plan/planner.h"
+
+#include <assert.h>
+
+enum {
+    STRIP_LANES = 1024,
+    STREAMS = 3 /* a chain fetches ahead for this many accesses of its own size, or for one in each step */
+};
+
+/* Lane i is at (i & wrap) * bytes in the slot. */
+typedef struct {
+    SlotId slot;
+    uint32_t wrap, bytes;
+} Port;
+
+typedef struct {
+    Loop *loop;
+    const Remap *remap; /* in place of a loop */
+    uint32_t arity;
+    Port result, operands[MAX_LOOP_OPERANDS];
+} Step;
+
+struct Chain {
+    uint32_t lanes, strip;
+    unsigned prefetches; /* cache lines, before each step of a strip */
+    LIST(Step) steps;
+    SlotList structured; /* the inputs that may have no lanes yet */
+};
+
+static inline void *strip_of(const Frame *frame, const Port *port, uint32_t first) {
+    return (char *)frame->lanes[port->slot] + (size_t)(first & port->wrap) * port->bytes;
+}
+
+ALWAYS_INLINE Lanes operand_of(const Frame *frame, const Port *port, uint32_t first) {
+    return (Lanes){strip_of(frame, port, first), port->wrap};
+}
+
+ALWAYS_INLINE void run_strip(Frame *frame, const Chain *chain, uint32_t first, unsigned prefetches) {
+    EACH (step, chain->steps) {
+        void *out = strip_of(frame, &step->result, first);
+        prefetch_some(&frame->prefetcher, prefetches);
+        if (step->remap) {
+            frame->cpu->remap(out, frame->lanes[step->operands[0].slot], step->remap, first, chain->strip);
+            continue;
+        }
+        /* An unused port names slot 0, which exists. */
+        Lanes in[MAX_LOOP_OPERANDS];
+        for (uint32_t i = 0; i < 2; i++)
+            in[i] = operand_of(frame, &step->operands[i], first);
+        for (uint32_t i = 2; i < step->arity; i++)
+            in[i] = operand_of(frame, &step->operands[i], first);
+        step->loop(out, in, chain->strip);
+    }
+}
+
+ALWAYS_INLINE const Chain *prepare_chain(Frame *frame, const Instruction *instruction) {
+    const Chain *chain = instruction->detail;
+    EACH (slot, chain->structured)
+        spell_out_structure(frame, *slot);
+    return chain;
+}
+
+static bool run_chain(Frame *frame, const Instruction *instruction) {
+    const Chain *chain = prepare_chain(frame, instruction);
+    for (uint32_t first = 0; first < chain->lanes; first += chain->strip)
+        run_strip(frame, chain, first, chain->prefetches);
+    return true;
+}
+
+/* Mostly scalars: one strip, which is too short to prefetch in. */
+static bool run_short_chain(Frame *frame, const Instruction *instruction) {
+    run_strip(frame, prepare_chain(frame, instruction), 0, 0);
+    return true;
+}
+
+static void note_read(Planner *p, Chain *chain, const Step *step, SlotId id, uint32_t chain_end) {
+    const Slot *slot = &p->plan->slots.items[id];
+    Lifetime *lifetime = lifetime_of(p, id);
+    /* A later step may overwrite an operand only if the two go strip by strip together. */
+    bool is_in_step = !step->remap && slot->lanes == chain->lanes;
+    touch(p, id, is_in_step ? p->moment : chain_end);
+    lifetime->leaves_chain |= !is_in_step || lifetime->chain != p->chains.count;
+    bool is_listed = !slot->dims.rank || lifetime->chain == p->chains.count;
+    EACH (listed, chain->structured)
+        is_listed |= *listed == id;
+    if (!is_listed)
+        PUSH(p->arena, chain->structured, id);
+}
+
+static void flush(Planner *p, Chain **pending) {
+    Chain *chain = *pending;
+    if (!chain)
+        return;
+    *pending = NULL;
+    PUSH(p->arena, p->chains, chain);
+    /* Few steps wait mostly for memory, which is quicker if it is asked in smaller bursts. */
+    const uint32_t steps = MIN(chain->steps.count, STREAMS);
+    chain->strip = MIN(chain->lanes, steps < STREAMS ? STRIP_LANES / 2 : STRIP_LANES);
+    chain->prefetches = chain->strip / LANE_GROUP * STREAMS / steps;
+    uint32_t chain_end = p->moment + 2 * chain->steps.count + 1;
+    EACH (step, chain->steps) {
+        p->moment += 2;
+        for (uint32_t i = 0; i < step->arity; i++)
+            note_read(p, chain, step, step->operands[i].slot, chain_end);
+        Lifetime *result = lifetime_of(p, step->result.slot);
+        bool is_first_write = result->first == UINT32_MAX;
+        result->scope = is_first_write ? p->scope : NO_SCOPE;
+        result->chain = p->chains.count;
+        result->is_pending = false;
+        touch(p, step->result.slot, p->moment + 1);
+    }
+    p->plan->lane_work += (uint64_t)chain->lanes * chain->steps.count;
+    PUSH(p->arena, p->plan->code,
+         (Instruction){.execute = chain->lanes <= LANE_GROUP ? run_short_chain : run_chain,
+                       .detail = chain,
+                       .op = p->op});
+}
+
+static Chain **pending_for(Planner *p, Layout layout) { return &p->pending.chains[layout_bits(layout)]; }
+
+bool is_last_pending(Planner *p, Term term) {
+    return lifetime_of(p, term.slot)->is_pending &&
+           LAST((*pending_for(p, term.layout))->steps).result.slot == term.slot;
+}
+
+void flush_producer(Planner *p, Term term) {
+    if (lifetime_of(p, term.slot)->is_pending)
+        flush(p, pending_for(p, term.layout));
+}
+
+void flush_all(Planner *p) {
+    for (size_t i = 0; i < COUNT_OF(p->pending.chains); i++)
+        flush(p, &p->pending.chains[i]);
+}
+
+static Term add_step(Planner *p, Step step, Term result) {
+    Chain **chain = pending_for(p, result.layout);
+    uint32_t lanes = layout_lanes(result.layout);
+    if (!*chain)
+        *chain = DETAIL(p, Chain, .lanes = lanes);
+    step.result.slot = result.slot;
+    PUSH(p->arena, (*chain)->steps, step);
+    lifetime_of(p, result.slot)->is_pending = true;
+    if (!plan_uses(p->plan, FAST_FUSION))
+        flush(p, chain);
+    return result;
+}
+
+Term apply_remap(Planner *p, Term source, Layout layout, Remap remap) {
+    remap.bytes = bytes_of(p, source);
+    remap_prepare(&remap);
+    flush_producer(p, source);
+    Step step = {
+        .remap = arena_copy(p->arena, &remap, sizeof remap), .arity = 1, .operands = {{source.slot}}};
+    return add_step(p, step, new_term(p, layout, remap.bytes));
+}
+
+void prepare_expansion(Remap *remap, Layout from, Layout to, unsigned bytes) {
+    *remap = (Remap){.bytes = bytes};
+    for (unsigned bit = 0; bit < layout_bits(to); bit++)
+        remap->strides[bit] = lane_of_index(from, index_of_lane(to, 1U << bit));
+    remap_prepare(remap);
+}
+
+Term expand(Planner *p, Term term, Layout layout) {
+    if (term.layout == layout)
+        return term;
+    Remap remap;
+    prepare_expansion(&remap, term.layout, layout, bytes_of(p, term));
+    return apply_remap(p, term, layout, remap);
+}
+
+/* Loops repeat a short operand by themselves, which broadcasts it if it has the innermost bits. */
+static Port port_for(Planner *p, Term operand, Layout layout) {
+    if (lane_of_index(layout, operand.layout) + 1 != layout_lanes(operand.layout))
+        operand = expand(p, operand, layout);
+    else if (operand.layout != layout)
+        flush_producer(p, operand);
+    return (Port){.slot = operand.slot};
+}
+
+Term apply_loop(Planner *p, Loop *loop, const LoopInfo *info, const Term *operands) {
+    Layout layout = 0;
+    for (unsigned i = 0; i < info->arity; i++)
+        layout |= operands[i].layout;
+    Step step = {.loop = loop, .arity = info->arity};
+    for (unsigned i = 0; i < info->arity; i++) {
+        assert(bytes_of(p, operands[i]) == info->operand_bytes[i]);
+        step.operands[i] = port_for(p, operands[i], layout);
+    }
+    return add_step(p, step, new_term(p, layout, info->result_bytes));
+}
+
+Term apply(Planner *p, LoopId loop, const Term *operands) {
+    return apply_loop(p, p->plan->cpu.loops[loop], &LOOPS[loop], operands);
+}
+
+void assign(Planner *p, Term target, Term source) {
+    Loop *copy = p->plan->cpu.loops[loop_for_width(LOOP_COPY32, bytes_of(p, target))];
+    add_step(p, (Step){.loop = copy, .arity = 1, .operands = {port_for(p, source, target.layout)}}, target);
+    lifetime_of(p, target.slot)->leaves_chain = true;
+}
+
+static void finish_port(const Planner *p, Port *port) {
+    const Slot *slot = &p->plan->slots.items[port->slot];
+    port->wrap = (uint32_t)padded_lanes(slot->lanes) - 1;
+    port->bytes = slot->bytes;
+}
+
+void finish_chains(Planner *p) {
+    EACH (chain, p->chains) {
+        EACH (step, (*chain)->steps) {
+            if (!lifetime_of(p, step->result.slot)->leaves_chain)
+                p->plan->slots.items[step->result.slot].lanes = (*chain)->strip;
+            finish_port(p, &step->result);
+            for (uint32_t i = 0; i < step->arity; i++)
+                finish_port(p, &step->operands[i]);
+        }
+    }
+}

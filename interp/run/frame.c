@@ -1,0 +1,116 @@
+#include "interp/run/frame.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+enum { SLACK_BYTES = 8 * LANE_GROUP /* a loop that starts mid-group reads past the end */ };
+
+static void fill_slots(Frame *frame) {
+    const Plan *plan = frame->run->plan;
+    for (SlotId id = 0; id < plan->slots.count; id++) {
+        const Slot *slot = &plan->slots.items[id];
+        frame->lanes[id] = own_lanes(frame, id);
+        if (slot->constant)
+            memcpy(frame->lanes[id], slot->constant, padded_lanes(slot->lanes) * slot->bytes);
+    }
+    for (SlotId id = 0; id < ir_entry(&plan->kernel->body)->arguments.count; id++)
+        set_scalar(frame, id, frame->run->launch->arguments[id].lane);
+}
+
+Frame *frame_create(Run *run) {
+    const Plan *plan = run->plan;
+    size_t header = sizeof(Frame) + plan->slots.count * sizeof(void *) + plan->sites.count * sizeof(Track);
+    Frame *frame = malloc(header + CACHE_LINE_BYTES + plan->frame_bytes + SLACK_BYTES);
+    if (!frame)
+        return NULL;
+    *frame = (Frame){.run = run, .cpu = &plan->cpu, .slots = plan->slots.items};
+    frame->memory =
+        (char *)frame + (round_up((uintptr_t)frame + header, CACHE_LINE_BYTES) - (uintptr_t)frame);
+    frame->tracks = memset(frame->lanes + plan->slots.count, 0, plan->sites.count * sizeof(Track));
+    fill_slots(frame);
+    return frame;
+}
+
+void frame_destroy(Frame *frame) { free(frame); }
+
+void frame_start(Frame *frame, uint64_t number) {
+    const uint32_t *grid = frame->run->launch->grid;
+    uint64_t row = number < grid[0] ? 0 : number / grid[0];
+    frame->number = number;
+    frame->program[0] = (uint32_t)(number - row * grid[0]);
+    frame->program[2] = !row || row < grid[1] ? 0 : (uint32_t)(row / grid[1]);
+    frame->program[1] = (uint32_t)(row - (uint64_t)frame->program[2] * grid[1]);
+    frame->next = MIN(frame->next, frame->run->plan->program_start);
+    frame->last_turn = 0;
+}
+
+void frame_resume(Frame *frame) {
+    const Instruction *code = frame->run->plan->code.items, *instruction;
+    frame->turns = frame->idle_turns = 0;
+    frame->has_progressed = false;
+    do
+        instruction = &code[frame->next++];
+    while (instruction->execute(frame, instruction));
+}
+
+static uint64_t program_number(const Run *run, const uint32_t program[3]) {
+    const uint32_t *grid = run->launch->grid;
+    return ((uint64_t)program[2] * grid[1] + program[1]) * grid[0] + program[0];
+}
+
+void name_program(const Frame *frame, Diagnostic *diagnostic) {
+    diagnostic->in_program = true;
+    memcpy(diagnostic->program, frame->program, sizeof frame->program);
+}
+
+bool frame_fault(Frame *frame, Diagnostic *fault) {
+    Run *run = frame->run;
+    name_program(frame, fault);
+    spin_lock(&run->outcome_lock);
+    if (frame->number < run->end_program) {
+        run->outcome->fault = *fault;
+        run->end_program = fault->severity == SEVERITY_FAULT ? frame->number : 0;
+    }
+    spin_unlock(&run->outcome_lock);
+    return frame_halt(frame, PROGRAM_FAULTED);
+}
+
+/* Where this program's warning about `location` goes, or NULL if a lower program's is there. */
+static Diagnostic *place_for_warning(const Frame *frame, const Location *location) {
+    Outcome *outcome = frame->run->outcome;
+    for (Diagnostic *known = outcome->warnings; known < outcome->warnings + outcome->warning_count; known++)
+        if (known->location == location)
+            return frame->number < program_number(frame->run, known->program) ? known : NULL;
+    return outcome->warning_count < MAX_WARNINGS ? &outcome->warnings[outcome->warning_count] : NULL;
+}
+
+bool frame_would_warn(Frame *frame, const Location *location) {
+    spin_lock(&frame->run->outcome_lock);
+    bool is_wanted = place_for_warning(frame, location) != NULL;
+    spin_unlock(&frame->run->outcome_lock);
+    return is_wanted;
+}
+
+void frame_warn(Frame *frame, Diagnostic *warning) {
+    Outcome *outcome = frame->run->outcome;
+    name_program(frame, warning);
+    spin_lock(&frame->run->outcome_lock);
+    Diagnostic *place = place_for_warning(frame, warning->location);
+    if (place) {
+        *place = *warning;
+        outcome->warning_count += place == &outcome->warnings[outcome->warning_count];
+    }
+    spin_unlock(&frame->run->outcome_lock);
+}
+
+void spin_lock_wait(SpinLock *lock) {
+    enum { SPINS_BEFORE_YIELDING = 4096 }; /* the holder may have lost its core */
+    for (unsigned spins = 0; atomic_load_explicit(&lock->is_held, memory_order_relaxed); spins++)
+        if (spins >= SPINS_BEFORE_YIELDING)
+            sched_yield();
+}
+
+const char *argument_name(const IrFunction *kernel, uint32_t index) {
+    const IrValue *argument = ir_entry(&kernel->body)->arguments.items[index];
+    return argument->location && argument->location->name ? argument->location->name : argument->spelling;
+}

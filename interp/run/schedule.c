@@ -1,0 +1,344 @@
+/* Shares a launch's programs among threads. A program that waits for another is parked, and its thread takes
+ * up others, so waiting works on any number of threads and in any order. */
+#include "interp/run/frame.h"
+
+#include <fenv.h>
+#include <float.h>
+#include <omp.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#define POLL_SECONDS 0.05
+#define MAX_PARKED_BYTES ((size_t)4 << 30)
+#define NOT_STUCK UINT64_MAX
+#define RETIRED (UINT64_MAX - 1)
+
+enum {
+    MAX_THREADS = 256,
+    TICKS_PER_CLOCK_READING = 16,
+    LANE_WORK_PER_THREAD = 1 << 16, /* less is done sooner than a thread wakes */
+    CLAIMS_PER_THREAD = 8
+};
+
+typedef struct {
+    Run run;
+    _Alignas(64) _Atomic uint64_t next_program;
+    uint64_t end_of_grid;
+    unsigned threads;
+    double started;
+    _Atomic(const char *) stop_kind; /* why the launching thread ended the launch */
+    _Atomic size_t frame_bytes;
+    /* For finding deadlock: the epoch moves on whenever a thread may have given a waiting program its cue. */
+    _Atomic uint64_t epoch;
+    _Atomic uint64_t stuck_at[MAX_THREADS];
+} Team;
+
+typedef struct Worker {
+    Team *team;
+    unsigned index, ticks;
+    double last_poll;
+    uint64_t next, end; /* programs that it has claimed */
+    char *scratch;
+    Frame *spare, *parked, **parked_end;
+    uint64_t parked_count;
+} Worker;
+
+/* To a few milliseconds, which is much quicker to read. */
+static double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* The other threads are taken to have as many claimed programs left as this one. */
+static double share_started(const Worker *worker) {
+    const Team *team = worker->team;
+    const uint64_t first = team->run.launch->first_program;
+    const double left = (double)(worker->end - worker->next) * team->threads;
+    return MAX((double)(team->next_program - first) - left, 0.0) / (double)(team->end_of_grid - first);
+}
+
+static void poll_caller(Worker *worker) {
+    Team *team = worker->team;
+    const Launch *launch = team->run.launch;
+    double now = seconds_now();
+    if (team->stop_kind)
+        return;
+    if (launch->timeout > 0 && now - team->started > launch->timeout)
+        team->stop_kind = "timeout";
+    if (now - worker->last_poll < POLL_SECONDS)
+        return;
+    worker->last_poll = now;
+    if (launch->progress)
+        launch->progress(launch->context, team->run.plan->kernel->name, share_started(worker),
+                         now - team->started);
+    if (launch->should_stop && launch->should_stop(launch->context))
+        team->stop_kind = "interrupted";
+}
+
+static const Location *current_location(const Frame *frame) {
+    const IrOp *op = frame->next ? frame->run->plan->code.items[frame->next - 1].op : NULL;
+    return op ? op->location : frame->run->plan->kernel->location;
+}
+
+static void report_stop(Frame *frame, const char *kind) {
+    Diagnostic stop;
+    if (same_text(kind, "timeout"))
+        diagnose(&stop, SEVERITY_FAULT, kind, current_location(frame),
+                 "the kernel was still running after %g s", frame->run->launch->timeout);
+    else
+        diagnose(&stop, SEVERITY_INTERRUPTED, kind, current_location(frame), "the kernel was interrupted");
+    frame_fault(frame, &stop);
+}
+
+bool frame_should_stop(Frame *frame) {
+    Worker *worker = frame->worker;
+    if (worker->index == 0 && ++worker->ticks % TICKS_PER_CLOCK_READING == 0)
+        poll_caller(worker);
+    const char *kind = atomic_load_explicit(&worker->team->stop_kind, memory_order_relaxed);
+    if (kind)
+        report_stop(frame, kind);
+    return frame->number >= atomic_load_explicit(&frame->run->end_program, memory_order_relaxed);
+}
+
+bool frame_should_stop_now(Frame *frame) {
+    frame->worker->ticks = TICKS_PER_CLOCK_READING - 1;
+    return frame_should_stop(frame);
+}
+
+static void fail_for_memory(Run *run, size_t bytes) {
+    spin_lock(&run->outcome_lock);
+    diagnose(&run->outcome->fault, SEVERITY_BAD_INPUT, "limit", run->plan->kernel->location,
+             "there is not enough memory for a program's blocks (%zu bytes)", bytes);
+    run->end_program = 0;
+    spin_unlock(&run->outcome_lock);
+}
+
+/* Claims shrink as the grid runs out, so neighbours stay together and threads finish together. */
+static bool has_unstarted(Worker *worker) {
+    Team *team = worker->team;
+    uint64_t end = atomic_load_explicit(&team->run.end_program, memory_order_relaxed);
+    while (worker->next == worker->end) {
+        uint64_t next = team->next_program;
+        if (next >= end)
+            return false;
+        uint64_t claimed = next + MAX((end - next) / team->threads / CLAIMS_PER_THREAD, 1U);
+        if (atomic_compare_exchange_weak(&team->next_program, &next, claimed)) {
+            worker->next = next;
+            worker->end = claimed;
+        }
+    }
+    return worker->next < end;
+}
+
+static Frame *take_frame(Worker *worker) {
+    Team *team = worker->team;
+    Frame *frame = worker->spare;
+    if (frame) {
+        worker->spare = frame->queued;
+        return frame;
+    }
+    if (worker->parked && team->frame_bytes > MAX_PARKED_BYTES)
+        return NULL;
+    frame = frame_create(&team->run);
+    if (!frame) {
+        fail_for_memory(&team->run, team->run.plan->frame_bytes);
+        return NULL;
+    }
+    team->frame_bytes += team->run.plan->frame_bytes;
+    frame->worker = worker;
+    frame->scratch = worker->scratch;
+    return frame;
+}
+
+/* Returns whether the program got anywhere. */
+static bool advance(Worker *worker, Frame *frame) {
+    if (frame_should_stop(frame))
+        frame->status = PROGRAM_STOPPED;
+    else
+        frame_resume(frame);
+    /* After a fault, what it waits for may never run. */
+    if (frame->status != PROGRAM_PARKED || worker->team->run.end_program < worker->team->end_of_grid) {
+        frame->queued = worker->spare;
+        worker->spare = frame;
+        return true;
+    }
+    frame->queued = NULL;
+    *worker->parked_end = frame;
+    worker->parked_end = &frame->queued;
+    worker->parked_count++;
+    return frame->has_progressed;
+}
+
+static bool start_program(Worker *worker) {
+    Frame *frame = has_unstarted(worker) ? take_frame(worker) : NULL;
+    if (frame) {
+        frame_start(frame, worker->next++);
+        if (frame->run->launch->observe)
+            frame_tell(frame, &(Event){EVENT_START});
+        advance(worker, frame);
+    }
+    return frame != NULL;
+}
+
+static bool retry_parked(Worker *worker) {
+    Frame *frame = worker->parked;
+    worker->parked = NULL;
+    worker->parked_end = &worker->parked;
+    worker->parked_count = 0;
+    bool progressed = false;
+    while (frame) {
+        Frame *following = frame->queued;
+        progressed |= advance(worker, frame);
+        frame = following;
+    }
+    return progressed;
+}
+
+static bool everyone_is_stuck(Team *team, uint64_t epoch) {
+    for (unsigned i = 0; i < team->threads; i++) {
+        uint64_t state = team->stuck_at[i];
+        if (state != epoch && state != RETIRED)
+            return false;
+    }
+    return team->epoch == epoch;
+}
+
+static void report_deadlock(Worker *worker) {
+    Diagnostic fault;
+    diagnose(&fault, SEVERITY_FAULT, "deadlock", worker->parked->parked_in->location,
+             "this loop waits for something that no program will do");
+    if (has_unstarted(worker))
+        diagnostic_add_detail(&fault, "too many programs wait at once for the rest of the grid to start");
+    else
+        diagnostic_add_detail(&fault, "every program has finished or is waiting too");
+    frame_fault(worker->parked, &fault);
+}
+
+/* Runs until no program is parked. New ones start in doubling batches, so a barrier takes few rounds. */
+static void serve_parked(Worker *worker) {
+    Team *team = worker->team;
+    for (team->epoch++; worker->parked;) {
+        uint64_t epoch = team->epoch, waiting = worker->parked_count;
+        bool progressed = retry_parked(worker);
+        if (worker->parked_count == waiting)
+            for (uint64_t i = 0; i < waiting && start_program(worker); i++)
+                progressed = true;
+        if (progressed) {
+            team->epoch++;
+            continue;
+        }
+        team->stuck_at[worker->index] = epoch;
+        if (everyone_is_stuck(team, epoch))
+            report_deadlock(worker);
+        else
+            sched_yield();
+    }
+}
+
+/* Only the launching thread may poll, so it stays awake for the others. */
+static void wait_for_team(Worker *worker) {
+    const double busy_until = seconds_now() + 0.01;
+    for (unsigned i = 1; i < worker->team->threads; i++) {
+        while (worker->team->stuck_at[i] != RETIRED) {
+            poll_caller(worker);
+            if (seconds_now() > busy_until)
+                nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+        }
+    }
+}
+
+/* The host may flush subnormals, round another way or trap. */
+static bool has_default_arithmetic(void) {
+    const volatile float subnormal = FLT_MIN / 4;
+    return fegetround() == FE_TONEAREST && fegetexcept() == 0 && subnormal + subnormal != 0;
+}
+
+static void work(Team *team, unsigned index) {
+    Worker worker = {.team = team, .index = index, .last_poll = team->started};
+    worker.parked_end = &worker.parked;
+    fenv_t host_environment;
+    const bool switches = !has_default_arithmetic();
+    if (switches) {
+        fegetenv(&host_environment);
+        fesetenv(FE_DFL_ENV);
+    }
+
+    size_t scratch_bytes = team->run.plan->scratch_bytes;
+    char *scratch = malloc(scratch_bytes + 64);
+    if (scratch)
+        worker.scratch = scratch + (round_up((uintptr_t)scratch, 64) - (uintptr_t)scratch);
+    else
+        fail_for_memory(&team->run, scratch_bytes);
+    while (start_program(&worker))
+        if (worker.parked)
+            serve_parked(&worker);
+    team->epoch++;
+    team->stuck_at[index] = RETIRED;
+
+    for (Frame *frame = worker.spare, *following; frame; frame = following) {
+        following = frame->queued;
+        frame_destroy(frame);
+    }
+    free(scratch);
+    if (switches)
+        fesetenv(&host_environment);
+    if (index == 0 && team->threads > 1)
+        wait_for_team(&worker);
+}
+
+/* OpenMP's threads do not survive a fork, and its runtime would wait for them for ever. */
+static pid_t loading_process;
+__attribute__((constructor)) static void note_loading_process(void) { loading_process = getpid(); }
+
+static unsigned choose_threads(const Plan *plan, const Launch *launch, uint64_t programs) {
+    if (plan->prints || launch->observe)
+        return 1; /* so that lines and events come in order, and on the launching thread */
+    uint64_t threads = launch->threads;
+    if (!threads) {
+        double worthwhile = (double)plan->lane_work * (double)programs / LANE_WORK_PER_THREAD;
+        threads = worthwhile < 2 ? 1 : (uint64_t)MIN(worthwhile, omp_get_max_threads());
+    }
+    threads = MIN(MIN(threads, programs), MAX_THREADS);
+    return threads > 1 && getpid() == loading_process ? (unsigned)threads : 1;
+}
+
+unsigned plan_threads(const Plan *plan, const Launch *launch) {
+    return choose_threads(plan, launch, (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2]);
+}
+
+static void work_in_parallel(Team *team, unsigned threads) {
+    SpinLock memory_locks[MEMORY_LOCKS];
+    if (team->run.plan->has_atomics)
+        team->run.memory_locks = memset(memory_locks, 0, sizeof memory_locks);
+#pragma omp parallel num_threads(threads)
+    {
+        /* OpenMP may grant fewer threads. The others must not hold up the search for deadlock. */
+        unsigned index = (unsigned)omp_get_thread_num(), granted = (unsigned)omp_get_num_threads();
+        for (unsigned absent = granted; index == 0 && absent < threads; absent++)
+            team->stuck_at[absent] = RETIRED;
+        work(team, index);
+    }
+    team->run.memory_locks = NULL;
+}
+
+void plan_launch(const Plan *plan, const Launch *launch, Outcome *outcome) {
+    outcome->fault.severity = SEVERITY_NONE;
+    outcome->warning_count = 0;
+    uint64_t end = MIN((uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2], launch->end_program);
+    if (launch->first_program >= end)
+        return;
+    Team team = {.run = {.plan = plan, .launch = launch, .outcome = outcome, .end_program = end},
+                 .next_program = launch->first_program,
+                 .end_of_grid = end,
+                 .threads = choose_threads(plan, launch, end - launch->first_program),
+                 .started = seconds_now()};
+    for (unsigned i = 0; i < team.threads; i++)
+        atomic_init(&team.stuck_at[i], NOT_STUCK);
+    if (team.threads == 1)
+        work(&team, 0);
+    else
+        work_in_parallel(&team, team.threads);
+}

@@ -1,0 +1,91 @@
+/* Structured values: indices, pointers and masks that are described, not listed. Work on them costs a few
+ * operations for each axis, and a load through them is a copy of rows. Dense lanes are the fallback. */
+#pragma once
+
+#include "interp/plan/planner.h"
+
+/* A sum's elements are exact, never wrapped, and smaller than this. */
+#define SUM_LIMIT ((int64_t)1 << 56)
+static inline bool is_small(int64_t value) { return value > -SUM_LIMIT && value < SUM_LIMIT; }
+
+/* Element (i, j, ...) is base + part(0, i) + part(1, j) + ..., where each part starts at 0. */
+typedef struct {
+    int64_t base, low, high;
+    struct {
+        int64_t stride;
+        const int64_t *table; /* in place of the stride, unless NULL */
+    } parts[MAX_DIMS];
+} Sum;
+
+/* True within [from, to) on every axis. */
+typedef struct {
+    bool is_empty;
+    uint32_t from[MAX_DIMS], to[MAX_DIMS];
+} Box;
+
+/* The head of a slot with dims. Room for its tables follows. */
+typedef struct {
+    enum { FORM_DENSE, FORM_SUM, FORM_BOX } form;
+    bool has_lanes;
+    bool is_full; /* of a box */
+    union {
+        Sum sum;
+        Box box;
+    };
+} Structure;
+
+static inline size_t table_bytes(const Dims *dims) {
+    size_t entries = 0;
+    for (uint32_t dim = 0; dims->rank > 1 && dim < dims->rank; dim++)
+        entries += dims->sides[dim];
+    return round_up(entries * sizeof(int64_t), 64);
+}
+
+static inline size_t structure_bytes(const Dims *dims) {
+    return dims->rank ? round_up(sizeof(Structure), 64) + table_bytes(dims) : 0;
+}
+
+static inline Structure *structure_in(const Frame *frame, SlotId slot) {
+    return (Structure *)(frame->memory + frame->slots[slot].structure_offset);
+}
+
+static inline int64_t *tables_of(Structure *structure) {
+    return (int64_t *)((char *)structure + round_up(sizeof(Structure), 64));
+}
+
+static inline int64_t sum_part(const Sum *sum, uint32_t dim, uint32_t index) {
+    const int64_t *table = sum->parts[dim].table;
+    return table ? table[index] : (int64_t)((uint64_t)sum->parts[dim].stride * index);
+}
+
+/* An operand as the op that reads it sees it: along that op's dims. */
+typedef struct {
+    SlotId slot;
+    bool is_scalar, is_aligned;
+    int8_t dims[MAX_DIMS];  /* the operand's dim for each of the op's, or -1 */
+    bool is_short;          /* the op has two dims or fewer, and the operand is a scalar or has dims */
+    int8_t outer, inner;    /* then, the last two of `dims` */
+    const Remap *expansion; /* to the op's layout; NULL if it has that already */
+} View;
+
+View make_view(Planner *p, Term term, Layout layout, const Dims *dims);
+/* Both fail if the operand has no such form now. `tables` is room for table_bytes(dims). */
+bool view_sum(Frame *frame, const View *view, const Dims *dims, Sum *sum, int64_t *tables);
+bool view_box(Frame *frame, const View *view, const Dims *dims, Box *box);
+/* All `lanes` lanes, padded; they are put in `room` if they are not stored that way. */
+const void *view_lanes(Frame *frame, const View *view, uint32_t lanes, void *room);
+
+void make_full_box(Box *box, const Dims *dims);
+bool box_is_full(const Box *box, const Dims *dims);
+/* Both write padded lanes. */
+void sum_to_lanes(const Cpu *cpu, const Sum *sum, const Dims *dims, void *lanes, unsigned bytes);
+void box_to_lanes(const Box *box, const Dims *dims, int32_t *lanes);
+
+/* structure_rules.c. Each of the first three returns false, having emitted nothing, if it does not apply. */
+
+bool lower_structured(Planner *p, Term (*lower_dense)(Planner *));
+bool lower_structured_range(Planner *p);
+/* Axis i of the result, whose layout is given, was axis `order[i]`. */
+bool lower_structured_trans(Planner *p, const int64_t *order, Layout layout, Term (*lower_dense)(Planner *));
+/* Copies to a slot that may have dims, keeping the structure if so. */
+void emit_move(Planner *p, Term target, Term source, Element element);

@@ -1,0 +1,13 @@
+sources += files(
+  'journal.c',
+  'kernel.c',
+  'launch.c',
+  'options.c',
+  'progress.c',
+  'report.c',
+  'session.c',
+  'tensor.c',
+)
+
+subdir('case')
+subdir('gpu')

@@ -1,0 +1,224 @@
+#include "session/options.h"
+
+#include "support/number.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+const char *const VERB_NAMES[] = {"run", "check", "debug", "trace", "record", "diff", "emit", NULL};
+const char *const FINDING_KINDS[] = {"out-of-bounds",
+                                     "outside-view",
+                                     "overflow",
+                                     "race",
+                                     "missing-barrier",
+                                     "uninitialized",
+                                     "nan",
+                                     "division-by-zero",
+                                     "false-hint",
+                                     "deadlock",
+                                     "assert",
+                                     "autotune",
+                                     NULL};
+
+/* One option as the user gave it. */
+typedef struct {
+    const char *name, *value;
+    Diagnostic *error;
+} Given;
+
+static bool wants(const Given *given, const char *what) {
+    return reject(given->error, "usage", "--%s wants %s, not `%s`", given->name, what, given->value);
+}
+
+static int find_word(const char *const *choices, const char *word, size_t length) {
+    for (int i = 0; choices[i]; i++)
+        if (strlen(choices[i]) == length && strncmp(choices[i], word, length) == 0)
+            return i;
+    return -1;
+}
+
+static bool wants_one_of(const Given *given, const char *const *choices) {
+    char list[400] = "";
+    for (int i = 0; choices[i]; i++)
+        append_text(list, sizeof list, "%s%s", !i ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+    return wants(given, list);
+}
+
+static bool set_choice(const Given *given, const char *const *choices, unsigned *place) {
+    int choice = find_word(choices, given->value, strlen(given->value));
+    if (choice < 0)
+        return wants_one_of(given, choices);
+    *place = (unsigned)choice;
+    return true;
+}
+
+/* Adds one bit for each choice in a list with commas. */
+static bool add_choices(const Given *given, const char *const *choices, unsigned *bits) {
+    for (const char *word = given->value; *word; word += strspn(word, ",")) {
+        const size_t length = strcspn(word, ",");
+        const int choice = find_word(choices, word, length);
+        if (choice < 0)
+            return wants_one_of(given, choices);
+        *bits |= 1U << choice;
+        word += length;
+    }
+    return true;
+}
+
+static bool set_flag(const Given *given, bool *place) {
+    static const char *const choices[] = {"false", "true", NULL};
+    unsigned choice = *place;
+    bool ok = set_choice(given, choices, &choice);
+    *place = choice;
+    return ok;
+}
+
+static bool set_text(const Given *given, char **place) {
+    if (!*given->value)
+        return wants(given, "a name");
+    char *copy = strdup(given->value);
+    if (!copy)
+        return out_of_memory(given->error);
+    free(*place);
+    *place = copy;
+    return true;
+}
+
+static bool add_line(const Given *given, char **lines) {
+    char *longer;
+    if (asprintf(&longer, "%s%s\n", *lines ? *lines : "", given->value) < 0)
+        return out_of_memory(given->error);
+    free(*lines);
+    *lines = longer;
+    return true;
+}
+
+static bool set_count(const Given *given, unsigned *place) {
+    int64_t count;
+    if (!read_integer(given->value, 64, &count) || count < 1 || count > INT32_MAX)
+        return wants(given, "a whole number from 1 up");
+    *place = (unsigned)count;
+    return true;
+}
+
+static bool set_amount(const Given *given, double *place) {
+    const char *end;
+    double amount = read_double(given->value, &end);
+    if (end == given->value || *end || !(amount >= 0))
+        return wants(given, "a number that is not negative");
+    *place = amount;
+    return true;
+}
+
+unsigned capability_of_target(const char *target) {
+    static const struct {
+        const char *name;
+        unsigned capability;
+    } gpus[] = {{"t4", 75}, {"a100", 80}, {"rtx3090", 86}, {"l4", 89}, {"h100", 90}};
+    static const unsigned capabilities[] = {70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 103, 110, 120, 121};
+    for (size_t i = 0; i < COUNT_OF(gpus); i++)
+        if (strcasecmp(target, gpus[i].name) == 0)
+            return gpus[i].capability;
+    char *end = NULL;
+    unsigned long number = starts_with(target, "sm_") ? strtoul(target + 3, &end, 10) : 0;
+    for (size_t i = 0; end && i < COUNT_OF(capabilities); i++)
+        if (number == capabilities[i] && (!*end || same_text(end, "a")))
+            return capabilities[i];
+    return 0;
+}
+
+static bool set_target(const Given *given, Options *options) {
+    options->capability = capability_of_target(given->value);
+    return options->capability || wants(given, "t4, a100, rtx3090, l4, h100 or a capability such as sm_86");
+}
+
+static bool set_programs(const Given *given, ProgramRange *range) {
+    char *end;
+    const char *text = given->value;
+    ProgramRange read = {.first = strtoll(text, &end, 10)};
+    const bool has_first = end != text;
+    if (*end == ':' || (*end == '-' && has_first)) {
+        const bool includes_end = *end == '-';
+        text = end + 1;
+        read.end = strtoll(text, &end, 10);
+        read.has_end = end != text;
+        read.end += includes_end && read.end < INT64_MAX;
+    } else if (has_first) {
+        read.end = read.first + (read.first < INT64_MAX);
+        read.has_end = read.first != -1;
+    }
+    if (*end || !*given->value ||
+        (read.has_end && read.end <= read.first && (read.end < 0) == (read.first < 0)))
+        return wants(given, "a program's number, or a range such as 0:4, 0-3 or -2:");
+    *range = read;
+    return true;
+}
+
+static bool set_disabled(const Given *given, Options *options) {
+    /* The first are in the order of FastPath. */
+    static const char *const paths[] = {"structure", "fusion", "borrowing", "reuse", "combiners", "runs",
+                                        "prefetch",  "avx512", "avx2",      "all",   NULL};
+    enum { AVX512 = FAST_ALL + 1, AVX2 = AVX512 << 1, ALL = AVX2 << 1 };
+    unsigned bits = 0;
+    if (!add_choices(given, paths, &bits))
+        return false;
+    options->disabled = (bits & ALL ? FAST_ALL : bits) & FAST_ALL;
+    options->tier = MIN(cpu_best_tier(), bits & (ALL | AVX2) ? TIER_PORTABLE
+                                         : bits & AVX512     ? TIER_AVX2
+                                                             : TIER_AVX512);
+    return true;
+}
+
+static bool set_numerics(const Given *given, Options *options) {
+    static const char *const modes[] = {"default", "hardware", "ieee", NULL};
+    options->has_numerics = true;
+    return set_choice(given, modes, &options->numerics);
+}
+
+bool options_set(Options *options, const char *name, const char *value, Diagnostic *error) {
+    const Given *given = &(Given){name, value, error};
+#define OPTION(text, call)                                                                                   \
+    if (same_text(name, text))                                                                               \
+    return call
+    OPTION("verb", set_choice(given, VERB_NAMES, &options->verb));
+    OPTION("target", set_target(given, options));
+    OPTION("numerics", set_numerics(given, options));
+    OPTION("disable", set_disabled(given, options));
+    OPTION("threads", set_count(given, &options->threads));
+    OPTION("timeout", set_amount(given, &options->timeout));
+    OPTION("programs", set_programs(given, &options->programs));
+    OPTION("optimized", set_flag(given, &options->optimized));
+    OPTION("ir", set_flag(given, &options->emits_ir));
+    OPTION("kernel", set_text(given, &options->kernel));
+    OPTION("ignore", add_choices(given, FINDING_KINDS, &options->ignored));
+    OPTION("quiet", set_flag(given, &options->quiet));
+    OPTION("sarif", set_text(given, &options->sarif));
+    OPTION("cuda", set_flag(given, &options->emits_cuda));
+    OPTION("gpu", set_flag(given, &options->uses_gpu));
+    OPTION("execute", add_line(given, &options->commands));
+    OPTION("exact", set_flag(given, &options->is_exact));
+    OPTION("atol", (options->has_tolerance = set_amount(given, &options->atol)));
+    OPTION("rtol", (options->has_tolerance = set_amount(given, &options->rtol)));
+    OPTION("locate", set_flag(given, &options->locates));
+    OPTION("against", set_text(given, &options->against));
+    OPTION("max-cases", set_count(given, &options->max_cases));
+    OPTION("max-mib", set_amount(given, &options->max_mib));
+    OPTION("journal", set_text(given, &options->journal));
+    OPTION("subordinate", set_flag(given, &options->is_subordinate));
+    OPTION("json", set_text(given, &options->json));
+    OPTION("output", set_text(given, &options->output));
+#undef OPTION
+    return reject(error, "usage", "there is no option `%s`", name);
+}
+
+void options_init(Options *options) { *options = (Options){.tier = cpu_best_tier(), .max_mib = 1024}; }
+
+void options_free(Options *options) {
+    free(options->kernel);
+    free(options->commands);
+    free(options->against);
+    free(options->journal);
+    free(options->json);
+    free(options->sarif);
+    free(options->output);
+}

@@ -1,0 +1,230 @@
+#include "session/session.h"
+
+#include "session/case/case.h"
+#include "session/journal.h"
+#include "session/progress.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { DEFAULT_CAPABILITY = 90, DEFAULT_WARPS = 4 };
+
+const Tool *session_tool(const Session *session) {
+    static const Tool *const tools[VERB_COUNT] = {&RUN_TOOL,    &CHECK_TOOL, &DEBUG_TOOL, &TRACE_TOOL,
+                                                  &RECORD_TOOL, &DIFF_TOOL,  &EMIT_TOOL};
+    return tools[session->options.verb];
+}
+
+void session_report(const Session *session, const char *text) {
+    progress_clear();
+    if (session->host.report)
+        session->host.report(session->host.context, text);
+    else
+        fputs(text, stderr);
+}
+
+bool session_uses_colour(const Session *session) {
+    const char *refusal = getenv("NO_COLOR");
+    return !session->host.report && isatty(STDERR_FILENO) && !(refusal && *refusal);
+}
+
+bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count) {
+    const Location *location = users_location(finding->location);
+    char place[1024];
+    snprintf(place, sizeof place, "%s %u:%u %s %s", finding->kind, location ? location->line : 0,
+             location ? location->column : 0, kernel->original->name, location ? location->file : "");
+    pthread_mutex_lock(&session->lock);
+    errno = 0; /* Jansson leaves out what it cannot allocate, and this tells of it */
+    json_t *kept = json_object_get(session->findings_by_place, place);
+    const bool is_first = !kept;
+    if (is_first) {
+        kept = diagnostic_as_json(finding, kernel);
+        json_object_set_nocheck(session->findings_by_place, place, kept);
+        json_array_append_new(session->findings, kept);
+    }
+    json_object_set_new(kept, "count",
+                        json_integer(json_integer_value(json_object_get(kept, "count")) + (json_int_t)count));
+    session->has_lost_findings |= errno == ENOMEM;
+    pthread_mutex_unlock(&session->lock);
+    if (is_subordinate(session))
+        journal_add(session, json_pack("{so so sI}", "place", json_text(place), "finding",
+                                       diagnostic_as_json(finding, kernel), "count", (json_int_t)count));
+    return is_first;
+}
+
+/* Without control characters, and with `ending` after it. NULL if memory ran out. */
+static char *safe_copy(const char *text, const char *ending) {
+    char *copy = NULL;
+    size_t size;
+    FILE *out = open_memstream(&copy, &size);
+    if (!out)
+        return NULL;
+    print_safely(out, text, strlen(text));
+    fputs(ending, out);
+    if (fclose(out) == 0)
+        return copy;
+    free(copy);
+    return NULL;
+}
+
+void session_say(const Session *session, const char *line) {
+    char *text = safe_copy(line, "\n");
+    if (text)
+        session_report(session, text);
+    free(text);
+}
+
+void session_show(const Session *session, const Kernel *kernel, const Diagnostic *diagnostic) {
+    char *text = render_diagnostic(diagnostic, kernel, session_uses_colour(session));
+    session_report(session, text ? text : "error[out-of-memory]: there is no memory for a report\n");
+    free(text);
+}
+
+void session_announce(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count) {
+    if (session_keep(session, kernel, finding, count))
+        session_show(session, kernel, finding);
+}
+
+void format_case_path(char *path, size_t size, const char *folder, size_t number, const Kernel *kernel) {
+    snprintf(path, size, "%s/%04zu-%s.safetensors", folder, number,
+             plain_name(kernel->original->name, "kernel"));
+}
+
+void session_keep_verdict(Session *session, json_t *verdict) {
+    pthread_mutex_lock(&session->lock);
+    json_array_append(session->verdicts, verdict);
+    pthread_mutex_unlock(&session->lock);
+    const char *word = json_string_value(json_object_get(verdict, "verdict"));
+    session->has_failed |= !word || !same_text(word, "agrees");
+    journal_add(session, json_pack("{sO}", "verdict", verdict));
+}
+
+size_t session_finding_count(Session *session) {
+    pthread_mutex_lock(&session->lock);
+    const size_t count = json_array_size(session->findings);
+    pthread_mutex_unlock(&session->lock);
+    return count;
+}
+
+bool session_save_case(Session *session, const Job *job, const char *observed_on, Diagnostic *error) {
+    const char *output = session->options.output;
+    const PlanSettings settings = session_settings(session, job->kernel);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", output);
+    const bool is_one_file = ends_with(output, ".safetensors");
+    if (is_one_file && session->next_case_number++)
+        return true;
+    while (!is_one_file &&
+           (same_text(path, output) || access(path, F_OK) == 0)) { /* an earlier run's cases stay */
+        format_case_path(path, sizeof path, output, session->next_case_number++, job->kernel);
+        if (is_subordinate(session))
+            snprintf(strrchr(path, '.'), sizeof path - strlen(path), "-%ld.safetensors", (long)getpid());
+    }
+    if ((!is_one_file && !make_folder(output, error)) ||
+        !case_write(job, &settings, observed_on, path, error))
+        return false;
+    session->case_count++;
+    journal_add(session, json_pack("{sb}", "case", true));
+    return true;
+}
+
+bool session_selects(const Session *session, const Kernel *kernel) {
+    return !session->options.kernel || same_text(session->options.kernel, kernel->original->name);
+}
+
+PlanSettings session_settings(const Session *session, const Kernel *kernel) {
+    const Options *options = &session->options;
+    const unsigned capability = options->capability ? options->capability : kernel->capability;
+    return (PlanSettings){.tier = options->tier,
+                          .disabled = options->disabled,
+                          .numerics = options->numerics,
+                          .capability = capability ? capability : DEFAULT_CAPABILITY,
+                          .warps = kernel->warps ? kernel->warps : DEFAULT_WARPS};
+}
+
+static uint64_t place_in_grid(int64_t place, uint64_t programs) {
+    return place >= 0 ? (uint64_t)place : programs - MIN(0 - (uint64_t)place, programs);
+}
+
+void session_print(const Session *session, const char *text) {
+    progress_clear();
+    if (!session->host.print) {
+        print_safely(stdout, text, strlen(text));
+        return;
+    }
+    char *safe = safe_copy(text, "");
+    if (safe)
+        session->host.print(session->host.context, safe);
+    free(safe);
+}
+
+static void print_to_host(void *context, const char *text) { session_print(context, text); }
+
+static bool host_wants_stop(void *context) {
+    const Session *session = context;
+    return session->host.should_stop && session->host.should_stop(session->host.context);
+}
+
+static void show_progress(void *context, const char *kernel, double share, double seconds) {
+    const Session *session = context;
+    /* The debugger's launches last as long as its user thinks. */
+    if (!session->host.report && !is_subordinate(session) && session->options.verb != VERB_DEBUG)
+        progress_show(plain_name(kernel, "kernel"), share, seconds);
+}
+
+bool session_has_programs(Session *session, const Job *job, Diagnostic *error) {
+    const Launch launch = session_launch(session, job);
+    const uint64_t programs = job_programs(job);
+    return !programs || launch.first_program < MIN(launch.end_program, programs) ||
+           reject(error, "usage", "--programs selects none of this launch's, which are 0 to %llu",
+                  (unsigned long long)programs - 1);
+}
+
+Launch session_launch(Session *session, const Job *job) {
+    const Options *options = &session->options;
+    const ProgramRange range = session_selects(session, job->kernel) ? options->programs : (ProgramRange){0};
+    return (Launch){.grid = {job->grid[0], job->grid[1], job->grid[2]},
+                    .first_program = place_in_grid(range.first, job_programs(job)),
+                    .end_program = range.has_end ? place_in_grid(range.end, job_programs(job)) : UINT64_MAX,
+                    .arguments = job->arguments,
+                    .buffers = job->buffers,
+                    .buffer_count = job->buffer_count,
+                    .threads = options->threads,
+                    .timeout = options->timeout,
+                    .should_stop = host_wants_stop,
+                    .print = print_to_host,
+                    .context = session};
+}
+
+bool session_execute(Session *session, const Job *job, const Plan *plan, const Launch *launch,
+                     Diagnostic *error) {
+    Outcome outcome;
+    Launch watched = *launch;
+    watched.progress = show_progress;
+    plan_launch(plan, &watched, &outcome);
+    progress_clear();
+    for (uint32_t i = 0; i < outcome.warning_count; i++)
+        session_announce(session, job->kernel, &outcome.warnings[i], 1);
+    if (outcome.fault.severity == SEVERITY_NONE)
+        return true;
+    *error = outcome.fault;
+    return false;
+}
+
+bool session_run(Session *session, const Job *job, Diagnostic *error) {
+    const Plan *plan = kernel_plan(job->kernel, false, session_settings(session, job->kernel), error);
+    const Launch launch = session_launch(session, job);
+    return plan && session_execute(session, job, plan, &launch, error);
+}
+
+bool session_execute_on_host(Session *session, Job *job, bool is_probed, Diagnostic *error) {
+    const Buffer probes = is_probed ? job->buffers[job->buffer_count - 1] : (Buffer){0};
+    if (session->host.execute(session->host.execute_context, is_probed ? job->kernel->text : NULL,
+                              probes.start, probes.bytes))
+        return true;
+    diagnose(error, SEVERITY_FAULT, "gpu", job->kernel->original->location, "the launch failed on %s",
+             session->host.executor);
+    return false;
+}
