@@ -11,11 +11,11 @@ struct TilesimError {
 static const TilesimError OUT_OF_MEMORY = {TILESIM_BAD_INPUT, "out-of-memory",
                                            "error[out-of-memory]: out of memory\n"};
 
-TilesimError *error_unless(bool ok, const Diagnostic *diagnostic, const Kernel *kernel,
-                           const Session *session) {
+TilesimError *api_error_unless(bool ok, const Diagnostic *diagnostic, const Kernel *kernel,
+                               const Session *session) {
     if (ok)
         return NULL;
-    char *text = render_diagnostic(diagnostic, kernel, session && session_uses_colour(session));
+    char *text = report_render(diagnostic, kernel, session && session_uses_colour(session));
     TilesimError *error = text ? malloc(sizeof *error) : NULL;
     if (!error) {
         free(text);

@@ -4,5 +4,5 @@
 #include "session/session.h"
 
 /* NULL if `ok`. `kernel` gives the excerpts; it and `session` may be NULL. */
-TilesimError *error_unless(bool ok, const Diagnostic *diagnostic, const Kernel *kernel,
-                           const Session *session);
+TilesimError *api_error_unless(bool ok, const Diagnostic *diagnostic, const Kernel *kernel,
+                               const Session *session);

@@ -5,16 +5,16 @@
 
 #include <stdlib.h>
 
-static TilesimError *launch_error(bool ok, const Diagnostic *error, const Job *job) {
-    return error_unless(ok, error, job->kernel, job->session);
+static TilesimError *launch_error(bool ok, const Diagnostic *error, const Launch *launch) {
+    return api_error_unless(ok, error, launch->kernel, launch->session);
 }
 
 TilesimError *tilesim_launch_create(TilesimSession *session, TilesimKernel *kernel, TilesimLaunch **launch) {
     Diagnostic error;
-    *launch = job_create(kernel);
+    *launch = launch_create(kernel);
     if (*launch)
         (*launch)->session = session;
-    return error_unless(*launch || out_of_memory(&error), &error, NULL, session);
+    return api_error_unless(*launch || out_of_memory(&error), &error, NULL, session);
 }
 
 TilesimError *tilesim_launch_read(TilesimSession *session, const char *path, TilesimLaunch **launch) {
@@ -22,10 +22,10 @@ TilesimError *tilesim_launch_read(TilesimSession *session, const char *path, Til
     Contents contents;
     Kernel *kernel = NULL;
     *launch = NULL;
-    const bool ok = read_launch_file(path, &contents, &diagnostic) &&
-                    job_read(contents, path, &session->options, launch, &kernel, &diagnostic);
+    const bool ok = launch_read_file(path, &contents, &diagnostic) &&
+                    launch_read(contents, path, &session->options, launch, &kernel, &diagnostic);
     free(contents.bytes);
-    TilesimError *error = error_unless(ok, &diagnostic, kernel, session);
+    TilesimError *error = api_error_unless(ok, &diagnostic, kernel, session);
     if (ok)
         (*launch)->session = session;
     else
@@ -35,17 +35,17 @@ TilesimError *tilesim_launch_read(TilesimSession *session, const char *path, Til
 
 TilesimError *tilesim_launch_set_grid(TilesimLaunch *launch, int64_t x, int64_t y, int64_t z) {
     Diagnostic error;
-    return launch_error(job_set_grid(launch, (int64_t[]){x, y, z}, &error), &error, launch);
+    return launch_error(launch_set_grid(launch, (int64_t[]){x, y, z}, &error), &error, launch);
 }
 
 TilesimError *tilesim_launch_set_integer(TilesimLaunch *launch, uint32_t index, int64_t value) {
     Diagnostic error;
-    return launch_error(job_set_integer(launch, index, value, &error), &error, launch);
+    return launch_error(launch_set_integer(launch, index, value, &error), &error, launch);
 }
 
 TilesimError *tilesim_launch_set_float(TilesimLaunch *launch, uint32_t index, double value) {
     Diagnostic error;
-    return launch_error(job_set_float(launch, index, value, &error), &error, launch);
+    return launch_error(launch_set_float(launch, index, value, &error), &error, launch);
 }
 
 TilesimError *tilesim_launch_set_tensor(TilesimLaunch *launch, uint32_t index, void *storage, size_t size,
@@ -53,15 +53,15 @@ TilesimError *tilesim_launch_set_tensor(TilesimLaunch *launch, uint32_t index, v
     Diagnostic error;
     if (!storage && size)
         return launch_error(
-            reject(&error, "argument", "argument %u has %zu bytes but no memory", index, size), &error,
-            launch);
-    const uint32_t buffer = job_add_buffer(launch, storage, size);
+            diagnostic_reject(&error, "argument", "argument %u has %zu bytes but no memory", index, size),
+            &error, launch);
+    const uint32_t buffer = launch_add_buffer(launch, storage, size);
     if (buffer == NO_BUFFER ? !out_of_memory(&error)
-                            : !job_set_pointer(launch, index, buffer, offset, &error))
+                            : !launch_set_pointer(launch, index, buffer, offset, &error))
         return launch_error(false, &error, launch);
     launch->buffers[buffer].is_read_only = flags & TILESIM_READ_ONLY;
-    launch->buffer_facts[buffer].is_fresh = flags & TILESIM_UNWRITTEN;
-    launch->argument_facts[index] = (ArgumentFacts){.is_set = true, .is_unsigned = flags & TILESIM_UNSIGNED};
+    launch->buffer_info[buffer].is_fresh = flags & TILESIM_UNWRITTEN;
+    launch->argument_info[index] = (ArgumentInfo){.is_set = true, .is_unsigned = flags & TILESIM_UNSIGNED};
     launch->arguments[index].pads_with_nan = flags & TILESIM_PAD_WITH_NAN;
     return NULL;
 }
@@ -69,11 +69,12 @@ TilesimError *tilesim_launch_set_tensor(TilesimLaunch *launch, uint32_t index, v
 TilesimError *tilesim_launch_set_view(TilesimLaunch *launch, uint32_t index, uint32_t rank,
                                       const int64_t *shape, const int64_t *strides) {
     Diagnostic error;
-    if (index >= launch->argument_count || !launch->argument_facts[index].is_set ||
-        !is_tensor_type(job_type(launch, index)))
-        return launch_error(reject(&error, "argument", "argument %u has no tensor to give a view to", index),
-                            &error, launch);
-    TensorView *view = &launch->argument_facts[index].view;
+    if (index >= launch->argument_count || !launch->argument_info[index].is_set ||
+        !is_tensor_type(launch_type(launch, index)))
+        return launch_error(
+            diagnostic_reject(&error, "argument", "argument %u has no tensor to give a view to", index),
+            &error, launch);
+    TensorView *view = &launch->argument_info[index].view;
     view->is_known = rank <= MAX_VIEW_RANK;
     view->rank = view->is_known ? rank : 0;
     for (uint32_t axis = 0; axis < view->rank; axis++) {
@@ -85,27 +86,27 @@ TilesimError *tilesim_launch_set_view(TilesimLaunch *launch, uint32_t index, uin
 
 TilesimError *tilesim_launch_add_memory(TilesimLaunch *launch, void *storage, size_t size) {
     Diagnostic error;
-    return launch_error(job_add_buffer(launch, storage, size) != NO_BUFFER || out_of_memory(&error), &error,
-                        launch);
+    return launch_error(launch_add_buffer(launch, storage, size) != NO_BUFFER || out_of_memory(&error),
+                        &error, launch);
 }
 
 TilesimError *tilesim_launch_set_text(TilesimLaunch *launch, const char *name, const char *value) {
     Diagnostic error;
-    return launch_error(job_set_from_text(launch, name, value, &error), &error, launch);
+    return launch_error(launch_set_from_text(launch, name, value, &error), &error, launch);
 }
 
-static bool apply_verb(Session *session, Job *job, Diagnostic *error) {
-    job->number = session->launch_count++;
+static bool apply_verb(Session *session, Launch *launch, Diagnostic *error) {
+    launch->number = session->launch_count++;
     if (session->options.verb != VERB_RUN)
         journal_add(session, json_pack("{sb}", "launch", true));
-    return session_tool(session)->launch(session, job, error);
+    return session_tool(session)->apply(session, launch, error);
 }
 
 TilesimError *tilesim_launch_run(TilesimLaunch *launch) {
     Session *session = launch->session;
     const bool needs_arguments = session->options.verb != VERB_EMIT || !launch->is_from_file;
     Diagnostic error;
-    bool ok = !needs_arguments || job_is_complete(launch, &error);
+    bool ok = !needs_arguments || launch_is_complete(launch, &error);
     /* One range serves all of a script's launches, and may be meant for another. */
     ok = ok && (!launch->is_from_file || session_has_programs(session, launch, &error));
     if (ok && session_selects(session, launch->kernel))
@@ -119,5 +120,5 @@ TilesimError *tilesim_launch_run(TilesimLaunch *launch) {
     return launch_error(ok, &error, launch);
 }
 
-void tilesim_launch_free(TilesimLaunch *launch) { job_free(launch); }
-void tilesim_fill_unwritten(void *storage, size_t size) { fill_as_unwritten(storage, size); }
+void tilesim_launch_free(TilesimLaunch *launch) { launch_free(launch); }
+void tilesim_fill_unwritten(void *storage, size_t size) { tensor_fill_unwritten(storage, size); }

@@ -1,8 +1,8 @@
 /* The public face of sessions and kernels. */
 #include "api/error.h"
-#include "tools/check/check.h"
 #include "session/gpu/on_gpu.h"
 #include "session/journal.h"
+#include "tools/check/check.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,7 +15,7 @@ const char *tilesim_vector_tier(void) {
     return cpu.name;
 }
 
-bool tilesim_gpu_name(char *name, size_t size) { return find_gpu_name(name, size); }
+bool tilesim_gpu_name(char *name, size_t size) { return device_find_name(name, size); }
 
 TilesimSession *tilesim_session_create(void) {
     Session *session = malloc(sizeof *session);
@@ -33,9 +33,9 @@ TilesimSession *tilesim_session_create(void) {
 TilesimError *tilesim_session_set(TilesimSession *session, const char *name, const char *value) {
     Diagnostic error;
     bool ok = session->tool_state && same_text(name, "verb")
-                  ? reject(&error, "usage", "the verb cannot change after a launch")
+                  ? diagnostic_reject(&error, "usage", "the verb cannot change after a launch")
                   : options_set(&session->options, name, value, &error);
-    return error_unless(ok, &error, NULL, session);
+    return api_error_unless(ok, &error, NULL, session);
 }
 
 void tilesim_session_set_host(TilesimSession *session, TilesimWriter *report, TilesimWriter *print,
@@ -59,7 +59,8 @@ static void warn_if_nothing_was_selected(const Session *session) {
     if (!options->kernel || session->launch_count || options->quiet || options->verb == VERB_RUN)
         return;
     Diagnostic warning;
-    diagnose(&warning, SEVERITY_WARNING, "usage", NULL, "no kernel named `%s` was launched", options->kernel);
+    diagnostic_set(&warning, SEVERITY_WARNING, "usage", NULL, "no kernel named `%s` was launched",
+                   options->kernel);
     session_show(session, NULL, &warning);
 }
 
@@ -71,9 +72,9 @@ TilesimError *tilesim_session_finish(TilesimSession *session) {
     ok = ok && journal_collect(session, &error);
     warn_if_nothing_was_selected(session);
     ok = ok && (!tool->finish || tool->finish(session, document, &error));
-    ok = ok && (!session->options.json || write_json(session->options.json, document, &error));
+    ok = ok && (!session->options.json || report_write_json(session->options.json, document, &error));
     json_decref(document);
-    return error_unless(ok, &error, NULL, session);
+    return api_error_unless(ok, &error, NULL, session);
 }
 
 TilesimStatus tilesim_session_status(TilesimSession *session) {
@@ -98,7 +99,7 @@ void tilesim_session_free(TilesimSession *session) {
 TilesimError *tilesim_kernel_parse(const char *text, size_t size, const char *file, TilesimKernel **kernel) {
     Diagnostic diagnostic;
     const bool ok = kernel_parse(kernel, text, size, file, NULL, &diagnostic);
-    TilesimError *error = error_unless(ok, &diagnostic, *kernel, NULL);
+    TilesimError *error = api_error_unless(ok, &diagnostic, *kernel, NULL);
     if (error) {
         kernel_free(*kernel);
         *kernel = NULL;
@@ -108,14 +109,14 @@ TilesimError *tilesim_kernel_parse(const char *text, size_t size, const char *fi
 
 TilesimError *tilesim_kernel_describe(TilesimKernel *kernel, const char *key, const char *value) {
     Diagnostic error;
-    return error_unless(kernel_describe(kernel, key, value, &error), &error, NULL, NULL);
+    return api_error_unless(kernel_describe(kernel, key, value, &error), &error, NULL, NULL);
 }
 
 TilesimError *tilesim_kernel_add_finding(TilesimSession *session, TilesimKernel *kernel, const char *kind,
                                          const char *text, const char *argument) {
     Diagnostic error;
-    return error_unless(check_add_finding(session, kernel, kind, text, argument, &error), &error, kernel,
-                        session);
+    return api_error_unless(check_add_finding(session, kernel, kind, text, argument, &error), &error, kernel,
+                            session);
 }
 
 void tilesim_kernel_free(TilesimKernel *kernel) { kernel_free(kernel); }

@@ -42,7 +42,7 @@ typedef struct {
     uint8_t arity, result_bytes, operand_bytes[MAX_LOOP_OPERANDS];
 } LoopInfo;
 
-extern const LoopInfo LOOPS[LOOP_COUNT];
+extern const LoopInfo CPU_LOOPS[LOOP_COUNT];
 
 /* The twin of a 32-bit loop for lanes of `bytes`. */
 static inline LoopId loop_for_width(LoopId loop32, unsigned bytes) { return loop32 + (bytes == 8); }
@@ -51,7 +51,7 @@ static inline LoopId loop_for_format(LoopId e4m3_loop, Element element) {
     return e4m3_loop + (element - ELEMENT_E4M3) * (LOOP_ROUND_E5M2 - LOOP_ROUND_E4M3);
 }
 /* The loop that brings a lane's result back into `element`'s range, or LOOP_COUNT if it needs none. */
-LoopId loop_to_normalize(Element element);
+LoopId cpu_loop_to_normalize(Element element);
 
 /* Rows of contiguous elements in memory, and the lanes that they come from or go to. Pitches are in bytes. */
 typedef struct {
@@ -109,7 +109,7 @@ typedef struct {
 } Remap;
 
 /* Derives the other fields from `strides`. */
-void remap_prepare(Remap *remap);
+void cpu_prepare_remap(Remap *remap);
 
 /* A block seen as [outer, length, inner] around the axis that is reduced or scanned. */
 typedef struct {

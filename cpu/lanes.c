@@ -3,7 +3,7 @@
 #include "cpu/formats.h"
 #include "cpu/lane_types.h"
 
-const LoopInfo LOOPS[LOOP_COUNT] = {
+const LoopInfo CPU_LOOPS[LOOP_COUNT] = {
 #define LOOP(name, width, arity, Result, A, B, C, expression)                                                \
     {#name,                                                                                                  \
      arity,                                                                                                  \
@@ -16,7 +16,7 @@ const LoopInfo LOOPS[LOOP_COUNT] = {
 
 static bool is_narrow_float(Element element) { return element_is_float(element) && element < ELEMENT_F32; }
 
-LoopId loop_to_normalize(Element element) {
+LoopId cpu_loop_to_normalize(Element element) {
     if (is_narrow_float(element))
         return loop_for_format(LOOP_ROUND_E4M3, element);
     return element < ELEMENT_I32 ? LOOP_WRAP_I1 + (LoopId)element : LOOP_COUNT;
@@ -54,7 +54,7 @@ double lane_to_double(Element element, int64_t lane) {
     return element == ELEMENT_F64 ? double_of_bits((uint64_t)lane) : float_of_bits((uint32_t)lane);
 }
 
-void remap_prepare(Remap *remap) {
+void cpu_prepare_remap(Remap *remap) {
     const unsigned group_bits = log2_of(LANE_GROUP);
     bool in_order = true;
     for (uint32_t lane = 0; lane < LANE_GROUP; lane++) {

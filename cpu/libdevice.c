@@ -75,11 +75,11 @@ static const struct {
 #include "cpu/libdevice.def"
 };
 
-Loop *find_libdevice_loop(const Cpu *cpu, const char *name, const LoopInfo **info) {
+Loop *cpu_find_libdevice_loop(const Cpu *cpu, const char *name, const LoopInfo **info) {
     for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++) {
         if (!same_text(FUNCTIONS[i].info.name, name))
             continue;
-        *info = FUNCTIONS[i].loop ? &FUNCTIONS[i].info : &LOOPS[FUNCTIONS[i].vector_loop];
+        *info = FUNCTIONS[i].loop ? &FUNCTIONS[i].info : &CPU_LOOPS[FUNCTIONS[i].vector_loop];
         return FUNCTIONS[i].loop ? FUNCTIONS[i].loop : cpu->loops[FUNCTIONS[i].vector_loop];
     }
     return NULL;

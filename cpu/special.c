@@ -7,14 +7,14 @@
 #define PI 3.14159265358979323846264338327950288L
 #define ROOT_OF_PI 1.77245385090551602729816748334114518L
 
-double sin_of_half_turns(double x) {
+double special_sin_of_half_turns(double x) {
     double reduced = remainder(x, 2);
     if (fabs(reduced) > 0.5)
         reduced = copysign(1, reduced) - reduced;
     return reduced == 0 ? copysign(0, x) : (double)sinl(PI * reduced);
 }
 
-double cos_of_half_turns(double x) { return (double)sinl(PI * (0.5L - fabs(remainder(x, 2)))); }
+double special_cos_of_half_turns(double x) { return (double)sinl(PI * (0.5L - fabs(remainder(x, 2)))); }
 
 static long double scaled_erfc_long(long double x) {
     if (x < 30)
@@ -25,7 +25,7 @@ static long double scaled_erfc_long(long double x) {
     return 1 / (ROOT_OF_PI * fraction);
 }
 
-double scaled_erfc(double x) { return (double)scaled_erfc_long(x); }
+double special_scaled_erfc(double x) { return (double)scaled_erfc_long(x); }
 
 enum { NEWTON_STEPS = 8 };
 
@@ -50,15 +50,15 @@ static double invert_tail(long double y) {
     return (double)x;
 }
 
-double inverse_erf(double x) {
+double special_inverse_erf(double x) {
     return fabs(x) > 0.5 ? copysign(invert_tail(1 - fabs(x)), x) : invert_near_zero(x);
 }
 
-double inverse_erfc(double x) {
+double special_inverse_erfc(double x) {
     return x < 0.5 ? invert_tail(x) : x > 1.5 ? -invert_tail(2 - x) : invert_near_zero(1 - x);
 }
 
-double bessel_i(int order, double x) {
+double special_bessel_i(int order, double x) {
     if (!(fabs(x) < 720))
         return order ? x * INFINITY : fabs(x) * INFINITY;
     const long double half = (long double)x / 2;

@@ -7,14 +7,14 @@
 #define PASTE_EXPANDED(a, b) PASTE(a, b)
 #define TIERED(name) PASTE_EXPANDED(name, TIER)
 
-void TIERED(fill_elementwise)(Cpu *cpu);
-void TIERED(fill_math)(Cpu *cpu);
-void TIERED(fill_combiners)(Cpu *cpu);
-void TIERED(fill_rows)(Cpu *cpu);
-void TIERED(fill_scattered)(Cpu *cpu);
-void TIERED(fill_tensor_cores)(Cpu *cpu);
-void TIERED(fill_shapes)(Cpu *cpu);
-void TIERED(fill_dots)(Cpu *cpu);
+void TIERED(cpu_fill_elementwise)(Cpu *cpu);
+void TIERED(cpu_fill_math)(Cpu *cpu);
+void TIERED(cpu_fill_combiners)(Cpu *cpu);
+void TIERED(cpu_fill_rows)(Cpu *cpu);
+void TIERED(cpu_fill_scattered)(Cpu *cpu);
+void TIERED(cpu_fill_tensor_cores)(Cpu *cpu);
+void TIERED(cpu_fill_shapes)(Cpu *cpu);
+void TIERED(cpu_fill_dots)(Cpu *cpu);
 
 #ifdef __AVX2__
 #include <immintrin.h>

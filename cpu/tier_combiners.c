@@ -73,7 +73,7 @@ static void reduce_minimum(void *out, const void *in, AxisSplit split, void *scr
     reduce_extreme(out, in, split, scratch, -1, reduce_MINNUM32);
 }
 
-void TIERED(fill_combiners)(Cpu *cpu) {
+void TIERED(cpu_fill_combiners)(Cpu *cpu) {
 #define FILL(name, Type)                                                                                     \
     cpu->reductions[LOOP_##name] = reduce_##name;                                                            \
     cpu->scans[LOOP_##name] = scan_##name;

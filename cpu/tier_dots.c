@@ -116,7 +116,7 @@ static void tiled_dot_f32(const Dot *dot) {
 }
 #endif
 
-void TIERED(fill_dots)(Cpu *cpu) {
+void TIERED(cpu_fill_dots)(Cpu *cpu) {
     cpu->dot_f32 = plain_dot_f32;
     cpu->dot_f64 = plain_dot_f64;
     cpu->dot_i32 = plain_dot_i32;

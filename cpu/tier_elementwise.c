@@ -50,7 +50,7 @@ static bool has_nan(const void *lanes, size_t count, unsigned bytes) {
     return found;
 }
 
-void TIERED(fill_elementwise)(Cpu *cpu) {
+void TIERED(cpu_fill_elementwise)(Cpu *cpu) {
     cpu->has_nan = has_nan;
 #define LOOP(name, ...) cpu->loops[LOOP_##name] = loop_##name;
 #include "cpu/loops.def"

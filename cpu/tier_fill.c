@@ -6,12 +6,12 @@
 
 void TIERED(cpu_fill)(Cpu *cpu) {
     *cpu = (Cpu){.name = QUOTE_EXPANDED(TIER)};
-    TIERED(fill_elementwise)(cpu);
-    TIERED(fill_math)(cpu);
-    TIERED(fill_combiners)(cpu);
-    TIERED(fill_rows)(cpu);
-    TIERED(fill_scattered)(cpu);
-    TIERED(fill_tensor_cores)(cpu);
-    TIERED(fill_shapes)(cpu);
-    TIERED(fill_dots)(cpu);
+    TIERED(cpu_fill_elementwise)(cpu);
+    TIERED(cpu_fill_math)(cpu);
+    TIERED(cpu_fill_combiners)(cpu);
+    TIERED(cpu_fill_rows)(cpu);
+    TIERED(cpu_fill_scattered)(cpu);
+    TIERED(cpu_fill_tensor_cores)(cpu);
+    TIERED(cpu_fill_shapes)(cpu);
+    TIERED(cpu_fill_dots)(cpu);
 }

@@ -66,7 +66,7 @@ ALWAYS_INLINE void apply_up_to(Loop *loop, double (*exact)(double), float limit,
     }
 LIMITED(DEFINE)
 
-void TIERED(fill_math)(Cpu *cpu) {
+void TIERED(cpu_fill_math)(Cpu *cpu) {
 #define MATH(name, function, ...)                                                                            \
     cpu->loops[LOOP_##name##32] = function##32;                                                              \
     cpu->loops[LOOP_##name##64] = function##64;

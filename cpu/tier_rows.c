@@ -158,7 +158,7 @@ ALWAYS_INLINE void narrow_f16_in_hardware(char *memory, const char *lanes) {
 DEFINE_ROWS(f16_in_hardware, 2, widen_f16_in_hardware, narrow_f16_in_hardware)
 #endif
 
-void TIERED(fill_rows)(Cpu *cpu) {
+void TIERED(cpu_fill_rows)(Cpu *cpu) {
     for (Element element = 0; element < ELEMENT_COUNT; element++) {
         cpu->load[element] = lane_bytes(element) == 8 ? load_64 : load_32;
         cpu->store[element] = lane_bytes(element) == 8 ? store_64 : store_32;

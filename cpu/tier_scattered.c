@@ -97,7 +97,7 @@ static void scatter(const Scattered *scattered) { move(scattered, true); }
     }
 UPDATES(DEFINE)
 
-void TIERED(fill_scattered)(Cpu *cpu) {
+void TIERED(cpu_fill_scattered)(Cpu *cpu) {
 #define FILL(name, Type) cpu->updates[LOOP_##name] = update_##name;
     UPDATES(FILL)
     cpu->find_range = find_range;

@@ -134,7 +134,7 @@ static void splat(void *lanes, unsigned bytes, int64_t value) {
         splat_lanes(lanes, 8, value);
 }
 
-void TIERED(fill_shapes)(Cpu *cpu) {
+void TIERED(cpu_fill_shapes)(Cpu *cpu) {
     cpu->splat = splat;
     cpu->remap = remap_lanes;
     cpu->transpose = transpose;

@@ -188,4 +188,4 @@ static void dot_on_tensor_cores(const Dot *dot, const TensorCore *core) {
         add_specials(dot);
 }
 
-void TIERED(fill_tensor_cores)(Cpu *cpu) { cpu->dot_on_tensor_cores = dot_on_tensor_cores; }
+void TIERED(cpu_fill_tensor_cores)(Cpu *cpu) { cpu->dot_on_tensor_cores = dot_on_tensor_cores; }

@@ -9,36 +9,38 @@ typedef struct {
     bool has_changed;
 } Solver;
 
-static Facts facts_of(const Analysis *a, const IrOp *op, uint32_t operand) {
+static AxisInfo facts_of(const Analysis *a, const IrOp *op, uint32_t operand) {
     return a->of[ir_operand(op, operand)->id];
 }
 
-static Facts with_run(Facts facts, unsigned bits) {
-    if (bits < facts.run_bits) {
-        facts.zeros = (uint8_t)MIN(facts.zeros, bits);
-        facts.run_bits = (uint8_t)bits;
+static AxisInfo with_run(AxisInfo info, unsigned bits) {
+    if (bits < info.run_bits) {
+        info.zeros = (uint8_t)MIN(info.zeros, bits);
+        info.run_bits = (uint8_t)bits;
     }
-    facts.run_first = facts.run_bits ? facts.run_first : 0;
-    return facts;
+    info.run_first = info.run_bits ? info.run_first : 0;
+    return info;
 }
 
-static unsigned common_zeros(Facts facts) { return with_run(facts, 0).zeros; }
+static unsigned common_zeros(AxisInfo info) { return with_run(info, 0).zeros; }
 
 /* How many bits of the run `other` is the same along. */
-static unsigned steady_bits(Facts run, Facts other) {
+static unsigned steady_bits(AxisInfo run, AxisInfo other) {
     return log2_of(other.varies >> run.run_first | 1U << run.run_bits);
 }
 
 /* How many bits of the run never cross a multiple of `other`. */
-static unsigned aligned_bits(Facts run, Facts other) {
+static unsigned aligned_bits(AxisInfo run, AxisInfo other) {
     return MIN(steady_bits(run, other), MIN(run.zeros, common_zeros(other)));
 }
 
-static Facts unknown(const IrType *type) { return (Facts){.buffers = UINT64_MAX, .varies = all_bits(type)}; }
+static AxisInfo unknown(const IrType *type) {
+    return (AxisInfo){.buffers = UINT64_MAX, .varies = all_bits(type)};
+}
 
-static Facts meet(Facts a, Facts b) {
+static AxisInfo meet(AxisInfo a, AxisInfo b) {
     const unsigned bits = a.run_first == b.run_first ? MIN(a.run_bits, b.run_bits) : 0;
-    Facts both = with_run(a, bits);
+    AxisInfo both = with_run(a, bits);
     both.zeros = MIN(both.zeros, with_run(b, bits).zeros);
     both.buffers |= b.buffers;
     both.varies |= b.varies;
@@ -48,10 +50,10 @@ static Facts meet(Facts a, Facts b) {
     return both;
 }
 
-static Facts sum(Facts a, Facts b, bool commutes) {
+static AxisInfo sum(AxisInfo a, AxisInfo b, bool commutes) {
     const bool swaps = commutes && steady_bits(b, a) && (!steady_bits(a, b) || b.run_first < a.run_first);
-    const Facts run = swaps ? b : a, other = swaps ? a : b;
-    Facts total = with_run(run, steady_bits(run, other));
+    const AxisInfo run = swaps ? b : a, other = swaps ? a : b;
+    AxisInfo total = with_run(run, steady_bits(run, other));
     total.zeros = (uint8_t)MIN(total.zeros, common_zeros(other));
     total.buffers = a.buffers;
     total.varies = a.varies | b.varies;
@@ -60,7 +62,7 @@ static Facts sum(Facts a, Facts b, bool commutes) {
     return total;
 }
 
-static uint32_t bits_unseen_by_comparison(const IrOp *op, Facts a, Facts b) {
+static uint32_t bits_unseen_by_comparison(const IrOp *op, AxisInfo a, AxisInfo b) {
     const IrIntegerPredicate predicate = ir_choice(op, "predicate", IR_INTEGER_PREDICATES);
     if (predicate == IR_EQ || predicate == IR_NE)
         return 0;
@@ -70,23 +72,23 @@ static uint32_t bits_unseen_by_comparison(const IrOp *op, Facts a, Facts b) {
                        : bit_range(b.run_first, aligned_bits(b, a));
 }
 
-static Facts cast_pointer(const IrOp *op, Facts facts) {
+static AxisInfo cast_pointer(const IrOp *op, AxisInfo info) {
     const int from = (int)log2_of(ELEMENTS[ir_operand(op, 0)->type->pointee->element].bytes);
     const int to = (int)log2_of(ELEMENTS[ir_result(op)->type->pointee->element].bytes);
     if (from != to) {
-        facts = with_run(facts, 0);
-        facts.zeros = (uint8_t)MAX(facts.zeros + from - to, 0);
+        info = with_run(info, 0);
+        info.zeros = (uint8_t)MAX(info.zeros + from - to, 0);
     }
-    return facts;
+    return info;
 }
 
-static Facts elementwise(const Analysis *analysis, const IrOp *op) {
-    Facts result = {.buffers = UINT64_MAX};
+static AxisInfo elementwise(const Analysis *analysis, const IrOp *op) {
+    AxisInfo result = {.buffers = UINT64_MAX};
     for (uint32_t i = 0; i < op->operands.count; i++)
         result.varies |= facts_of(analysis, op, i).varies;
     if (!op->operands.count)
         return result;
-    const Facts a = facts_of(analysis, op, 0), b = facts_of(analysis, op, op->operands.count > 1);
+    const AxisInfo a = facts_of(analysis, op, 0), b = facts_of(analysis, op, op->operands.count > 1);
     /* A narrower integer wraps around too soon to be an index. */
     if (ELEMENTS[ir_operand(op, op->code == IR_SELECT)->type->element].bits < 32)
         return result;
@@ -97,7 +99,7 @@ static Facts elementwise(const Analysis *analysis, const IrOp *op) {
     case IR_EXTSI: return a;
     case IR_EXTUI: return a.is_nonnegative ? a : result;
     case IR_TRUNCI:
-        return ir_result(op)->type->element == ELEMENT_I32 ? sum(a, (Facts){.zeros = MOST_ZEROS}, false)
+        return ir_result(op)->type->element == ELEMENT_I32 ? sum(a, (AxisInfo){.zeros = MOST_ZEROS}, false)
                                                            : result;
     case IR_BITCAST: return ir_result(op)->type->pointee ? cast_pointer(op, a) : result;
     case IR_CMPI: result.varies &= ~bits_unseen_by_comparison(op, a, b); return result;
@@ -131,18 +133,18 @@ static Facts elementwise(const Analysis *analysis, const IrOp *op) {
     }
 }
 
-static Facts moved(const IrOp *op, Facts from) {
-    const BitMap map = bits_moved_by(op);
+static AxisInfo moved(const IrOp *op, AxisInfo from) {
+    const BitMap map = layout_bits_moved_by(op);
     unsigned first = 0, length = 0;
     while (first < INDEX_BITS && map.source[first] != (int)from.run_first)
         first++;
     while (first + length < INDEX_BITS && map.source[first + length] == (int)(from.run_first + length))
         length++;
-    Facts to = with_run(from, length);
+    AxisInfo to = with_run(from, length);
     to.run_first = (uint8_t)(to.run_bits ? first : 0);
     to.varies = 0;
-    EACH_BIT(bit, all_bits(ir_result(op)->type))
-    to.varies |= map.source[bit] < 0 ? 0 : (from.varies >> map.source[bit] & 1) << bit;
+    EACH_BIT (bit, all_bits(ir_result(op)->type))
+        to.varies |= map.source[bit] < 0 ? 0 : (from.varies >> map.source[bit] & 1) << bit;
     return to;
 }
 
@@ -150,38 +152,39 @@ static uint8_t zeros_of_number(int64_t number) {
     return (uint8_t)log2_of((uint64_t)number | 1U << MOST_ZEROS);
 }
 
-static Facts constant(const IrOp *op) {
+static AxisInfo constant(const IrOp *op) {
     if (op->literals.count != 1 || !element_is_integer(ir_result(op)->type->element))
-        return (Facts){.varies = op->literals.count - 1};
+        return (AxisInfo){.varies = op->literals.count - 1};
     const int64_t number = op->literals.items[0].bits;
-    return (Facts){.zeros = zeros_of_number(number), .is_one = number == 1, .is_nonnegative = number >= 0};
+    return (AxisInfo){.zeros = zeros_of_number(number), .is_one = number == 1, .is_nonnegative = number >= 0};
 }
 
 /* `offsets` has one number for each axis. */
-static Facts shifted_window(const Analysis *a, const IrType *type, Facts window, IrValue *const *offsets) {
+static AxisInfo shifted_window(const Analysis *a, const IrType *type, AxisInfo window,
+                               IrValue *const *offsets) {
     for (uint32_t axis = 0; axis < type->rank; axis++)
-        if (bits_of_axis(type, axis) >> window.run_first & 1)
+        if (layout_bits_of_axis(type, axis) >> window.run_first & 1)
             window.zeros = (uint8_t)MIN(window.zeros, common_zeros(a->of[offsets[axis]->id]));
     return window;
 }
 
 /* `numbers` are the shape, then the strides. */
-static Facts window(const Analysis *a, const IrType *type, Facts base, IrValue *const *numbers,
-                    bool has_nan) {
-    Facts facts = {.buffers = base.buffers, .zeros = base.zeros, .pads_with_zero = !has_nan};
+static AxisInfo window(const Analysis *a, const IrType *type, AxisInfo base, IrValue *const *numbers,
+                       bool has_nan) {
+    AxisInfo info = {.buffers = base.buffers, .zeros = base.zeros, .pads_with_zero = !has_nan};
     for (uint32_t axis = type->rank; axis-- > 0;) {
-        const Facts stride = a->of[numbers[type->rank + axis]->id];
-        const bool is_run = stride.is_one && !facts.run_bits && type->shape[axis] > 1;
-        facts.zeros = MIN(facts.zeros, is_run ? a->of[numbers[axis]->id].zeros : stride.zeros);
+        const AxisInfo stride = a->of[numbers[type->rank + axis]->id];
+        const bool is_run = stride.is_one && !info.run_bits && type->shape[axis] > 1;
+        info.zeros = MIN(info.zeros, is_run ? a->of[numbers[axis]->id].zeros : stride.zeros);
         if (is_run) {
-            facts.run_first = (uint8_t)first_bit_of_axis(type, axis);
-            facts.run_bits = (uint8_t)log2_of(type->shape[axis]);
+            info.run_first = (uint8_t)layout_first_bit_of_axis(type, axis);
+            info.run_bits = (uint8_t)log2_of(type->shape[axis]);
         }
     }
-    return facts;
+    return info;
 }
 
-static Facts transfer(const Analysis *a, const IrOp *op, const IrType *type) {
+static AxisInfo transfer(const Analysis *a, const IrOp *op, const IrType *type) {
     if (ir_has_trait(op, IR_ELEMENTWISE))
         return elementwise(a, op);
     if (ir_only_moves(op) && op->operands.count == 1 && op->results.count == 1)
@@ -191,13 +194,13 @@ static Facts transfer(const Analysis *a, const IrOp *op, const IrType *type) {
     switch (op->code) {
     case IR_CONSTANT: return constant(op);
     case IR_PROGRAM_ID:
-    case IR_NUM_PROGRAMS: return (Facts){.is_nonnegative = true};
+    case IR_NUM_PROGRAMS: return (AxisInfo){.is_nonnegative = true};
     case IR_MAKE_RANGE:
-        return (Facts){.varies = all_bits(type),
-                       .run_bits = (uint8_t)log2_of(type->count),
-                       .zeros = zeros_of_number(start),
-                       .is_nonnegative = start >= 0};
-    case IR_MAKE_DESCRIPTOR: return window(a, type, facts_of(a, op, 0), operands + 1, pads_with_nan(op));
+        return (AxisInfo){.varies = all_bits(type),
+                          .run_bits = (uint8_t)log2_of(type->count),
+                          .zeros = zeros_of_number(start),
+                          .is_nonnegative = start >= 0};
+    case IR_MAKE_DESCRIPTOR: return window(a, type, facts_of(a, op, 0), operands + 1, gpu_pads_with_nan(op));
     case IR_MAKE_BLOCK_PTR:
         return shifted_window(a, type, window(a, type, facts_of(a, op, 0), operands + 1, false),
                               operands + 1 + 2 * type->rank);
@@ -207,14 +210,14 @@ static Facts transfer(const Analysis *a, const IrOp *op, const IrType *type) {
 }
 
 /* Facts only ever weaken, so the solver ends. */
-static void learn(Solver *s, const IrValue *value, Facts facts) {
-    Facts *old = &s->analysis.of[value->id];
-    facts = old->is_known ? meet(*old, facts) : facts;
-    s->has_changed |= !old->is_known || facts.buffers != old->buffers || facts.varies != old->varies ||
-                      facts.run_bits != old->run_bits || facts.zeros != old->zeros ||
-                      facts.is_one != old->is_one || facts.is_nonnegative != old->is_nonnegative ||
-                      facts.pads_with_zero != old->pads_with_zero;
-    *old = facts;
+static void learn(Solver *s, const IrValue *value, AxisInfo info) {
+    AxisInfo *old = &s->analysis.of[value->id];
+    info = old->is_known ? meet(*old, info) : info;
+    s->has_changed |= !old->is_known || info.buffers != old->buffers || info.varies != old->varies ||
+                      info.run_bits != old->run_bits || info.zeros != old->zeros ||
+                      info.is_one != old->is_one || info.is_nonnegative != old->is_nonnegative ||
+                      info.pads_with_zero != old->pads_with_zero;
+    *old = info;
     old->is_known = true;
 }
 
@@ -282,29 +285,29 @@ static void find_uses(Analysis *a, const IrRegion *region) {
     }
 }
 
-static Facts argument_facts(const IrType *type, GpuArgument argument) {
+static AxisInfo argument_facts(const IrType *type, GpuArgument argument) {
     const bool is_address = type->pointee || type->kind == IR_DESCRIPTOR;
     const unsigned unit =
         is_address ? log2_of(ELEMENTS[(type->pointee ? type->pointee : type)->element].bytes) : 0;
-    return (Facts){.buffers = (uint64_t)1 << argument.buffer % 64,
-                   .zeros = (uint8_t)(argument.zeros - MIN(argument.zeros, unit)),
-                   .is_one = argument.is_one,
-                   .is_nonnegative = argument.is_nonnegative};
+    return (AxisInfo){.buffers = (uint64_t)1 << argument.buffer % 64,
+                      .zeros = (uint8_t)(argument.zeros - MIN(argument.zeros, unit)),
+                      .is_one = argument.is_one,
+                      .is_nonnegative = argument.is_nonnegative};
 }
 
-Analysis analyze(Arena *arena, const IrModule *module, const IrFunction *kernel,
-                 const GpuArgument *arguments) {
-    Solver s = {{NEW_ARRAY(arena, Facts, module->value_count),
+Analysis axis_info_analyze(Arena *arena, const IrModule *module, const IrFunction *kernel,
+                           const GpuArgument *arguments) {
+    Solver s = {{NEW_ARRAY(arena, AxisInfo, module->value_count),
                  NEW_ARRAY(arena, uint32_t, module->value_count),
                  NEW_ARRAY(arena, const IrOp *, module->value_count)}};
     const IrValueList parameters = ir_entry(&kernel->body)->arguments;
     for (uint32_t i = parameters.count; i-- > 0;) {
         const IrType *type = parameters.items[i]->type;
-        const Facts facts = argument_facts(type, arguments[i]);
+        const AxisInfo info = argument_facts(type, arguments[i]);
         learn(&s, parameters.items[i],
               type->kind == IR_DESCRIPTOR
-                  ? window(&s.analysis, type, facts, parameters.items + i + 1, arguments[i].pads_with_nan)
-                  : facts);
+                  ? window(&s.analysis, type, info, parameters.items + i + 1, arguments[i].pads_with_nan)
+                  : info);
     }
     do {
         s.has_changed = false;
@@ -314,32 +317,32 @@ Analysis analyze(Arena *arena, const IrModule *module, const IrFunction *kernel,
     return s.analysis;
 }
 
-bool pads_with_nan(const IrOp *op) {
+bool gpu_pads_with_nan(const IrOp *op) {
     enum { PAD_WITH_NAN = 2 };
     return ir_integer(op, "padding", 0) == PAD_WITH_NAN;
 }
 
-const IrType *accessed_type(const IrOp *op) {
+const IrType *gpu_accessed_type(const IrOp *op) {
     return op->results.count      ? ir_result(op)->type
            : op->code == IR_STORE ? ir_operand(op, 1)->type
                                   : LAST(op->operands)->type;
 }
 
-const IrValue *access_mask(const IrOp *op) {
+const IrValue *gpu_access_mask(const IrOp *op) {
     const uint32_t index = op->code == IR_LOAD                                 ? 1
                            : op->code == IR_STORE || op->code == IR_ATOMIC_RMW ? 2
                                                                                : UINT32_MAX;
     return index < op->operands.count ? ir_operand(op, index) : NULL;
 }
 
-Facts access_facts(const Analysis *analysis, const IrOp *op) {
+AxisInfo axis_info_of_access(const Analysis *analysis, const IrOp *op) {
     const IrType *pointer = ir_operand(op, 0)->type;
-    Facts facts = facts_of(analysis, op, 0);
+    AxisInfo info = facts_of(analysis, op, 0);
     if (pointer->kind == IR_DESCRIPTOR)
-        facts = shifted_window(analysis, pointer, facts, op->operands.items + 1);
-    const IrValue *mask = access_mask(op);
-    const unsigned steady = mask ? steady_bits(facts, analysis->of[mask->id]) : facts.run_bits;
-    const unsigned widest = VECTOR_BYTE_BITS - log2_of(ELEMENTS[accessed_type(op)->element].bytes);
-    facts.zeros = (uint8_t)MIN(MIN(facts.zeros, steady), widest);
-    return facts;
+        info = shifted_window(analysis, pointer, info, op->operands.items + 1);
+    const IrValue *mask = gpu_access_mask(op);
+    const unsigned steady = mask ? steady_bits(info, analysis->of[mask->id]) : info.run_bits;
+    const unsigned widest = VECTOR_BYTE_BITS - log2_of(ELEMENTS[gpu_accessed_type(op)->element].bytes);
+    info.zeros = (uint8_t)MIN(MIN(info.zeros, steady), widest);
+    return info;
 }

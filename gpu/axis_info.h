@@ -12,20 +12,20 @@ typedef struct {
     uint8_t run_first, run_bits;
     uint8_t zeros; /* low bits that are 0 at the start of each run */
     bool is_one, is_nonnegative, pads_with_zero, is_known;
-} Facts;
+} AxisInfo;
 
 typedef struct {
-    Facts *of; /* by value id, as is the next */
+    AxisInfo *of; /* by value id, as is the next */
     uint32_t *uses;
     const IrOp **user; /* the last one */
 } Analysis;
 
-Analysis analyze(Arena *arena, const IrModule *module, const IrFunction *kernel,
-                 const GpuArgument *arguments);
+Analysis axis_info_analyze(Arena *arena, const IrModule *module, const IrFunction *kernel,
+                           const GpuArgument *arguments);
 
 /* The addresses of a memory op, with `zeros` cut to the bits of the run that can move as one vector. */
-Facts access_facts(const Analysis *analysis, const IrOp *op);
-bool pads_with_nan(const IrOp *op);
+AxisInfo axis_info_of_access(const Analysis *analysis, const IrOp *op);
+bool gpu_pads_with_nan(const IrOp *op);
 /* The block that a memory op moves, and its mask or NULL. */
-const IrType *accessed_type(const IrOp *op);
-const IrValue *access_mask(const IrOp *op);
+const IrType *gpu_accessed_type(const IrOp *op);
+const IrValue *gpu_access_mask(const IrOp *op);

@@ -29,7 +29,7 @@ static void *open_beside_builtins(const char *folder_pattern) {
     void *libraries[2] = {0};
     for (size_t i = 0; i == 0 || (i == 1 && libraries[0]); i++) {
         glob_t found = {0};
-        append_text(pattern, sizeof pattern, "/%s", names[i]);
+        text_append(pattern, sizeof pattern, "/%s", names[i]);
         if (glob(pattern, GLOB_BRACE, NULL, &found) == 0) {
             const char *newest = found.gl_pathv[found.gl_pathc - 1];
             libraries[i] = dlopen(newest, RTLD_NOW);
@@ -90,9 +90,10 @@ static bool load_nvrtc(Nvrtc *n, Diagnostic *error) {
                               {"nvrtcGetProgramLog", &n->log},      {"nvrtcGetCUBINSize", &n->image_size},
                               {"nvrtcGetCUBIN", &n->image},         {"nvrtcDestroyProgram", &n->destroy}};
     const char *missing;
-    if (library && find_symbols(library, symbols, COUNT_OF(symbols), &missing))
+    if (library && gpu_find_symbols(library, symbols, COUNT_OF(symbols), &missing))
         return true;
-    reject(error, "no-nvrtc", "the GPU path compiles with NVRTC 12 or later, and libnvrtc was not found");
+    diagnostic_reject(error, "no-nvrtc",
+                      "the GPU path compiles with NVRTC 12 or later, and libnvrtc was not found");
     diagnostic_add_detail(error, "install it with `pip install nvidia-cuda-nvrtc`, or set CUDA_HOME");
     return false;
 }
@@ -104,14 +105,14 @@ static bool explain_failure(const Nvrtc *n, void *unit, const GpuProgram *progra
     if (!log)
         return out_of_memory(error);
     n->log(unit, log);
-    reject(error, "unsupported", "NVRTC cannot compile the code for `%s`",
-           program->name + strlen("tilesim_"));
+    diagnostic_reject(error, "unsupported", "NVRTC cannot compile the code for `%s`",
+                      program->name + strlen("tilesim_"));
     EACH (op, program->externals) {
         const bool is_named =
             (*op)->code == IR_EXTERN ? strstr(log, ir_text(*op, "symbol")) : strstr(log, "ptxas");
         if (is_named && !error->location)
-            diagnose(error, SEVERITY_BAD_INPUT, "unsupported", (*op)->location,
-                     "NVRTC cannot compile this `%s`", ir_name(*op));
+            diagnostic_set(error, SEVERITY_BAD_INPUT, "unsupported", (*op)->location,
+                           "NVRTC cannot compile this `%s`", ir_name(*op));
     }
     diagnostic_add_detail(error, "%.900s", log);
     free(log);
@@ -137,11 +138,11 @@ static bool run_nvrtc(const Nvrtc *n, const GpuProgram *program, const char *arc
 typedef struct {
     const char *source;
     const Contents *image;
-} Entry;
+} CacheEntry;
 
 static bool write_entry(FILE *out, const void *context, Diagnostic *error) {
     (void)error;
-    const Entry *entry = context;
+    const CacheEntry *entry = context;
     const uint64_t hash = hash_bytes(0, entry->image->bytes, entry->image->size);
     fwrite(entry->image->bytes, 1, entry->image->size, out);
     fwrite(&hash, sizeof hash, 1, out);
@@ -152,7 +153,7 @@ static bool write_entry(FILE *out, const void *context, Diagnostic *error) {
 static bool read_entry(const char *path, const char *source, Contents *image) {
     Diagnostic ignored;
     Contents entry;
-    if (!read_file(path, LARGEST_CACHE_ENTRY, &entry, &ignored))
+    if (!file_read(path, LARGEST_CACHE_ENTRY, &entry, &ignored))
         return false;
     const size_t size = entry.size - MIN(entry.size, strlen(source) + sizeof(uint64_t));
     const uint64_t hash = hash_bytes(0, entry.bytes, size);
@@ -192,7 +193,7 @@ bool gpu_compile(const GpuProgram *program, unsigned capability, Contents *image
     if (!run_nvrtc(&nvrtc, program, architecture, image, error))
         return false;
     Diagnostic ignored; /* a launch does without a cache */
-    if (has_cache && make_folder(folder, &ignored))
-        write_file(path, write_entry, &(Entry){program->source, image}, &ignored);
+    if (has_cache && file_make_folder(folder, &ignored))
+        file_write(path, write_entry, &(CacheEntry){program->source, image}, &ignored);
     return true;
 }

@@ -46,4 +46,4 @@ typedef struct {
     void *place;
 } Symbol;
 
-bool find_symbols(void *library, const Symbol *symbols, size_t count, const char **missing);
+bool gpu_find_symbols(void *library, const Symbol *symbols, size_t count, const char **missing);

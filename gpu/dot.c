@@ -11,7 +11,7 @@ typedef struct {
     Sides sides;
     Value factors[2];
     Element format; /* on the tensor cores; ELEMENT_COUNT for none */
-} Product;
+} GpuProduct;
 
 static Sides sides_of(const IrOp *op, uint32_t depth) {
     const IrType *type = ir_result(op)->type;
@@ -69,7 +69,7 @@ static Element format_of(const Generator *g, const IrOp *op) {
     return left == right && (left == ELEMENT_BF16 || precision_of(g, op) == IR_TF32) ? left : ELEMENT_COUNT;
 }
 
-bool reads_tiles(const Generator *g, const IrOp *dot) {
+bool gen_reads_tiles(const Generator *g, const IrOp *dot) {
     const Element format = format_of(g, dot);
     return format == ir_operand(dot, 0)->type->element && format == ir_operand(dot, 1)->type->element &&
            suits_tensor_cores(g, sides_of_dot(dot), format);
@@ -78,30 +78,32 @@ bool reads_tiles(const Generator *g, const IrOp *dot) {
 static Value convert(Generator *g, Value value, Element to) {
     if (value.element == to)
         return value;
-    const char *pattern = element_is_float(to) ? float_conversion(g, value.element, to, "$0") : "sx($0)";
+    const char *pattern = element_is_float(to) ? gen_float_conversion(g, value.element, to, "$0") : "sx($0)";
     return COMPUTE(g, "converted", to, pattern, value);
 }
 
 /* The fragments of mma.sync */
 
 /* Places `count` bits from `first`: the top `warps` of them at warp bit `warp`, and the rest in registers. */
-static void place_tiles(Spread *spread, unsigned first, unsigned count, unsigned warps, unsigned warp) {
+static void place_tiles(GpuLayout *layout, unsigned first, unsigned count, unsigned warps, unsigned warp) {
     for (unsigned i = 0; i < count; i++)
-        spread->place[first + i] = (uint8_t)(i + warps < count ? REGISTER + log2_of(register_count(*spread))
-                                                               : WARP + warp + i + warps - count);
+        layout->place[first + i] =
+            (uint8_t)(i + warps < count ? REGISTER + log2_of(layout_register_count(*layout))
+                                        : WARP + warp + i + warps - count);
 }
 
 /* A matrix of m rows. Its row of `width` bits has `paired` in one register and two in the lanes. */
-static Spread fragment_spread(Sides s, Sides warps, unsigned width, unsigned paired, unsigned width_warps) {
-    Spread spread = {.firmness = FIXED_BY_TENSOR_CORES};
-    place_tiles(&spread, 0, paired, 0, 0);
+static GpuLayout fragment_spread(Sides s, Sides warps, unsigned width, unsigned paired,
+                                 unsigned width_warps) {
+    GpuLayout layout = {.priority = FIXED_BY_TENSOR_CORES};
+    place_tiles(&layout, 0, paired, 0, 0);
     for (unsigned lane = 0; lane < LANE_BITS; lane++)
-        spread.place[lane < 2 ? paired + lane : width + lane - 2] = (uint8_t)(THREAD + lane);
-    place_tiles(&spread, width + 3, 1, 0, 0);
-    place_tiles(&spread, paired + 2, width - paired - 2, width_warps, warps.m);
-    place_tiles(&spread, width + 4, s.m - 4, warps.m, 0);
-    place_tiles(&spread, width + s.m, s.batch, warps.batch, warps.m + warps.n);
-    return spread;
+        layout.place[lane < 2 ? paired + lane : width + lane - 2] = (uint8_t)(THREAD + lane);
+    place_tiles(&layout, width + 3, 1, 0, 0);
+    place_tiles(&layout, paired + 2, width - paired - 2, width_warps, warps.m);
+    place_tiles(&layout, width + 4, s.m - 4, warps.m, 0);
+    place_tiles(&layout, width + s.m, s.batch, warps.batch, warps.m + warps.n);
+    return layout;
 }
 
 /* Registers come first, then the threads in order. */
@@ -114,51 +116,51 @@ static Value stage(Generator *g, Value factor, Sides s, unsigned which, const ch
     const unsigned side = which ? s.n : s.m, widest = log2_of(16U / ELEMENTS[factor.element].bytes);
     const uint32_t bits = bit_range(0, factor_bits(s, which));
     const bool is_transposed =
-        is_held(factor) && nearness(factor.spread.place[s.k]) < nearness(factor.spread.place[0]);
+        is_held(factor) && nearness(factor.layout.place[s.k]) < nearness(factor.layout.place[0]);
     if (is_transposed)
-        factor = view(factor, bits_transposed(s.k, side));
-    Spread spread = is_held(factor) ? factor.spread : spread_coalesced(bits, 0, widest, g->thread_bits);
-    spread = with_low_registers(spread, bits & ~placed_bits(spread));
+        factor = gen_view(factor, layout_bits_transposed(s.k, side));
+    GpuLayout layout = is_held(factor) ? factor.layout : layout_coalesced(bits, 0, widest, g->thread_bits);
+    layout = layout_with_low_registers(layout, bits & ~layout_placed_bits(layout));
     unsigned vector = 0;
-    while (vector < widest && is_register(spread.place[vector]))
+    while (vector < widest && is_register(layout.place[vector]))
         vector++;
-    spread = with_low_registers(spread, bit_range(0, vector));
+    layout = layout_with_low_registers(layout, bit_range(0, vector));
     const uint32_t row = 1U << (is_transposed ? side : s.k);
     if (vector)
-        put_line(g, "%sstage<%u, %u>(%s, %s, %s, i);", each(g, spread, 1U << vector), row, 1U << vector,
-                 memory, index_at(g, bits, spread), copy_of(g, "staged", factor, spread).name);
+        gen_line(g, "%sstage<%u, %u>(%s, %s, %s, i);", gen_each(g, layout, 1U << vector), row, 1U << vector,
+                 memory, gen_index_at(g, bits, layout), gen_copy_of(g, "staged", factor, layout).name);
     else
-        put_line(g, "%sstage<%u>(%s, %s, %s);", each(g, spread, 1), row, memory, index_at(g, bits, spread),
-                 at(g, factor, spread));
-    const Value tile = {TILE, factor.element, memory, spread_in_registers(bits)};
-    return is_transposed ? view(tile, bits_transposed(side, s.k)) : tile;
+        gen_line(g, "%sstage<%u>(%s, %s, %s);", gen_each(g, layout, 1), row, memory,
+                 gen_index_at(g, bits, layout), gen_at(g, factor, layout));
+    const Value tile = {TILE, factor.element, memory, layout_in_registers(bits)};
+    return is_transposed ? gen_view(tile, layout_bits_transposed(side, s.k)) : tile;
 }
 
 /* Whether the left factor can stay in registers. One from outside the loop is asked to be there next time. */
-static bool keeps_in_registers(Generator *g, Value left, Spread spread) {
-    if (left.form == TILE || register_count(spread) > most_registers(g) / 2)
+static bool keeps_in_registers(Generator *g, Value left, GpuLayout layout) {
+    if (left.form == TILE || layout_register_count(layout) > most_registers(g) / 2)
         return false;
-    if (!is_held(left) || spread_serves(left.spread, spread))
+    if (!is_held(left) || layout_covers(left.layout, layout))
         return true;
     if (left.depth < g->depth)
-        wish_of_leader(g, left, spread);
+        gen_prefer_for_anchor(g, left, layout);
     return false;
 }
 
 static const char *source_of(Generator *g, Value factor, Sides s, unsigned which) {
     if (factor.form != TILE)
         return FORMAT(g, "in_registers(%s)", factor.name);
-    return FORMAT(g, "Tile<%s, %u, %u, %s>{%s}", type_name(factor.element), 1U << (which ? s.n : s.m),
-                  1U << s.k, factor.spread.place[0] == REGISTER ? "true" : "false", factor.name);
+    return FORMAT(g, "Tile<%s, %u, %u, %s>{%s}", gen_type_name(factor.element), 1U << (which ? s.n : s.m),
+                  1U << s.k, factor.layout.place[0] == REGISTER ? "true" : "false", factor.name);
 }
 
-static Value multiply_on_tensor_cores(Generator *g, Product p, Value sum) {
+static Value multiply_on_tensor_cores(Generator *g, GpuProduct p, Value sum) {
     const Sides s = p.sides, warps = share_among_warps(g, s);
-    const Spread left_spread = fragment_spread(s, warps, s.k, p.format != ELEMENT_F32, 0);
+    const GpuLayout left_spread = fragment_spread(s, warps, s.k, p.format != ELEMENT_F32, 0);
     const Element total_element =
         p.format == ELEMENT_F16 && sum.element == ELEMENT_F16 ? ELEMENT_F16 : ELEMENT_F32;
     const Value total =
-        copy_of(g, "product", convert(g, sum, total_element), fragment_spread(s, warps, s.n, 1, warps.n));
+        gen_copy_of(g, "product", convert(g, sum, total_element), fragment_spread(s, warps, s.n, 1, warps.n));
     size_t bytes[2];
     for (unsigned i = 0; i < 2; i++) {
         p.factors[i] = convert(g, p.factors[i], p.format);
@@ -166,74 +168,78 @@ static Value multiply_on_tensor_cores(Generator *g, Product p, Value sum) {
             p.factors[i].form == TILE || (i == 0 && keeps_in_registers(g, p.factors[i], left_spread));
         bytes[i] = stays ? 0 : factor_bytes(s, i, p.format);
     }
-    if (!fits_in_shared(g, 0, bytes[0] + bytes[1]))
+    if (!gen_fits_in_shared(g, 0, bytes[0] + bytes[1]))
         g->lacks_shared = true;
-    const char *area = bytes[0] + bytes[1] ? exchange_area(g, bytes[0] + bytes[1]) : NULL;
+    const char *area = bytes[0] + bytes[1] ? gen_exchange_area(g, bytes[0] + bytes[1]) : NULL;
     for (unsigned i = 0; i < 2; i++) {
         if (bytes[i])
             p.factors[i] = stage(g, p.factors[i], s, i, FORMAT(g, "%s + %zu", area, i * bytes[0]));
         else if (p.factors[i].form != TILE)
-            p.factors[i] = copy_of(g, "left", p.factors[i], left_spread);
+            p.factors[i] = gen_copy_of(g, "left", p.factors[i], left_spread);
     }
     if (area)
-        barrier(g);
-    put_line(g, "multiply<%s, Sides<%u, %u, %u, %u>, Sides<%u, %u, %u, 1>>(%s, %s, %s);", type_name(p.format),
-             1U << s.batch, 1U << s.m, 1U << s.n, 1U << s.k, 1U << warps.batch, 1U << warps.m, 1U << warps.n,
-             total.name, source_of(g, p.factors[0], s, 0), source_of(g, p.factors[1], s, 1));
+        gen_barrier(g);
+    gen_line(g, "multiply<%s, Sides<%u, %u, %u, %u>, Sides<%u, %u, %u, 1>>(%s, %s, %s);",
+             gen_type_name(p.format), 1U << s.batch, 1U << s.m, 1U << s.n, 1U << s.k, 1U << warps.batch,
+             1U << warps.m, 1U << warps.n, total.name, source_of(g, p.factors[0], s, 0),
+             source_of(g, p.factors[1], s, 1));
     g->uses_tensor_cores = true;
     return total;
 }
 
 /* Multiply-adds, in the order of k */
 
-static Value multiply_plainly(Generator *g, Product p, Value sum) {
+static Value multiply_plainly(Generator *g, GpuProduct p, Value sum) {
     const Sides s = p.sides;
     const bool is_float = element_is_float(sum.element);
     const bool saturates = p.factors[0].element == ELEMENT_I8 && p.factors[1].element == ELEMENT_I8 &&
                            sum.element == ELEMENT_I32 && g->target.capability >= 80;
     const Element element = MAX(sum.element, is_float ? ELEMENT_F32 : ELEMENT_I32);
-    const Spread spread = spread_coalesced(bit_range(0, s.batch + s.m + s.n), 0, 2, g->thread_bits);
-    const Value total = copy_of(g, "product", convert(g, sum, element), spread);
+    const GpuLayout layout = layout_coalesced(bit_range(0, s.batch + s.m + s.n), 0, 2, g->thread_bits);
+    const Value total = gen_copy_of(g, "product", convert(g, sum, element), layout);
     for (unsigned i = 0; i < 2; i++) {
         p.factors[i] = convert(g, p.factors[i], element);
         if (p.format == ELEMENT_F32)
             p.factors[i] = COMPUTE(g, "tf32", element, "truncate_to_tf32($0)", p.factors[i]);
     }
     const size_t left_bytes = factor_bytes(s, 0, element);
-    const char *area = exchange_area(g, left_bytes + factor_bytes(s, 1, element));
-    const char *left = write_out(g, p.factors[0], bit_range(0, factor_bits(s, 0)), area);
-    const char *right = write_out(g, view(p.factors[1], bits_transposed(s.k, s.n)),
-                                  bit_range(0, factor_bits(s, 1)), FORMAT(g, "%s + %zu", area, left_bytes));
-    barrier(g);
+    const char *area = gen_exchange_area(g, left_bytes + factor_bytes(s, 1, element));
+    const char *left = gen_write_out(g, p.factors[0], bit_range(0, factor_bits(s, 0)), area);
+    const char *right =
+        gen_write_out(g, gen_view(p.factors[1], layout_bits_transposed(s.k, s.n)),
+                      bit_range(0, factor_bits(s, 1)), FORMAT(g, "%s + %zu", area, left_bytes));
+    gen_barrier(g);
     const Value row =
-        view(view(index_formula(bit_range(s.k, s.batch + s.m)), bits_removed(0, s.k)), bits_inserted(0, s.n));
+        gen_view(gen_view(gen_index_formula(bit_range(s.k, s.batch + s.m)), layout_bits_removed(0, s.k)),
+                 layout_bits_inserted(0, s.n));
     const Value column =
-        view(view(index_formula(bit_range(0, s.n) | bit_range(s.n + s.k, s.batch)), bits_removed(s.n, s.k)),
-             bits_inserted(s.n, s.m));
-    const char *own = at(g, total, spread);
+        gen_view(gen_view(gen_index_formula(bit_range(0, s.n) | bit_range(s.n + s.k, s.batch)),
+                          layout_bits_removed(s.n, s.k)),
+                 layout_bits_inserted(s.n, s.m));
+    const char *own = gen_at(g, total, layout);
     if (saturates) {
-        put_line(g, "%s%s = add_byte_products<%u, %u>(&%s[%s], &%s[%s], %s);", each(g, spread, 1), own,
-                 1U << s.k, 1U << s.n, left, at(g, row, spread), right, at(g, column, spread), own);
+        gen_line(g, "%s%s = add_byte_products<%u, %u>(&%s[%s], &%s[%s], %s);", gen_each(g, layout, 1), own,
+                 1U << s.k, 1U << s.n, left, gen_at(g, row, layout), right, gen_at(g, column, layout), own);
         return total;
     }
-    put_line(g, "#pragma unroll 4");
-    put_line(g, "for (u32 k = 0; k < %u; k++) %s%s = multiply_add(%s[%s + k], %s[%s + k * %u], %s);",
-             1U << s.k, each(g, spread, 1), own, left, at(g, row, spread), right, at(g, column, spread),
-             1U << s.n, own);
+    gen_line(g, "#pragma unroll 4");
+    gen_line(g, "for (u32 k = 0; k < %u; k++) %s%s = multiply_add(%s[%s + k], %s[%s + k * %u], %s);",
+             1U << s.k, gen_each(g, layout, 1), own, left, gen_at(g, row, layout), right,
+             gen_at(g, column, layout), 1U << s.n, own);
     return total;
 }
 
-static Value multiply(Generator *g, Product p, Value sum) {
+static Value multiply(Generator *g, GpuProduct p, Value sum) {
     const bool is_fast = p.format != ELEMENT_COUNT && suits_tensor_cores(g, p.sides, p.format);
     return is_fast ? multiply_on_tensor_cores(g, p, sum) : multiply_plainly(g, p, sum);
 }
 
 /* Float32 as two or three narrower parts. Their products go smallest first. */
-static Value multiply_in_parts(Generator *g, Product whole, IrDotPrecision precision, Value sum) {
+static Value multiply_in_parts(Generator *g, GpuProduct whole, IrDotPrecision precision, Value sum) {
     static const uint8_t pairs[][2] = {{1, 1}, {2, 0}, {0, 2}, {1, 0}, {0, 1}, {0, 0}};
     const unsigned count = precision == IR_BF16X6 ? 3 : 2;
     const Element format = precision == IR_TF32X3 ? ELEMENT_F32 : ELEMENT_BF16;
-    Value parts[2][3], total = zero(g, ELEMENT_F32);
+    Value parts[2][3], total = gen_zero(g, ELEMENT_F32);
     for (unsigned which = 0; which < 2; which++) {
         Value rest = whole.factors[which];
         for (unsigned i = 0; i < count; i++) {
@@ -247,7 +253,7 @@ static Value multiply_in_parts(Generator *g, Product whole, IrDotPrecision preci
     for (size_t i = count == 3 ? 0 : 3; i < COUNT_OF(pairs); i++) {
         if (i + 1 == COUNT_OF(pairs)) /* the rest of an infinity is NaN */
             total = COMPUTE(g, "small", ELEMENT_F32, "$0 == $0 ? $0 : 0", total);
-        total = multiply(g, (Product){whole.sides, {parts[0][pairs[i][0]], parts[1][pairs[i][1]]}, format},
+        total = multiply(g, (GpuProduct){whole.sides, {parts[0][pairs[i][0]], parts[1][pairs[i][1]]}, format},
                          total);
     }
     return COMPUTE(g, "product", ELEMENT_F32, "$0 + wide($1)", total, sum);
@@ -262,8 +268,8 @@ static void define_product(Generator *g, Value total) {
 
 void generate_dot(Generator *g) {
     const Sides s = sides_of_dot(g->op);
-    const Product p = {
-        s, {operand(g, 0), view(operand(g, 1), bits_transposed(s.n, s.k))}, format_of(g, g->op)};
+    const GpuProduct p = {
+        s, {operand(g, 0), gen_view(operand(g, 1), layout_bits_transposed(s.n, s.k))}, format_of(g, g->op)};
     const IrDotPrecision precision = precision_of(g, g->op);
     define_product(g, precision > IR_TF32 ? multiply_in_parts(g, p, precision, operand(g, 2))
                                           : multiply(g, p, operand(g, 2)));
@@ -277,12 +283,12 @@ static Value scaled_factor(Generator *g, Sides s, unsigned which, Element format
     const IrType *type = factor.values->type;
     Value values = value_of(g, factor.values);
     if (which)
-        values = view(values, bits_transposed(log2_of(type->shape[type->rank - 1]),
-                                              log2_of(type->shape[type->rank - 2])));
+        values = gen_view(values, layout_bits_transposed(log2_of(type->shape[type->rank - 1]),
+                                                         log2_of(type->shape[type->rank - 2])));
     if (factor.format == IR_MX_E2M1) {
         const unsigned nibble = factor.packed_along_depth ? 0 : s.k;
         values = COMPUTE(g, "decoded", ELEMENT_F32, "decode_e2m1(bitcast<u8>($0) >> ($1 ? 4 : 0))",
-                         view(values, bits_inserted(nibble, 1)), index_formula(1U << nibble));
+                         gen_view(values, layout_bits_inserted(nibble, 1)), gen_index_formula(1U << nibble));
     } else {
         values = COMPUTE(g, "decoded", ELEMENT_F32,
                          FORMAT(g, "wide(bitcast<%s>($0))", formats[factor.format]), values);
@@ -291,11 +297,11 @@ static Value scaled_factor(Generator *g, Sides s, unsigned which, Element format
         const IrType *scales = factor.scales->type;
         const char *pattern = element_is_float(scales->element)
                                   ? "$0 * wide($1)"
-                                  : FORMAT(g, "$0 * decode_scale<%s>($1, %d)", type_name(format),
+                                  : FORMAT(g, "$0 * decode_scale<%s>($1, %d)", gen_type_name(format),
                                            !ir_integer(g->op, "fastMath", false));
         values = COMPUTE(g, "scaled", ELEMENT_F32, pattern, values,
-                         view(value_of(g, factor.scales),
-                              bits_inserted(0, s.k - log2_of(scales->shape[scales->rank - 1]))));
+                         gen_view(value_of(g, factor.scales),
+                                  layout_bits_inserted(0, s.k - log2_of(scales->shape[scales->rank - 1]))));
     }
     return convert(g, values, format);
 }
@@ -303,10 +309,10 @@ static Value scaled_factor(Generator *g, Sides s, unsigned which, Element format
 void generate_scaled_dot(Generator *g) {
     const IrScaledFactor left = ir_scaled_factor(g->op, 0), right = ir_scaled_factor(g->op, 1);
     if (ir_result(g->op)->type->element == ELEMENT_F64)
-        cannot(g, "a scaled dot cannot add up in float64");
-    Product p = {sides_of(g->op, left.depth), .format = left.format == IR_MX_F16 || right.format == IR_MX_F16
-                                                            ? ELEMENT_F16
-                                                            : ELEMENT_BF16};
+        gen_throw_unsupported(g, "a scaled dot cannot add up in float64");
+    GpuProduct p = {sides_of(g->op, left.depth),
+                    .format =
+                        left.format == IR_MX_F16 || right.format == IR_MX_F16 ? ELEMENT_F16 : ELEMENT_BF16};
     for (unsigned which = 0; which < 2; which++)
         p.factors[which] = scaled_factor(g, p.sides, which, p.format);
     define_product(g, multiply(g, p, value_of(g, LAST(g->op->operands))));

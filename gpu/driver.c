@@ -41,7 +41,7 @@ typedef struct Driver {
     size_t allocation_count;
 } Driver;
 
-bool find_symbols(void *library, const Symbol *symbols, size_t count, const char **missing) {
+bool gpu_find_symbols(void *library, const Symbol *symbols, size_t count, const char **missing) {
     for (size_t i = 0; i < count; i++) {
         void *address = dlsym(library, *missing = symbols[i].name);
         if (!address)
@@ -54,8 +54,8 @@ bool find_symbols(void *library, const Symbol *symbols, size_t count, const char
 static bool load_driver(Driver *d, Diagnostic *error) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     if (!library)
-        return reject(error, "no-gpu",
-                      "there is no NVIDIA driver on this machine: libcuda.so.1 cannot be loaded");
+        return diagnostic_reject(error, "no-gpu",
+                                 "there is no NVIDIA driver on this machine: libcuda.so.1 cannot be loaded");
     const Symbol symbols[] = {{"cuInit", &d->init},
                               {"cuGetErrorName", &d->error_name},
                               {"cuGetErrorString", &d->error_text},
@@ -78,8 +78,8 @@ static bool load_driver(Driver *d, Diagnostic *error) {
                               {"cuLaunchKernel", &d->launch},
                               {"cuStreamQuery", &d->query_stream}};
     const char *missing;
-    return find_symbols(library, symbols, COUNT_OF(symbols), &missing) ||
-           reject(error, "no-gpu", "the NVIDIA driver is too old: it lacks %s", missing);
+    return gpu_find_symbols(library, symbols, COUNT_OF(symbols), &missing) ||
+           diagnostic_reject(error, "no-gpu", "the NVIDIA driver is too old: it lacks %s", missing);
 }
 
 static bool succeeded(const Gpu *gpu, int status, const char *doing, Diagnostic *error) {
@@ -89,8 +89,8 @@ static bool succeeded(const Gpu *gpu, int status, const char *doing, Diagnostic 
     gpu->driver->error_name(status, &name);
     gpu->driver->error_text(status, &text);
     const char *kind = !gpu->name[0] ? "no-gpu" : status == NO_MEMORY ? "out-of-memory" : "cuda";
-    return reject(error, kind, "CUDA failed to %s: %s (%s)", doing, text ? text : "unknown error",
-                  name ? name : "no name");
+    return diagnostic_reject(error, kind, "CUDA failed to %s: %s (%s)", doing, text ? text : "unknown error",
+                             name ? name : "no name");
 }
 
 bool gpu_open(Gpu *gpu, Diagnostic *error) {
@@ -110,8 +110,8 @@ bool gpu_open(Gpu *gpu, Diagnostic *error) {
     gpu->capability = (unsigned)(major * 10 + minor);
     gpu->shared_limit = (size_t)shared;
     if (gpu->capability < OLDEST_CAPABILITY)
-        return reject(error, "no-gpu", "the %s is sm_%u; the GPU path needs sm_%d or later", gpu->name,
-                      gpu->capability, OLDEST_CAPABILITY);
+        return diagnostic_reject(error, "no-gpu", "the %s is sm_%u; the GPU path needs sm_%d or later",
+                                 gpu->name, gpu->capability, OLDEST_CAPABILITY);
     /* The context is never released: making it again would cost each launch a third of a second. */
     void *context = NULL;
     if (!succeeded(gpu, d->retain_context(&context, device), "make a context", error) ||
@@ -215,10 +215,10 @@ static bool wait_for_kernel(Gpu *gpu, const GpuRun *run, Diagnostic *error) {
         const bool is_late = run->timeout > 0 && waited > run->timeout;
         gpu->is_busy = is_late || (run->should_stop && run->should_stop(run->context));
         if (is_late)
-            diagnose(error, SEVERITY_FAULT, "timeout", NULL,
-                     "the kernel was still running on the GPU after %g s", run->timeout);
+            diagnostic_set(error, SEVERITY_FAULT, "timeout", NULL,
+                           "the kernel was still running on the GPU after %g s", run->timeout);
         else if (gpu->is_busy)
-            diagnose(error, SEVERITY_INTERRUPTED, "interrupted", NULL, "the kernel was interrupted");
+            diagnostic_set(error, SEVERITY_INTERRUPTED, "interrupted", NULL, "the kernel was interrupted");
         if (gpu->is_busy)
             return false;
         nanosleep(&(struct timespec){.tv_nsec = (long)(MIN(waited / 8, 0.01) * 1e9)}, NULL);

@@ -80,14 +80,15 @@ static const char *narrowed(Generator *g, const char *pattern, Element element) 
         return pattern;
     if (element == ELEMENT_I1)
         return FORMAT(g, "(%s) & 1", pattern);
-    return FORMAT(g, element_is_float(element) ? "narrow<%s>(%s)" : "%s(%s)", type_name(element), pattern);
+    return FORMAT(g, element_is_float(element) ? "narrow<%s>(%s)" : "%s(%s)", gen_type_name(element),
+                  pattern);
 }
 
-const char *float_conversion(Generator *g, Element from, Element to, const char *operand) {
+const char *gen_float_conversion(Generator *g, Element from, Element to, const char *operand) {
     if (from == to)
         return operand;
     const char *wide = is_narrow(from) ? FORMAT(g, "wide(%s)", operand) : operand;
-    return is_narrow(to) ? narrowed(g, wide, to) : FORMAT(g, "%s(%s)", type_name(to), wide);
+    return is_narrow(to) ? narrowed(g, wide, to) : FORMAT(g, "%s(%s)", gen_type_name(to), wide);
 }
 
 static const char *conversion(Generator *g, Element from, Element to) {
@@ -102,16 +103,17 @@ static const char *conversion(Generator *g, Element from, Element to) {
     case IR_TRUNCF:
     case IR_FP_TO_FP:
         if (same_text(ir_text(g->op, "rounding"), "rtz") && ELEMENTS[to].bits < ELEMENTS[from].bits)
-            return FORMAT(g, "toward_zero<%s>(%s)", type_name(to), number);
-        return float_conversion(g, from, to, "$0");
+            return FORMAT(g, "toward_zero<%s>(%s)", gen_type_name(to), number);
+        return gen_float_conversion(g, from, to, "$0");
     case IR_SITOFP:
-    case IR_UITOFP: return float_conversion(g, exact, to, FORMAT(g, "%s(%s)", type_name(exact), number));
+    case IR_UITOFP:
+        return gen_float_conversion(g, exact, to, FORMAT(g, "%s(%s)", gen_type_name(exact), number));
     case IR_FPTOSI:
     case IR_FPTOUI:
         return narrowed(
             g, FORMAT(g, "to_%c%u(%s)", code == IR_FPTOSI ? 'i' : 'u', MAX(ELEMENTS[to].bits, 16U), number),
             to);
-    default: return FORMAT(g, "bitcast<%s>($0)", type_name(to));
+    default: return FORMAT(g, "bitcast<%s>($0)", gen_type_name(to));
     }
 }
 
@@ -122,19 +124,19 @@ static const char *flushed(Generator *g, const char *number, Element element) {
 /* libdevice is linked into every NVRTC program, so a declaration is all that it takes. */
 static const char *external_call(Generator *g, Element result) {
     const char *symbol = ir_text(g->op, "symbol"), *parameters = "", *arguments = "";
-    bool is_usable = starts_with(symbol, "__nv_") && *plain_name(symbol, "") && !is_narrow(result);
+    bool is_usable = starts_with(symbol, "__nv_") && *text_plain_name(symbol, "") && !is_narrow(result);
     for (uint32_t i = 0; i < g->op->operands.count; i++) {
         const Element element = operand(g, i).element;
         is_usable &= element != ELEMENT_POINTER && !is_narrow(element);
-        parameters = join(g, parameters, ", ", type_name(element));
-        arguments = join(g, arguments, ", ", flushed(g, FORMAT(g, "$%u", i), element));
+        parameters = gen_join(g, parameters, ", ", gen_type_name(element));
+        arguments = gen_join(g, arguments, ", ", flushed(g, FORMAT(g, "$%u", i), element));
     }
     if (!is_usable)
-        cannot(g, FORMAT(g, "`%.80s` is not one of libdevice's functions of numbers", symbol));
-    const char *space = new_name(g, "libdevice");
-    add_text(g, &g->declarations,
-             FORMAT(g, "namespace %s { extern \"C\" __device__ %s %s(%s); }\n", space, type_name(result),
-                    symbol, parameters));
+        gen_throw_unsupported(g, FORMAT(g, "`%.80s` is not one of libdevice's functions of numbers", symbol));
+    const char *space = gen_new_name(g, "libdevice");
+    gen_add_text(g, &g->declarations,
+                 FORMAT(g, "namespace %s { extern \"C\" __device__ %s %s(%s); }\n", space,
+                        gen_type_name(result), symbol, parameters));
     PUSH(g->arena, g->program.externals, (IrOp *)g->op);
     const char *call = flushed(g, FORMAT(g, "%s::%s(%s)", space, symbol, arguments), result);
     const bool steps = same_text(symbol, "__nv_nextafterf") && g->op->operands.count == 2;
@@ -183,14 +185,15 @@ void generate_elementwise(Generator *g) {
     for (uint32_t i = 0; i < g->op->operands.count; i++)
         operands[i] = operand(g, i);
     if (result->type->kind != IR_BLOCK) {
-        const char *name = new_name(g, result->variable);
-        put_line(g, "const auto %s = %s;", name, fill_in(g, "choose($0, $1, $2)", operands, (Spread){0}));
+        const char *name = gen_new_name(g, result->variable);
+        gen_line(g, "const auto %s = %s;", name,
+                 gen_fill_in(g, "choose($0, $1, $2)", operands, (GpuLayout){0}));
         define(g, result, scalar(result->type->element, name));
         return;
     }
     const Element to = result->type->element;
     const char *pattern = pattern_of(g, operands[0].element, to);
-    define(g, result, compute(g, result->variable, to, pattern, operands, g->op->operands.count));
+    define(g, result, gen_compute(g, result->variable, to, pattern, operands, g->op->operands.count));
 }
 
 static const char *literal_text(Generator *g, Element element, IrLiteral literal) {
@@ -198,14 +201,14 @@ static const char *literal_text(Generator *g, Element element, IrLiteral literal
     const uint64_t pattern = zero_extend((uint64_t)literal.bits, bits);
     if (literal.is_decimal) {
         char digits[40];
-        write_double(digits, sizeof digits, literal.decimal);
+        number_write_double(digits, sizeof digits, literal.decimal);
         const char *number =
             isinf(literal.decimal) ? (literal.decimal > 0 ? "infinity()" : "-infinity()") : digits;
-        return float_conversion(g, ELEMENT_F64, element,
-                                FORMAT(g, element == ELEMENT_F64 ? "f64(%s)" : "%s", number));
+        return gen_float_conversion(g, ELEMENT_F64, element,
+                                    FORMAT(g, element == ELEMENT_F64 ? "f64(%s)" : "%s", number));
     }
     if (element_is_float(element))
-        return FORMAT(g, "bitcast<%s>(u%u(0x%" PRIx64 "))", type_name(element), bits, pattern);
+        return FORMAT(g, "bitcast<%s>(u%u(0x%" PRIx64 "))", gen_type_name(element), bits, pattern);
     if (element == ELEMENT_I1)
         return pattern ? "true" : "false";
     if (bits < 32)
@@ -215,20 +218,21 @@ static const char *literal_text(Generator *g, Element element, IrLiteral literal
 
 /* A table holds numbers of a type that needs no code to make; the formula converts them. */
 static Value table_of_literals(Generator *g, const IrType *type) {
-    const char *table = new_name(g, "table"), *name = new_name(g, "constant");
-    add_text(g, &g->declarations, FORMAT(g, "__device__ const u64 %s[][2] = {", table));
+    const char *table = gen_new_name(g, "table"), *name = gen_new_name(g, "constant");
+    gen_add_text(g, &g->declarations, FORMAT(g, "__device__ const u64 %s[][2] = {", table));
     EACH (literal, g->op->literals)
-        add_text(g, &g->declarations,
-                 FORMAT(g, "{%d, 0x%" PRIx64 "}, ", literal->is_decimal, (uint64_t)literal->bits));
-    add_text(g, &g->declarations, "};\n");
+        gen_add_text(g, &g->declarations,
+                     FORMAT(g, "{%d, 0x%" PRIx64 "}, ", literal->is_decimal, (uint64_t)literal->bits));
+    gen_add_text(g, &g->declarations, "};\n");
     const char *entry = FORMAT(g, "%s[i][1]", table),
                *number = narrowed(g, entry, MIN(type->element, ELEMENT_I64));
     if (element_is_float(type->element))
-        number = FORMAT(g, "%s[i][0] ? %s : bitcast<%s>(u%u(%s))", table,
-                        float_conversion(g, ELEMENT_F64, type->element, FORMAT(g, "bitcast<f64>(%s)", entry)),
-                        type_name(type->element), ELEMENTS[type->element].bits, entry);
-    put_line(g, "FORMULA(%s, %s, %s);", type_name(type->element), name, number);
-    return (Value){FORMULA, type->element, name, spread_in_registers(all_bits(type))};
+        number =
+            FORMAT(g, "%s[i][0] ? %s : bitcast<%s>(u%u(%s))", table,
+                   gen_float_conversion(g, ELEMENT_F64, type->element, FORMAT(g, "bitcast<f64>(%s)", entry)),
+                   gen_type_name(type->element), ELEMENTS[type->element].bits, entry);
+    gen_line(g, "FORMULA(%s, %s, %s);", gen_type_name(type->element), name, number);
+    return (Value){FORMULA, type->element, name, layout_in_registers(all_bits(type))};
 }
 
 void generate_constant(Generator *g) {
@@ -241,13 +245,13 @@ void generate_constant(Generator *g) {
     if (op->code == IR_POISON && type->kind != IR_BLOCK)
         value = scalar(type->element, FORMAT(g, "Window<%u>()", type->rank));
     else if (op->code == IR_POISON)
-        value = zero(g, type->element);
+        value = gen_zero(g, type->element);
     else if (op->code == IR_PROGRAM_ID || op->code == IR_NUM_PROGRAMS)
         value = scalar(ELEMENT_I32,
                        FORMAT(g, "%s.%c", op->code == IR_PROGRAM_ID ? "program" : "launch.grid", 'x' + axis));
     else if (op->code == IR_MAKE_RANGE)
         value = COMPUTE(g, result->variable, ELEMENT_I32, start ? FORMAT(g, "$0 + %uU", start) : "$0",
-                        index_formula(all_bits(type)));
+                        gen_index_formula(all_bits(type)));
     else if (op->literals.count == 1)
         value = scalar(type->element, literal_text(g, type->element, op->literals.items[0]));
     else

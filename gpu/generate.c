@@ -20,12 +20,12 @@ static void mark_line(Generator *g, const Location *location) {
     while (location && location->caller)
         location = location->caller;
     if (location && location->line && location->line != g->line)
-        put_line(g, "// line %u", g->line = location->line);
+        gen_line(g, "// line %u", g->line = location->line);
 }
 
 static void generate_barrier(Generator *g) {
     if (!g->is_per_thread)
-        barrier(g);
+        gen_barrier(g);
 }
 
 static void generate_nothing(Generator *g) { (void)g; }
@@ -81,10 +81,10 @@ void generate_op(Generator *g, const IrOp *op) {
         ir_has_trait(op, IR_ELEMENTWISE) ? generate_elementwise : GENERATORS[op->code];
     g->op = op;
     if (!generate)
-        cannot(g, "it has no code for it");
+        gen_throw_unsupported(g, "it has no code for it");
     EACH (result, op->results)
         if (g->is_per_thread && all_bits((*result)->type))
-            cannot(g, "a combining function cannot make blocks");
+            gen_throw_unsupported(g, "a combining function cannot make blocks");
     if (op->code != IR_CONSTANT && (generate != generate_move || op->operands.count > 1))
         mark_line(g, op->location);
     generate(g);
@@ -115,10 +115,10 @@ static unsigned choose_thread_bits(const Generator *g) {
     return (unsigned)MIN(MAX(bits, (int)g->largest_bits - MOST_REGISTER_BITS), MOST_THREAD_BITS);
 }
 
-/* One width for the whole kernel, so that blocks of different types have the same spread. */
+/* One width for the whole kernel, so that blocks of different types have the same layout. */
 static void widen_vectors(Generator *g, const IrOp *op) {
     if (ir_has_trait(op, IR_READS | IR_WRITES) && !g->target.is_plain)
-        g->vector_bits = MAX(g->vector_bits, access_facts(&g->analysis, op).zeros);
+        g->vector_bits = MAX(g->vector_bits, axis_info_of_access(&g->analysis, op).zeros);
 }
 
 static void check_descriptors(Arena *arena, IrValueList parameters) {
@@ -128,12 +128,13 @@ static void check_descriptors(Arena *arena, IrValueList parameters) {
         for (uint32_t next = i + 1; next <= i + count; next++)
             if (next >= parameters.count || parameters.items[next]->type->rank ||
                 !element_is_integer(parameters.items[next]->type->element))
-                refuse(arena, "invalid-ir", value->location,
-                       "a descriptor argument must be followed by its shape and strides, %u integers in all",
-                       count);
+                arena_throw(
+                    arena, "invalid-ir", value->location,
+                    "a descriptor argument must be followed by its shape and strides, %u integers in all",
+                    count);
         if (value->type->rank && !count)
-            refuse(arena, "unsupported", value->location, "a kernel cannot take `%s` as an argument",
-                   value->type->name);
+            arena_throw(arena, "unsupported", value->location, "a kernel cannot take `%s` as an argument",
+                        value->type->name);
     }
 }
 
@@ -143,20 +144,20 @@ static const char *define_parameters(Generator *g, IrValueList parameters) {
     EACH (parameter, parameters) {
         const IrType *type = (*parameter)->type;
         const Value value = scalar(type->kind == IR_BLOCK ? type->element : ELEMENT_POINTER,
-                                   new_name(g, (*parameter)->variable));
+                                   gen_new_name(g, (*parameter)->variable));
         define(g, *parameter, value);
-        list = FORMAT(g, "%s%s %s, ", list, type_name(value.element), value.name);
+        list = FORMAT(g, "%s%s %s, ", list, gen_type_name(value.element), value.name);
     }
     for (uint32_t i = 0; i < parameters.count; i++)
         if (parameters.items[i]->type->kind == IR_DESCRIPTOR)
-            define_window(g, parameters.items[i], parameters.items + i,
-                          1 + 2 * parameters.items[i]->type->rank, g->target.arguments[i].pads_with_nan);
+            gen_define_window(g, parameters.items[i], parameters.items + i,
+                              1 + 2 * parameters.items[i]->type->rank, g->target.arguments[i].pads_with_nan);
     return list;
 }
 
 static void assemble(Generator *g, const IrFunction *kernel, const char *parameters) {
     GpuProgram *program = &g->program;
-    program->name = FORMAT(g, "tilesim_%s", plain_name(kernel->name, "kernel"));
+    program->name = FORMAT(g, "tilesim_%s", text_plain_name(kernel->name, "kernel"));
     program->threads = 1U << g->thread_bits;
     program->shared_bytes = g->own_bytes + g->common_bytes;
     program->runs_in_parts = g->target.runs_in_parts || program->scratch_bytes;
@@ -184,9 +185,9 @@ GpuProgram gpu_generate(Arena *arena, const IrModule *module, const IrFunction *
     check_descriptors(arena, parameters);
     Generator start = {arena,
                        target,
-                       analyze(arena, module, kernel, target.arguments),
+                       axis_info_analyze(arena, module, kernel, target.arguments),
                        .prefetches = !target.is_plain && target.capability >= FIRST_ASYNC_CAPABILITY,
-                       .wishes = NEW_ARRAY(arena, Wish, module->value_count),
+                       .preferences = NEW_ARRAY(arena, PreferredLayout, module->value_count),
                        .values = NEW_ARRAY(arena, Value, module->value_count),
                        .indent = 1};
     each_op(&start, &kernel->body, measure_blocks);
@@ -200,7 +201,7 @@ GpuProgram gpu_generate(Arena *arena, const IrModule *module, const IrFunction *
         generate_region(&g, &kernel->body, NULL);
         if (g.lacks_shared && start.prefetches) {
             start.prefetches = false;
-        } else if (!g.has_new_wishes || start.pass >= MOST_PASSES || target.is_plain) {
+        } else if (!g.has_new_preferences || start.pass >= MOST_PASSES || target.is_plain) {
             assemble(&g, kernel, declarations);
             return g.program;
         }

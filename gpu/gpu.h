@@ -37,7 +37,7 @@ typedef struct {
 
 typedef struct {
     uint64_t program, bits;
-    uint32_t turn, reporter, operand, index;
+    uint32_t iteration, reporter, operand, index;
 } GpuRecord;
 
 typedef struct {

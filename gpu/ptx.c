@@ -13,16 +13,16 @@ static const char *const ALLOWED[] = {
 
 /* On one line, without comments. */
 static const char *without_comments(Generator *g, const char *at) {
-    Text text = {0};
+    CodeText text = {0};
     while (*at) {
         const char *end = starts_with(at, "/*") ? strstr(at + 2, "*/") : NULL;
         const size_t skipped = starts_with(at, "//") ? strcspn(at, "\n")
                                : end                 ? (size_t)(end + 2 - at)
                                                      : strspn(at, " \t\r\n\\");
         if (!skipped && *at == '[')
-            cannot(g, "inline PTX cannot reach memory here; use `tl.load` and `tl.store`");
+            gen_throw_unsupported(g, "inline PTX cannot reach memory here; use `tl.load` and `tl.store`");
         if (!skipped && !isalnum((unsigned char)*at) && !strchr("_$%.,;:{}<>@!|+-", *at))
-            cannot(g, "its PTX has a character that no arithmetic needs");
+            gen_throw_unsupported(g, "its PTX has a character that no arithmetic needs");
         PUSH(g->arena, text, skipped ? ' ' : *at);
         at += MAX(skipped, 1U);
     }
@@ -39,7 +39,8 @@ static void check_instruction(Generator *g, const char *at) {
     for (size_t i = 0; i < COUNT_OF(ALLOWED); i++)
         if (strlen(ALLOWED[i]) == length && strncmp(ALLOWED[i], at, length) == 0)
             return;
-    cannot(g, FORMAT(g, "the PTX instruction `%.*s` is not supported", (int)MIN(length, 40U), at));
+    gen_throw_unsupported(
+        g, FORMAT(g, "the PTX instruction `%.*s` is not supported", (int)MIN(length, 40U), at));
 }
 
 static void check_statements(Generator *g, const char *text) {
@@ -47,21 +48,21 @@ static void check_statements(Generator *g, const char *text) {
     for (const char *at = text; *at && depth >= 0; at++)
         depth += (*at == '{') - (*at == '}');
     if (depth)
-        cannot(g, "the braces of its PTX do not match");
+        gen_throw_unsupported(g, "the braces of its PTX do not match");
     for (const char *at = text; *(at += strspn(at, " {};")); at += strcspn(at, ";")) {
         check_instruction(g, at);
         const char *colon = memchr(at, ':', strcspn(at, ";"));
         if (colon && !isdigit((unsigned char)colon[-1]))
-            cannot(g, "inline PTX with labels and branches is not supported");
+            gen_throw_unsupported(g, "inline PTX with labels and branches is not supported");
     }
 }
 
 /* For the string of an `asm` statement. */
 static const char *translate(Generator *g, const char *at, uint32_t operand_count) {
-    Text text = {0};
+    CodeText text = {0};
     while (*at) {
         if (*at != '$') {
-            add_text(g, &text, *at == '%' ? "%%" : (char[]){*at, '\0'});
+            gen_add_text(g, &text, *at == '%' ? "%%" : (char[]){*at, '\0'});
             at++;
             continue;
         }
@@ -69,8 +70,8 @@ static const char *translate(Generator *g, const char *at, uint32_t operand_coun
         char *end;
         const unsigned long number = strtoul(at + 1 + is_braced, &end, 10);
         if (!isdigit((unsigned char)at[1 + is_braced]) || number >= operand_count)
-            cannot(g, "its PTX names an operand that it does not have");
-        add_text(g, &text, FORMAT(g, "operand%lu", number));
+            gen_throw_unsupported(g, "its PTX names an operand that it does not have");
+        gen_add_text(g, &text, FORMAT(g, "operand%lu", number));
         at = is_braced ? strchr(end, '}') + 1 : end;
     }
     PUSH(g->arena, text, '\0');
@@ -91,20 +92,21 @@ static const char *next_register(Generator *g, Registers *r, bool is_input, cons
     const bool is_tied = is_input && isdigit((unsigned char)*at) && strtoul(at, NULL, 10) < r->kinds.count;
     const char kind = is_tied ? r->kinds.items[strtoul(at, NULL, 10)] : *at == 'c' ? 'h' : *at;
     if (!kind || !strchr("bhrlfd", kind))
-        cannot(g, "each operand and result of its PTX needs one of the constraints b, c, h, r, l, f and d");
+        gen_throw_unsupported(
+            g, "each operand and result of its PTX needs one of the constraints b, c, h, r, l, f and d");
     PUSH(g->arena, r->kinds, kind);
-    const char *name = new_name(g, "ptx");
+    const char *name = gen_new_name(g, "ptx");
     const char *type = kind == 'h'   ? "u16"
                        : kind == 'l' ? "u64"
                        : kind == 'f' ? "f32"
                        : kind == 'd' ? "f64"
                                      : "u32";
-    put_line(g, "%s %s = from_bits<%s>(%s);", type, name, type, bits);
+    gen_line(g, "%s %s = from_bits<%s>(%s);", type, name, type, bits);
     if (is_tied)
-        put_line(g, "%s = %s;", r->names.items[strtoul(at, NULL, 10)], name);
+        gen_line(g, "%s = %s;", r->names.items[strtoul(at, NULL, 10)], name);
     PUSH(g->arena, r->names, name);
     const char *constraint = FORMAT(g, "%s%c", is_input ? "" : "+", kind == 'b' ? 'r' : kind);
-    r->lists[is_input] = join(g, r->lists[is_input], ", ", FORMAT(g, "\"%s\"(%s)", constraint, name));
+    r->lists[is_input] = gen_join(g, r->lists[is_input], ", ", FORMAT(g, "\"%s\"(%s)", constraint, name));
     return name;
 }
 
@@ -115,18 +117,18 @@ static uint32_t elements_per_register(Element element, uint32_t pack) {
 
 static const char *packed_element(Generator *g, Value value, uint32_t index) {
     value.offset = index;
-    return at(g, value, value.spread);
+    return gen_at(g, value, value.layout);
 }
 
 static void add_inputs(Generator *g, Registers *r, Value value, uint32_t pack) {
     const uint32_t shared = elements_per_register(value.element, pack),
-                   present = register_count(value.spread);
+                   present = layout_register_count(value.layout);
     for (uint32_t first = 0; first < pack; first += shared) {
         const char *bits = "";
         for (uint32_t i = 0; i < shared; i++)
-            bits = join(g, bits, " | ",
-                        FORMAT(g, "bits_of(%s) << %u", packed_element(g, value, (first + i) % present),
-                               i * ELEMENTS[value.element].bits));
+            bits = gen_join(g, bits, " | ",
+                            FORMAT(g, "bits_of(%s) << %u", packed_element(g, value, (first + i) % present),
+                                   i * ELEMENTS[value.element].bits));
         next_register(g, r, true, bits);
     }
 }
@@ -145,9 +147,9 @@ static const char *with_own_registers(Generator *g, const Registers *r, uint32_t
                                      : FORMAT(g, "mov.%s operand%u, %%%u;", type, i, i);
         before = FORMAT(g, "%s.reg .%s operand%u; %s ", before, type, i, in);
         if (i < outputs)
-            after = join(g, after, " ",
-                         kind == 'b' ? FORMAT(g, "selp.b32 %%%u, 1, 0, operand%u;", i, i)
-                                     : FORMAT(g, "mov.%s %%%u, operand%u;", type, i, i));
+            after = gen_join(g, after, " ",
+                             kind == 'b' ? FORMAT(g, "selp.b32 %%%u, 1, 0, operand%u;", i, i)
+                                         : FORMAT(g, "mov.%s %%%u, operand%u;", type, i, i));
     }
     size_t length = strlen(text);
     while (length && text[length - 1] == ' ')
@@ -163,10 +165,10 @@ void generate_inline_asm(Generator *g) {
     check_statements(g, text);
     PUSH(g->arena, g->program.externals, (IrOp *)op);
     Value *operands = NEW_ARRAY(g->arena, Value, op->operands.count + 1);
-    const Spread spread = pack_operands(g, pack, operands);
+    const GpuLayout layout = gen_pack_operands(g, pack, operands);
     EACH (result, op->results)
-        define(g, *result, declare(g, (*result)->variable, (*result)->type->element, spread));
-    put_line(g, "%s{", each(g, spread, pack));
+        define(g, *result, gen_declare(g, (*result)->variable, (*result)->type->element, layout));
+    gen_line(g, "%s{", gen_each(g, layout, pack));
     Registers registers = {ir_text(op, "constraints"), .lists = {"", ""}};
     const char *unpacking = "";
     EACH (result, op->results) {
@@ -174,23 +176,24 @@ void generate_inline_asm(Generator *g) {
         const char *name = "";
         for (uint32_t i = 0, shared = elements_per_register(value.element, pack); i < pack; i++) {
             name = i % shared ? name : next_register(g, &registers, false, "0");
-            if (i < register_count(spread))
-                unpacking =
-                    join(g, unpacking, " ",
-                         FORMAT(g, "%s = from_bits<%s>(bits_of(%s) >> %u);", packed_element(g, value, i),
-                                type_name(value.element), name, i % shared * ELEMENTS[value.element].bits));
+            if (i < layout_register_count(layout))
+                unpacking = gen_join(g, unpacking, " ",
+                                     FORMAT(g, "%s = from_bits<%s>(bits_of(%s) >> %u);",
+                                            packed_element(g, value, i), gen_type_name(value.element), name,
+                                            i % shared * ELEMENTS[value.element].bits));
         }
     }
     const uint32_t outputs = registers.kinds.count;
     for (uint32_t i = 0; i < op->operands.count; i++)
         add_inputs(g, &registers, operands[i], pack);
-    put_line(g, "asm%s(\"%s\" : %s : %s);", ir_has_effects(op) ? " volatile" : "",
+    gen_line(g, "asm%s(\"%s\" : %s : %s);", ir_has_effects(op) ? " volatile" : "",
              with_own_registers(g, &registers, outputs, translate(g, text, registers.kinds.count)),
              registers.lists[0], registers.lists[1]);
-    put_line(g, "%s", unpacking);
-    put_line(g, "}");
+    gen_line(g, "%s", unpacking);
+    gen_line(g, "}");
     /* A clock, say, differs between the threads that hold copies. */
     EACH (result, op->results)
-        if (ir_has_effects(op) && *is_owner(g, spread))
-            define(g, *result, exchange(g, value_of(g, *result), spread, is_owner(g, spread)));
+        if (ir_has_effects(op) && *gen_is_owner(g, layout))
+            define(g, *result,
+                   gen_convert_through_shared(g, value_of(g, *result), layout, gen_is_owner(g, layout)));
 }

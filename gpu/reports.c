@@ -3,31 +3,31 @@
 
 static uint32_t add_reporter(Generator *g) {
     if (g->program.reporters.count >> GPU_REPORTER_BITS)
-        cannot(g, "the kernel has too many assertions and prints");
+        gen_throw_unsupported(g, "the kernel has too many assertions and prints");
     PUSH(g->arena, g->program.reporters, (IrOp *)g->op);
     return g->program.reporters.count - 1;
 }
 
-void require(Generator *g, Value condition, uint32_t bits) {
-    const Spread spread = unify(g, &condition, 1);
-    const Value failed = copy_of(g, "failed", zero(g, ELEMENT_I1), (Spread){0});
-    put_line(g, "%sif (!%s) %s = report_failure(launch, program, %u, %s);", each(g, spread, 1),
-             at(g, condition, spread), failed.name, add_reporter(g), index_at(g, bits, spread));
+void gen_require(Generator *g, Value condition, uint32_t bits) {
+    const GpuLayout layout = gen_unify(g, &condition, 1);
+    const Value failed = gen_copy_of(g, "failed", gen_zero(g, ELEMENT_I1), (GpuLayout){0});
+    gen_line(g, "%sif (!%s) %s = report_failure(launch, program, %u, %s);", gen_each(g, layout, 1),
+             gen_at(g, condition, layout), failed.name, add_reporter(g), gen_index_at(g, bits, layout));
     if (!g->is_per_thread)
-        put_line(g, "if (__syncthreads_or(%s)) return;", failed.name);
+        gen_line(g, "if (__syncthreads_or(%s)) return;", failed.name);
 }
 
-void generate_assert(Generator *g) { require(g, operand(g, 0), all_bits(ir_operand(g->op, 0)->type)); }
+void generate_assert(Generator *g) { gen_require(g, operand(g, 0), all_bits(ir_operand(g->op, 0)->type)); }
 
 void generate_print(Generator *g) {
     const uint32_t reporter = add_reporter(g), count = g->op->operands.count;
     for (uint32_t i = 0; i < MAX(count, 1U); i++) {
-        Value values[] = {count ? operand(g, i) : zero(g, ELEMENT_I32),
-                          index_formula(count ? all_bits(ir_operand(g->op, i)->type) : 0)};
-        const Spread spread = unify(g, values, 2);
-        const char *owner = is_owner(g, spread);
-        put_line(g, "if (%s) %sprint(launch, program, prints, %u, %u, %s);", *owner ? owner : "true",
-                 each(g, spread, 1), reporter, i, fill_in(g, "$1, $0", values, spread));
+        Value values[] = {count ? operand(g, i) : gen_zero(g, ELEMENT_I32),
+                          gen_index_formula(count ? all_bits(ir_operand(g->op, i)->type) : 0)};
+        const GpuLayout layout = gen_unify(g, values, 2);
+        const char *owner = gen_is_owner(g, layout);
+        gen_line(g, "if (%s) %sprint(launch, program, prints, %u, %u, %s);", *owner ? owner : "true",
+                 gen_each(g, layout, 1), reporter, i, gen_fill_in(g, "$1, $0", values, layout));
     }
-    put_line(g, "prints++;");
+    gen_line(g, "prints++;");
 }

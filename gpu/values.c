@@ -5,46 +5,49 @@
 
 enum { COSTLIEST_FORMULA = 96 };
 
-Value zero(Generator *g, Element element) { return scalar(element, FORMAT(g, "%s()", type_name(element))); }
+Value gen_zero(Generator *g, Element element) {
+    return scalar(element, FORMAT(g, "%s()", gen_type_name(element)));
+}
 
-Value index_formula(uint32_t bits) {
+Value gen_index_formula(uint32_t bits) {
     Value index = {FORMULA, ELEMENT_I32, "u32"};
-    EACH_BIT(bit, bits)
-    index.spread.place[bit] = (uint8_t)(REGISTER + bit);
+    EACH_BIT (bit, bits)
+        index.layout.place[bit] = (uint8_t)(REGISTER + bit);
     return index;
 }
 
-Value view(Value value, BitMap map) {
-    value.spread = spread_moved(value.spread, map);
-    value.leaders_bits = spread_moved(value.leaders_bits, map);
+Value gen_view(Value value, BitMap map) {
+    value.layout = layout_moved(value.layout, map);
+    value.anchor_bits = layout_moved(value.anchor_bits, map);
     return value;
 }
 
-Value half(Value value, unsigned bit, bool is_set) {
-    assert(!is_thread(value.spread.place[bit]));
-    if (is_set && value.spread.place[bit])
-        value.offset |= 1U << (value.spread.place[bit] - REGISTER);
-    value.spread.place[bit] = NOWHERE;
-    value.leader = NULL;
+Value gen_half(Value value, unsigned bit, bool is_set) {
+    assert(!is_thread(value.layout.place[bit]));
+    if (is_set && value.layout.place[bit])
+        value.offset |= 1U << (value.layout.place[bit] - REGISTER);
+    value.layout.place[bit] = NOWHERE;
+    value.anchor = NULL;
     return value;
 }
 
-Value declare(Generator *g, const char *hint, Element element, Spread spread) {
-    const uint32_t count = register_count(spread);
-    const Value value = {count > 1 ? ARRAY : VARIABLE, element, new_name(g, hint), spread, .depth = g->depth};
-    const char *type = type_name(element);
+Value gen_declare(Generator *g, const char *hint, Element element, GpuLayout layout) {
+    const uint32_t count = layout_register_count(layout);
+    const Value value = {count > 1 ? ARRAY : VARIABLE, element, gen_new_name(g, hint), layout,
+                         .depth = g->depth};
+    const char *type = gen_type_name(element);
     if (count > most_registers(g))
-        put_line(g, "Spilled<%s> %s = {%s};", type, value.name,
-                 reserve_scratch(g, (size_t)count * ELEMENTS[element].bytes << g->thread_bits));
+        gen_line(g, "Spilled<%s> %s = {%s};", type, value.name,
+                 gen_reserve_scratch(g, (size_t)count * ELEMENTS[element].bytes << g->thread_bits));
     else if (count > 1)
-        put_line(g, "%s %s[%u];", type, value.name, count);
+        gen_line(g, "%s %s[%u];", type, value.name, count);
     else
-        put_line(g, "%s %s;", type, value.name);
+        gen_line(g, "%s %s;", type, value.name);
     return value;
 }
 
-const char *each(Generator *g, Spread spread, uint32_t step) {
-    const uint32_t count = register_count(spread);
+const char *gen_each(Generator *g, GpuLayout layout, uint32_t step) {
+    const uint32_t count = layout_register_count(layout);
     if (count > most_registers(g))
         return FORMAT(g, "for (u32 i = 0; i < %u; i += %u) ", count, step);
     return step > 1    ? FORMAT(g, "EVERY(i, %u, %u) ", count, step)
@@ -53,14 +56,14 @@ const char *each(Generator *g, Spread spread, uint32_t step) {
 }
 
 /* The bits of `counter`, whose places in `from` start at `base`, moved to their register bits in `to`. */
-static const char *gather_bits(Generator *g, const char *counter, unsigned base, unsigned width, Spread from,
-                               Spread to) {
+static const char *gather_bits(Generator *g, const char *counter, unsigned base, unsigned width,
+                               GpuLayout from, GpuLayout to) {
     const char *sum = "";
     for (int shift = -INDEX_BITS; shift < INDEX_BITS; shift++) {
         uint32_t mask = 0;
-        EACH_BIT(bit, bits_placed_in(from, base, base + width))
-        if (is_register(to.place[bit]) && to.place[bit] - REGISTER == from.place[bit] - (int)base + shift)
-            mask |= 1U << (from.place[bit] - base);
+        EACH_BIT (bit, layout_bits_placed_in(from, base, base + width))
+            if (is_register(to.place[bit]) && to.place[bit] - REGISTER == from.place[bit] - (int)base + shift)
+                mask |= 1U << (from.place[bit] - base);
         if (!mask)
             continue;
         const char *term = mask == bit_range(0, width) ? counter : FORMAT(g, "(%s & %u)", counter, mask);
@@ -68,87 +71,89 @@ static const char *gather_bits(Generator *g, const char *counter, unsigned base,
             term = FORMAT(g, "%s * %u", term, 1U << shift);
         if (shift < 0) /* NVRTC 13 can lose a mask that comes before the shift */
             term = FORMAT(g, "(%s >> %d & %u)", counter, -shift, mask >> -shift);
-        sum = join(g, sum, " + ", term);
+        sum = gen_join(g, sum, " + ", term);
     }
     return sum;
 }
 
-static const char *position(Generator *g, Value value, Spread spread) {
-    const char *sum = gather_bits(g, "thread", THREAD, g->thread_bits, spread, value.spread);
-    sum = join(g, sum, " + ",
-               gather_bits(g, "i", REGISTER, log2_of(register_count(spread)), spread, value.spread));
-    return value.offset || !*sum ? join(g, sum, " + ", FORMAT(g, "%u", value.offset)) : sum;
+static const char *position(Generator *g, Value value, GpuLayout layout) {
+    const char *sum = gather_bits(g, "thread", THREAD, g->thread_bits, layout, value.layout);
+    sum =
+        gen_join(g, sum, " + ",
+                 gather_bits(g, "i", REGISTER, log2_of(layout_register_count(layout)), layout, value.layout));
+    return value.offset || !*sum ? gen_join(g, sum, " + ", FORMAT(g, "%u", value.offset)) : sum;
 }
 
-const char *at(Generator *g, Value value, Spread spread) {
-    assert(value.form == FORMULA || spread_serves(value.spread, spread));
+const char *gen_at(Generator *g, Value value, GpuLayout layout) {
+    assert(value.form == FORMULA || layout_covers(value.layout, layout));
     if (value.form == VARIABLE)
         return value.name;
-    return FORMAT(g, value.form == ARRAY ? "%s[%s]" : "%s(%s)", value.name, position(g, value, spread));
+    return FORMAT(g, value.form == ARRAY ? "%s[%s]" : "%s(%s)", value.name, position(g, value, layout));
 }
 
-const char *index_at(Generator *g, uint32_t bits, Spread spread) {
-    return position(g, index_formula(bits), spread);
+const char *gen_index_at(Generator *g, uint32_t bits, GpuLayout layout) {
+    return position(g, gen_index_formula(bits), layout);
 }
 
-const char *is_owner(Generator *g, Spread spread) {
-    const uint32_t copies = bit_range(0, g->thread_bits) & ~used_thread_bits(spread);
+const char *gen_is_owner(Generator *g, GpuLayout layout) {
+    const uint32_t copies = bit_range(0, g->thread_bits) & ~layout_used_thread_bits(layout);
     return copies && !g->is_per_thread ? FORMAT(g, "!(thread & %u)", copies) : "";
 }
 
-void copy_into(Generator *g, Value target, Value source) {
-    source = serve(g, source, target.spread);
-    put_line(g, "%s%s = %s;", each(g, target.spread, 1), at(g, target, target.spread),
-             at(g, source, target.spread));
+void gen_copy_into(Generator *g, Value target, Value source) {
+    source = gen_convert_layout(g, source, target.layout);
+    gen_line(g, "%s%s = %s;", gen_each(g, target.layout, 1), gen_at(g, target, target.layout),
+             gen_at(g, source, target.layout));
 }
 
-Value copy_of(Generator *g, const char *hint, Value value, Spread spread) {
-    value = serve(g, value, spread);
-    const Value copy = declare(g, hint, value.element, spread);
-    copy_into(g, copy, value);
+Value gen_copy_of(Generator *g, const char *hint, Value value, GpuLayout layout) {
+    value = gen_convert_layout(g, value, layout);
+    const Value copy = gen_declare(g, hint, value.element, layout);
+    gen_copy_into(g, copy, value);
     return copy;
 }
 
-Spread default_spread(const Generator *g, uint32_t bits) {
-    return spread_coalesced(bits, 0, g->vector_bits, g->thread_bits);
+GpuLayout gen_default_layout(const Generator *g, uint32_t bits) {
+    return layout_coalesced(bits, 0, g->vector_bits, g->thread_bits);
 }
 
 static uint32_t bits_of_all(const Value *values, uint32_t count) {
     uint32_t bits = 0;
     for (uint32_t i = 0; i < count; i++)
-        bits |= placed_bits(values[i].spread);
+        bits |= layout_placed_bits(values[i].layout);
     return bits;
 }
 
 /* The value that the others should follow, or NULL. */
-static const Value *firmest(const Value *values, uint32_t count) {
+static const Value *highest_priority(const Value *values, uint32_t count) {
     const uint32_t bits = bits_of_all(values, count);
     const Value *best = NULL;
     for (const Value *value = values; value < values + count; value++)
-        if (is_held(*value) && placed_bits(value->spread) == bits &&
-            (!best || value->spread.firmness > best->spread.firmness))
+        if (is_held(*value) && layout_placed_bits(value->layout) == bits &&
+            (!best || value->layout.priority > best->layout.priority))
             best = value;
     return best;
 }
 
-static Spread serve_all(Generator *g, Value *values, uint32_t count, Spread spread) {
+static GpuLayout convert_all(Generator *g, Value *values, uint32_t count, GpuLayout layout) {
     for (uint32_t i = 0; i < count; i++)
-        values[i] = serve(g, values[i], spread);
-    return spread;
+        values[i] = gen_convert_layout(g, values[i], layout);
+    return layout;
 }
 
-Spread unify(Generator *g, Value *values, uint32_t count) {
-    const Value *best = firmest(values, count);
-    return serve_all(g, values, count,
-                     best ? spread_of(best->spread, ~0U) : default_spread(g, bits_of_all(values, count)));
+GpuLayout gen_unify(Generator *g, Value *values, uint32_t count) {
+    const Value *best = highest_priority(values, count);
+    return convert_all(g, values, count,
+                       best ? layout_of(best->layout, ~0U)
+                            : gen_default_layout(g, bits_of_all(values, count)));
 }
 
-const char *fill_in(Generator *g, const char *pattern, const Value *operands, Spread spread) {
+const char *gen_fill_in(Generator *g, const char *pattern, const Value *operands, GpuLayout layout) {
     const char *mark = strchr(pattern, '$');
     if (!mark)
         return pattern;
-    return FORMAT(g, "%.*s%s%s", (int)(mark - pattern), pattern, at(g, operands[mark[1] - '0'], spread),
-                  fill_in(g, mark + 2, operands, spread));
+    return FORMAT(g, "%.*s%s%s", (int)(mark - pattern), pattern, gen_at(g, operands[mark[1] - '0'], layout),
+                  gen_fill_in(g, mark + 2, operands, layout));
 }
 
 static bool is_costly(const IrOp *op) {
@@ -159,30 +164,30 @@ static bool is_costly(const IrOp *op) {
 
 static Value compute_held(Generator *g, const char *hint, Element element, const char *pattern,
                           Value *operands, uint32_t count) {
-    const Value *best = firmest(operands, count);
+    const Value *best = highest_priority(operands, count);
     const bool is_free = !best && ir_has_trait(g->op, IR_ELEMENTWISE);
-    Spread spread;
+    GpuLayout layout;
     if (is_free) {
-        spread = default_spread(g, bits_of_all(operands, count));
-        spread.firmness = GUESSED;
-        serve_all(g, operands, count, spread = wished(g, ir_result(g->op), spread));
+        layout = gen_default_layout(g, bits_of_all(operands, count));
+        layout.priority = GUESSED;
+        convert_all(g, operands, count, layout = gen_preferred(g, ir_result(g->op), layout));
     } else {
-        spread = unify(g, operands, count);
+        layout = gen_unify(g, operands, count);
     }
-    Value result = declare(g, hint, element, spread);
-    put_line(g, "%s%s = %s;", each(g, spread, 1), at(g, result, spread),
-             fill_in(g, pattern, operands, spread));
+    Value result = gen_declare(g, hint, element, layout);
+    gen_line(g, "%s%s = %s;", gen_each(g, layout, 1), gen_at(g, result, layout),
+             gen_fill_in(g, pattern, operands, layout));
     if (best && !is_costly(g->op)) {
-        result.leader = best->leader;
-        result.leaders_bits = best->leaders_bits;
+        result.anchor = best->anchor;
+        result.anchor_bits = best->anchor_bits;
     }
-    return is_free ? as_leader(result, ir_result(g->op)) : result;
+    return is_free ? gen_as_anchor(result, ir_result(g->op)) : result;
 }
 
-Value compute(Generator *g, const char *hint, Element element, const char *pattern, Value *operands,
-              uint32_t count) {
+Value gen_compute(Generator *g, const char *hint, Element element, const char *pattern, Value *operands,
+                  uint32_t count) {
     const uint32_t bits = bits_of_all(operands, count);
-    Value result = {bits ? FORMULA : VARIABLE, element, .spread = spread_in_registers(bits),
+    Value result = {bits ? FORMULA : VARIABLE, element, .layout = layout_in_registers(bits),
                     .depth = g->depth};
     bool must_be_held = g->target.is_plain || is_costly(g->op);
     for (uint32_t i = 0; i < count; i++) {
@@ -191,9 +196,9 @@ Value compute(Generator *g, const char *hint, Element element, const char *patte
     }
     if (bits && (must_be_held || result.cost > COSTLIEST_FORMULA))
         return compute_held(g, hint, element, pattern, operands, count);
-    result.name = new_name(g, hint);
+    result.name = gen_new_name(g, hint);
     result.cost = bits ? result.cost + 1 : 0;
-    put_line(g, bits ? "FORMULA(%s, %s, %s);" : "const %s %s = %s;", type_name(element), result.name,
-             fill_in(g, pattern, operands, result.spread));
+    gen_line(g, bits ? "FORMULA(%s, %s, %s);" : "const %s %s = %s;", gen_type_name(element), result.name,
+             gen_fill_in(g, pattern, operands, result.layout));
     return result;
 }

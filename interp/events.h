@@ -30,7 +30,7 @@ struct Event {
     /* A pass. For a loop's counter, `from` is empty. Only `to` can be read, and only if `has_arrived`. */
     IrValueList from, to;
     bool has_arrived;
-    /* A fault, or an access with lanes that stray; those are left out of it. */
+    /* A fault, or an access with lanes that are out of bounds; those are left out of it. */
     const Diagnostic *fault;
     uint32_t fault_index; /* the first element at fault */
     const AccessSite *site;
@@ -41,10 +41,10 @@ struct Event {
     const struct Reach *reach;
 };
 
-/* A value as it is stored: lane_of_index(layout, i) holds element i. */
+/* A value as it is stored: varying_lane_of_index(varying, i) holds element i. */
 typedef struct {
     const void *lanes;
-    Layout layout;
+    VaryingBits varying;
     unsigned bytes;
 } Stored;
 
@@ -52,8 +52,8 @@ typedef struct {
  * without FAST_REUSE and FAST_FUSION, they read any value that the program has made. */
 Stored event_value(const Event *event, const IrValue *value);
 int64_t event_lane(const Event *event, const IrValue *value, uint32_t index);
-/* All the value's elements. They are put in `room`, a padded block, unless they are stored that way. */
-const void *event_lanes(const Event *event, const IrValue *value, void *room);
+/* All the value's elements. They are put in `scratch`, a padded block, unless they are stored that way. */
+const void *event_lanes(const Event *event, const IrValue *value, void *scratch);
 /* Whether an integer value is structured, which it is only while no arithmetic on it wraps. */
 bool event_is_exact(const Event *event, const IrValue *value);
 /* What a block pointer or a descriptor holds. */
@@ -63,6 +63,6 @@ const Window *event_window(const Event *event, const IrValue *value);
 typedef void RunVisitor(void *context, MemoryRun run);
 void event_each_run(const Event *event, RunVisitor *visit, void *context);
 /* -1 for each element that is not masked off, or NULL if none is. */
-const int32_t *event_mask(const Event *event, int32_t *room);
+const int32_t *event_mask(const Event *event, int32_t *scratch);
 /* The address of every element, masked or not. */
-const uint64_t *event_addresses(const Event *event, uint64_t *room);
+const uint64_t *event_addresses(const Event *event, uint64_t *scratch);

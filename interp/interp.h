@@ -34,15 +34,15 @@ typedef struct Plan Plan;
 /* `kernel` has no calls. What cannot be run is refused through the module's arena, which holds the plan. */
 const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings settings);
 
-/* A pointer's origin is the argument that it was derived from, or one of these. */
-enum { ORIGIN_UNKNOWN = -1, ORIGIN_NONE = -2 };
+/* A pointer's provenance is the argument that it was derived from, or one of these. */
+enum { PROVENANCE_UNKNOWN = -1, PROVENANCE_NONE = -2 };
 
 /* An op that touches memory. */
 typedef struct {
     const IrOp *op;
     const IrType *block;        /* what it moves */
     const IrValue *mask, *data; /* its operands that are these, or NULL */
-    int origin;
+    int provenance;
     uint32_t number; /* among the plan's sites */
 } AccessSite;
 
@@ -90,10 +90,10 @@ typedef struct {
     /* Hears the plan's events, and ends the launch by returning false. With it, there is one thread. */
     bool (*observe)(void *observer, const Event *event);
     void *observer;
-    /* This many of the first programs give way after each turn of an atomic loop that writes. Otherwise one
-     * thread's first program takes all the work from a shared queue. */
+    /* This many of the first programs give way after each iteration of an atomic loop that writes. Otherwise
+     * one thread's first program takes all the work from a shared queue. */
     uint32_t yielding_programs;
-} Launch;
+} LaunchParams;
 
 enum { MAX_WARNINGS = 8 };
 
@@ -104,9 +104,9 @@ typedef struct {
 } Outcome;
 
 /* How many threads the launch would take, were it of the whole grid. */
-unsigned plan_threads(const Plan *plan, const Launch *launch);
+unsigned plan_threads(const Plan *plan, const LaunchParams *params);
 /* A plan may be launched by several threads at once. */
-void plan_launch(const Plan *plan, const Launch *launch, Outcome *outcome);
+void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome);
 
 /* The name that the kernel's source gives to an argument. */
-const char *argument_name(const IrFunction *kernel, uint32_t index);
+const char *ir_argument_name(const IrFunction *kernel, uint32_t index);

@@ -3,15 +3,15 @@
 
 enum { MAX_INLINED_OPS = 1 << 20 };
 
-typedef struct Call {
+typedef struct InlinedCall {
     const IrFunction *function;
     const Location *site;
-    const struct Call *outer;
-} Call;
+    const struct InlinedCall *outer;
+} InlinedCall;
 
 typedef struct {
     IrModule *module;
-    const Call *call;
+    const InlinedCall *call;
     unsigned depth, ops;
 } Inliner;
 
@@ -33,8 +33,8 @@ static void copy_op(Inliner *inliner, const IrOp *op, IrBlock *into);
 
 static void descend(Inliner *inliner, const Location *location) {
     if (++inliner->depth > IR_MAX_NESTING)
-        refuse(inliner->module->arena, "limit", location, "calls and regions nest more than %d deep",
-               IR_MAX_NESTING);
+        arena_throw(inliner->module->arena, "limit", location, "calls and regions nest more than %d deep",
+                    IR_MAX_NESTING);
 }
 
 /* With `keep_arguments` false, the entry block's arguments already stand for the operands of a call. */
@@ -81,11 +81,11 @@ static void assign_result(Inliner *inliner, const IrOp *call, IrBlock *into) {
 static void inline_call(Inliner *inliner, const IrOp *op, IrBlock *into) {
     const char *name = ir_text(op, "callee");
     const IrFunction *callee = table_find(&inliner->module->functions_by_name, name, strlen(name));
-    const Call call = {callee, relocated(inliner, op->location), inliner->call};
-    for (const Call *active = call.outer; active; active = active->outer)
+    const InlinedCall call = {callee, relocated(inliner, op->location), inliner->call};
+    for (const InlinedCall *active = call.outer; active; active = active->outer)
         if (active->function == callee)
-            refuse(inliner->module->arena, "unsupported", call.site,
-                   "`%s` calls itself: recursion is not supported", name);
+            arena_throw(inliner->module->arena, "unsupported", call.site,
+                        "`%s` calls itself: recursion is not supported", name);
     const IrBlock *entry = ir_entry(&callee->body);
     for (uint32_t i = 0; i < op->operands.count; i++)
         entry->arguments.items[i]->replacement = ir_operand(op, i)->replacement;
@@ -122,8 +122,8 @@ static void copy_op(Inliner *inliner, const IrOp *op, IrBlock *into) {
     Arena *arena = inliner->module->arena;
     inliner->ops += weight_of(op);
     if (inliner->ops > MAX_INLINED_OPS)
-        refuse(arena, "limit", op->location, "with its calls inlined, the kernel has more than %d ops",
-               MAX_INLINED_OPS);
+        arena_throw(arena, "limit", op->location, "with its calls inlined, the kernel has more than %d ops",
+                    MAX_INLINED_OPS);
     if (op->code == IR_CALL) {
         inline_call(inliner, op, into);
         return;
@@ -146,7 +146,7 @@ static void copy_op(Inliner *inliner, const IrOp *op, IrBlock *into) {
 IrFunction *ir_inline(IrModule *module, const IrFunction *kernel) {
     IrFunction *copy = arena_copy(module->arena, kernel, sizeof *kernel);
     copy->body = (IrRegion){0};
-    const Call launch = {.function = kernel};
+    const InlinedCall launch = {.function = kernel};
     copy_region(&(Inliner){.module = module, .call = &launch}, &kernel->body, &copy->body, true);
     return copy;
 }

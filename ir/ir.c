@@ -36,7 +36,8 @@ const Location *ir_called_from(Arena *arena, const Location *callee, const Locat
     const Location *first = NULL, **link = &first;
     for (unsigned depth = 1; callee; callee = callee->caller, depth++) {
         if (depth > IR_MAX_NESTING)
-            refuse(arena, "limit", first, "the calls of a location nest more than %d deep", IR_MAX_NESTING);
+            arena_throw(arena, "limit", first, "the calls of a location nest more than %d deep",
+                        IR_MAX_NESTING);
         Location *copy = arena_copy(arena, callee, sizeof *copy);
         *link = copy;
         link = &copy->caller;
@@ -130,7 +131,7 @@ IrFunction *ir_find_kernel(IrModule *module, const char *name) {
     char names[300] = "";
     EACH (function, module->functions) {
         if ((*function)->is_public)
-            append_text(names, sizeof names, "%s`%s`", names[0] ? ", " : "", (*function)->name);
+            text_append(names, sizeof names, "%s`%s`", names[0] ? ", " : "", (*function)->name);
         if (name ? same_text(name, (*function)->name) : (*function)->is_public) {
             found = *function;
             matches++;
@@ -139,10 +140,11 @@ IrFunction *ir_find_kernel(IrModule *module, const char *name) {
     if (matches == 1)
         return found;
     if (!names[0])
-        refuse(module->arena, "invalid-ir", NULL, "the IR has no public `tt.func` to launch");
+        arena_throw(module->arena, "invalid-ir", NULL, "the IR has no public `tt.func` to launch");
     if (name)
-        refuse(module->arena, "usage", NULL, "there is no kernel `%s`; the IR has %s", name, names);
-    refuse(module->arena, "usage", NULL, "the IR has several kernels (%s): choose one with --kernel", names);
+        arena_throw(module->arena, "usage", NULL, "there is no kernel `%s`; the IR has %s", name, names);
+    arena_throw(module->arena, "usage", NULL, "the IR has several kernels (%s): choose one with --kernel",
+                names);
 }
 
 void ir_simplify(IrModule *module, IrFunction *function) {

@@ -3,7 +3,7 @@
 
 enum { MAX_BLOCKS = 4096 }; /* in a region, as each use of a value may be checked against them all */
 
-void define_values(Parser *parser, Span name, IrValue **values, uint32_t count) {
+void parse_define_values(Parser *parser, TextSpan name, IrValue **values, uint32_t count) {
     IrValueList *list = NEW(parser->arena, IrValueList);
     *list = (IrValueList){values, count, count};
     const char *spelling = arena_text(parser->arena, name.start, name.length);
@@ -11,31 +11,31 @@ void define_values(Parser *parser, Span name, IrValue **values, uint32_t count) 
         values[i]->spelling = spelling;
     void **place = table_place(parser->arena, &parser->values, name.start, name.length);
     if (*place)
-        refuse(parser->arena, "invalid-ir", text_location(parser, name.start - 1), "`%%%s` is defined twice",
-               spelling);
+        arena_throw(parser->arena, "invalid-ir", scan_location(parser, name.start - 1),
+                    "`%%%s` is defined twice", spelling);
     *place = list;
     PUSH(parser->arena, parser->scope->value_names, name);
 }
 
 ParameterList parse_parameters(Parser *parser) {
     ParameterList parameters = {0};
-    if (!accept(parser, "(") || accept(parser, ")"))
+    if (!scan_accept(parser, "(") || scan_accept(parser, ")"))
         return parameters;
     do {
         Parameter parameter = {.name = scan_name(parser, '%')};
-        expect(parser, ":");
+        scan_expect(parser, ":");
         parameter.type = parse_type(parser);
         parse_dictionary(parser, NULL);
         parameter.location = parse_location(parser, NULL);
         PUSH(parser->arena, parameters, parameter);
-    } while (accept(parser, ","));
-    expect(parser, ")");
+    } while (scan_accept(parser, ","));
+    scan_expect(parser, ")");
     return parameters;
 }
 
 /* A branch may name a block before its label is reached: the block joins its region only then. */
 static IrBlock *parse_label(Parser *parser) {
-    Span name = scan_name(parser, '^');
+    TextSpan name = scan_name(parser, '^');
     void **place = table_place(parser->arena, &parser->scope->labels, name.start, name.length);
     if (!*place)
         *place = NEW(parser->arena, IrBlock);
@@ -45,10 +45,10 @@ static IrBlock *parse_label(Parser *parser) {
 static void start_block(Parser *parser, IrBlock *block, ParameterList parameters) {
     IrRegion *region = parser->scope->region;
     if (block->region)
-        syntax_error(parser, "two blocks have this label");
+        scan_throw(parser, "two blocks have this label");
     if (region->blocks.count == MAX_BLOCKS)
-        refuse(parser->arena, "limit", text_location(parser, parser->at), "a region has more than %d blocks",
-               MAX_BLOCKS);
+        arena_throw(parser->arena, "limit", scan_location(parser, parser->at),
+                    "a region has more than %d blocks", MAX_BLOCKS);
     *block = (IrBlock){.region = region, .index = region->blocks.count};
     PUSH(parser->arena, region->blocks, block);
     parser->block = block;
@@ -56,23 +56,23 @@ static void start_block(Parser *parser, IrBlock *block, ParameterList parameters
         IrValue *value = ir_new_value(parser->module, parameter->type, block, NULL);
         value->location = parameter->location;
         PUSH(parser->arena, block->arguments, value);
-        define_values(parser, parameter->name, arena_copy(parser->arena, &value, sizeof(IrValue *)), 1);
+        parse_define_values(parser, parameter->name, arena_copy(parser->arena, &value, sizeof(IrValue *)), 1);
     }
 }
 
 void parse_region(Parser *parser, IrRegion *region, ParameterList parameters) {
-    Scope scope = {.region = region}, *outer_scope = parser->scope;
+    NameScope scope = {.region = region}, *outer_scope = parser->scope;
     IrBlock *outer_block = parser->block;
     parser->scope = &scope;
-    nest(parser);
-    expect(parser, "{");
+    scan_nest(parser);
+    scan_expect(parser, "{");
     if (parameters.count || *parser->at != '^')
         start_block(parser, NEW(parser->arena, IrBlock), parameters);
-    while (!accept(parser, "}")) {
+    while (!scan_accept(parser, "}")) {
         if (*parser->at == '^') {
             IrBlock *block = parse_label(parser);
             start_block(parser, block, parse_parameters(parser));
-            expect(parser, ":");
+            scan_expect(parser, ":");
         } else {
             IrOp *op = parse_op(parser);
             PUSH(parser->arena, parser->block->ops, op);
@@ -102,36 +102,36 @@ static void parse_body(Parser *parser, IrOp *op, ParameterList parameters) {
 
 /* `(%inner = %initial, ...)` */
 static void parse_carried(Parser *parser, IrOp *op, ParameterList *parameters) {
-    if (!accept(parser, "(") || accept(parser, ")"))
+    if (!scan_accept(parser, "(") || scan_accept(parser, ")"))
         return;
     do {
-        Span name = scan_name(parser, '%');
-        expect(parser, "=");
+        TextSpan name = scan_name(parser, '%');
+        scan_expect(parser, "=");
         parse_operand(parser, op);
         PUSH(parser->arena, *parameters, (Parameter){.name = name, .type = LAST(op->operands)->type});
-    } while (accept(parser, ","));
-    expect(parser, ")");
+    } while (scan_accept(parser, ","));
+    scan_expect(parser, ")");
 }
 
 static void parse_arrow_results(Parser *parser, IrOp *op) {
-    if (accept(parser, "->"))
-        add_results(parser, op, parse_result_types(parser));
+    if (scan_accept(parser, "->"))
+        parse_add_results(parser, op, parse_result_types(parser));
 }
 
 static void parse_for(Parser *parser, IrOp *op) {
-    if (accept(parser, "unsigned"))
+    if (scan_accept(parser, "unsigned"))
         PUSH(parser->arena, op->attributes, (IrAttribute){.name = "unsigned", .text = ""});
-    Span counter = scan_name(parser, '%');
+    TextSpan counter = scan_name(parser, '%');
     for (const char *const *word = (const char *const[]){"=", "to", "step", NULL}; *word; word++) {
-        expect(parser, *word);
+        scan_expect(parser, *word);
         parse_operand(parser, op);
     }
     ParameterList parameters = {0};
     PUSH(parser->arena, parameters, (Parameter){.name = counter, .type = ir_operand(op, 0)->type});
-    if (accept(parser, "iter_args"))
+    if (scan_accept(parser, "iter_args"))
         parse_carried(parser, op, &parameters);
     parse_arrow_results(parser, op);
-    if (accept(parser, ":"))
+    if (scan_accept(parser, ":"))
         parameters.items[0].type = parse_type(parser);
     parse_body(parser, op, parameters);
     parse_attributes(parser, op);
@@ -140,12 +140,12 @@ static void parse_for(Parser *parser, IrOp *op) {
 static void parse_while(Parser *parser, IrOp *op) {
     ParameterList parameters = {0};
     parse_carried(parser, op, &parameters);
-    expect(parser, ":");
+    scan_expect(parser, ":");
     parse_function_type(parser, op);
     parse_body(parser, op, parameters);
-    expect(parser, "do");
+    scan_expect(parser, "do");
     parse_body(parser, op, (ParameterList){0});
-    if (accept(parser, "attributes"))
+    if (scan_accept(parser, "attributes"))
         parse_dictionary(parser, op);
 }
 
@@ -153,7 +153,7 @@ static void parse_if(Parser *parser, IrOp *op) {
     parse_operand(parser, op);
     parse_arrow_results(parser, op);
     parse_body(parser, op, (ParameterList){0});
-    if (accept(parser, "else"))
+    if (scan_accept(parser, "else"))
         parse_body(parser, op, (ParameterList){0});
     else
         complete_with_yield(parser, op, ir_add_block(parser->module, ir_add_region(parser->module, op)));
@@ -162,11 +162,11 @@ static void parse_if(Parser *parser, IrOp *op) {
 
 static void parse_successor(Parser *parser, IrOp *op) {
     IrSuccessor successor = {.block = parse_label(parser), .first_operand = op->operands.count};
-    if (accept(parser, "(")) {
+    if (scan_accept(parser, "(")) {
         parse_operands(parser, op);
-        expect(parser, ":");
-        match_types(parser, op, successor.first_operand, parse_types(parser));
-        expect(parser, ")");
+        scan_expect(parser, ":");
+        parse_match_types(parser, op, successor.first_operand, parse_types(parser));
+        scan_expect(parser, ")");
     }
     successor.operand_count = op->operands.count - successor.first_operand;
     PUSH(parser->arena, op->successors, successor);
@@ -184,9 +184,9 @@ void parse_custom_op(Parser *parser, IrOp *op) {
         break;
     case IR_COND_BR:
         parse_operand(parser, op);
-        expect(parser, ",");
+        scan_expect(parser, ",");
         parse_successor(parser, op);
-        expect(parser, ",");
+        scan_expect(parser, ",");
         parse_successor(parser, op);
         break;
     default: parse_successor(parser, op);

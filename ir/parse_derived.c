@@ -15,7 +15,8 @@ static const char *ordering(Parser *parser, const IrOp *op) {
     static const char *const scopes[] = {"cta", "gpu", "sys", NULL};
     const int order = ir_choice(op, "sem", orders), scope = ir_choice(op, "scope", scopes);
     if (order < 0 || scope < 0)
-        refuse(parser->arena, "invalid-ir", op->location, "this atomic has an unknown ordering or scope");
+        arena_throw(parser->arena, "invalid-ir", op->location,
+                    "this atomic has an unknown ordering or scope");
     return arena_format(parser->arena, "%s, %s", orders[order], scopes[scope]);
 }
 
@@ -124,14 +125,14 @@ static const char *define_function(Parser *parser, const DerivedOp *derived, con
                      op->results.count ? ir_result(op)->type->name : "", derived->body(parser, op));
     Parser inner = {
         .module = parser->module, .arena = parser->arena, .text = text, .opcodes = parser->opcodes};
-    skip_to(&inner, text);
+    scan_skip_to(&inner, text);
     parse_function(&inner);
     return name;
 }
 
 bool parse_derived_op(Parser *parser, IrOp *op) {
     const DerivedOp *derived = DERIVED_OPS, *end = DERIVED_OPS + sizeof DERIVED_OPS / sizeof *DERIVED_OPS;
-    while (derived < end && !accept(parser, derived->name))
+    while (derived < end && !scan_accept(parser, derived->name))
         derived++;
     if (derived == end)
         return false;
@@ -139,8 +140,8 @@ bool parse_derived_op(Parser *parser, IrOp *op) {
     parse_by_syntax(parser, op, derived->syntax);
     if (op->operands.count < derived->least_operands || op->operands.count > derived->most_operands ||
         op->results.count != derived->results)
-        refuse(parser->arena, "invalid-ir", op->location, "`%s` has the wrong number of operands or results",
-               derived->name);
+        arena_throw(parser->arena, "invalid-ir", op->location,
+                    "`%s` has the wrong number of operands or results", derived->name);
     const IrAttribute callee = {.name = "callee", .text = define_function(parser, derived, op)};
     *op = (IrOp){.code = IR_CALL, .operands = op->operands, .results = op->results, .location = op->location};
     PUSH(parser->arena, op->attributes, callee);

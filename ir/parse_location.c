@@ -7,7 +7,7 @@ typedef struct {
     bool is_parsed;
 } Alias;
 
-void find_aliases(Parser *parser) {
+void parse_find_aliases(Parser *parser) {
     for (const char *line = parser->text; *line; line += strcspn(line, "\n")) {
         line += strspn(line, " \t\r\n");
         if (*line != '#')
@@ -22,61 +22,62 @@ void find_aliases(Parser *parser) {
 static const Location *parse_place(Parser *parser);
 
 static const Location *parse_alias(Parser *parser) {
-    Span name = scan_name(parser, '#');
+    TextSpan name = scan_name(parser, '#');
     Alias *alias = table_find(&parser->aliases, name.start, name.length);
     if (!alias)
         return NULL; /* a function cut out of a larger file still runs */
     if (!alias->is_parsed) {
         const char *resume = parser->token_end;
-        skip_to(parser, alias->definition);
-        expect(parser, "=");
-        expect(parser, "loc");
-        expect(parser, "(");
+        scan_skip_to(parser, alias->definition);
+        scan_expect(parser, "=");
+        scan_expect(parser, "loc");
+        scan_expect(parser, "(");
         alias->location = parse_place(parser);
         alias->is_parsed = true;
-        skip_to(parser, resume);
+        scan_skip_to(parser, resume);
     }
     return alias->location;
 }
 
 static const Location *parse_call_site(Parser *parser) {
-    expect(parser, "(");
+    scan_expect(parser, "(");
     const Location *callee = parse_place(parser);
-    expect(parser, "at");
+    scan_expect(parser, "at");
     const Location *caller = parse_place(parser);
-    expect(parser, ")");
+    scan_expect(parser, ")");
     return ir_called_from(parser->arena, callee, caller);
 }
 
 /* Of several places that an optimizer has merged, the first stands for all. */
 static const Location *parse_fused(Parser *parser) {
-    if (looking_at(parser, "<"))
-        skip_token(parser);
-    expect(parser, "[");
+    if (scan_looking_at(parser, "<"))
+        scan_skip_token(parser);
+    scan_expect(parser, "[");
     const Location *first = NULL;
     do {
         const Location *next = parse_place(parser);
         first = first && first->file ? first : next;
-    } while (accept(parser, ","));
-    expect(parser, "]");
+    } while (scan_accept(parser, ","));
+    scan_expect(parser, "]");
     return first;
 }
 
 static const Location *parse_file_or_name(Parser *parser) {
     Location *location = NEW(parser->arena, Location);
     const char *text = scan_string(parser);
-    if (accept(parser, ":")) {
+    if (scan_accept(parser, ":")) {
         location->file = text;
         location->line = (uint32_t)scan_integer(parser);
-        location->column = accept(parser, ":") ? (uint32_t)scan_integer(parser) : 0;
-        if (accept(parser, "to"))
-            while (!looking_at(parser, ")") && !looking_at(parser, "at") && !strchr(",]", *parser->at))
-                skip_token(parser);
+        location->column = scan_accept(parser, ":") ? (uint32_t)scan_integer(parser) : 0;
+        if (scan_accept(parser, "to"))
+            while (!scan_looking_at(parser, ")") && !scan_looking_at(parser, "at") &&
+                   !strchr(",]", *parser->at))
+                scan_skip_token(parser);
         return location;
     }
-    if (accept(parser, "(")) {
+    if (scan_accept(parser, "(")) {
         const Location *inner = parse_place(parser);
-        expect(parser, ")");
+        scan_expect(parser, ")");
         if (inner)
             *location = *inner;
     }
@@ -87,25 +88,25 @@ static const Location *parse_file_or_name(Parser *parser) {
 
 static const Location *parse_place(Parser *parser) {
     const Location *location = NULL;
-    nest(parser);
+    scan_nest(parser);
     if (*parser->at == '#')
         location = parse_alias(parser);
-    else if (accept(parser, "callsite"))
+    else if (scan_accept(parser, "callsite"))
         location = parse_call_site(parser);
-    else if (accept(parser, "fused"))
+    else if (scan_accept(parser, "fused"))
         location = parse_fused(parser);
-    else if (!accept(parser, "unknown"))
+    else if (!scan_accept(parser, "unknown"))
         location = parse_file_or_name(parser);
     unnest(parser);
     return location;
 }
 
 const Location *parse_location(Parser *parser, const Location *otherwise) {
-    if (!accept(parser, "loc"))
+    if (!scan_accept(parser, "loc"))
         return otherwise;
-    expect(parser, "(");
+    scan_expect(parser, "(");
     const Location *location = parse_place(parser);
-    expect(parser, ")");
+    scan_expect(parser, ")");
     if (!location || location->file || !otherwise)
         return location ? location : otherwise;
     Location *named = arena_copy(parser->arena, otherwise, sizeof *named);

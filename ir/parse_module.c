@@ -3,7 +3,7 @@
 
 static void skip_alias_definitions(Parser *parser) {
     while (*parser->at == '#')
-        skip_to(parser, parser->at + strcspn(parser->at, "\n"));
+        scan_skip_to(parser, parser->at + strcspn(parser->at, "\n"));
 }
 
 /* After `low = count`, Triton calls the argument `low`. */
@@ -19,16 +19,16 @@ static void restore_names(Parser *parser, ParameterList parameters) {
 
 void parse_function(Parser *parser) {
     IrFunction *function = NEW(parser->arena, IrFunction);
-    const Location *start = text_location(parser, parser->at);
-    expect(parser, "tt.func");
-    function->is_public = !accept(parser, "private");
-    accept(parser, "public");
+    const Location *start = scan_location(parser, parser->at);
+    scan_expect(parser, "tt.func");
+    function->is_public = !scan_accept(parser, "private");
+    scan_accept(parser, "public");
     function->name = scan_text(parser);
     ParameterList parameters = parse_parameters(parser);
     restore_names(parser, parameters);
-    if (accept(parser, "->"))
+    if (scan_accept(parser, "->"))
         function->results = parse_result_types(parser);
-    if (accept(parser, "attributes"))
+    if (scan_accept(parser, "attributes"))
         parse_dictionary(parser, NULL);
     parse_region(parser, &function->body, parameters);
     function->location = parse_location(parser, start);
@@ -38,7 +38,7 @@ void parse_function(Parser *parser) {
     void **place =
         table_place(parser->arena, &module->functions_by_name, function->name, strlen(function->name));
     if (*place)
-        refuse(parser->arena, "invalid-ir", start, "two functions are called `%s`", function->name);
+        arena_throw(parser->arena, "invalid-ir", start, "two functions are called `%s`", function->name);
     *place = function;
     PUSH(parser->arena, module->functions, function);
 }
@@ -46,10 +46,10 @@ void parse_function(Parser *parser) {
 static void parse_module(Parser *parser) {
     if (*parser->at == '@')
         scan_text(parser);
-    if (accept(parser, "attributes"))
+    if (scan_accept(parser, "attributes"))
         parse_dictionary(parser, NULL);
-    expect(parser, "{");
-    while (!accept(parser, "}"))
+    scan_expect(parser, "{");
+    while (!scan_accept(parser, "}"))
         parse_function(parser);
     parse_location(parser, NULL);
 }
@@ -62,19 +62,19 @@ IrModule *ir_parse(Arena *arena, const char *text, const char *file) {
     Parser parser = {.module = module, .arena = arena, .file = file, .text = text};
     for (const IrOpInfo *info = IR_OPS; info < IR_OPS + IR_OPCODE_COUNT; info++)
         *table_place(arena, &parser.opcodes, info->name, strlen(info->name)) = (void *)info;
-    find_aliases(&parser);
+    parse_find_aliases(&parser);
 
-    skip_to(&parser, text);
+    scan_skip_to(&parser, text);
     skip_alias_definitions(&parser);
-    if (looking_at(&parser, ".version"))
-        refuse(arena, "unsupported", NULL, "%s is PTX: pass the .ttir file that lies beside it", file);
+    if (scan_looking_at(&parser, ".version"))
+        arena_throw(arena, "unsupported", NULL, "%s is PTX: pass the .ttir file that lies beside it", file);
     do {
-        if (accept(&parser, "module"))
+        if (scan_accept(&parser, "module"))
             parse_module(&parser);
-        else if (looking_at(&parser, "tt.func"))
+        else if (scan_looking_at(&parser, "tt.func"))
             parse_function(&parser);
         else
-            expected(&parser, "Triton IR, which starts with `module` or `tt.func`");
+            scan_throw_expected(&parser, "Triton IR, which starts with `module` or `tt.func`");
         skip_alias_definitions(&parser);
     } while (*parser.at);
     return module;

@@ -4,12 +4,12 @@
 
 void parse_operand(Parser *parser, IrOp *op) {
     const char *start = parser->at;
-    Span name = scan_name(parser, '%');
-    int64_t index = on_same_line(parser) && accept(parser, "#") ? scan_integer(parser) : 0;
+    TextSpan name = scan_name(parser, '%');
+    int64_t index = scan_on_same_line(parser) && scan_accept(parser, "#") ? scan_integer(parser) : 0;
     const IrValueList *values = table_find(&parser->values, name.start, name.length);
     if (!values || index < 0 || index >= values->count)
-        refuse(parser->arena, "invalid-ir", text_location(parser, start), "`%.*s` is not defined here",
-               (int)MIN(parser->token_end - start, 80), start);
+        arena_throw(parser->arena, "invalid-ir", scan_location(parser, start), "`%.*s` is not defined here",
+                    (int)MIN(parser->token_end - start, 80), start);
     PUSH(parser->arena, op->operands, values->items[index]);
 }
 
@@ -20,56 +20,56 @@ void parse_operands(Parser *parser, IrOp *op) {
     do {
         parse_operand(parser, op);
         end = parser->token_end;
-    } while (accept(parser, ",") && *parser->at == '%');
-    skip_to(parser, end);
+    } while (scan_accept(parser, ",") && *parser->at == '%');
+    scan_skip_to(parser, end);
 }
 
-void add_result(Parser *parser, IrOp *op, const IrType *type) {
+void parse_add_result(Parser *parser, IrOp *op, const IrType *type) {
     PUSH(parser->arena, op->results, ir_new_value(parser->module, type, parser->block, op));
 }
 
-void add_results(Parser *parser, IrOp *op, IrTypeList types) {
+void parse_add_results(Parser *parser, IrOp *op, IrTypeList types) {
     EACH (type, types)
-        add_result(parser, op, *type);
+        parse_add_result(parser, op, *type);
 }
 
 static const IrType *operand_type(Parser *parser, const IrOp *op, uint32_t index) {
     if (index >= op->operands.count)
-        refuse(parser->arena, "invalid-ir", op->location, "`%s` has too few operands", ir_name(op));
+        arena_throw(parser->arena, "invalid-ir", op->location, "`%s` has too few operands", ir_name(op));
     return ir_operand(op, index)->type;
 }
 
 static void match_type(Parser *parser, const IrOp *op, uint32_t index, const IrType *type) {
     const IrType *actual = operand_type(parser, op, index);
     if (actual != type)
-        refuse(parser->arena, "invalid-ir", op->location, "`%%%s` is `%s`, but `%s` takes it for `%s`",
-               ir_operand(op, index)->spelling, actual->name, ir_name(op), type->name);
+        arena_throw(parser->arena, "invalid-ir", op->location, "`%%%s` is `%s`, but `%s` takes it for `%s`",
+                    ir_operand(op, index)->spelling, actual->name, ir_name(op), type->name);
 }
 
-void match_types(Parser *parser, const IrOp *op, uint32_t first, IrTypeList types) {
+void parse_match_types(Parser *parser, const IrOp *op, uint32_t first, IrTypeList types) {
     if (first + types.count != op->operands.count)
-        refuse(parser->arena, "invalid-ir", op->location, "`%s` lists %u types for %u operands", ir_name(op),
-               types.count, op->operands.count - first);
+        arena_throw(parser->arena, "invalid-ir", op->location, "`%s` lists %u types for %u operands",
+                    ir_name(op), types.count, op->operands.count - first);
     for (uint32_t i = 0; i < types.count; i++)
         match_type(parser, op, first + i, types.items[i]);
 }
 
 void parse_function_type(Parser *parser, IrOp *op) {
-    match_types(parser, op, 0, parse_result_types(parser));
-    expect(parser, "->");
-    add_results(parser, op, parse_result_types(parser));
+    parse_match_types(parser, op, 0, parse_result_types(parser));
+    scan_expect(parser, "->");
+    parse_add_results(parser, op, parse_result_types(parser));
 }
 
 static void parse_factor_types(Parser *parser, IrOp *op) {
     uint32_t index = 0;
     do
         match_type(parser, op, index++, parse_type(parser));
-    while (accept(parser, ",") || accept(parser, "*"));
+    while (scan_accept(parser, ",") || scan_accept(parser, "*"));
 }
 
 static void parse_operand_types(Parser *parser, IrOp *op, const char *which) {
     if (same_text(which, "*") || same_text(which, "rest"))
-        match_types(parser, op, *which == 'r', parse_types(parser));
+        parse_match_types(parser, op, *which == 'r', parse_types(parser));
     else if (same_text(which, "factors"))
         parse_factor_types(parser, op);
     else if (same_text(which, "ptr"))
@@ -81,15 +81,15 @@ static void parse_operand_types(Parser *parser, IrOp *op, const char *which) {
 
 static void parse_result(Parser *parser, IrOp *op, const char *which) {
     if (same_text(which, "*")) {
-        add_results(parser, op, parse_types(parser));
+        parse_add_results(parser, op, parse_types(parser));
     } else if (same_text(which, "select")) {
         IrTypeList types = parse_types(parser);
-        add_result(parser, op, LAST(types));
+        parse_add_result(parser, op, LAST(types));
     } else {
-        add_result(parser, op,
-                   same_text(which, "ptr")    ? parse_pointer_type(parser)
-                   : same_text(which, "desc") ? parse_descriptor_type(parser)
-                                              : parse_type(parser));
+        parse_add_result(parser, op,
+                         same_text(which, "ptr")    ? parse_pointer_type(parser)
+                         : same_text(which, "desc") ? parse_descriptor_type(parser)
+                                                    : parse_type(parser));
     }
 }
 
@@ -115,7 +115,7 @@ static void parse_axis_list(Parser *parser, IrOp *op, Progress *progress) {
     parse_operands(parser, op);
     uint32_t length = op->operands.count - before;
     if (!length || (progress->axis_list_length && length != progress->axis_list_length))
-        syntax_error(parser, "the lists of `%s` need one entry for each axis", ir_name(op));
+        scan_throw(parser, "the lists of `%s` need one entry for each axis", ir_name(op));
     progress->axis_list_length = length;
 }
 
@@ -123,23 +123,23 @@ static void parse_directive(Parser *parser, IrOp *op, const char *directive, Pro
     if (same_text(directive, "%")) {
         parse_operand(parser, op);
     } else if (same_text(directive, "%*")) {
-        if (on_same_line(parser))
+        if (scan_on_same_line(parser))
             parse_operands(parser, op);
     } else if (same_text(directive, "%r")) {
         parse_axis_list(parser, op, progress);
     } else if (same_text(directive, "scale")) {
-        op->scaled[progress->scales_seen] = accept(parser, "scale");
+        op->scaled[progress->scales_seen] = scan_accept(parser, "scale");
         if (op->scaled[progress->scales_seen++])
             parse_operand(parser, op);
     } else if (*directive == '?') {
-        if (accept(parser, directive + 1))
+        if (scan_accept(parser, directive + 1))
             parse_operand(parser, op);
     } else if (same_text(directive, "{}")) {
         parse_attributes(parser, op);
     } else if (same_text(directive, "F")) {
         parse_function_type(parser, op);
     } else if (*directive == ':' && directive[1]) {
-        if (accept(parser, ":"))
+        if (scan_accept(parser, ":"))
             parse_directive(parser, op, directive + 1, progress);
     } else if (*directive == '$') {
         const char *name = arena_format(parser->arena, "%s", directive + 1);
@@ -149,9 +149,9 @@ static void parse_directive(Parser *parser, IrOp *op, const char *directive, Pro
     } else if (*directive == 'R') {
         parse_result(parser, op, directive + 1);
     } else if (*directive == '=') {
-        add_result(parser, op, infer_result(parser, op, directive + 1));
+        parse_add_result(parser, op, infer_result(parser, op, directive + 1));
     } else {
-        expect(parser, directive);
+        scan_expect(parser, directive);
     }
 }
 
@@ -162,36 +162,37 @@ void parse_by_syntax(Parser *parser, IrOp *op, const char *syntax) {
 }
 
 static void parse_generic_op(Parser *parser, IrOp *op) {
-    expect(parser, "(");
+    scan_expect(parser, "(");
     parse_operands(parser, op);
-    expect(parser, ")");
+    scan_expect(parser, ")");
     parse_attributes(parser, op);
-    expect(parser, "(");
+    scan_expect(parser, "(");
     parse_region(parser, ir_add_region(parser->module, op), (ParameterList){0});
-    expect(parser, ")");
+    scan_expect(parser, ")");
     parse_dictionary(parser, op);
-    expect(parser, ":");
+    scan_expect(parser, ":");
     parse_function_type(parser, op);
 }
 
 static _Noreturn void refuse_unknown_op(Parser *parser, const char *name, const Location *location) {
-    while (*parser->at && on_same_line(parser) && !looking_at(parser, "loc"))
-        skip_token(parser);
-    refuse(parser->arena, "unsupported", parse_location(parser, location), "the op `%s` is not supported",
-           name);
+    while (*parser->at && scan_on_same_line(parser) && !scan_looking_at(parser, "loc"))
+        scan_skip_token(parser);
+    arena_throw(parser->arena, "unsupported", parse_location(parser, location),
+                "the op `%s` is not supported", name);
 }
 
 static IrOpcode parse_opcode(Parser *parser, const Location *location) {
     bool is_quoted = *parser->at == '"';
-    if (!is_quoted && !at_word(parser))
-        expected(parser, "an op");
+    if (!is_quoted && !scan_at_word(parser))
+        scan_throw_expected(parser, "an op");
     const char *name = scan_text(parser);
     const IrOpInfo *info = table_find(&parser->opcodes, name, strlen(name));
     if (!info)
         refuse_unknown_op(parser, name, location);
     if (is_quoted != same_text(info->syntax, SYNTAX_GENERIC))
-        refuse(parser->arena, "unsupported", location, "`%s` must be written as Triton prints it, %s quotes",
-               name, is_quoted ? "without" : "in");
+        arena_throw(parser->arena, "unsupported", location,
+                    "`%s` must be written as Triton prints it, %s quotes", name,
+                    is_quoted ? "without" : "in");
     return (IrOpcode)(info - IR_OPS);
 }
 
@@ -207,7 +208,7 @@ static void parse_listed_op(Parser *parser, IrOp *op) {
 }
 
 typedef struct {
-    Span name;
+    TextSpan name;
     int64_t count;
 } ResultGroup;
 typedef LIST(ResultGroup) ResultGroups;
@@ -218,13 +219,13 @@ static ResultGroups parse_result_names(Parser *parser) {
         return groups;
     do {
         ResultGroup group = {scan_name(parser, '%'), 1};
-        if (accept(parser, ":"))
+        if (scan_accept(parser, ":"))
             group.count = scan_integer(parser);
         if (group.count < 1 || group.count > IR_MANY)
-            syntax_error(parser, "a name must stand for 1 to %d results", IR_MANY);
+            scan_throw(parser, "a name must stand for 1 to %d results", IR_MANY);
         PUSH(parser->arena, groups, group);
-    } while (accept(parser, ","));
-    expect(parser, "=");
+    } while (scan_accept(parser, ","));
+    scan_expect(parser, "=");
     return groups;
 }
 
@@ -233,18 +234,18 @@ static void name_results(Parser *parser, IrOp *op, ResultGroups groups) {
     EACH (group, groups)
         named += group->count;
     if (named && named != op->results.count)
-        refuse(parser->arena, "invalid-ir", op->location, "`%s` has %u results, but %lld are named",
-               ir_name(op), op->results.count, (long long)named);
+        arena_throw(parser->arena, "invalid-ir", op->location, "`%s` has %u results, but %lld are named",
+                    ir_name(op), op->results.count, (long long)named);
     IrValue **next = op->results.items;
     EACH (group, groups) {
-        define_values(parser, group->name, next, (uint32_t)group->count);
+        parse_define_values(parser, group->name, next, (uint32_t)group->count);
         next += group->count;
     }
 }
 
 IrOp *parse_op(Parser *parser) {
     IrOp *op = NEW(parser->arena, IrOp);
-    op->location = text_location(parser, parser->at);
+    op->location = scan_location(parser, parser->at);
     ResultGroups groups = parse_result_names(parser);
     if (!parse_derived_op(parser, op))
         parse_listed_op(parser, op);

@@ -6,14 +6,14 @@
 typedef struct {
     const char *start;
     size_t length;
-} Span;
+} TextSpan;
 
 /* The names that a region adds, to be forgotten at its end. */
-typedef struct Scope {
-    LIST(Span) value_names;
+typedef struct NameScope {
+    LIST(TextSpan) value_names;
     Table labels;
     IrRegion *region;
-} Scope;
+} NameScope;
 
 typedef struct {
     IrModule *module;
@@ -26,34 +26,34 @@ typedef struct {
     uint32_t counted_lines;
     unsigned depth;
     Table opcodes, values, aliases;
-    Scope *scope;
+    NameScope *scope;
     IrBlock *block;
 } Parser;
 
 /* scan.c: tokens. Each function that consumes one also skips the space and comments behind it. */
 
-_Noreturn void syntax_error(Parser *parser, const char *format, ...) PRINTF_LIKE(2);
-_Noreturn void expected(Parser *parser, const char *what);
+_Noreturn void scan_throw(Parser *parser, const char *format, ...) PRINTF_LIKE(2);
+_Noreturn void scan_throw_expected(Parser *parser, const char *what);
 /* A position in the IR text itself. Text that we wrote has no file, and gives NULL. */
-const Location *text_location(Parser *parser, const char *position);
-void skip_to(Parser *parser, const char *position);
-bool looking_at(const Parser *parser, const char *token);
-bool on_same_line(const Parser *parser);
-bool accept(Parser *parser, const char *token);
-void expect(Parser *parser, const char *token);
-bool at_word(const Parser *parser);
-Span scan_word(Parser *parser);
+const Location *scan_location(Parser *parser, const char *position);
+void scan_skip_to(Parser *parser, const char *position);
+bool scan_looking_at(const Parser *parser, const char *token);
+bool scan_on_same_line(const Parser *parser);
+bool scan_accept(Parser *parser, const char *token);
+void scan_expect(Parser *parser, const char *token);
+bool scan_at_word(const Parser *parser);
+TextSpan scan_word(Parser *parser);
 /* A name behind `sigil`, such as %x, ^bb1 or #loc. */
-Span scan_name(Parser *parser, char sigil);
+TextSpan scan_name(Parser *parser, char sigil);
 const char *scan_string(Parser *parser);
 /* A keyword, a string or an @symbol. */
 const char *scan_text(Parser *parser);
 int64_t scan_integer(Parser *parser);
 /* Steps over a string, a word, a group in brackets or else one character. */
-void skip_token(Parser *parser);
-void nest(Parser *parser);
+void scan_skip_token(Parser *parser);
+void scan_nest(Parser *parser);
 static inline void unnest(Parser *parser) { parser->depth--; }
-static inline bool span_is(Span span, const char *text) {
+static inline bool span_is(TextSpan span, const char *text) {
     return strlen(text) == span.length && memcmp(span.start, text, span.length) == 0;
 }
 
@@ -76,7 +76,7 @@ void parse_constant(Parser *parser, IrOp *op);
 
 /* parse_location.c */
 
-void find_aliases(Parser *parser);
+void parse_find_aliases(Parser *parser);
 /* Reads `loc(...)` if it is next. Gives `otherwise` if it is not, or if it names no place. */
 const Location *parse_location(Parser *parser, const Location *otherwise);
 
@@ -84,10 +84,10 @@ const Location *parse_location(Parser *parser, const Location *otherwise);
 
 void parse_operand(Parser *parser, IrOp *op);
 void parse_operands(Parser *parser, IrOp *op);
-void add_result(Parser *parser, IrOp *op, const IrType *type);
-void add_results(Parser *parser, IrOp *op, IrTypeList types);
+void parse_add_result(Parser *parser, IrOp *op, const IrType *type);
+void parse_add_results(Parser *parser, IrOp *op, IrTypeList types);
 /* Checks `types` against the operands from `first` on. */
-void match_types(Parser *parser, const IrOp *op, uint32_t first, IrTypeList types);
+void parse_match_types(Parser *parser, const IrOp *op, uint32_t first, IrTypeList types);
 void parse_function_type(Parser *parser, IrOp *op);
 void parse_by_syntax(Parser *parser, IrOp *op, const char *syntax);
 IrOp *parse_op(Parser *parser);
@@ -105,13 +105,13 @@ void parse_function(Parser *parser);
 
 /* An argument of a region's first block that is declared before the region opens. */
 typedef struct {
-    Span name;
+    TextSpan name;
     const IrType *type;
     const Location *location;
 } Parameter;
 typedef LIST(Parameter) ParameterList;
 
-void define_values(Parser *parser, Span name, IrValue **values, uint32_t count);
+void parse_define_values(Parser *parser, TextSpan name, IrValue **values, uint32_t count);
 ParameterList parse_parameters(Parser *parser);
 void parse_region(Parser *parser, IrRegion *region, ParameterList parameters);
 void parse_custom_op(Parser *parser, IrOp *op);

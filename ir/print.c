@@ -195,7 +195,7 @@ static void print_by_syntax(FILE *out, const IrOp *op) {
 static void print_literal(FILE *out, IrLiteral literal, Element element) {
     char text[40];
     if (literal.is_decimal) {
-        write_double(text, sizeof text, literal.decimal);
+        number_write_double(text, sizeof text, literal.decimal);
         fputs(text, out);
     } else if (element == ELEMENT_I1) {
         fputs(literal.bits ? "true" : "false", out);

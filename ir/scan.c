@@ -7,7 +7,7 @@ static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 static bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 static bool is_word_character(char c) { return is_letter(c) || is_digit(c) || c == '.' || c == '$'; }
 
-const Location *text_location(Parser *parser, const char *position) {
+const Location *scan_location(Parser *parser, const char *position) {
     if (!parser->file)
         return NULL;
     if (!parser->counted_to || position < parser->counted_to) {
@@ -27,24 +27,24 @@ const Location *text_location(Parser *parser, const char *position) {
     return location;
 }
 
-void syntax_error(Parser *parser, const char *format, ...) {
-    const Location *location = text_location(parser, parser->at);
+void scan_throw(Parser *parser, const char *format, ...) {
+    const Location *location = scan_location(parser, parser->at);
     va_list arguments;
     va_start(arguments, format);
-    diagnose_with_list(parser->arena->diagnostic, SEVERITY_BAD_INPUT, "invalid-ir", location, format,
-                       arguments);
+    diagnostic_set_with_list(parser->arena->diagnostic, SEVERITY_BAD_INPUT, "invalid-ir", location, format,
+                             arguments);
     va_end(arguments);
     arena_escape(parser->arena);
 }
 
-void expected(Parser *parser, const char *what) {
+void scan_throw_expected(Parser *parser, const char *what) {
     if (!*parser->at)
-        syntax_error(parser, "expected %s, but the text ends here", what);
+        scan_throw(parser, "expected %s, but the text ends here", what);
     size_t length = strcspn(parser->at, " \t\r\n");
-    syntax_error(parser, "expected %s, found `%.*s`", what, (int)MIN(length, 30U), parser->at);
+    scan_throw(parser, "expected %s, found `%.*s`", what, (int)MIN(length, 30U), parser->at);
 }
 
-void skip_to(Parser *parser, const char *position) {
+void scan_skip_to(Parser *parser, const char *position) {
     parser->token_end = position;
     for (;;) {
         position += strspn(position, " \t\r\n");
@@ -55,47 +55,47 @@ void skip_to(Parser *parser, const char *position) {
     parser->at = position;
 }
 
-bool looking_at(const Parser *parser, const char *token) {
+bool scan_looking_at(const Parser *parser, const char *token) {
     size_t length = strlen(token);
     return strncmp(parser->at, token, length) == 0 &&
            !(is_word_character(token[length - 1]) && is_word_character(parser->at[length]));
 }
 
-bool on_same_line(const Parser *parser) {
+bool scan_on_same_line(const Parser *parser) {
     return !memchr(parser->token_end, '\n', (size_t)(parser->at - parser->token_end));
 }
 
-bool accept(Parser *parser, const char *token) {
-    if (!looking_at(parser, token))
+bool scan_accept(Parser *parser, const char *token) {
+    if (!scan_looking_at(parser, token))
         return false;
-    skip_to(parser, parser->at + strlen(token));
+    scan_skip_to(parser, parser->at + strlen(token));
     return true;
 }
 
-void expect(Parser *parser, const char *token) {
-    if (!accept(parser, token))
-        expected(parser, arena_format(parser->arena, "`%s`", token));
+void scan_expect(Parser *parser, const char *token) {
+    if (!scan_accept(parser, token))
+        scan_throw_expected(parser, arena_format(parser->arena, "`%s`", token));
 }
 
-bool at_word(const Parser *parser) { return is_letter(*parser->at); }
+bool scan_at_word(const Parser *parser) { return is_letter(*parser->at); }
 
-static Span take(Parser *parser, const char *start, const char *end) {
-    skip_to(parser, end);
-    return (Span){start, (size_t)(end - start)};
+static TextSpan take(Parser *parser, const char *start, const char *end) {
+    scan_skip_to(parser, end);
+    return (TextSpan){start, (size_t)(end - start)};
 }
 
-Span scan_word(Parser *parser) {
-    if (!at_word(parser))
-        expected(parser, "a word");
+TextSpan scan_word(Parser *parser) {
+    if (!scan_at_word(parser))
+        scan_throw_expected(parser, "a word");
     const char *end = parser->at;
     while (is_word_character(*end))
         end++;
     return take(parser, parser->at, end);
 }
 
-Span scan_name(Parser *parser, char sigil) {
+TextSpan scan_name(Parser *parser, char sigil) {
     if (*parser->at != sigil || !is_word_character(parser->at[1]))
-        expected(parser, arena_format(parser->arena, "a name that starts with `%c`", sigil));
+        scan_throw_expected(parser, arena_format(parser->arena, "a name that starts with `%c`", sigil));
     const char *end = parser->at + 1;
     while (is_word_character(*end) || (*end == '-' && end[1] != '>'))
         end++;
@@ -107,7 +107,7 @@ static const char *closing_quote(Parser *parser) {
     for (; *end != '"'; end++) {
         end += *end == '\\';
         if (!*end || *end == '\n')
-            syntax_error(parser, "this string has no closing quote");
+            scan_throw(parser, "this string has no closing quote");
     }
     return end;
 }
@@ -119,7 +119,7 @@ static int hex_digit(char c) {
 
 const char *scan_string(Parser *parser) {
     if (*parser->at != '"')
-        expected(parser, "a string");
+        scan_throw_expected(parser, "a string");
     const char *end = closing_quote(parser);
     char *text = arena_allocate(parser->arena, (size_t)(end - parser->at), 1), *out = text;
     for (const char *in = parser->at + 1; in < end; in++) {
@@ -133,55 +133,55 @@ const char *scan_string(Parser *parser) {
             *out++ = (char)(*in == 'n' ? '\n' : *in == 't' ? '\t' : *in);
         }
     }
-    skip_to(parser, end + 1);
+    scan_skip_to(parser, end + 1);
     return text;
 }
 
 const char *scan_text(Parser *parser) {
-    accept(parser, "@");
+    scan_accept(parser, "@");
     if (*parser->at == '"')
         return scan_string(parser);
-    Span word = scan_word(parser);
+    TextSpan word = scan_word(parser);
     return arena_text(parser->arena, word.start, word.length);
 }
 
 int64_t scan_integer(Parser *parser) {
     const char *end = parser->at + (*parser->at == '-');
     if (!is_digit(*end))
-        expected(parser, "a whole number");
+        scan_throw_expected(parser, "a whole number");
     bool is_hex = starts_with(end, "0x");
     end += is_hex ? 2 + strspn(end + 2, "0123456789abcdefABCDEF") : strspn(end, "0123456789");
     char digits[32] = "";
     int64_t value;
-    append_text(digits, sizeof digits, "%.*s", (int)MIN(end - parser->at, 30), parser->at);
-    if (!read_integer(digits, 64, &value))
-        syntax_error(parser, "`%s` does not fit in 64 bits", digits);
-    skip_to(parser, end);
+    text_append(digits, sizeof digits, "%.*s", (int)MIN(end - parser->at, 30), parser->at);
+    if (!number_read_integer(digits, 64, &value))
+        scan_throw(parser, "`%s` does not fit in 64 bits", digits);
+    scan_skip_to(parser, end);
     return value;
 }
 
-void nest(Parser *parser) {
+void scan_nest(Parser *parser) {
     if (++parser->depth > IR_MAX_NESTING)
-        refuse(parser->arena, "limit", text_location(parser, parser->at), "the IR nests more than %d deep",
-               IR_MAX_NESTING);
+        arena_throw(parser->arena, "limit", scan_location(parser, parser->at),
+                    "the IR nests more than %d deep", IR_MAX_NESTING);
 }
 
-void skip_token(Parser *parser) {
+void scan_skip_token(Parser *parser) {
     static const char openers[] = "([{<", closers[] = ")]}>";
     if (!*parser->at)
-        expected(parser, "more IR");
+        scan_throw_expected(parser, "more IR");
     const char *opener = strchr(openers, *parser->at);
     if (opener) {
-        nest(parser);
-        skip_to(parser, parser->at + 1);
+        scan_nest(parser);
+        scan_skip_to(parser, parser->at + 1);
         while (*parser->at != closers[opener - openers])
-            skip_token(parser);
+            scan_skip_token(parser);
         unnest(parser);
     }
     if (*parser->at == '"')
-        skip_to(parser, closing_quote(parser) + 1);
-    else if (at_word(parser))
+        scan_skip_to(parser, closing_quote(parser) + 1);
+    else if (scan_at_word(parser))
         scan_word(parser);
-    else if (!accept(parser, "->"))
-        skip_to(parser, parser->at + 1);
+    else if (!scan_accept(parser, "->"))
+        scan_skip_to(parser, parser->at + 1);
 }

@@ -9,7 +9,7 @@ static const char *element_name(Arena *arena, const IrType *type) {
 static const char *type_name(Arena *arena, const IrType *type) {
     char sides[IR_MAX_RANK * 9] = "";
     for (uint32_t axis = 0; axis < type->rank; axis++)
-        append_text(sides, sizeof sides, "%ux", type->shape[axis]);
+        text_append(sides, sizeof sides, "%ux", type->shape[axis]);
     const char *name = element_name(arena, type);
     if (type->rank)
         name = arena_format(arena, "tensor<%s%s>", sides, name);
@@ -51,6 +51,6 @@ bool ir_same_shape(const IrType *a, const IrType *b) {
 const char *ir_shape_text(Arena *arena, const IrType *type) {
     char sides[IR_MAX_RANK * 10] = "";
     for (uint32_t axis = 0; axis < type->rank; axis++)
-        append_text(sides, sizeof sides, "%s%u", axis ? ", " : "", type->shape[axis]);
+        text_append(sides, sizeof sides, "%s%u", axis ? ", " : "", type->shape[axis]);
     return arena_format(arena, "[%s]", sides);
 }

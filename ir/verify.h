@@ -11,5 +11,5 @@ typedef struct {
 } Verifier;
 
 /* Refuses the current op. The message continues a sentence that starts with the op's name. */
-_Noreturn void invalid(const Verifier *verifier, const char *format, ...) PRINTF_LIKE(2);
+_Noreturn void verify_throw(const Verifier *verifier, const char *format, ...) PRINTF_LIKE(2);
 void verify_types(const Verifier *verifier);

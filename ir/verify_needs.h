@@ -7,7 +7,7 @@ typedef const Verifier *const V;
 
 static inline const IrType *operand(V v, uint32_t index) {
     if (index >= v->op->operands.count)
-        invalid(v, "has too few operands");
+        verify_throw(v, "has too few operands");
     return ir_operand(v->op, index)->type;
 }
 static inline const IrType *result(V v) { return ir_result(v->op)->type; }
@@ -25,11 +25,11 @@ static inline const IrType *mask_for(V v, const IrType *type) {
 
 static inline void need(V v, bool holds, const char *what, const IrType *found) {
     if (!holds)
-        invalid(v, "needs %s, not `%s`", what, found->name);
+        verify_throw(v, "needs %s, not `%s`", what, found->name);
 }
 static inline void need_type(V v, const IrType *found, const IrType *wanted) {
     if (found != wanted)
-        invalid(v, "needs `%s` where it has `%s`", wanted->name, found->name);
+        verify_throw(v, "needs `%s` where it has `%s`", wanted->name, found->name);
 }
 static inline void need_block(V v, const IrType *type) {
     need(v, type->kind == IR_BLOCK, "a block or a scalar", type);
@@ -46,7 +46,7 @@ static inline void need_pointers(V v, const IrType *type) {
 static inline void need_shape(V v, const IrType *found, const IrType *wanted) {
     need_block(v, found);
     if (!ir_same_shape(found, wanted))
-        invalid(v, "needs equal shapes, not %s and %s", shape(v, wanted), shape(v, found));
+        verify_throw(v, "needs equal shapes, not %s and %s", shape(v, wanted), shape(v, found));
 }
 static inline void need_same_elements(V v) {
     need_block(v, operand(v, 0));
@@ -54,7 +54,7 @@ static inline void need_same_elements(V v) {
 }
 static inline void need_operands(V v, uint32_t count) {
     if (v->op->operands.count != count)
-        invalid(v, "needs %u operands here, not %u", count, v->op->operands.count);
+        verify_throw(v, "needs %u operands here, not %u", count, v->op->operands.count);
 }
 static inline void need_scalar_integers(V v, uint32_t first, uint32_t count) {
     for (uint32_t i = first; i < first + count; i++) {
@@ -65,14 +65,14 @@ static inline void need_scalar_integers(V v, uint32_t first, uint32_t count) {
 static inline int need_choice(V v, const char *name, const char *const *choices) {
     int choice = ir_choice(v->op, name, choices);
     if (choice < 0)
-        refuse(v->module->arena, "unsupported", v->op->location, "`%s` with %s `%s` is not supported",
-               ir_name(v->op), name, ir_text(v->op, name));
+        arena_throw(v->module->arena, "unsupported", v->op->location, "`%s` with %s `%s` is not supported",
+                    ir_name(v->op), name, ir_text(v->op, name));
     return choice;
 }
 static inline uint32_t need_axis(V v, uint32_t rank) {
     int64_t axis = ir_integer(v->op, "axis", -1);
     if (axis < 0 || axis >= rank)
-        invalid(v, "needs an `axis` below %u", rank);
+        verify_throw(v, "needs an `axis` below %u", rank);
     return (uint32_t)axis;
 }
 
@@ -81,15 +81,15 @@ static inline void need_like(V v, IrValueList found, uint32_t first, IrValueList
                              uint32_t wanted_first) {
     if (found.count < first || wanted.count < wanted_first ||
         found.count - first != wanted.count - wanted_first)
-        invalid(v, "passes %d values where %d are expected", (int)(found.count - first),
-                (int)(wanted.count - wanted_first));
+        verify_throw(v, "passes %d values where %d are expected", (int)(found.count - first),
+                     (int)(wanted.count - wanted_first));
     for (uint32_t i = 0; first + i < found.count; i++)
         need_type(v, found.items[first + i]->type, wanted.items[wanted_first + i]->type);
 }
 
 static inline void need_types(V v, IrValueList found, IrTypeList wanted) {
     if (found.count != wanted.count)
-        invalid(v, "has %u values where the function returns %u", found.count, wanted.count);
+        verify_throw(v, "has %u values where the function returns %u", found.count, wanted.count);
     for (uint32_t i = 0; i < found.count; i++)
         need_type(v, found.items[i]->type, wanted.items[i]);
 }

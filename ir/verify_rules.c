@@ -8,7 +8,7 @@ static void check_nothing(V v) { (void)v; }
 static void check_constant(V v) {
     need(v, result(v)->kind == IR_BLOCK && !result(v)->pointee, "a type of numbers", result(v));
     if (v->op->literals.count != 1 && v->op->literals.count != result(v)->count)
-        invalid(v, "has %u values for `%s`", v->op->literals.count, result(v)->name);
+        verify_throw(v, "has %u values for `%s`", v->op->literals.count, result(v)->name);
     EACH (literal, v->op->literals)
         if (literal->is_decimal)
             need_floats(v, result(v));
@@ -19,7 +19,7 @@ static void check_make_range(V v) {
     need(v, result(v)->kind == IR_BLOCK && result(v)->rank == 1 && result(v)->element == ELEMENT_I32,
          "a vector of i32", result(v));
     if (start < INT32_MIN || start > INT32_MAX || end > INT32_MAX || end != start + result(v)->count)
-        invalid(v, "needs a `start` and an `end` that are %u apart", result(v)->count);
+        verify_throw(v, "needs a `start` and an `end` that are %u apart", result(v)->count);
 }
 
 static void check_grid_query(V v) {
@@ -76,7 +76,7 @@ static void check_conversion(V v) {
     need_block(v, operand(v, 0));
     need_shape(v, result(v), operand(v, 0));
     if (!converts(v->op->code, operand(v, 0)->element, result(v)->element))
-        invalid(v, "cannot convert `%s` to `%s`", operand(v, 0)->name, result(v)->name);
+        verify_throw(v, "cannot convert `%s` to `%s`", operand(v, 0)->name, result(v)->name);
 }
 
 static void check_select(V v) {
@@ -95,7 +95,7 @@ static void check_addptr(V v) {
 
 static void check_external(V v) {
     if (!v->op->results.count)
-        invalid(v, "needs a result");
+        verify_throw(v, "needs a result");
     EACH (value, v->op->results)
         need_shape(v, (*value)->type, result(v));
     EACH (value, v->op->operands)
@@ -105,7 +105,7 @@ static void check_external(V v) {
 static uint32_t need_pack(V v, const char *name) {
     int64_t pack = ir_integer(v->op, name, 0);
     if (!is_power_of_two((uint64_t)pack) || pack > 64)
-        invalid(v, "needs a `%s` that is a power of two up to 64", name);
+        verify_throw(v, "needs a `%s` that is a power of two up to 64", name);
     return (uint32_t)pack;
 }
 
@@ -117,7 +117,8 @@ static void check_inline_asm(V v) {
 /* `values` are `repeats` scalars for each of `blocks`: side by side if `grouped`, else in rounds. */
 static void need_elements_of(V v, IrValueList values, IrValueList blocks, uint32_t repeats, bool grouped) {
     if (values.count != blocks.count * repeats)
-        invalid(v, "has %u values in its region where %u are expected", values.count, blocks.count * repeats);
+        verify_throw(v, "has %u values in its region where %u are expected", values.count,
+                     blocks.count * repeats);
     for (uint32_t i = 0; i < values.count; i++)
         need_type(v, values.items[i]->type,
                   element_of(v, blocks.items[grouped ? i / repeats : i % blocks.count]->type));
@@ -140,7 +141,7 @@ static void check_splat(V v) {
 static void check_reshape(V v) {
     need_same_elements(v);
     if (operand(v, 0)->count != result(v)->count)
-        invalid(v, "cannot turn %s into %s", shape(v, operand(v, 0)), shape(v, result(v)));
+        verify_throw(v, "cannot turn %s into %s", shape(v, operand(v, 0)), shape(v, result(v)));
 }
 
 static void check_expand_dims(V v) {
@@ -155,7 +156,7 @@ static void check_broadcast(V v) {
     for (uint32_t axis = 0; fits && axis < to->rank; axis++)
         fits = from->shape[axis] == 1 || from->shape[axis] == to->shape[axis];
     if (!fits)
-        invalid(v, "cannot stretch %s to %s: only sides of 1 can grow", shape(v, from), shape(v, to));
+        verify_throw(v, "cannot stretch %s to %s: only sides of 1 can grow", shape(v, from), shape(v, to));
 }
 
 static void check_trans(V v) {
@@ -170,7 +171,7 @@ static void check_trans(V v) {
         seen |= fits ? 1U << source : 0;
     }
     if (!fits)
-        invalid(v, "needs an `order` that turns %s into %s", shape(v, from), shape(v, to));
+        verify_throw(v, "needs an `order` that turns %s into %s", shape(v, from), shape(v, to));
 }
 
 static void check_cat(V v) {
@@ -211,21 +212,22 @@ static void need_matrices(V v, const IrType *left, const IrType *right) {
     need_block(v, sum);
     need_type(v, LAST(v->op->operands)->type, sum);
     if (sum->rank < 2 || left->rank != sum->rank || right->rank != sum->rank)
-        invalid(v, "needs blocks of one rank, 2 or more, not %s, %s and %s", shape(v, left), shape(v, right),
-                shape(v, sum));
+        verify_throw(v, "needs blocks of one rank, 2 or more, not %s, %s and %s", shape(v, left),
+                     shape(v, right), shape(v, sum));
     for (uint32_t axis = 0; axis < sum->rank - 2; axis++)
         if (left->shape[axis] != sum->shape[axis] || right->shape[axis] != sum->shape[axis])
-            invalid(v,
-                    "cannot multiply %s by %s into %s: the batch sizes differ, and a dot does not broadcast; "
-                    "stretch the smaller one with `tl.broadcast_to`",
-                    shape(v, left), shape(v, right), shape(v, sum));
+            verify_throw(
+                v,
+                "cannot multiply %s by %s into %s: the batch sizes differ, and a dot does not broadcast; "
+                "stretch the smaller one with `tl.broadcast_to`",
+                shape(v, left), shape(v, right), shape(v, sum));
 }
 
 static void need_product(V v, const IrType *left, const IrType *right, uint32_t rows, uint32_t columns,
                          bool depths_agree) {
     const IrType *sum = result(v);
     if (!depths_agree || sum->shape[sum->rank - 2] != rows || sum->shape[sum->rank - 1] != columns)
-        invalid(v, "cannot multiply %s by %s into %s", shape(v, left), shape(v, right), shape(v, sum));
+        verify_throw(v, "cannot multiply %s by %s into %s", shape(v, left), shape(v, right), shape(v, sum));
 }
 
 static void check_dot(V v) {
@@ -313,7 +315,7 @@ static void check_boundary_axes(V v) {
     if (axes)
         EACH (axis, axes->integers)
             if (*axis < 0 || *axis >= operand(v, 0)->rank)
-                invalid(v, "checks the boundary of axis %lld, which it does not have", (long long)*axis);
+                verify_throw(v, "checks the boundary of axis %lld, which it does not have", (long long)*axis);
 }
 
 static void check_load(V v) {
@@ -408,7 +410,7 @@ static void check_call(V v) {
     const char *name = ir_text(v->op, "callee");
     const IrFunction *callee = table_find(&v->module->functions_by_name, name, strlen(name));
     if (!callee)
-        invalid(v, "names `%s`, which is not defined", name);
+        verify_throw(v, "names `%s`, which is not defined", name);
     need_like(v, v->op->operands, 0, ir_entry(&callee->body)->arguments, 0);
     need_types(v, v->op->results, callee->results);
 }
@@ -450,7 +452,8 @@ static IrOpcode terminator_of(const IrRegion *region) {
 static void check_region_end(V v) {
     const IrOp *op = v->op, *owner = v->block->region->owner;
     if (op->code != terminator_of(v->block->region))
-        invalid(v, "cannot end this region: it needs `%s`", IR_OPS[terminator_of(v->block->region)].name);
+        verify_throw(v, "cannot end this region: it needs `%s`",
+                     IR_OPS[terminator_of(v->block->region)].name);
     if (!owner) {
         need_types(v, op->operands, v->function->results);
     } else if (ir_has_trait(owner, IR_COMBINES)) {

@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-bool is_subordinate(const Session *session) {
+bool journal_is_subordinate(const Session *session) {
     return session->options.journal && (session->options.is_subordinate || getpid() != session->process);
 }
 
 void journal_add(const Session *session, json_t *entry) {
-    char *line = is_subordinate(session) ? json_dumps(entry, JSON_COMPACT) : NULL;
+    char *line = journal_is_subordinate(session) ? json_dumps(entry, JSON_COMPACT) : NULL;
     json_decref(entry);
     const int file = line ? open(session->options.journal, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
     if (file >= 0) {
@@ -43,9 +43,9 @@ static void collect_finding(Session *session, json_t *entry) {
 
 bool journal_collect(Session *session, Diagnostic *error) {
     Contents contents;
-    if (!session->options.journal || is_subordinate(session))
+    if (!session->options.journal || journal_is_subordinate(session))
         return true;
-    if (!read_file(session->options.journal, SIZE_MAX / 4, &contents, error))
+    if (!file_read(session->options.journal, SIZE_MAX / 4, &contents, error))
         return false;
     for (const char *line = contents.bytes; *line; line += strspn(line, "\n")) {
         json_t *entry = json_loadb(line, strcspn(line, "\n"), 0, NULL),

@@ -4,7 +4,7 @@
 
 #include "session/session.h"
 
-bool is_subordinate(const Session *session);
+bool journal_is_subordinate(const Session *session);
 /* Does nothing unless the session is subordinate. It takes over `entry`. */
 void journal_add(const Session *session, json_t *entry);
 bool journal_collect(Session *session, Diagnostic *error);

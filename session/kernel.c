@@ -1,8 +1,8 @@
 #include "session/kernel.h"
 
+#include "session/options.h"
 #include "support/file.h"
 #include "support/number.h"
-#include "session/options.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -16,9 +16,9 @@ typedef struct {
     PlanSettings settings;
     const IrFunction *function;
     const Plan *plan;
-} Request;
+} KernelRequest;
 
-static bool attempt(void (*work)(void *), Request *request, Diagnostic *error) {
+static bool attempt(void (*work)(void *), KernelRequest *request, Diagnostic *error) {
     pthread_mutex_lock(&request->kernel->lock);
     bool ok = arena_try(&request->kernel->arena, error, work, request);
     pthread_mutex_unlock(&request->kernel->lock);
@@ -30,14 +30,15 @@ static const char *keep(Kernel *kernel, const char *text) {
 }
 
 static void parse(void *context) {
-    const Request *request = context;
+    const KernelRequest *request = context;
     Kernel *kernel = request->kernel;
     kernel->file = keep(kernel, request->file);
     if (request->size > MAX_IR_BYTES)
-        refuse(&kernel->arena, "limit", NULL, "the IR of %s is larger than %d MiB", kernel->file,
-               MAX_IR_BYTES >> 20);
+        arena_throw(&kernel->arena, "limit", NULL, "the IR of %s is larger than %d MiB", kernel->file,
+                    MAX_IR_BYTES >> 20);
     if (memchr(request->value, '\0', request->size))
-        refuse(&kernel->arena, "invalid-ir", NULL, "%s is not Triton IR, which is UTF-8 text", kernel->file);
+        arena_throw(&kernel->arena, "invalid-ir", NULL, "%s is not Triton IR, which is UTF-8 text",
+                    kernel->file);
     kernel->text = arena_text(&kernel->arena, request->value, request->size);
     kernel->module = ir_parse(&kernel->arena, kernel->text, kernel->file);
     ir_verify(kernel->module);
@@ -50,7 +51,8 @@ bool kernel_parse(Kernel **kernel, const char *text, size_t size, const char *fi
     if (!*kernel)
         return out_of_memory(error);
     pthread_mutex_init(&(*kernel)->lock, NULL);
-    return attempt(parse, &(Request){*kernel, .key = name, .value = text, .file = file, .size = size}, error);
+    return attempt(parse, &(KernelRequest){*kernel, .key = name, .value = text, .file = file, .size = size},
+                   error);
 }
 
 void kernel_free(Kernel *kernel) {
@@ -62,7 +64,7 @@ void kernel_free(Kernel *kernel) {
 }
 
 static void describe(void *context) {
-    const Request *request = context;
+    const KernelRequest *request = context;
     Kernel *kernel = request->kernel;
     const char *key = request->key, *value = keep(kernel, request->value);
     int64_t number;
@@ -70,7 +72,7 @@ static void describe(void *context) {
         PUSH(&kernel->arena, kernel->sources, (NamedText){keep(kernel, strchr(key, ':') + 1), value});
     else if (starts_with(key, "constant:"))
         PUSH(&kernel->arena, kernel->constants, (NamedText){keep(kernel, strchr(key, ':') + 1), value});
-    else if (same_text(key, "num_warps") && read_integer(value, 16, &number) && number > 0)
+    else if (same_text(key, "num_warps") && number_read_integer(value, 16, &number) && number > 0)
         kernel->warps = (unsigned)number;
     else if (same_text(key, "target"))
         kernel->capability = capability_of_target(value);
@@ -79,11 +81,11 @@ static void describe(void *context) {
     else if (same_text(key, "optimized_ir"))
         kernel->optimized_text = value;
     else
-        refuse(&kernel->arena, "usage", NULL, "a kernel's `%s` cannot be `%.40s`", key, value);
+        arena_throw(&kernel->arena, "usage", NULL, "a kernel's `%s` cannot be `%.40s`", key, value);
 }
 
 bool kernel_describe(Kernel *kernel, const char *key, const char *value, Diagnostic *error) {
-    return attempt(describe, &(Request){kernel, .key = key, .value = value}, error);
+    return attempt(describe, &(KernelRequest){kernel, .key = key, .value = value}, error);
 }
 
 static void find_source(Kernel *kernel, const char *file) {
@@ -93,7 +95,7 @@ static void find_source(Kernel *kernel, const char *file) {
     Diagnostic ignored; /* reports do without an excerpt */
     char *key;
     if (kernel_source(kernel, file) || !ends_with(file, ".py") || stat(file, &status) != 0 ||
-        !S_ISREG(status.st_mode) || !read_file(file, LARGEST_SOURCE, &contents, &ignored))
+        !S_ISREG(status.st_mode) || !file_read(file, LARGEST_SOURCE, &contents, &ignored))
         return;
     if (asprintf(&key, "source:%s", file) >= 0) {
         kernel_describe(kernel, key, contents.bytes, &ignored);
@@ -114,7 +116,7 @@ static bool same_settings(const PlanSettings *a, const PlanSettings *b) {
 }
 
 static void prepare(void *context) {
-    Request *request = context;
+    KernelRequest *request = context;
     Kernel *kernel = request->kernel;
     const IrFunction **function = request->is_literal ? &kernel->literal : &kernel->simplified;
     if (!*function) {
@@ -134,12 +136,12 @@ static void prepare(void *context) {
 }
 
 const IrFunction *kernel_function(Kernel *kernel, bool is_literal, Diagnostic *error) {
-    Request request = {kernel, .is_literal = is_literal};
+    KernelRequest request = {kernel, .is_literal = is_literal};
     return attempt(prepare, &request, error) ? request.function : NULL;
 }
 
 const Plan *kernel_plan(Kernel *kernel, bool is_literal, PlanSettings settings, Diagnostic *error) {
-    Request request = {kernel, .is_literal = is_literal, .wants_plan = true, .settings = settings};
+    KernelRequest request = {kernel, .is_literal = is_literal, .wants_plan = true, .settings = settings};
     return attempt(prepare, &request, error) ? request.plan : NULL;
 }
 
@@ -162,7 +164,7 @@ const char *kernel_source_line(const Kernel *kernel, const Location *location, s
     return text;
 }
 
-const Location *users_location(const Location *location) {
+const Location *kernel_users_location(const Location *location) {
     while (location && location->caller && strstr(location->file, "triton/language/"))
         location = location->caller;
     return location;

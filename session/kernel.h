@@ -57,4 +57,4 @@ const char *kernel_source(const Kernel *kernel, const char *file);
 /* Where the line starts, and its length without the line break; or NULL. */
 const char *kernel_source_line(const Kernel *kernel, const Location *location, size_t *length);
 /* The innermost call that is not within Triton's own library. */
-const Location *users_location(const Location *location);
+const Location *kernel_users_location(const Location *location);

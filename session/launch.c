@@ -6,198 +6,199 @@
 
 enum { BUFFER_ALIGNMENT = 256 }; /* as on a GPU, so that alignment hints hold */
 
-Job *job_create(Kernel *kernel) {
+Launch *launch_create(Kernel *kernel) {
     const uint32_t count = kernel_parameters(kernel).count;
-    Job *job = calloc(1, sizeof *job + count * (sizeof(Argument) + sizeof(ArgumentFacts)));
-    if (!job)
+    Launch *launch = calloc(1, sizeof *launch + count * (sizeof(Argument) + sizeof(ArgumentInfo)));
+    if (!launch)
         return NULL;
-    *job = (Job){.kernel = kernel, .argument_count = count, .arguments = (Argument *)(job + 1)};
-    job->argument_facts = (ArgumentFacts *)(job->arguments + count);
-    return job;
+    *launch = (Launch){.kernel = kernel, .argument_count = count, .arguments = (Argument *)(launch + 1)};
+    launch->argument_info = (ArgumentInfo *)(launch->arguments + count);
+    return launch;
 }
 
-void job_free(Job *job) {
-    if (!job)
+void launch_free(Launch *launch) {
+    if (!launch)
         return;
-    for (uint32_t i = 0; i < job->buffer_count; i++) {
-        if (job->buffer_facts[i].is_owned)
-            free(job->buffers[i].start);
-        free(job->buffer_facts[i].before);
-        free(job->buffer_facts[i].recorded);
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        if (launch->buffer_info[i].is_owned)
+            free(launch->buffers[i].start);
+        free(launch->buffer_info[i].before);
+        free(launch->buffer_info[i].recorded);
     }
-    if (job->is_from_file)
-        kernel_free(job->kernel);
-    free(job->buffers);
-    free(job->buffer_facts);
-    free(job);
+    if (launch->is_from_file)
+        kernel_free(launch->kernel);
+    free(launch->buffers);
+    free(launch->buffer_info);
+    free(launch);
 }
 
-static uint32_t append_buffer(Job *job, void *start, size_t bytes) {
-    if (job->buffer_count == job->buffer_capacity) {
-        const uint32_t capacity = MAX(2 * job->buffer_capacity, 8U);
-        Buffer *buffers = realloc(job->buffers, capacity * sizeof *buffers);
-        job->buffers = buffers ? buffers : job->buffers;
-        BufferFacts *facts = realloc(job->buffer_facts, capacity * sizeof *facts);
-        job->buffer_facts = facts ? facts : job->buffer_facts;
-        if (!buffers || !facts)
+static uint32_t append_buffer(Launch *launch, void *start, size_t bytes) {
+    if (launch->buffer_count == launch->buffer_capacity) {
+        const uint32_t capacity = MAX(2 * launch->buffer_capacity, 8U);
+        Buffer *buffers = realloc(launch->buffers, capacity * sizeof *buffers);
+        launch->buffers = buffers ? buffers : launch->buffers;
+        BufferInfo *info = realloc(launch->buffer_info, capacity * sizeof *info);
+        launch->buffer_info = info ? info : launch->buffer_info;
+        if (!buffers || !info)
             return NO_BUFFER;
-        job->buffer_capacity = capacity;
+        launch->buffer_capacity = capacity;
     }
-    job->buffers[job->buffer_count] = (Buffer){.start = start, .bytes = bytes};
-    job->buffer_facts[job->buffer_count] = (BufferFacts){.element = ELEMENT_COUNT};
-    return job->buffer_count++;
+    launch->buffers[launch->buffer_count] = (Buffer){.start = start, .bytes = bytes};
+    launch->buffer_info[launch->buffer_count] = (BufferInfo){.element = ELEMENT_COUNT};
+    return launch->buffer_count++;
 }
 
-uint32_t job_add_buffer(Job *job, void *start, size_t bytes) {
-    for (uint32_t i = 0; i < job->buffer_count; i++) {
-        if (job->buffers[i].start == start) {
-            job->buffers[i].bytes = MAX(job->buffers[i].bytes, bytes);
+uint32_t launch_add_buffer(Launch *launch, void *start, size_t bytes) {
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        if (launch->buffers[i].start == start) {
+            launch->buffers[i].bytes = MAX(launch->buffers[i].bytes, bytes);
             return i;
         }
     }
-    return append_buffer(job, start, bytes);
+    return append_buffer(launch, start, bytes);
 }
 
-uint32_t job_allocate_buffer(Job *job, size_t bytes, Diagnostic *error) {
+uint32_t launch_allocate_buffer(Launch *launch, size_t bytes, Diagnostic *error) {
     char *start = aligned_alloc(BUFFER_ALIGNMENT, round_up(bytes + 1, BUFFER_ALIGNMENT));
-    const uint32_t buffer = start ? append_buffer(job, start, bytes) : NO_BUFFER;
+    const uint32_t buffer = start ? append_buffer(launch, start, bytes) : NO_BUFFER;
     if (buffer == NO_BUFFER) {
         free(start);
-        reject(error, "out-of-memory", "there is not enough memory for a tensor of %zu bytes", bytes);
+        diagnostic_reject(error, "out-of-memory", "there is not enough memory for a tensor of %zu bytes",
+                          bytes);
         return NO_BUFFER;
     }
     memset(start, 0, bytes);
-    job->buffer_facts[buffer].is_owned = true;
+    launch->buffer_info[buffer].is_owned = true;
     return buffer;
 }
 
-bool job_set_grid(Job *job, const int64_t grid[3], Diagnostic *error) {
+bool launch_set_grid(Launch *launch, const int64_t grid[3], Diagnostic *error) {
     static const int64_t limits[] = {INT32_MAX, UINT16_MAX, UINT16_MAX};
     for (size_t axis = 0; axis < 3; axis++)
         if (grid[axis] < 0 || grid[axis] > limits[axis])
-            return reject(error, "argument",
-                          "the grid of `%s` has %lld programs along axis %zu; a GPU takes 0 to %lld",
-                          job->kernel->original->name, (long long)grid[axis], axis, (long long)limits[axis]);
+            return diagnostic_reject(
+                error, "argument", "the grid of `%s` has %lld programs along axis %zu; a GPU takes 0 to %lld",
+                launch->kernel->original->name, (long long)grid[axis], axis, (long long)limits[axis]);
     for (size_t axis = 0; axis < 3; axis++)
-        job->grid[axis] = (uint32_t)grid[axis];
-    job->has_grid = true;
-    job->observed_on[0] = '\0';
+        launch->grid[axis] = (uint32_t)grid[axis];
+    launch->has_grid = true;
+    launch->observed_on[0] = '\0';
     return true;
 }
 
-static bool has_argument(const Job *job, uint32_t index, Diagnostic *error) {
-    return index < job->argument_count ||
-           reject(error, "argument", "`%s` takes %u arguments, so it has none with index %u",
-                  job->kernel->original->name, job->argument_count, index);
+static bool has_argument(const Launch *launch, uint32_t index, Diagnostic *error) {
+    return index < launch->argument_count ||
+           diagnostic_reject(error, "argument", "`%s` takes %u arguments, so it has none with index %u",
+                             launch->kernel->original->name, launch->argument_count, index);
 }
 
-static bool mismatch(const Job *job, uint32_t index, const char *given, Diagnostic *error) {
-    const IrType *type = job_type(job, index);
-    return reject(error, "argument", "argument `%s` of `%s` is %s%s, but it was given %s",
-                  job_name(job, index), job->kernel->original->name,
-                  is_tensor_type(type) ? "a tensor of " : "a number of type ",
-                  ELEMENTS[tensor_element(type)].user_name, given);
+static bool mismatch(const Launch *launch, uint32_t index, const char *given, Diagnostic *error) {
+    const IrType *type = launch_type(launch, index);
+    return diagnostic_reject(error, "argument", "argument `%s` of `%s` is %s%s, but it was given %s",
+                             launch_name(launch, index), launch->kernel->original->name,
+                             is_tensor_type(type) ? "a tensor of " : "a number of type ",
+                             ELEMENTS[tensor_element(type)].user_name, given);
 }
 
-bool job_set_pointer(Job *job, uint32_t index, uint32_t buffer, size_t offset, Diagnostic *error) {
-    if (!has_argument(job, index, error))
+bool launch_set_pointer(Launch *launch, uint32_t index, uint32_t buffer, size_t offset, Diagnostic *error) {
+    if (!has_argument(launch, index, error))
         return false;
-    if (!is_tensor_type(job_type(job, index)))
-        return mismatch(job, index, "a tensor", error);
-    job->arguments[index] =
-        (Argument){.lane = (int64_t)((uintptr_t)job->buffers[buffer].start + offset), .buffer = buffer};
-    job->argument_facts[index].is_set = true;
-    if (job->buffer_facts[buffer].element == ELEMENT_COUNT)
-        job->buffer_facts[buffer].element = tensor_element(job_type(job, index));
+    if (!is_tensor_type(launch_type(launch, index)))
+        return mismatch(launch, index, "a tensor", error);
+    launch->arguments[index] =
+        (Argument){.lane = (int64_t)((uintptr_t)launch->buffers[buffer].start + offset), .buffer = buffer};
+    launch->argument_info[index].is_set = true;
+    if (launch->buffer_info[buffer].element == ELEMENT_COUNT)
+        launch->buffer_info[buffer].element = tensor_element(launch_type(launch, index));
     return true;
 }
 
-static bool set_lane(Job *job, uint32_t index, int64_t lane) {
-    job->arguments[index] = (Argument){.lane = lane, .buffer = NO_BUFFER};
-    job->argument_facts[index].is_set = true;
+static bool set_lane(Launch *launch, uint32_t index, int64_t lane) {
+    launch->arguments[index] = (Argument){.lane = lane, .buffer = NO_BUFFER};
+    launch->argument_info[index].is_set = true;
     return true;
 }
 
-bool job_set_integer(Job *job, uint32_t index, int64_t value, Diagnostic *error) {
-    if (!has_argument(job, index, error))
+bool launch_set_integer(Launch *launch, uint32_t index, int64_t value, Diagnostic *error) {
+    if (!has_argument(launch, index, error))
         return false;
-    const IrType *type = job_type(job, index);
+    const IrType *type = launch_type(launch, index);
     if (is_tensor_type(type) || element_is_float(type->element))
-        return job_set_float(job, index, (double)value, error);
+        return launch_set_float(launch, index, (double)value, error);
     return set_lane(
-        job, index,
+        launch, index,
         lane_from_bits(type->element, type->element == ELEMENT_I1 ? value != 0 : (uint64_t)value));
 }
 
-bool job_set_float(Job *job, uint32_t index, double value, Diagnostic *error) {
-    if (!has_argument(job, index, error))
+bool launch_set_float(Launch *launch, uint32_t index, double value, Diagnostic *error) {
+    if (!has_argument(launch, index, error))
         return false;
-    const IrType *type = job_type(job, index);
+    const IrType *type = launch_type(launch, index);
     if (is_tensor_type(type) || !element_is_float(type->element))
-        return mismatch(job, index, is_tensor_type(type) ? "a number" : "a float", error);
-    return set_lane(job, index, lane_from_double(type->element, value));
+        return mismatch(launch, index, is_tensor_type(type) ? "a number" : "a float", error);
+    return set_lane(launch, index, lane_from_double(type->element, value));
 }
 
-bool job_set_number(Job *job, uint32_t index, const char *text, Diagnostic *error) {
-    const IrType *type = job_type(job, index);
+bool launch_set_number(Launch *launch, uint32_t index, const char *text, Diagnostic *error) {
+    const IrType *type = launch_type(launch, index);
     const bool is_true = same_text(text, "True") || same_text(text, "true");
     int64_t integer;
     if (is_true || same_text(text, "False") || same_text(text, "false"))
-        return job_set_integer(job, index, is_true, error);
+        return launch_set_integer(launch, index, is_true, error);
     if (element_is_integer(type->element) &&
-        read_integer(text, MAX(ELEMENTS[type->element].bits, 8), &integer))
-        return job_set_integer(job, index, integer, error);
+        number_read_integer(text, MAX(ELEMENTS[type->element].bits, 8), &integer))
+        return launch_set_integer(launch, index, integer, error);
     const char *end;
-    const double value = read_double(text, &end);
+    const double value = number_read_double(text, &end);
     if (element_is_float(type->element) && end != text && !*end)
-        return job_set_float(job, index, value, error);
+        return launch_set_float(launch, index, value, error);
     char quoted[80];
     snprintf(quoted, sizeof quoted, "`%.60s`", text);
-    return mismatch(job, index, quoted, error);
+    return mismatch(launch, index, quoted, error);
 }
 
-bool job_is_complete(const Job *job, Diagnostic *error) {
+bool launch_is_complete(const Launch *launch, Diagnostic *error) {
     char missing[400];
     missing[0] = '\0';
-    for (uint32_t i = 0; i < job->argument_count; i++)
-        if (!job->argument_facts[i].is_set)
-            append_text(missing, sizeof missing, " --arg %s=%s", job_name(job, i),
-                        is_tensor_type(job_type(job, i)) ? "TENSOR" : "NUMBER");
-    if (job->has_grid && !*missing)
+    for (uint32_t i = 0; i < launch->argument_count; i++)
+        if (!launch->argument_info[i].is_set)
+            text_append(missing, sizeof missing, " --arg %s=%s", launch_name(launch, i),
+                        is_tensor_type(launch_type(launch, i)) ? "TENSOR" : "NUMBER");
+    if (launch->has_grid && !*missing)
         return true;
-    reject(error, "argument", "the launch of `%s` still needs%s%s", job->kernel->original->name,
-           job->has_grid ? "" : " --grid X[,Y[,Z]]", missing);
+    diagnostic_reject(error, "argument", "the launch of `%s` still needs%s%s", launch->kernel->original->name,
+                      launch->has_grid ? "" : " --grid X[,Y[,Z]]", missing);
     if (strstr(missing, "TENSOR"))
         diagnostic_add_detail(error,
                               "a TENSOR is a .npy file, or a generator such as randn:128x64 or zeros:1000");
     return false;
 }
 
-bool job_remember(Job *job, Diagnostic *error) {
-    for (uint32_t i = 0; i < job->buffer_count; i++) {
-        BufferFacts *facts = &job->buffer_facts[i];
-        if (facts->before)
+bool launch_remember(Launch *launch, Diagnostic *error) {
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        BufferInfo *info = &launch->buffer_info[i];
+        if (info->before)
             continue;
-        facts->before = malloc(job->buffers[i].bytes + 1);
-        if (!facts->before)
+        info->before = malloc(launch->buffers[i].bytes + 1);
+        if (!info->before)
             return out_of_memory(error);
-        if (job->buffers[i].bytes)
-            memcpy(facts->before, job->buffers[i].start, job->buffers[i].bytes);
+        if (launch->buffers[i].bytes)
+            memcpy(info->before, launch->buffers[i].start, launch->buffers[i].bytes);
     }
     return true;
 }
 
-void job_restore(Job *job) {
-    for (uint32_t i = 0; i < job->buffer_count; i++)
-        if (job->buffer_facts[i].before && job->buffers[i].bytes &&
-            memcmp(job->buffers[i].start, job->buffer_facts[i].before, job->buffers[i].bytes) != 0)
-            memcpy(job->buffers[i].start, job->buffer_facts[i].before, job->buffers[i].bytes);
+void launch_restore(Launch *launch) {
+    for (uint32_t i = 0; i < launch->buffer_count; i++)
+        if (launch->buffer_info[i].before && launch->buffers[i].bytes &&
+            memcmp(launch->buffers[i].start, launch->buffer_info[i].before, launch->buffers[i].bytes) != 0)
+            memcpy(launch->buffers[i].start, launch->buffer_info[i].before, launch->buffers[i].bytes);
 }
 
-uint32_t buffer_of_address(const Job *job, int origin, uint64_t address) {
-    uint32_t buffer = origin >= 0 ? job->arguments[origin].buffer : 0;
-    while (origin < 0 && buffer < job->buffer_count &&
-           address - (uintptr_t)job->buffers[buffer].start >= job->buffers[buffer].bytes)
+uint32_t launch_buffer_of_address(const Launch *launch, int provenance, uint64_t address) {
+    uint32_t buffer = provenance >= 0 ? launch->arguments[provenance].buffer : 0;
+    while (provenance < 0 && buffer < launch->buffer_count &&
+           address - (uintptr_t)launch->buffers[buffer].start >= launch->buffers[buffer].bytes)
         buffer++;
     return buffer;
 }

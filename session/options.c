@@ -5,20 +5,20 @@
 #include <stdlib.h>
 #include <strings.h>
 
-const char *const VERB_NAMES[] = {"run", "check", "debug", "trace", "record", "diff", "emit", NULL};
-const char *const FINDING_KINDS[] = {"out-of-bounds",
-                                     "outside-view",
-                                     "overflow",
-                                     "race",
-                                     "missing-barrier",
-                                     "uninitialized",
-                                     "nan",
-                                     "division-by-zero",
-                                     "false-hint",
-                                     "deadlock",
-                                     "assert",
-                                     "autotune",
-                                     NULL};
+const char *const OPTIONS_VERB_NAMES[] = {"run", "check", "debug", "trace", "record", "diff", "emit", NULL};
+const char *const OPTIONS_FINDING_KINDS[] = {"out-of-bounds",
+                                             "outside-view",
+                                             "overflow",
+                                             "race",
+                                             "missing-barrier",
+                                             "uninitialized",
+                                             "nan",
+                                             "division-by-zero",
+                                             "false-hint",
+                                             "deadlock",
+                                             "assert",
+                                             "autotune",
+                                             NULL};
 
 /* One option as the user gave it. */
 typedef struct {
@@ -27,7 +27,8 @@ typedef struct {
 } Given;
 
 static bool wants(const Given *given, const char *what) {
-    return reject(given->error, "usage", "--%s wants %s, not `%s`", given->name, what, given->value);
+    return diagnostic_reject(given->error, "usage", "--%s wants %s, not `%s`", given->name, what,
+                             given->value);
 }
 
 static int find_word(const char *const *choices, const char *word, size_t length) {
@@ -40,7 +41,7 @@ static int find_word(const char *const *choices, const char *word, size_t length
 static bool wants_one_of(const Given *given, const char *const *choices) {
     char list[400] = "";
     for (int i = 0; choices[i]; i++)
-        append_text(list, sizeof list, "%s%s", !i ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+        text_append(list, sizeof list, "%s%s", !i ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
     return wants(given, list);
 }
 
@@ -95,7 +96,7 @@ static bool add_line(const Given *given, char **lines) {
 
 static bool set_count(const Given *given, unsigned *place) {
     int64_t count;
-    if (!read_integer(given->value, 64, &count) || count < 1 || count > INT32_MAX)
+    if (!number_read_integer(given->value, 64, &count) || count < 1 || count > INT32_MAX)
         return wants(given, "a whole number from 1 up");
     *place = (unsigned)count;
     return true;
@@ -103,7 +104,7 @@ static bool set_count(const Given *given, unsigned *place) {
 
 static bool set_amount(const Given *given, double *place) {
     const char *end;
-    double amount = read_double(given->value, &end);
+    double amount = number_read_double(given->value, &end);
     if (end == given->value || *end || !(amount >= 0))
         return wants(given, "a number that is not negative");
     *place = amount;
@@ -180,7 +181,7 @@ bool options_set(Options *options, const char *name, const char *value, Diagnost
 #define OPTION(text, call)                                                                                   \
     if (same_text(name, text))                                                                               \
     return call
-    OPTION("verb", set_choice(given, VERB_NAMES, &options->verb));
+    OPTION("verb", set_choice(given, OPTIONS_VERB_NAMES, &options->verb));
     OPTION("target", set_target(given, options));
     OPTION("numerics", set_numerics(given, options));
     OPTION("disable", set_disabled(given, options));
@@ -190,7 +191,7 @@ bool options_set(Options *options, const char *name, const char *value, Diagnost
     OPTION("optimized", set_flag(given, &options->optimized));
     OPTION("ir", set_flag(given, &options->emits_ir));
     OPTION("kernel", set_text(given, &options->kernel));
-    OPTION("ignore", add_choices(given, FINDING_KINDS, &options->ignored));
+    OPTION("ignore", add_choices(given, OPTIONS_FINDING_KINDS, &options->ignored));
     OPTION("quiet", set_flag(given, &options->quiet));
     OPTION("sarif", set_text(given, &options->sarif));
     OPTION("cuda", set_flag(given, &options->emits_cuda));
@@ -208,7 +209,7 @@ bool options_set(Options *options, const char *name, const char *value, Diagnost
     OPTION("json", set_text(given, &options->json));
     OPTION("output", set_text(given, &options->output));
 #undef OPTION
-    return reject(error, "usage", "there is no option `%s`", name);
+    return diagnostic_reject(error, "usage", "there is no option `%s`", name);
 }
 
 void options_init(Options *options) { *options = (Options){.tier = cpu_best_tier(), .max_mib = 1024}; }

@@ -13,7 +13,7 @@ typedef enum {
     VERB_EMIT,
     VERB_COUNT
 } Verb;
-extern const char *const VERB_NAMES[], *const FINDING_KINDS[];
+extern const char *const OPTIONS_VERB_NAMES[], *const OPTIONS_FINDING_KINDS[];
 
 /* Like a Python slice of the programs, numbered with x fastest. */
 typedef struct {
@@ -31,7 +31,7 @@ typedef struct {
     unsigned threads;
     double timeout;
     ProgramRange programs;
-    unsigned ignored; /* a bit for each of FINDING_KINDS */
+    unsigned ignored; /* a bit for each of OPTIONS_FINDING_KINDS */
     bool optimized, emits_ir, emits_cuda, uses_gpu, quiet;
     bool is_exact, has_tolerance, locates;
     double atol, rtol;

@@ -47,9 +47,11 @@ static void print_characters(FILE *out, const char *text, size_t length, bool al
     }
 }
 
-void print_safely(FILE *out, const char *text, size_t length) { print_characters(out, text, length, false); }
+void report_print_safely(FILE *out, const char *text, size_t length) {
+    print_characters(out, text, length, false);
+}
 
-static void print_text(FILE *out, const char *text) { print_safely(out, text, strlen(text)); }
+static void print_text(FILE *out, const char *text) { report_print_safely(out, text, strlen(text)); }
 static const char *paint(bool in_colour, const char *colour) { return in_colour ? colour : ""; }
 
 static void print_excerpt(FILE *out, const Kernel *kernel, const Location *location, bool in_colour) {
@@ -62,7 +64,7 @@ static void print_excerpt(FILE *out, const Kernel *kernel, const Location *locat
         length > LONGEST_EXCERPT && column > LONGEST_EXCERPT / 2 ? column - LONGEST_EXCERPT / 2 : 0;
     const int width = MAX(snprintf(NULL, 0, "%u", location->line), 2) + 2;
     fprintf(out, "%s%*u |%s ", paint(in_colour, BLUE), width, location->line, paint(in_colour, PLAIN));
-    print_safely(out, line + skipped, MIN(length - skipped, (size_t)LONGEST_EXCERPT));
+    report_print_safely(out, line + skipped, MIN(length - skipped, (size_t)LONGEST_EXCERPT));
     fprintf(out, "\n%s%*s |%s ", paint(in_colour, BLUE), width, "", paint(in_colour, PLAIN));
     for (size_t i = skipped; i < column; i++)
         if ((line[i] & 0xc0) != 0x80)
@@ -91,7 +93,7 @@ static void print_diagnostic(FILE *out, const Diagnostic *diagnostic, const Kern
             paint(in_colour, BOLD));
     print_text(out, diagnostic->message);
     fprintf(out, "%s\n", paint(in_colour, PLAIN));
-    const Location *location = users_location(diagnostic->location);
+    const Location *location = kernel_users_location(diagnostic->location);
     if (location) {
         print_place(out, location, in_colour);
         if (kernel && kernel->original) {
@@ -106,22 +108,22 @@ static void print_diagnostic(FILE *out, const Diagnostic *diagnostic, const Kern
     }
     for (const char *line = diagnostic->detail; *line; line += strspn(line, "\n")) {
         fputs("   ", out);
-        print_safely(out, line, strcspn(line, "\n"));
+        report_print_safely(out, line, strcspn(line, "\n"));
         fputc('\n', out);
         line += strcspn(line, "\n");
     }
     print_callers(out, location, in_colour);
     for (const Note *note = diagnostic->notes; note < diagnostic->notes + diagnostic->note_count; note++) {
-        print_place(out, users_location(note->location), in_colour);
+        print_place(out, kernel_users_location(note->location), in_colour);
         fputc(' ', out);
         print_text(out, note->text);
         fputc('\n', out);
-        if (!location || users_location(note->location)->line != location->line)
-            print_excerpt(out, kernel, users_location(note->location), in_colour);
+        if (!location || kernel_users_location(note->location)->line != location->line)
+            print_excerpt(out, kernel, kernel_users_location(note->location), in_colour);
     }
 }
 
-char *render_diagnostic(const Diagnostic *diagnostic, const Kernel *kernel, bool in_colour) {
+char *report_render(const Diagnostic *diagnostic, const Kernel *kernel, bool in_colour) {
     char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
@@ -132,7 +134,7 @@ char *render_diagnostic(const Diagnostic *diagnostic, const Kernel *kernel, bool
     return text;
 }
 
-json_t *json_text(const char *text) {
+json_t *report_json_text(const char *text) {
     json_t *string = json_string(text);
     char *cleaned = NULL;
     size_t size;
@@ -147,22 +149,22 @@ json_t *json_text(const char *text) {
 }
 
 static void add_locations(json_t *list, const Location *location) {
-    for (location = users_location(location); location; location = location->caller)
-        json_array_append_new(list, json_pack("{so sI sI}", "file", json_text(location->file), "line",
+    for (location = kernel_users_location(location); location; location = location->caller)
+        json_array_append_new(list, json_pack("{so sI sI}", "file", report_json_text(location->file), "line",
                                               (json_int_t)location->line, "column",
                                               (json_int_t)location->column + 1));
 }
 
-json_t *diagnostic_as_json(const Diagnostic *diagnostic, const Kernel *kernel) {
+json_t *report_as_json(const Diagnostic *diagnostic, const Kernel *kernel) {
     json_t *locations = json_array();
     add_locations(locations, diagnostic->location);
     for (uint32_t i = 0; i < diagnostic->note_count; i++)
         add_locations(locations, diagnostic->notes[i].location);
-    json_t *finding = json_pack("{ss ss so so so so}", "kind", diagnostic->kind, "severity",
-                                diagnostic->severity == SEVERITY_WARNING ? "warning" : "error", "message",
-                                json_text(diagnostic->message), "detail", json_text(diagnostic->detail),
-                                "kernel", json_text(kernel && kernel->original ? kernel->original->name : ""),
-                                "locations", locations);
+    json_t *finding = json_pack(
+        "{ss ss so so so so}", "kind", diagnostic->kind, "severity",
+        diagnostic->severity == SEVERITY_WARNING ? "warning" : "error", "message",
+        report_json_text(diagnostic->message), "detail", report_json_text(diagnostic->detail), "kernel",
+        report_json_text(kernel && kernel->original ? kernel->original->name : ""), "locations", locations);
     if (diagnostic->in_program)
         json_object_set_new(finding, "program",
                             json_pack("[III]", (json_int_t)diagnostic->program[0],
@@ -178,6 +180,6 @@ static bool dump_json(FILE *out, const void *document, Diagnostic *error) {
     return true;
 }
 
-bool write_json(const char *path, const json_t *document, Diagnostic *error) {
-    return write_file(path, dump_json, document, error);
+bool report_write_json(const char *path, const json_t *document, Diagnostic *error) {
+    return file_write(path, dump_json, document, error);
 }

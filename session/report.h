@@ -6,10 +6,10 @@
 #include <jansson.h>
 
 /* Text from a file may hold anything, so control characters and broken UTF-8 become `?`. */
-void print_safely(FILE *out, const char *text, size_t length);
+void report_print_safely(FILE *out, const char *text, size_t length);
 /* `kernel` may be NULL. The caller frees the result, which is NULL if memory ran out. */
-char *render_diagnostic(const Diagnostic *diagnostic, const Kernel *kernel, bool in_colour);
-json_t *diagnostic_as_json(const Diagnostic *diagnostic, const Kernel *kernel);
+char *report_render(const Diagnostic *diagnostic, const Kernel *kernel, bool in_colour);
+json_t *report_as_json(const Diagnostic *diagnostic, const Kernel *kernel);
 /* A JSON string, whatever bytes `text` has. */
-json_t *json_text(const char *text);
-bool write_json(const char *path, const json_t *document, Diagnostic *error);
+json_t *report_json_text(const char *text);
+bool report_write_json(const char *path, const json_t *document, Diagnostic *error);

@@ -31,7 +31,7 @@ bool session_uses_colour(const Session *session) {
 }
 
 bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count) {
-    const Location *location = users_location(finding->location);
+    const Location *location = kernel_users_location(finding->location);
     char place[1024];
     snprintf(place, sizeof place, "%s %u:%u %s %s", finding->kind, location ? location->line : 0,
              location ? location->column : 0, kernel->original->name, location ? location->file : "");
@@ -40,7 +40,7 @@ bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *find
     json_t *kept = json_object_get(session->findings_by_place, place);
     const bool is_first = !kept;
     if (is_first) {
-        kept = diagnostic_as_json(finding, kernel);
+        kept = report_as_json(finding, kernel);
         json_object_set_nocheck(session->findings_by_place, place, kept);
         json_array_append_new(session->findings, kept);
     }
@@ -48,9 +48,9 @@ bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *find
                         json_integer(json_integer_value(json_object_get(kept, "count")) + (json_int_t)count));
     session->has_lost_findings |= errno == ENOMEM;
     pthread_mutex_unlock(&session->lock);
-    if (is_subordinate(session))
-        journal_add(session, json_pack("{so so sI}", "place", json_text(place), "finding",
-                                       diagnostic_as_json(finding, kernel), "count", (json_int_t)count));
+    if (journal_is_subordinate(session))
+        journal_add(session, json_pack("{so so sI}", "place", report_json_text(place), "finding",
+                                       report_as_json(finding, kernel), "count", (json_int_t)count));
     return is_first;
 }
 
@@ -61,7 +61,7 @@ static char *safe_copy(const char *text, const char *ending) {
     FILE *out = open_memstream(&copy, &size);
     if (!out)
         return NULL;
-    print_safely(out, text, strlen(text));
+    report_print_safely(out, text, strlen(text));
     fputs(ending, out);
     if (fclose(out) == 0)
         return copy;
@@ -77,7 +77,7 @@ void session_say(const Session *session, const char *line) {
 }
 
 void session_show(const Session *session, const Kernel *kernel, const Diagnostic *diagnostic) {
-    char *text = render_diagnostic(diagnostic, kernel, session_uses_colour(session));
+    char *text = report_render(diagnostic, kernel, session_uses_colour(session));
     session_report(session, text ? text : "error[out-of-memory]: there is no memory for a report\n");
     free(text);
 }
@@ -87,9 +87,9 @@ void session_announce(Session *session, const Kernel *kernel, const Diagnostic *
         session_show(session, kernel, finding);
 }
 
-void format_case_path(char *path, size_t size, const char *folder, size_t number, const Kernel *kernel) {
+void session_case_path(char *path, size_t size, const char *folder, size_t number, const Kernel *kernel) {
     snprintf(path, size, "%s/%04zu-%s.safetensors", folder, number,
-             plain_name(kernel->original->name, "kernel"));
+             text_plain_name(kernel->original->name, "kernel"));
 }
 
 void session_keep_verdict(Session *session, json_t *verdict) {
@@ -108,9 +108,9 @@ size_t session_finding_count(Session *session) {
     return count;
 }
 
-bool session_save_case(Session *session, const Job *job, const char *observed_on, Diagnostic *error) {
+bool session_save_case(Session *session, const Launch *launch, const char *observed_on, Diagnostic *error) {
     const char *output = session->options.output;
-    const PlanSettings settings = session_settings(session, job->kernel);
+    const PlanSettings settings = session_settings(session, launch->kernel);
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", output);
     const bool is_one_file = ends_with(output, ".safetensors");
@@ -118,12 +118,12 @@ bool session_save_case(Session *session, const Job *job, const char *observed_on
         return true;
     while (!is_one_file &&
            (same_text(path, output) || access(path, F_OK) == 0)) { /* an earlier run's cases stay */
-        format_case_path(path, sizeof path, output, session->next_case_number++, job->kernel);
-        if (is_subordinate(session))
+        session_case_path(path, sizeof path, output, session->next_case_number++, launch->kernel);
+        if (journal_is_subordinate(session))
             snprintf(strrchr(path, '.'), sizeof path - strlen(path), "-%ld.safetensors", (long)getpid());
     }
-    if ((!is_one_file && !make_folder(output, error)) ||
-        !case_write(job, &settings, observed_on, path, error))
+    if ((!is_one_file && !file_make_folder(output, error)) ||
+        !case_write(launch, &settings, observed_on, path, error))
         return false;
     session->case_count++;
     journal_add(session, json_pack("{sb}", "case", true));
@@ -151,7 +151,7 @@ static uint64_t place_in_grid(int64_t place, uint64_t programs) {
 void session_print(const Session *session, const char *text) {
     progress_clear();
     if (!session->host.print) {
-        print_safely(stdout, text, strlen(text));
+        report_print_safely(stdout, text, strlen(text));
         return;
     }
     char *safe = safe_copy(text, "");
@@ -170,61 +170,63 @@ static bool host_wants_stop(void *context) {
 static void show_progress(void *context, const char *kernel, double share, double seconds) {
     const Session *session = context;
     /* The debugger's launches last as long as its user thinks. */
-    if (!session->host.report && !is_subordinate(session) && session->options.verb != VERB_DEBUG)
-        progress_show(plain_name(kernel, "kernel"), share, seconds);
+    if (!session->host.report && !journal_is_subordinate(session) && session->options.verb != VERB_DEBUG)
+        progress_show(text_plain_name(kernel, "kernel"), share, seconds);
 }
 
-bool session_has_programs(Session *session, const Job *job, Diagnostic *error) {
-    const Launch launch = session_launch(session, job);
-    const uint64_t programs = job_programs(job);
-    return !programs || launch.first_program < MIN(launch.end_program, programs) ||
-           reject(error, "usage", "--programs selects none of this launch's, which are 0 to %llu",
-                  (unsigned long long)programs - 1);
+bool session_has_programs(Session *session, const Launch *launch, Diagnostic *error) {
+    const LaunchParams params = session_params(session, launch);
+    const uint64_t programs = launch_programs(launch);
+    return !programs || params.first_program < MIN(params.end_program, programs) ||
+           diagnostic_reject(error, "usage", "--programs selects none of this launch's, which are 0 to %llu",
+                             (unsigned long long)programs - 1);
 }
 
-Launch session_launch(Session *session, const Job *job) {
+LaunchParams session_params(Session *session, const Launch *launch) {
     const Options *options = &session->options;
-    const ProgramRange range = session_selects(session, job->kernel) ? options->programs : (ProgramRange){0};
-    return (Launch){.grid = {job->grid[0], job->grid[1], job->grid[2]},
-                    .first_program = place_in_grid(range.first, job_programs(job)),
-                    .end_program = range.has_end ? place_in_grid(range.end, job_programs(job)) : UINT64_MAX,
-                    .arguments = job->arguments,
-                    .buffers = job->buffers,
-                    .buffer_count = job->buffer_count,
-                    .threads = options->threads,
-                    .timeout = options->timeout,
-                    .should_stop = host_wants_stop,
-                    .print = print_to_host,
-                    .context = session};
+    const ProgramRange range =
+        session_selects(session, launch->kernel) ? options->programs : (ProgramRange){0};
+    return (LaunchParams){.grid = {launch->grid[0], launch->grid[1], launch->grid[2]},
+                          .first_program = place_in_grid(range.first, launch_programs(launch)),
+                          .end_program =
+                              range.has_end ? place_in_grid(range.end, launch_programs(launch)) : UINT64_MAX,
+                          .arguments = launch->arguments,
+                          .buffers = launch->buffers,
+                          .buffer_count = launch->buffer_count,
+                          .threads = options->threads,
+                          .timeout = options->timeout,
+                          .should_stop = host_wants_stop,
+                          .print = print_to_host,
+                          .context = session};
 }
 
-bool session_execute(Session *session, const Job *job, const Plan *plan, const Launch *launch,
+bool session_execute(Session *session, const Launch *launch, const Plan *plan, const LaunchParams *params,
                      Diagnostic *error) {
     Outcome outcome;
-    Launch watched = *launch;
+    LaunchParams watched = *params;
     watched.progress = show_progress;
     plan_launch(plan, &watched, &outcome);
     progress_clear();
     for (uint32_t i = 0; i < outcome.warning_count; i++)
-        session_announce(session, job->kernel, &outcome.warnings[i], 1);
+        session_announce(session, launch->kernel, &outcome.warnings[i], 1);
     if (outcome.fault.severity == SEVERITY_NONE)
         return true;
     *error = outcome.fault;
     return false;
 }
 
-bool session_run(Session *session, const Job *job, Diagnostic *error) {
-    const Plan *plan = kernel_plan(job->kernel, false, session_settings(session, job->kernel), error);
-    const Launch launch = session_launch(session, job);
-    return plan && session_execute(session, job, plan, &launch, error);
+bool session_run(Session *session, const Launch *launch, Diagnostic *error) {
+    const Plan *plan = kernel_plan(launch->kernel, false, session_settings(session, launch->kernel), error);
+    const LaunchParams params = session_params(session, launch);
+    return plan && session_execute(session, launch, plan, &params, error);
 }
 
-bool session_execute_on_host(Session *session, Job *job, bool is_probed, Diagnostic *error) {
-    const Buffer probes = is_probed ? job->buffers[job->buffer_count - 1] : (Buffer){0};
-    if (session->host.execute(session->host.execute_context, is_probed ? job->kernel->text : NULL,
+bool session_execute_on_host(Session *session, Launch *launch, bool is_probed, Diagnostic *error) {
+    const Buffer probes = is_probed ? launch->buffers[launch->buffer_count - 1] : (Buffer){0};
+    if (session->host.execute(session->host.execute_context, is_probed ? launch->kernel->text : NULL,
                               probes.start, probes.bytes))
         return true;
-    diagnose(error, SEVERITY_FAULT, "gpu", job->kernel->original->location, "the launch failed on %s",
-             session->host.executor);
+    diagnostic_set(error, SEVERITY_FAULT, "gpu", launch->kernel->original->location,
+                   "the launch failed on %s", session->host.executor);
     return false;
 }

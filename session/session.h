@@ -31,9 +31,9 @@ typedef struct TilesimSession {
     void *tool_state;
 } Session;
 
-/* What a verb does. Only `launch` is required. Each returns false if it fills in `error`. */
+/* What a verb does. Only `apply` is required. Each returns false if it fills in `error`. */
 typedef struct {
-    bool (*launch)(Session *session, Job *job, Diagnostic *error);
+    bool (*apply)(Session *session, Launch *launch, Diagnostic *error);
     /* After the last launch. It may add to the JSON `document`. */
     bool (*finish)(Session *session, json_t *document, Diagnostic *error);
     void (*free_state)(void *state);
@@ -59,22 +59,22 @@ void session_keep_verdict(Session *session, json_t *verdict);
 size_t session_finding_count(Session *session);
 #define CPU_NAME "tilesim on a CPU"
 /* Saves a launch that was remembered in the folder that -o names; or the first one as that file. */
-bool session_save_case(Session *session, const Job *job, const char *observed_on, Diagnostic *error);
+bool session_save_case(Session *session, const Launch *launch, const char *observed_on, Diagnostic *error);
 
-void format_case_path(char *path, size_t size, const char *folder, size_t number, const Kernel *kernel);
+void session_case_path(char *path, size_t size, const char *folder, size_t number, const Kernel *kernel);
 
 /* Whether --kernel leaves this one in. */
 bool session_selects(const Session *session, const Kernel *kernel);
 PlanSettings session_settings(const Session *session, const Kernel *kernel);
 /* Refuses a --programs that misses the whole grid. */
-bool session_has_programs(Session *session, const Job *job, Diagnostic *error);
-/* The job as the interpreter takes it, with the programs that the user chose. */
-Launch session_launch(Session *session, const Job *job);
+bool session_has_programs(Session *session, const Launch *launch, Diagnostic *error);
+/* The launch as the interpreter takes it, with the programs that the user chose. */
+LaunchParams session_params(Session *session, const Launch *launch);
 /* Launches, announces the warnings and passes a fault on. */
-bool session_execute(Session *session, const Job *job, const Plan *plan, const Launch *launch,
+bool session_execute(Session *session, const Launch *launch, const Plan *plan, const LaunchParams *params,
                      Diagnostic *error);
 /* A plain run on the CPU. */
-bool session_run(Session *session, const Job *job, Diagnostic *error);
-/* Has the host run it. A probed job is of other IR than the host knows, and its last buffer is for the
+bool session_run(Session *session, const Launch *launch, Diagnostic *error);
+/* Has the host run it. A probed launch is of other IR than the host knows, and its last buffer is for the
  * probes. */
-bool session_execute_on_host(Session *session, Job *job, bool is_probed, Diagnostic *error);
+bool session_execute_on_host(Session *session, Launch *launch, bool is_probed, Diagnostic *error);

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-void make_contiguous(TensorView *view) {
+void tensor_make_contiguous(TensorView *view) {
     uint64_t stride = 1;
     for (uint32_t axis = view->rank; axis-- > 0; stride *= (uint64_t)view->shape[axis])
         view->strides[axis] = (int64_t)stride;
@@ -31,16 +31,16 @@ static bool count_if_inside(Tensor *tensor, size_t bytes) {
                               tensor->offset + (size_t)((high + 1) * size) <= bytes);
 }
 
-Tensor job_tensor(const Job *job, uint32_t argument) {
-    const ArgumentFacts *facts = &job->argument_facts[argument];
-    Tensor tensor = {job_name(job, argument),
-                     job->arguments[argument].buffer,
-                     job_offset(job, argument),
-                     tensor_element(job_type(job, argument)),
-                     facts->is_unsigned,
-                     facts->view,
+Tensor launch_tensor(const Launch *launch, uint32_t argument) {
+    const ArgumentInfo *info = &launch->argument_info[argument];
+    Tensor tensor = {launch_name(launch, argument),
+                     launch->arguments[argument].buffer,
+                     launch_offset(launch, argument),
+                     tensor_element(launch_type(launch, argument)),
+                     info->is_unsigned,
+                     info->view,
                      0};
-    const size_t bytes = job->buffers[tensor.buffer].bytes;
+    const size_t bytes = launch->buffers[tensor.buffer].bytes;
     if (!tensor.view.is_known || !count_if_inside(&tensor, bytes)) {
         tensor.count = tensor.offset < bytes ? (bytes - tensor.offset) / ELEMENTS[tensor.element].bytes : 0;
         tensor.view = (TensorView){.rank = 1, .shape = {(int64_t)tensor.count}, .strides = {1}};
@@ -92,94 +92,98 @@ bool tensor_find(const Tensor *tensor, size_t byte, int64_t index[MAX_VIEW_RANK]
     return tensor->count && find_index(view, axes, rest, index, &budget);
 }
 
-void append_numbers(char *text, size_t size, const char *name, const int64_t *numbers, uint32_t count) {
-    append_text(text, size, "%s[", name);
+void tensor_append_numbers(char *text, size_t size, const char *name, const int64_t *numbers,
+                           uint32_t count) {
+    text_append(text, size, "%s[", name);
     for (uint32_t i = 0; i < count; i++)
-        append_text(text, size, "%s%" PRId64, i ? ", " : "", numbers[i]);
-    append_text(text, size, "]");
+        text_append(text, size, "%s%" PRId64, i ? ", " : "", numbers[i]);
+    text_append(text, size, "]");
 }
 
-void append_element_name(char *text, size_t size, const Job *job, uint32_t buffer, size_t byte,
-                         int preferred) {
+void tensor_append_element_name(char *text, size_t size, const Launch *launch, uint32_t buffer, size_t byte,
+                                int preferred) {
     int64_t index[MAX_VIEW_RANK];
     Tensor owner = {0};
-    for (int i = preferred < 0 ? 0 : -1; i < (int)job->argument_count; i++) {
+    for (int i = preferred < 0 ? 0 : -1; i < (int)launch->argument_count; i++) {
         const uint32_t argument = (uint32_t)(i < 0 ? preferred : i);
-        if (!is_tensor_type(job_type(job, argument)) || job->arguments[argument].buffer != buffer)
+        if (!is_tensor_type(launch_type(launch, argument)) || launch->arguments[argument].buffer != buffer)
             continue;
-        const Tensor tensor = job_tensor(job, argument);
+        const Tensor tensor = launch_tensor(launch, argument);
         if (tensor_find(&tensor, byte, index)) {
-            append_numbers(text, size, tensor.name, index, tensor.view.rank);
+            tensor_append_numbers(text, size, tensor.name, index, tensor.view.rank);
             return;
         }
         owner = owner.name ? owner : tensor;
     }
     if (!owner.name) {
-        append_text(text, size, "byte %zu of buffer %u", byte, buffer);
+        text_append(text, size, "byte %zu of buffer %u", byte, buffer);
         return;
     }
     const int64_t distance = (int64_t)(byte - owner.offset) / ELEMENTS[owner.element].bytes;
     if (owner.view.rank == 1 && owner.view.strides[0] == 1)
-        append_numbers(text, size, owner.name, &distance, 1);
+        tensor_append_numbers(text, size, owner.name, &distance, 1);
     else
-        append_text(text, size, "%s %c %" PRIu64, owner.name, distance < 0 ? '-' : '+',
+        text_append(text, size, "%s %c %" PRIu64, owner.name, distance < 0 ? '-' : '+',
                     distance < 0 ? 0 - (uint64_t)distance : (uint64_t)distance);
 }
 
-void append_tensor_type(char *text, size_t size, const Tensor *tensor) {
-    append_text(text, size, "%s", tensor->is_unsigned && tensor->element != ELEMENT_I1 ? "u" : "");
-    append_numbers(text, size, ELEMENTS[tensor->element].user_name, tensor->view.shape, tensor->view.rank);
+void tensor_append_type(char *text, size_t size, const Tensor *tensor) {
+    text_append(text, size, "%s", tensor->is_unsigned && tensor->element != ELEMENT_I1 ? "u" : "");
+    tensor_append_numbers(text, size, ELEMENTS[tensor->element].user_name, tensor->view.shape,
+                          tensor->view.rank);
 }
 
 /* The digits of `value`, without an exponent if that is as short. */
 static void append_decimal(char *text, size_t size, double value, int digits) {
     char written[40];
     const int exponent = value == 0 ? 0 : (int)floor(log10(fabs(value)));
-    write_rounded(written, sizeof written, value, exponent >= digits && exponent < 7 ? exponent + 1 : digits);
-    append_text(text, size, "%s%s", written, strpbrk(written, ".e") ? "" : ".0");
+    number_write_rounded(written, sizeof written, value,
+                         exponent >= digits && exponent < 7 ? exponent + 1 : digits);
+    text_append(text, size, "%s%s", written, strpbrk(written, ".e") ? "" : ".0");
 }
 
-void append_lane(char *text, size_t size, Element element, bool is_unsigned, int64_t lane) {
+void tensor_append_lane(char *text, size_t size, Element element, bool is_unsigned, int64_t lane) {
     if (element == ELEMENT_I1) {
-        append_text(text, size, lane ? "True" : "False");
+        text_append(text, size, lane ? "True" : "False");
     } else if (element == ELEMENT_POINTER) {
-        append_text(text, size, "0x%" PRIx64, (uint64_t)lane);
+        text_append(text, size, "0x%" PRIx64, (uint64_t)lane);
     } else if (element_is_integer(element)) {
-        append_text(text, size, is_unsigned ? "%" PRIu64 : "%" PRId64,
+        text_append(text, size, is_unsigned ? "%" PRIu64 : "%" PRId64,
                     is_unsigned ? (int64_t)lane_to_bits(element, lane) : lane);
     } else if (!isfinite(lane_to_double(element, lane))) {
         const double value = lane_to_double(element, lane);
-        append_text(text, size, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+        text_append(text, size, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
     } else {
         const double value = lane_to_double(element, lane);
         int digits = ELEMENTS[element].bits == 8 ? 4 : 1;
         for (char written[40]; digits < 17; digits++) {
-            write_rounded(written, sizeof written, value, digits);
-            if (lane_to_double(element, lane_from_double(element, read_double(written, NULL))) == value)
+            number_write_rounded(written, sizeof written, value, digits);
+            if (lane_to_double(element, lane_from_double(element, number_read_double(written, NULL))) ==
+                value)
                 break;
         }
         append_decimal(text, size, value, digits);
     }
 }
 
-int64_t load_element(const char *memory, Element element) {
+int64_t tensor_load(const char *memory, Element element) {
     uint64_t bits = 0;
     memcpy(&bits, memory, ELEMENTS[element].bytes);
     return lane_from_bits(element, element == ELEMENT_I1 ? bits != 0 : bits);
 }
 
-void store_element(char *memory, Element element, int64_t lane) {
+void tensor_store(char *memory, Element element, int64_t lane) {
     const uint64_t bits = lane_to_bits(element, lane);
     memcpy(memory, &bits, ELEMENTS[element].bytes);
 }
 
-double lane_as_number(Element element, bool is_unsigned, int64_t lane) {
+double tensor_lane_as_number(Element element, bool is_unsigned, int64_t lane) {
     if (element_is_float(element))
         return lane_to_double(element, lane);
     return is_unsigned || element == ELEMENT_I1 ? (double)lane_to_bits(element, lane) : (double)lane;
 }
 
-void fill_as_unwritten(char *memory, size_t bytes) {
+void tensor_fill_unwritten(char *memory, size_t bytes) {
     const uint64_t bits = UNWRITTEN_BITS;
     size_t done = 0;
     for (; done + sizeof bits <= bytes; done += sizeof bits)
@@ -187,20 +191,20 @@ void fill_as_unwritten(char *memory, size_t bytes) {
     memcpy(memory + done, &bits, bytes - done);
 }
 
-void append_value(char *text, size_t size, const Job *job, const IrType *type, int64_t lane) {
+void tensor_append_value(char *text, size_t size, const Launch *launch, const IrType *type, int64_t lane) {
     enum { NEARBY_BYTES = 1 << 20 }; /* masked-off lanes often point a little past a tensor */
     uint32_t nearest = NO_BUFFER;
     uint64_t least = NEARBY_BYTES;
-    for (uint32_t i = 0; type->pointee && i < job->buffer_count; i++) {
-        const uint64_t byte = (uint64_t)lane - (uintptr_t)job->buffers[i].start,
-                       bytes = job->buffers[i].bytes;
+    for (uint32_t i = 0; type->pointee && i < launch->buffer_count; i++) {
+        const uint64_t byte = (uint64_t)lane - (uintptr_t)launch->buffers[i].start,
+                       bytes = launch->buffers[i].bytes;
         const uint64_t distance = byte < bytes ? 0 : MIN(byte - bytes + 1, 0 - byte);
         nearest = distance < least ? i : nearest;
         least = MIN(least, distance);
     }
     if (nearest == NO_BUFFER)
-        append_lane(text, size, type->element, false, lane);
+        tensor_append_lane(text, size, type->element, false, lane);
     else
-        append_element_name(text, size, job, nearest, (uint64_t)lane - (uintptr_t)job->buffers[nearest].start,
-                            -1);
+        tensor_append_element_name(text, size, launch, nearest,
+                                   (uint64_t)lane - (uintptr_t)launch->buffers[nearest].start, -1);
 }

@@ -34,10 +34,10 @@ bool arena_try(Arena *arena, Diagnostic *diagnostic, void (*work)(void *), void 
 
 void arena_escape(Arena *arena) { longjmp(*arena->escape, 1); }
 
-void refuse(Arena *arena, const char *kind, const Location *location, const char *format, ...) {
+void arena_throw(Arena *arena, const char *kind, const Location *location, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    diagnose_with_list(arena->diagnostic, SEVERITY_BAD_INPUT, kind, location, format, arguments);
+    diagnostic_set_with_list(arena->diagnostic, SEVERITY_BAD_INPUT, kind, location, format, arguments);
     va_end(arguments);
     arena_escape(arena);
 }
@@ -55,7 +55,7 @@ static ArenaChunk *add_chunk(Arena *arena, size_t bytes) {
     size_t size = round_up(MAX(bytes, (size_t)CHUNK_BYTES), CACHE_LINE);
     ArenaChunk *chunk = aligned_alloc(CACHE_LINE, sizeof *chunk + size);
     if (!chunk)
-        refuse(arena, "out-of-memory", NULL, "out of memory");
+        arena_throw(arena, "out-of-memory", NULL, "out of memory");
     *chunk = (ArenaChunk){.next = arena->chunks, .size = size};
     ASAN_POISON_MEMORY_REGION(chunk->bytes, size);
     arena->total_bytes += size;
@@ -66,7 +66,7 @@ void *arena_allocate(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     const size_t limit = arena->limit ? arena->limit : MAX_ARENA_BYTES;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > limit || arena->total_bytes + bytes > limit)
-        refuse(arena, "limit", NULL, "reading this input would take more than 1 GiB of memory");
+        arena_throw(arena, "limit", NULL, "reading this input would take more than 1 GiB of memory");
     ArenaChunk *chunk = arena->chunks;
     size_t start = chunk ? round_up(chunk->used, bytes >= CACHE_LINE ? CACHE_LINE : sizeof(void *)) : 0;
     if (!chunk || start + bytes > chunk->size) {
@@ -99,7 +99,7 @@ char *arena_format(Arena *arena, const char *format, ...) {
     return text;
 }
 
-void *arena_make_room(Arena *arena, void *items, uint32_t count, uint32_t *capacity, size_t size) {
+void *arena_grow(Arena *arena, void *items, uint32_t count, uint32_t *capacity, size_t size) {
     if (count < *capacity)
         return items;
     *capacity = MAX(2U, count * 2);

@@ -27,7 +27,7 @@ typedef struct {
 
 /* Runs `work`. Returns false, with `diagnostic` filled in, if it refused its input or ran out of memory. */
 bool arena_try(Arena *arena, Diagnostic *diagnostic, void (*work)(void *), void *context);
-_Noreturn void refuse(Arena *arena, const char *kind, const Location *location, const char *format, ...)
+_Noreturn void arena_throw(Arena *arena, const char *kind, const Location *location, const char *format, ...)
     PRINTF_LIKE(4);
 /* Gives up with the diagnostic that the caller has filled in. */
 _Noreturn void arena_escape(Arena *arena);
@@ -51,7 +51,7 @@ char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
 #define PUSH(arena, list, ...)                                                                               \
     do {                                                                                                     \
         __typeof__(*(list).items) pushed_ = (__VA_ARGS__);                                                   \
-        (list).items = arena_make_room(arena, (list).items, (list).count, &(list).capacity, sizeof pushed_); \
+        (list).items = arena_grow(arena, (list).items, (list).count, &(list).capacity, sizeof pushed_);      \
         (list).items[(list).count++] = pushed_;                                                              \
     } while (0)
 #define LAST(list) ((list).items[(list).count - 1])
@@ -59,4 +59,4 @@ char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
 #define EACH(item, list)                                                                                     \
     for (__typeof__(*(list).items) *item = (list).items; item && item < (list).items + (list).count; item++)
 
-void *arena_make_room(Arena *arena, void *items, uint32_t count, uint32_t *capacity, size_t size);
+void *arena_grow(Arena *arena, void *items, uint32_t count, uint32_t *capacity, size_t size);

@@ -2,17 +2,17 @@
 
 #include <stdio.h>
 
-void diagnose_with_list(Diagnostic *diagnostic, Severity severity, const char *kind, const Location *location,
-                        const char *format, va_list arguments) {
+void diagnostic_set_with_list(Diagnostic *diagnostic, Severity severity, const char *kind,
+                              const Location *location, const char *format, va_list arguments) {
     *diagnostic = (Diagnostic){.severity = severity, .kind = kind, .location = location};
     vsnprintf(diagnostic->message, sizeof diagnostic->message, format, arguments);
 }
 
-void diagnose(Diagnostic *diagnostic, Severity severity, const char *kind, const Location *location,
-              const char *format, ...) {
+void diagnostic_set(Diagnostic *diagnostic, Severity severity, const char *kind, const Location *location,
+                    const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    diagnose_with_list(diagnostic, severity, kind, location, format, arguments);
+    diagnostic_set_with_list(diagnostic, severity, kind, location, format, arguments);
     va_end(arguments);
 }
 
@@ -21,7 +21,7 @@ static void append_with_list(char *buffer, size_t size, const char *format, va_l
     vsnprintf(buffer + used, size - used, format, arguments);
 }
 
-void append_text(char *buffer, size_t size, const char *format, ...) {
+void text_append(char *buffer, size_t size, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     append_with_list(buffer, size, format, arguments);
@@ -30,7 +30,7 @@ void append_text(char *buffer, size_t size, const char *format, ...) {
 
 void diagnostic_add_detail(Diagnostic *diagnostic, const char *format, ...) {
     if (diagnostic->detail[0])
-        append_text(diagnostic->detail, sizeof diagnostic->detail, "\n");
+        text_append(diagnostic->detail, sizeof diagnostic->detail, "\n");
     va_list arguments;
     va_start(arguments, format);
     append_with_list(diagnostic->detail, sizeof diagnostic->detail, format, arguments);
@@ -48,10 +48,10 @@ void diagnostic_add_note(Diagnostic *diagnostic, const Location *location, const
     va_end(arguments);
 }
 
-bool reject(Diagnostic *diagnostic, const char *kind, const char *format, ...) {
+bool diagnostic_reject(Diagnostic *diagnostic, const char *kind, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    diagnose_with_list(diagnostic, SEVERITY_BAD_INPUT, kind, NULL, format, arguments);
+    diagnostic_set_with_list(diagnostic, SEVERITY_BAD_INPUT, kind, NULL, format, arguments);
     va_end(arguments);
     return false;
 }

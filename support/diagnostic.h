@@ -43,18 +43,18 @@ typedef struct {
     Note notes[MAX_NOTES];
 } Diagnostic;
 
-void diagnose(Diagnostic *diagnostic, Severity severity, const char *kind, const Location *location,
-              const char *format, ...) PRINTF_LIKE(5);
-void diagnose_with_list(Diagnostic *diagnostic, Severity severity, const char *kind, const Location *location,
-                        const char *format, va_list arguments);
+void diagnostic_set(Diagnostic *diagnostic, Severity severity, const char *kind, const Location *location,
+                    const char *format, ...) PRINTF_LIKE(5);
+void diagnostic_set_with_list(Diagnostic *diagnostic, Severity severity, const char *kind,
+                              const Location *location, const char *format, va_list arguments);
 void diagnostic_add_detail(Diagnostic *diagnostic, const char *format, ...) PRINTF_LIKE(2);
 void diagnostic_add_note(Diagnostic *diagnostic, const Location *location, const char *format, ...)
     PRINTF_LIKE(3);
 /* Says that an input cannot be used, and returns false. */
-bool reject(Diagnostic *diagnostic, const char *kind, const char *format, ...) PRINTF_LIKE(3);
+bool diagnostic_reject(Diagnostic *diagnostic, const char *kind, const char *format, ...) PRINTF_LIKE(3);
 static inline bool out_of_memory(Diagnostic *diagnostic) {
-    return reject(diagnostic, "out-of-memory", "out of memory");
+    return diagnostic_reject(diagnostic, "out-of-memory", "out of memory");
 }
 
 /* Appends to the string in `buffer`, cutting off what does not fit. */
-void append_text(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
+void text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);

@@ -8,11 +8,12 @@
 #include <unistd.h>
 
 static bool cannot(Diagnostic *error, const char *action, const char *path) {
-    return reject(error, "file", "cannot %s %s: %s", action, path, strerror(errno));
+    return diagnostic_reject(error, "file", "cannot %s %s: %s", action, path, strerror(errno));
 }
 
 static bool too_large(Diagnostic *error, const char *path, size_t limit) {
-    return reject(error, "limit", "%s is larger than %zu MiB, the limit for such a file", path, limit >> 20);
+    return diagnostic_reject(error, "limit", "%s is larger than %zu MiB, the limit for such a file", path,
+                             limit >> 20);
 }
 
 /* Grows as it reads, since a pipe has no size. */
@@ -32,7 +33,7 @@ static bool read_stream(FILE *in, const char *path, size_t capacity, size_t limi
     }
 }
 
-bool read_file(const char *path, size_t limit, Contents *contents, Diagnostic *error) {
+bool file_read(const char *path, size_t limit, Contents *contents, Diagnostic *error) {
     enum { LARGEST_STREAM = 512 << 20 };
     *contents = (Contents){0};
     FILE *in = fopen(path, "rbe");
@@ -43,8 +44,8 @@ bool read_file(const char *path, size_t limit, Contents *contents, Diagnostic *e
     const size_t size = has_size ? (size_t)status.st_size : 0;
     limit = has_size ? limit : MIN(limit, (size_t)LARGEST_STREAM);
     bool ok = size > limit ? too_large(error, path, limit)
-              : !fits_in_memory(2 * size) /* its contents, and what is made of them */
-                  ? reject(error, "limit", "%s is larger than half of this machine's memory", path)
+              : !os_fits_in_memory(2 * size) /* its contents, and what is made of them */
+                  ? diagnostic_reject(error, "limit", "%s is larger than half of this machine's memory", path)
                   : read_stream(in, path, size + BUFSIZ, limit, contents, error);
     fclose(in);
     if (!ok) {
@@ -54,7 +55,7 @@ bool read_file(const char *path, size_t limit, Contents *contents, Diagnostic *e
     return ok;
 }
 
-bool read_start_of_large_file(const char *path, size_t count, Contents *start) {
+bool file_read_start_if_large(const char *path, size_t count, Contents *start) {
     struct stat status;
     const bool is_large =
         stat(path, &status) == 0 && S_ISREG(status.st_mode) && (size_t)status.st_size > count;
@@ -67,7 +68,7 @@ bool read_start_of_large_file(const char *path, size_t count, Contents *start) {
     return start->bytes != NULL;
 }
 
-bool fits_in_memory(size_t bytes) {
+bool os_fits_in_memory(size_t bytes) {
     const long pages = sysconf(_SC_PHYS_PAGES);
     return pages < 0 || bytes / (size_t)sysconf(_SC_PAGESIZE) < (size_t)pages;
 }
@@ -84,7 +85,7 @@ static bool write_and_close(FILE *out, const char *path, Writer *write, const vo
     return ok;
 }
 
-bool write_file(const char *path, Writer *write, const void *context, Diagnostic *error) {
+bool file_write(const char *path, Writer *write, const void *context, Diagnostic *error) {
     struct stat status;
     const bool exists = stat(path, &status) == 0;
     if (exists && !S_ISREG(status.st_mode))
@@ -102,12 +103,12 @@ bool write_file(const char *path, Writer *write, const void *context, Diagnostic
     return ok;
 }
 
-bool is_folder(const char *path) {
+bool file_is_folder(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-bool make_folder(const char *path, Diagnostic *error) {
+bool file_make_folder(const char *path, Diagnostic *error) {
     char parent[PATH_MAX];
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         snprintf(parent, sizeof parent, "%.*s", (int)(slash - path), path);
@@ -116,13 +117,13 @@ bool make_folder(const char *path, Diagnostic *error) {
     if (mkdir(path, ACCESSPERMS) == 0)
         return true;
     const int cause = errno;
-    if (is_folder(path))
+    if (file_is_folder(path))
         return true;
     errno = cause;
     return cannot(error, "make the folder", path);
 }
 
-const char *plain_name(const char *name, const char *fallback) {
+const char *text_plain_name(const char *name, const char *fallback) {
     enum { LONGEST = 100 };
     size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
     return length && length <= LONGEST && !name[length] ? name : fallback;

@@ -7,7 +7,7 @@ typedef struct SpareBlock {
     size_t lines;
 } SpareBlock;
 
-void give_lines(LinePool *pool, void *block, size_t lines) {
+void line_pool_give(LinePool *pool, void *block, size_t lines) {
     *(SpareBlock *)block = (SpareBlock){pool->spare[lines - 1], lines};
     pool->spare[lines - 1] = block;
     pool->spare_count++;
@@ -23,7 +23,7 @@ static void *take_spare(LinePool *pool, size_t lines) {
         pool->spare_count--;
         pool->spare_lines -= own;
         if (own > lines)
-            give_lines(pool, (char *)block + lines * LINE, own - lines);
+            line_pool_give(pool, (char *)block + lines * LINE, own - lines);
         return block;
     }
     return NULL;
@@ -51,13 +51,13 @@ static void join_neighbours(LinePool *pool) {
             end += ((SpareBlock *)end)->lines * LINE;
         for (size_t lines; start < end; start += lines * LINE) {
             lines = MIN((size_t)(end - start) / LINE, (size_t)MOST_LINES);
-            give_lines(pool, start, lines);
+            line_pool_give(pool, start, lines);
         }
     }
     free((void *)blocks);
 }
 
-void *take_lines(LinePool *pool, size_t lines) {
+void *line_pool_take(LinePool *pool, size_t lines) {
     enum { SHARE_WORTH_JOINING = 16, FEWEST_LINES_WORTH_JOINING = 256 };
     void *block = take_spare(pool, lines);
     pool->spare_lines_after_joining = MIN(pool->spare_lines_after_joining, pool->spare_lines);

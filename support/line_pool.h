@@ -13,5 +13,5 @@ typedef struct {
 } LinePool;
 
 /* The block holds anything. */
-void *take_lines(LinePool *pool, size_t lines);
-void give_lines(LinePool *pool, void *block, size_t lines);
+void *line_pool_take(LinePool *pool, size_t lines);
+void line_pool_give(LinePool *pool, void *block, size_t lines);

@@ -16,7 +16,7 @@ static void leave_c_locale(locale_t previous) {
         freelocale(c_locale);
 }
 
-double read_double(const char *text, const char **end) {
+double number_read_double(const char *text, const char **end) {
     locale_t previous = enter_c_locale();
     char *stop;
     double value = strtod(text, &stop);
@@ -26,7 +26,7 @@ double read_double(const char *text, const char **end) {
     return value;
 }
 
-void write_double(char *buffer, size_t size, double value) {
+void number_write_double(char *buffer, size_t size, double value) {
     locale_t previous = enter_c_locale();
     for (int digits = 1; digits <= 16; digits++) {
         snprintf(buffer, size, "%.*e", digits, value);
@@ -36,13 +36,13 @@ void write_double(char *buffer, size_t size, double value) {
     leave_c_locale(previous);
 }
 
-void write_rounded(char *buffer, size_t size, double value, int digits) {
+void number_write_rounded(char *buffer, size_t size, double value, int digits) {
     locale_t previous = enter_c_locale();
     snprintf(buffer, size, "%.*g", digits, value);
     leave_c_locale(previous);
 }
 
-bool read_integer(const char *text, unsigned bits, int64_t *value) {
+bool number_read_integer(const char *text, unsigned bits, int64_t *value) {
     bool negative = *text == '-';
     const char *digits = text + (negative || *text == '+');
     if (!isdigit((unsigned char)*digits))

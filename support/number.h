@@ -4,10 +4,10 @@
 #include "support/util.h"
 
 /* Like strtod. */
-double read_double(const char *text, const char **end);
+double number_read_double(const char *text, const char **end);
 /* The shortest "d.ddde+dd" form that reads back as `value`. */
-void write_double(char *buffer, size_t size, double value);
+void number_write_double(char *buffer, size_t size, double value);
 /* Like "%.*g". */
-void write_rounded(char *buffer, size_t size, double value, int digits);
+void number_write_rounded(char *buffer, size_t size, double value, int digits);
 /* Reads all of `text` as a whole number that fits in `bits` bits, signed or not. */
-bool read_integer(const char *text, unsigned bits, int64_t *value);
+bool number_read_integer(const char *text, unsigned bits, int64_t *value);

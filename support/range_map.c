@@ -12,13 +12,13 @@ enum { STRIDED = 1 };
 typedef struct {
     uint32_t first, last;
     uint64_t leaf;
-} Span;
+} PlaceRange;
 
 typedef struct {
     uint16_t count, lines;
     uint32_t stride; /* 0 until a span has one */
     uint64_t step;
-    Span spans[];
+    PlaceRange spans[];
 } Spans;
 
 /* Places whose values are many but close to a few: each has the number of a base, and the low bits. */
@@ -31,13 +31,15 @@ typedef struct {
 
 enum { PATCH_LINES = sizeof(Patch) / LINE };
 
-static size_t lines_for(size_t count) { return round_up(sizeof(Spans) + count * sizeof(Span), LINE) / LINE; }
+static size_t lines_for(size_t count) {
+    return round_up(sizeof(Spans) + count * sizeof(PlaceRange), LINE) / LINE;
+}
 static bool has_tag(uint64_t entry, unsigned tag) { return (entry & TAG_BITS) == tag; }
 static void *block_of(uint64_t entry) {
     return (void *)(uintptr_t)(entry & ~(uint64_t)TAG_BITS); // NOLINT(*-int-to-ptr)
 }
 
-RangeMap range_map(Arena *arena, uint64_t size) {
+RangeMap range_map_create(Arena *arena, uint64_t size) {
     RangeMap map = {.pool.arena = arena};
     while ((uint64_t)1 << BITS * map.levels < size)
         map.levels++;
@@ -46,14 +48,14 @@ RangeMap range_map(Arena *arena, uint64_t size) {
 
 static void free_entry(RangeMap *map, uint64_t entry) {
     if (has_tag(entry, LIST_OF_SPANS)) {
-        give_lines(&map->pool, block_of(entry), ((Spans *)block_of(entry))->lines);
+        line_pool_give(&map->pool, block_of(entry), ((Spans *)block_of(entry))->lines);
     } else if (has_tag(entry, PATCH)) {
-        give_lines(&map->pool, block_of(entry), PATCH_LINES);
+        line_pool_give(&map->pool, block_of(entry), PATCH_LINES);
     } else if (has_tag(entry, NODE)) {
         uint64_t *node = block_of(entry);
         for (size_t i = 0; i < FANOUT; i++)
             free_entry(map, node[i]);
-        give_lines(&map->pool, node, NODE_LINES);
+        line_pool_give(&map->pool, node, NODE_LINES);
     }
 }
 
@@ -73,30 +75,32 @@ static Spans *widen_list(RangeMap *map, uint64_t *entry, size_t count) {
     if (old && lines_for(count) <= old->lines)
         return old;
     const size_t lines = MIN(lines_for(count + count / 4), (size_t)MOST_LINES);
-    Spans *list = take_lines(&map->pool, lines);
+    Spans *list = line_pool_take(&map->pool, lines);
     *list = (Spans){0};
     if (old)
-        memcpy(list, old, sizeof *old + old->count * sizeof(Span));
+        memcpy(list, old, sizeof *old + old->count * sizeof(PlaceRange));
     list->lines = (uint16_t)lines;
     free_entry(map, *entry);
     *entry = (uintptr_t)list + LIST_OF_SPANS;
     return list;
 }
 
-static uint32_t stride_of(const Spans *list, Span span) { return span.leaf & STRIDED ? list->stride : 1; }
+static uint32_t stride_of(const Spans *list, PlaceRange span) {
+    return span.leaf & STRIDED ? list->stride : 1;
+}
 
 /* The part of the span from `place` on, which must not be past its last. */
-static Span rest_of(const Spans *list, Span span, uint64_t place) {
+static PlaceRange rest_of(const Spans *list, PlaceRange span, uint64_t place) {
     if (place <= span.first)
         return span;
     if (!(span.leaf & STRIDED))
-        return (Span){(uint32_t)place, span.last, span.leaf};
+        return (PlaceRange){(uint32_t)place, span.last, span.leaf};
     const uint32_t steps = (uint32_t)(place - span.first - 1) / list->stride + 1;
-    return (Span){span.first + steps * list->stride, span.last, span.leaf + steps * list->step};
+    return (PlaceRange){span.first + steps * list->stride, span.last, span.leaf + steps * list->step};
 }
 
 /* Adds a lone place to the span before it, if it continues that. */
-static bool extend(Spans *list, Span *before, Span lone) {
+static bool extend(Spans *list, PlaceRange *before, PlaceRange lone) {
     if (lone.first != lone.last || (before->first != before->last && !(before->leaf & STRIDED)))
         return false;
     const uint32_t stride = lone.first - before->last;
@@ -105,12 +109,12 @@ static bool extend(Spans *list, Span *before, Span lone) {
         return false;
     list->stride = stride;
     list->step = step;
-    *before = (Span){before->first, lone.last, before->leaf | STRIDED};
+    *before = (PlaceRange){before->first, lone.last, before->leaf | STRIDED};
     return true;
 }
 
 /* `entry` is 0 or a list. Fails if that is full. */
-static bool set_in_list(RangeMap *map, uint64_t *entry, Span span) {
+static bool set_in_list(RangeMap *map, uint64_t *entry, PlaceRange span) {
     Spans *list = *entry ? block_of(*entry) : widen_list(map, entry, 1);
     const size_t from = find_span(list, span.first);
     size_t to = from, count = 0;
@@ -118,11 +122,11 @@ static bool set_in_list(RangeMap *map, uint64_t *entry, Span span) {
         to++;
     if (from == to && from && extend(list, &list->spans[from - 1], span))
         return true;
-    Span pieces[3];
+    PlaceRange pieces[3];
     if (from < to && list->spans[from].first < span.first) {
-        const Span cut = list->spans[from];
+        const PlaceRange cut = list->spans[from];
         pieces[count++] =
-            (Span){cut.first, rest_of(list, cut, span.first).first - stride_of(list, cut), cut.leaf};
+            (PlaceRange){cut.first, rest_of(list, cut, span.first).first - stride_of(list, cut), cut.leaf};
     }
     pieces[count++] = span;
     if (from < to && list->spans[to - 1].last > span.last)
@@ -132,7 +136,7 @@ static bool set_in_list(RangeMap *map, uint64_t *entry, Span span) {
         return false;
     list = widen_list(map, entry, total);
     if (total != list->count)
-        memmove(list->spans + from + count, list->spans + to, (list->count - to) * sizeof(Span));
+        memmove(list->spans + from + count, list->spans + to, (list->count - to) * sizeof(PlaceRange));
     for (size_t i = 0; i < count; i++)
         list->spans[from + i] = pieces[i];
     list->count = (uint16_t)total;
@@ -181,7 +185,7 @@ static void try_patch(RangeMap *map, uint64_t *entry) {
             return;
     }
     free_entry(map, *entry);
-    *entry = (uintptr_t)memcpy(take_lines(&map->pool, PATCH_LINES), &patch, sizeof patch) + PATCH;
+    *entry = (uintptr_t)memcpy(line_pool_take(&map->pool, PATCH_LINES), &patch, sizeof patch) + PATCH;
 }
 
 /* Whether one more span makes the list larger than a patch. */
@@ -197,14 +201,14 @@ static void make_node(RangeMap *map, uint64_t *entry, unsigned bits) {
     const uint64_t old = *entry;
     const Spans *list = has_tag(old, LIST_OF_SPANS) ? block_of(old) : NULL;
     const Patch *patch = has_tag(old, PATCH) ? block_of(old) : NULL;
-    uint64_t *node = take_lines(&map->pool, NODE_LINES);
+    uint64_t *node = line_pool_take(&map->pool, NODE_LINES);
     for (size_t i = 0; i < FANOUT; i++)
         node[i] = list || patch ? 0 : old;
     *entry = (uintptr_t)node + NODE;
     for (size_t place = 0; patch && place < PATCH_PLACES; place++)
         set_within(map, entry, bits, place, place, value_in_patch(patch, place) << 1);
     for (size_t i = 0; list && i < list->count; i++) {
-        const Span span = list->spans[i];
+        const PlaceRange span = list->spans[i];
         if (!(span.leaf & STRIDED))
             set_within(map, entry, bits, span.first, span.last, span.leaf);
         for (uint64_t place = span.first, leaf = span.leaf - STRIDED;
@@ -223,7 +227,7 @@ static void set_within(RangeMap *map, uint64_t *entry, unsigned bits, uint64_t f
         if (has_tag(*entry, PATCH) && set_in_patch(block_of(*entry), first, last, leaf >> 1))
             return;
         const bool may_list = (!*entry || has_tag(*entry, LIST_OF_SPANS)) && bits > BITS && bits <= 32;
-        if (may_list && set_in_list(map, entry, (Span){(uint32_t)first, (uint32_t)last, leaf}))
+        if (may_list && set_in_list(map, entry, (PlaceRange){(uint32_t)first, (uint32_t)last, leaf}))
             return;
         if (!has_tag(*entry, NODE))
             make_node(map, entry, bits);
@@ -252,7 +256,7 @@ static uint64_t get_in_list(const Spans *list, unsigned bits, uint64_t first, ui
         *end = MIN(*end, start + ((uint64_t)1 << bits));
         return 0;
     }
-    const Span span = rest_of(list, list->spans[found], first - start);
+    const PlaceRange span = rest_of(list, list->spans[found], first - start);
     const bool is_inside = start + span.first == first;
     *end = MIN(*end, !is_inside            ? start + span.first
                      : span.leaf & STRIDED ? first + 1

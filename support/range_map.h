@@ -11,7 +11,7 @@ typedef struct {
 } RangeMap;
 
 /* For the places from 0 to `size` - 1. */
-RangeMap range_map(Arena *arena, uint64_t size);
+RangeMap range_map_create(Arena *arena, uint64_t size);
 /* `value` has 63 bits. */
 void range_map_set(RangeMap *map, uint64_t first, uint64_t end, uint64_t value);
 /* Returns the value at `first`, and lowers `*end` so that all places up to it have that value. */

@@ -1,66 +1,69 @@
 #include "interp/memory/access.h"
 
-Access plan_access(Planner *p, const IrValue *mask, const IrValue *data, Layout more) {
+Access plan_access(Planner *p, const IrValue *mask, const IrValue *data, VaryingBits more) {
     const IrValue *address = ir_operand(p->op, 0);
     const IrType *block = (data ? data : ir_result(p->op))->type;
     const bool is_window = address->type->kind != IR_BLOCK;
     Access access = {.element = block->element,
                      .element_bytes = ELEMENTS[block->element].bytes,
                      .lane_bytes = lane_bytes(block->element),
-                     .layout =
-                         is_window || is_observed(p) ? full_layout(block) : term_of(p, address).layout | more,
+                     .varying = is_window || is_observed(p) ? varying_all(block)
+                                                            : term_of(p, address).varying | more,
                      .has_mask = mask != NULL,
                      .writes = ir_has_trait(p->op, IR_WRITES),
                      .is_observed = is_observed(p),
-                     .origin = p->bindings[address->id].origin};
-    access.site = DETAIL(p, AccessSite, p->op, block, mask, data, access.origin, p->plan->sites.count);
+                     .provenance = p->bindings[address->id].provenance};
+    access.site = DETAIL(p, AccessSite, p->op, block, mask, data, access.provenance, p->plan->sites.count);
     PUSH(p->arena, p->plan->sites, access.site);
-    keep_for_observer(p);
-    access.layout |= (mask ? term_of(p, mask).layout : 0) | (data ? term_of(p, data).layout : 0);
-    access.lanes = layout_lanes(access.layout);
+    plan_keep_for_observer(p);
+    access.varying |= (mask ? term_of(p, mask).varying : 0) | (data ? term_of(p, data).varying : 0);
+    access.lanes = varying_lanes(access.varying);
     access.window = is_window ? plan_window_use(p, block) : NULL;
-    access.may_be_regular = find_dims(is_window ? access.window->type : block, access.layout, &access.dims) &&
-                            plan_uses(p->plan, FAST_STRUCTURE);
+    access.may_be_regular =
+        dims_find(is_window ? access.window->type : block, access.varying, &access.dims) &&
+        plan_uses(p->plan, FAST_STRUCTURE);
     if (!access.may_be_regular)
         access.dims.rank = 0;
     if (!is_window)
-        access.pointer = view_for_access(p, &access, term_of(p, address));
+        access.pointer = access_view(p, &access, term_of(p, address));
     if (mask)
-        access.mask = view_for_access(p, &access, term_of(p, mask));
-    access.may_be_rows = access.may_be_regular && !access.is_observed && access.origin >= 0 &&
+        access.mask = access_view(p, &access, term_of(p, mask));
+    access.may_be_rows = access.may_be_regular && !access.is_observed && access.provenance >= 0 &&
                          access.pointer.is_short && (!mask || access.mask.is_short);
-    access.room_bytes = (padded_lanes(access.lanes) + LANE_GROUP) * sizeof(uint64_t);
-    need_scratch(p, ROOM_COUNT * access.room_bytes);
+    access.part_bytes = (padded_lanes(access.lanes) + LANE_GROUP) * sizeof(uint64_t);
+    plan_need_scratch(p, SCRATCH_PARTS * access.part_bytes);
     return access;
 }
 
-View view_for_access(Planner *p, const Access *access, Term term) {
-    input(p, term);
-    return make_view(p, term, access->layout, &access->dims);
+View access_view(Planner *p, const Access *access, Term term) {
+    plan_input(p, term);
+    return view_make(p, term, access->varying, &access->dims);
 }
 
-const Buffer *find_buffer(const Launch *launch, const Access *access, AddressRange range) {
-    if (access->origin >= 0) {
-        const Buffer *own = own_buffer(launch, access);
+const Buffer *access_find_buffer(const LaunchParams *params, const Access *access, AddressRange range) {
+    if (access->provenance >= 0) {
+        const Buffer *own = own_buffer(params, access);
         return buffer_holds(own, range, access->element_bytes) ? own : NULL;
     }
-    for (const Buffer *buffer = launch->buffers; buffer < launch->buffers + launch->buffer_count; buffer++)
+    for (const Buffer *buffer = params->buffers; buffer < params->buffers + params->buffer_count; buffer++)
         if (buffer_holds(buffer, range, access->element_bytes))
             return buffer;
     return NULL;
 }
 
 static bool is_allowed(const Frame *frame, const Access *access, AddressRange range) {
-    const Buffer *buffer = range.low <= range.high ? find_buffer(frame->run->launch, access, range) : NULL;
+    const Buffer *buffer =
+        range.low <= range.high ? access_find_buffer(frame->run->params, access, range) : NULL;
     return buffer && !(access->writes && buffer->is_read_only);
 }
 
-static AddressRange range_within(const Sum *sum, const Box *box, const Dims *dims) {
-    int64_t low = sum->base, high = low;
+static AddressRange range_within(const Affine *affine, const BoxMask *box, const Dims *dims) {
+    int64_t low = affine->base, high = low;
     for (uint32_t dim = 0; dim < dims->rank; dim++) {
-        int64_t first = sum_part(sum, dim, box->from[dim]), last = sum_part(sum, dim, box->to[dim] - 1);
+        int64_t first = affine_part(affine, dim, box->from[dim]),
+                last = affine_part(affine, dim, box->to[dim] - 1);
         int64_t least = MIN(first, last), most = MAX(first, last);
-        const int64_t *table = sum->parts[dim].table;
+        const int64_t *table = affine->parts[dim].table;
         for (uint32_t i = box->from[dim]; table && i < box->to[dim]; i++) {
             least = MIN(least, table[i]);
             most = MAX(most, table[i]);
@@ -76,23 +79,23 @@ static void expect_next(Frame *frame, const Access *access, const Reach *reach) 
     const uint32_t rank = access->dims.rank;
     if (!step || !rank || rank > 2)
         return;
-    const uint32_t along = reach->sum.parts[rank - 1].stride == access->element_bytes ? rank - 1 : 0;
+    const uint32_t along = reach->affine.parts[rank - 1].stride == access->element_bytes ? rank - 1 : 0;
     const uint32_t across = rank - 1 - along;
-    const int64_t pitch = rank == 2 ? reach->sum.parts[across].stride : 0;
-    if (reach->sum.parts[along].stride == access->element_bytes && (rank == 1 || pitch > 0))
+    const int64_t pitch = rank == 2 ? reach->affine.parts[across].stride : 0;
+    if (reach->affine.parts[along].stride == access->element_bytes && (rank == 1 || pitch > 0))
         prefetch_later(&frame->prefetcher, access->site->number, reach->range.low + (uint64_t)step, pitch,
                        rank == 2 ? reach->box.to[across] - reach->box.from[across] : 1,
                        (reach->box.to[along] - reach->box.from[along]) * access->element_bytes);
 }
 
-bool find_regular_reach(Frame *frame, const Access *access, Reach *reach) {
+bool access_find_regular_reach(Frame *frame, const Access *access, Reach *reach) {
     const Dims *dims = &access->dims;
     bool has_sum, has_box = true;
     if (access->window) {
-        has_sum = has_box = describe_window(frame, access->window, &reach->sum, &reach->box);
+        has_sum = has_box = window_describe(frame, access->window, &reach->affine, &reach->box);
     } else {
-        has_sum =
-            view_sum(frame, &access->pointer, dims, &reach->sum, room_for(frame, access, ROOM_ADDRESSES));
+        has_sum = view_affine(frame, &access->pointer, dims, &reach->affine,
+                              access_scratch(frame, access, SCRATCH_ADDRESSES));
         has_box = access->has_mask && view_box(frame, &access->mask, dims, &reach->box);
     }
     if (has_box && reach->box.is_empty) {
@@ -103,21 +106,22 @@ bool find_regular_reach(Frame *frame, const Access *access, Reach *reach) {
     if (!has_sum || (reach->form == REACH_MASKED && (access->writes || access->is_observed)))
         return false;
     if (!has_box)
-        make_full_box(&reach->box, dims);
-    reach->range = range_within(&reach->sum, &reach->box, dims);
+        box_make_full(&reach->box, dims);
+    reach->range = range_within(&reach->affine, &reach->box, dims);
     expect_next(frame, access, reach);
     if (reach->form == REACH_MASKED)
-        reach->mask = view_lanes(frame, &access->mask, access->lanes, room_for(frame, access, ROOM_MASK));
+        reach->mask =
+            view_lanes(frame, &access->mask, access->lanes, access_scratch(frame, access, SCRATCH_MASK));
     return is_allowed(frame, access, reach->range);
 }
 
 static void list_lanes(Frame *frame, const Access *access, Reach *reach) {
-    uint64_t *addresses = room_for(frame, access, ROOM_ADDRESSES);
-    int32_t *mask = room_for(frame, access, ROOM_MASK);
+    uint64_t *addresses = access_scratch(frame, access, SCRATCH_ADDRESSES);
+    int32_t *mask = access_scratch(frame, access, SCRATCH_MASK);
     reach->addresses = addresses;
     reach->mask = mask;
     if (access->window) {
-        spell_out_window(frame, access->window, addresses, mask);
+        window_spell_out(frame, access->window, addresses, mask);
         pad_lanes(mask, access->lanes, sizeof *mask);
         return;
     }
@@ -139,22 +143,22 @@ static bool tell_access(Frame *frame, const Access *access, const Reach *reach, 
 }
 
 static bool leave_out_strays(Frame *frame, const Access *access, Reach *reach) {
-    int32_t *safe = room_for(frame, access, ROOM_SAFE);
+    int32_t *safe = access_scratch(frame, access, SCRATCH_SAFE);
     reach->safe = memcpy(safe, reach->mask, access->lanes * sizeof *safe);
-    const Strays strays = find_strays(frame, access, reach->addresses, safe);
-    if (!strays.count)
+    const OutOfBounds outside = access_find_out_of_bounds(frame, access, reach->addresses, safe);
+    if (!outside.count)
         return tell_access(frame, access, reach, NULL, 0);
     if (!access->writes && !access->is_observed && !frame_would_warn(frame, access->site->op->location))
         return true;
     Diagnostic report;
-    describe_strays(frame, access, &strays, reach->addresses[strays.first_lane], &report);
+    access_describe_out_of_bounds(frame, access, &outside, reach->addresses[outside.first_lane], &report);
     if (access->is_observed)
-        return tell_access(frame, access, reach, &report, strays.first_lane);
+        return tell_access(frame, access, reach, &report, outside.first_lane);
     return frame_survive(frame, access->site->op, &report, 0);
 }
 
-bool find_reach(Frame *frame, const Access *access, Reach *reach) {
-    if (!access->may_be_regular || !find_regular_reach(frame, access, reach)) {
+bool access_find_reach(Frame *frame, const Access *access, Reach *reach) {
+    if (!access->may_be_regular || !access_find_regular_reach(frame, access, reach)) {
         list_lanes(frame, access, reach);
         reach->range = frame->cpu->find_range(reach->addresses, reach->mask, access->lanes);
         reach->form = reach->range.low > reach->range.high ? REACH_NOTHING : REACH_SCATTERED;
@@ -180,18 +184,18 @@ static void each_run_in_box(const BoxWalk *walk, uint32_t dim, int64_t base, uin
     }
     const uint32_t from = reach->box.from[dim], to = reach->box.to[dim],
                    pitch = count / walk->access->dims.sides[dim];
-    if (pitch == 1 && reach->sum.parts[dim].stride == walk->access->element_bytes) {
-        walk->visit(walk->context,
-                    (MemoryRun){(uint64_t)(base + sum_part(&reach->sum, dim, from)), lane + from, to - from});
+    if (pitch == 1 && reach->affine.parts[dim].stride == walk->access->element_bytes) {
+        walk->visit(walk->context, (MemoryRun){(uint64_t)(base + affine_part(&reach->affine, dim, from)),
+                                               lane + from, to - from});
         return;
     }
     for (uint32_t i = from; i < to; i++)
-        each_run_in_box(walk, dim + 1, base + sum_part(&reach->sum, dim, i), lane + i * pitch, pitch);
+        each_run_in_box(walk, dim + 1, base + affine_part(&reach->affine, dim, i), lane + i * pitch, pitch);
 }
 
-void each_run(const Access *access, const Reach *reach, bool joins, RunVisitor *visit, void *context) {
+void access_each_run(const Access *access, const Reach *reach, bool joins, RunVisitor *visit, void *context) {
     if (reach->form == REACH_BOX)
-        each_run_in_box(&(BoxWalk){access, reach, visit, context}, 0, reach->sum.base, 0, access->lanes);
+        each_run_in_box(&(BoxWalk){access, reach, visit, context}, 0, reach->affine.base, 0, access->lanes);
     for (uint32_t lane = 0, end; reach->form == REACH_SCATTERED && lane < access->lanes; lane = end) {
         end = lane + 1;
         if (!reach->safe[lane])
@@ -203,7 +207,7 @@ void each_run(const Access *access, const Reach *reach, bool joins, RunVisitor *
     }
 }
 
-void settle_borrowers(Frame *frame, const Instruction *instruction, AddressRange range) {
+void access_settle_borrowers(Frame *frame, const Instruction *instruction, AddressRange range) {
     EACH (slot, instruction->borrowers) {
         void *own = own_lanes(frame, *slot);
         const uint64_t start = (uintptr_t)frame->lanes[*slot];

@@ -39,8 +39,8 @@ static void compute_update(const Update *u, size_t offset, const char *old, char
 static void update_through_lanes(const Update *u, uint64_t address, size_t lane, size_t count) {
     const Access *access = &u->atomic->access;
     const size_t offset = lane * access->lane_bytes, size = count * access->lane_bytes;
-    char *old = u->results + offset, *staged = room_for(u->frame, access, ROOM_STAGING);
-    char *updated = room_for(u->frame, access, ROOM_MORE_STAGING);
+    char *old = u->results + offset, *staged = access_scratch(u->frame, access, SCRATCH_STAGING);
+    char *updated = access_scratch(u->frame, access, SCRATCH_MORE_STAGING);
     Rows rows = {.memory = memory_at(address), .lanes = staged, .rows = 1, .length = count};
     u->frame->cpu->load[access->element](&rows);
     compute_update(u, offset, staged, updated, count);
@@ -68,7 +68,7 @@ static void update_without_lock(const Update *u, uint64_t address) {
     const unsigned bytes = u->atomic->access.lane_bytes;
     _Atomic int32_t *narrow = (_Atomic int32_t *)memory_at(address);
     _Atomic int64_t *wide = (_Atomic int64_t *)memory_at(address);
-    char *updated = room_for(u->frame, &u->atomic->access, ROOM_STAGING);
+    char *updated = access_scratch(u->frame, &u->atomic->access, SCRATCH_STAGING);
     atomic_thread_fence(memory_order_seq_cst);
     for (bool is_done = false; !is_done;) {
         int64_t old = bytes == 4 ? *narrow : *wide;
@@ -143,17 +143,17 @@ static void update_scattered(const Update *u, const Reach *reach) {
 }
 
 static void settle_written_buffers(Frame *frame, const Instruction *instruction) {
-    const Launch *launch = frame->run->launch;
+    const LaunchParams *params = frame->run->params;
     const AccessSites sites = frame->run->plan->sites;
     for (uint32_t i = 0; instruction->borrowers.count && i < sites.count; i++) {
         const AccessSite *site = sites.items[i];
         if (!ir_has_trait(site->op, IR_WRITES))
             continue;
         const Buffer *buffer =
-            site->origin < 0 ? NULL : &launch->buffers[launch->arguments[site->origin].buffer];
+            site->provenance < 0 ? NULL : &params->buffers[params->arguments[site->provenance].buffer];
         const uint64_t start = buffer ? (uintptr_t)buffer->start : 0;
-        settle_borrowers(frame, instruction,
-                         (AddressRange){start, buffer ? start + buffer->bytes : UINT64_MAX});
+        access_settle_borrowers(frame, instruction,
+                                (AddressRange){start, buffer ? start + buffer->bytes : UINT64_MAX});
     }
 }
 
@@ -163,13 +163,14 @@ static bool run_atomic(Frame *frame, const Instruction *instruction) {
     /* After this, other programs may rightly change whatever was loaded before. */
     settle_written_buffers(frame, instruction);
     Reach reach;
-    if (!find_reach(frame, access, &reach))
+    if (!access_find_reach(frame, access, &reach))
         return false;
     Update update = {frame, atomic, .results = frame->lanes[atomic->out]};
-    update.values = view_lanes(frame, &atomic->values, access->lanes, room_for(frame, access, ROOM_VALUES));
+    update.values =
+        view_lanes(frame, &atomic->values, access->lanes, access_scratch(frame, access, SCRATCH_VALUES));
     if (atomic->compares)
-        update.expected =
-            view_lanes(frame, &atomic->expected, access->lanes, room_for(frame, access, ROOM_MORE_VALUES));
+        update.expected = view_lanes(frame, &atomic->expected, access->lanes,
+                                     access_scratch(frame, access, SCRATCH_MORE_VALUES));
     if (reach.form != REACH_BOX || !box_is_full(&reach.box, &access->dims))
         memset(update.results, 0, (size_t)access->lanes * access->lane_bytes);
     const bool is_aligned = reach.form != REACH_NOTHING && !(reach.range.low & (access->lane_bytes - 1));
@@ -178,7 +179,7 @@ static bool run_atomic(Frame *frame, const Instruction *instruction) {
     else if (reach.form == REACH_SCATTERED && atomic->update_scattered && !frame->run->plan->may_wait)
         update_scattered(&update, &reach);
     else
-        each_run(access, &reach, plan_uses(frame->run->plan, FAST_RUNS), update_run, &update);
+        access_each_run(access, &reach, plan_uses(frame->run->plan, FAST_RUNS), update_run, &update);
     pad_slot(frame, atomic->out);
     return true;
 }
@@ -207,22 +208,22 @@ void lower_atomic(Planner *p) {
     const IrValue *values = is_rmw ? ir_operand(op, 1) : LAST(op->operands);
     const IrValue *mask = is_rmw && op->operands.count > 2 ? ir_operand(op, 2) : NULL;
     const Element element = values->type->element;
-    Atomic *atomic = DETAIL(p, Atomic, .access = plan_access(p, mask, values, full_layout(values->type)),
+    Atomic *atomic = DETAIL(p, Atomic, .access = plan_access(p, mask, values, varying_all(values->type)),
                             .combine = combining_loop(op, element), .compares = op->code == IR_ATOMIC_CAS);
     const Access *access = &atomic->access;
-    atomic->normalize = atomic->combine == LOOP_COUNT ? LOOP_COUNT : loop_to_normalize(element);
+    atomic->normalize = atomic->combine == LOOP_COUNT ? LOOP_COUNT : cpu_loop_to_normalize(element);
     if (atomic->combine != LOOP_COUNT && access->element_bytes == access->lane_bytes &&
         plan_uses(p->plan, FAST_RUNS))
         atomic->update_scattered = p->plan->cpu.updates[atomic->combine];
-    atomic->values = view_for_access(p, access, term_of(p, values));
+    atomic->values = access_view(p, access, term_of(p, values));
     if (atomic->compares)
-        atomic->expected = view_for_access(p, access, operand_term(p, 1));
-    const Term result = new_term(p, access->layout, access->lane_bytes);
-    atomic->out = output(p, result);
+        atomic->expected = access_view(p, access, operand_term(p, 1));
+    const Term result = term_new(p, access->varying, access->lane_bytes);
+    atomic->out = plan_output(p, result);
     emit_write(p, run_atomic, atomic);
     p->plan->has_atomics = true;
     p->plan->atomics_need_locks |= access->lanes > 1 || access->element_bytes != access->lane_bytes ||
                                    !plan_uses(p->plan, FAST_BORROWING);
     if (op->results.count)
-        bind(p, ir_result(op), result);
+        bind_term(p, ir_result(op), result);
 }

@@ -17,7 +17,8 @@ static Lanes other_lanes(Frame *frame, const Load *load) {
         return (Lanes){frame->lanes[load->nan], 0};
     if (load->other.is_scalar)
         return (Lanes){frame->lanes[load->other.slot], 0};
-    return all_lanes(view_lanes(frame, &load->other, access->lanes, room_for(frame, access, ROOM_VALUES)));
+    return all_lanes(
+        view_lanes(frame, &load->other, access->lanes, access_scratch(frame, access, SCRATCH_VALUES)));
 }
 
 static void fill(const Frame *frame, char *lanes, Lanes other, size_t first, size_t end, unsigned bytes) {
@@ -29,8 +30,8 @@ static void fill(const Frame *frame, char *lanes, Lanes other, size_t first, siz
         frame->cpu->ramp(lanes + first * bytes, read_lane(other.data, 0, bytes), 0, end - first, bytes);
 }
 
-static void fill_outside(const Frame *frame, const Access *access, const Box *box, char *lanes, Lanes other,
-                         uint32_t dim, size_t first, size_t count) {
+static void fill_outside(const Frame *frame, const Access *access, const BoxMask *box, char *lanes,
+                         Lanes other, uint32_t dim, size_t first, size_t count) {
     const size_t pitch = count / access->dims.sides[dim];
     fill(frame, lanes, other, first, first + box->from[dim] * pitch, access->lane_bytes);
     for (uint32_t i = box->from[dim]; pitch > 1 && i < box->to[dim]; i++)
@@ -38,17 +39,17 @@ static void fill_outside(const Frame *frame, const Access *access, const Box *bo
     fill(frame, lanes, other, first + box->to[dim] * pitch, first + count, access->lane_bytes);
 }
 
-static bool is_like_lanes(const Access *access, const Sum *sum) {
+static bool is_like_lanes(const Access *access, const Affine *affine) {
     int64_t stride = access->lane_bytes;
-    bool is_alike = !(sum->base & (stride - 1));
+    bool is_alike = !(affine->base & (stride - 1));
     for (uint32_t dim = access->dims.rank; dim-- > 0; stride *= access->dims.sides[dim])
-        is_alike &= sum->parts[dim].stride == stride;
+        is_alike &= affine->parts[dim].stride == stride;
     return is_alike;
 }
 
 static Scattered scattered_lanes(const Frame *frame, const Access *access, const Reach *reach, void *lanes) {
     char *packed =
-        access->element_bytes == access->lane_bytes ? lanes : room_for(frame, access, ROOM_STAGING);
+        access->element_bytes == access->lane_bytes ? lanes : access_scratch(frame, access, SCRATCH_STAGING);
     return (Scattered){packed,        reach->addresses,      reach->safe,
                        access->lanes, access->element_bytes, plan_uses(frame->run->plan, FAST_RUNS)};
 }
@@ -69,11 +70,11 @@ static bool are_like_lanes(const Access *access, const Rows *rows) {
 static bool load_in_general(Frame *frame, const Load *load) {
     const Access *access = &load->access;
     Reach reach;
-    if (!find_reach(frame, access, &reach))
+    if (!access_find_reach(frame, access, &reach))
         return false;
     const bool is_whole = reach.form == REACH_BOX && box_is_full(&reach.box, &access->dims);
-    if (is_whole && frame->slots[load->out].may_borrow && is_like_lanes(access, &reach.sum)) {
-        frame->lanes[load->out] = memory_at((uint64_t)reach.sum.base);
+    if (is_whole && frame->slots[load->out].may_borrow && is_like_lanes(access, &reach.affine)) {
+        frame->lanes[load->out] = memory_at((uint64_t)reach.affine.base);
         return true;
     }
     void *lanes = frame->lanes[load->out] = own_lanes(frame, load->out);
@@ -82,7 +83,7 @@ static bool load_in_general(Frame *frame, const Load *load) {
     else if (reach.form == REACH_SCATTERED)
         load_scattered(frame, access, &reach, lanes);
     else
-        load_box(frame, access, &reach, lanes);
+        access_load_box(frame, access, &reach, lanes);
 
     if (reach.form == REACH_BOX && !is_whole) {
         fill_outside(frame, access, &reach.box, lanes, other_lanes(frame, load), 0, 0, access->lanes);
@@ -121,21 +122,21 @@ static const IrValue *optional_operand(const IrOp *op, uint32_t index) {
 void lower_load(Planner *p) {
     const IrOp *op = p->op;
     const IrType *type = ir_result(op)->type;
-    const Term zero = constant(p, lane_bytes(type->element), 0);
-    const Term nan = element_is_float(type->element) ? float_constant(p, type->element, NAN) : zero;
+    const Term zero = term_constant(p, lane_bytes(type->element), 0);
+    const Term nan = element_is_float(type->element) ? term_float(p, type->element, NAN) : zero;
     const Term padding = ir_integer(op, "padding", 0) == PAD_WITH_NAN ? nan : zero;
     const Term other = optional_operand(op, 2) ? operand_term(p, 2) : padding;
-    Load *load = DETAIL(p, Load, .access = plan_access(p, optional_operand(op, 1), NULL, other.layout),
+    Load *load = DETAIL(p, Load, .access = plan_access(p, optional_operand(op, 1), NULL, other.varying),
                         .nan = nan.slot);
     const Access *access = &load->access;
-    load->other = view_for_access(p, access, other);
-    const Term result = new_term(p, access->layout, access->lane_bytes);
+    load->other = access_view(p, access, other);
+    const Term result = term_new(p, access->varying, access->lane_bytes);
     slot_of(p, result)->may_borrow = plan_uses(p->plan, FAST_BORROWING) && access->lanes >= LANE_GROUP &&
                                      access->element_bytes == access->lane_bytes &&
                                      !ir_integer(op, "isVolatile", false);
-    load->out = output(p, result);
-    emit(p, run_load, load);
-    bind(p, ir_result(op), result);
+    load->out = plan_output(p, result);
+    emit_instruction(p, run_load, load);
+    bind_term(p, ir_result(op), result);
 }
 
 typedef struct {
@@ -150,10 +151,10 @@ static bool stores_like_lanes(Frame *frame, const Access *access, AddressRange *
     if (find_rows(frame, access, &rows, range))
         return are_like_lanes(access, &rows);
     Reach reach;
-    if (!find_regular_reach(frame, access, &reach) || reach.form != REACH_BOX)
+    if (!access_find_regular_reach(frame, access, &reach) || reach.form != REACH_BOX)
         return false;
     *range = reach.range;
-    return box_is_full(&reach.box, &access->dims) && is_like_lanes(access, &reach.sum);
+    return box_is_full(&reach.box, &access->dims) && is_like_lanes(access, &reach.affine);
 }
 
 /* Before the values are computed: if they will lie in memory as they do in lanes, has them made there. */
@@ -163,15 +164,15 @@ static bool run_aim(Frame *frame, const Instruction *instruction) {
     AddressRange range;
     frame->lanes[slot] = own_lanes(frame, slot);
     if (frame->slots[slot].may_borrow && stores_like_lanes(frame, &store->access, &range)) {
-        settle_borrowers(frame, instruction, range);
+        access_settle_borrowers(frame, instruction, range);
         frame->lanes[slot] = memory_at(range.low);
     }
     return true;
 }
 
 static bool may_aim(Planner *p, const Access *access, Term values) {
-    return plan_uses(p->plan, FAST_BORROWING) && access->may_be_regular && is_last_pending(p, values) &&
-           values.layout == access->layout && access->lanes >= LANE_GROUP &&
+    return plan_uses(p->plan, FAST_BORROWING) && access->may_be_regular && chain_is_last_pending(p, values) &&
+           values.varying == access->varying && access->lanes >= LANE_GROUP &&
            access->element_bytes == access->lane_bytes;
 }
 
@@ -193,18 +194,18 @@ static bool run_store(Frame *frame, const Instruction *instruction) {
     }
     Rows rows;
     const bool has_rows = find_rows(frame, access, &rows, &reach.range);
-    if (!has_rows && !find_reach(frame, access, &reach))
+    if (!has_rows && !access_find_reach(frame, access, &reach))
         return false;
     if (!has_rows && reach.form == REACH_NOTHING)
         return true;
-    settle_borrowers(frame, instruction, reach.range);
+    access_settle_borrowers(frame, instruction, reach.range);
     const void *values =
-        view_lanes(frame, &store->values, access->lanes, room_for(frame, access, ROOM_VALUES));
+        view_lanes(frame, &store->values, access->lanes, access_scratch(frame, access, SCRATCH_VALUES));
     rows.lanes = (char *)values;
     if (has_rows)
         frame->cpu->store[access->element](&rows);
     else if (reach.form == REACH_BOX)
-        store_box(frame, access, &reach, values);
+        access_store_box(frame, access, &reach, values);
     else
         store_scattered(frame, access, &reach, values);
     frame->has_written = true;
@@ -221,7 +222,7 @@ void lower_store(Planner *p) {
         slot_of(p, term)->may_borrow = true;
         emit_before_write(p, run_aim, store);
     }
-    store->values = view_for_access(p, &store->access, term);
+    store->values = access_view(p, &store->access, term);
     emit_write(p, run_store, store);
     if (store->is_aimed)
         lifetime_of(p, term.slot)->stored_at = p->moment + 1;

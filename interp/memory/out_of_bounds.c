@@ -14,12 +14,12 @@ static int64_t elements_between(uint64_t from, uint64_t to, unsigned bytes) {
     return distance / bytes - (distance % bytes < 0);
 }
 
-static void describe_by_argument(const Frame *frame, const Access *access, const Strays *strays,
+static void describe_by_argument(const Frame *frame, const Access *access, const OutOfBounds *outside,
                                  uint64_t address, Diagnostic *report) {
-    const Launch *launch = frame->run->launch;
-    const Argument *argument = &launch->arguments[access->origin];
-    const Buffer *buffer = &launch->buffers[argument->buffer];
-    const char *name = argument_name(frame->run->plan->kernel, (uint32_t)access->origin);
+    const LaunchParams *params = frame->run->params;
+    const Argument *argument = &params->arguments[access->provenance];
+    const Buffer *buffer = &params->buffers[argument->buffer];
+    const char *name = ir_argument_name(frame->run->plan->kernel, (uint32_t)access->provenance);
     const unsigned bytes = access->element_bytes;
     const uint64_t base = (uint64_t)argument->lane, start = (uintptr_t)buffer->start;
     const int64_t index = elements_between(base, address, bytes),
@@ -27,62 +27,63 @@ static void describe_by_argument(const Frame *frame, const Access *access, const
     const int64_t end = elements_between(base, start + buffer->bytes, bytes);
     const bool is_before = index < first;
     uint64_t excess = is_before ? (uint64_t)first - (uint64_t)index : (uint64_t)index - (uint64_t)end + 1;
-    if (!is_before && strays->range.low >= start)
-        excess = (uint64_t)elements_between(base, strays->range.high, bytes) - (uint64_t)end + 1;
-    append_text(report->message, sizeof report->message, " `%s`", name);
-    if (strays->is_read_only)
-        append_text(report->message, sizeof report->message, ", which is read-only");
+    if (!is_before && outside->range.low >= start)
+        excess = (uint64_t)elements_between(base, outside->range.high, bytes) - (uint64_t)end + 1;
+    text_append(report->message, sizeof report->message, " `%s`", name);
+    if (outside->is_read_only)
+        text_append(report->message, sizeof report->message, ", which is read-only");
     else
-        append_text(report->message, sizeof report->message, " runs %" PRIu64 " element%s %s", excess,
+        text_append(report->message, sizeof report->message, " runs %" PRIu64 " element%s %s", excess,
                     excess == 1 ? "" : "s", is_before ? "before its start" : "past its end");
-    append_text(report->detail, sizeof report->detail, " %s[%" PRId64 "]; ", name, index);
+    text_append(report->detail, sizeof report->detail, " %s[%" PRId64 "]; ", name, index);
     if (first == 0)
-        append_text(report->detail, sizeof report->detail, "`%s` is %s[%" PRId64 "]", name,
+        text_append(report->detail, sizeof report->detail, "`%s` is %s[%" PRId64 "]", name,
                     ELEMENTS[access->element].user_name, end);
     else
-        append_text(report->detail, sizeof report->detail,
+        text_append(report->detail, sizeof report->detail,
                     "its storage spans %s[%" PRId64 "] to %s[%" PRId64 "]", name, first, name, end - 1);
 }
 
-void describe_strays(const Frame *frame, const Access *access, const Strays *strays, uint64_t address,
-                     Diagnostic *report) {
+void access_describe_out_of_bounds(const Frame *frame, const Access *access, const OutOfBounds *outside,
+                                   uint64_t address, Diagnostic *report) {
     const IrOp *op = access->site->op;
     const IrType *block = access->site->block;
-    diagnose(report, access->writes ? SEVERITY_FAULT : SEVERITY_WARNING,
-             strays->is_read_only ? "read-only" : "out-of-bounds", op->location, "%s", action_of(op));
-    append_text(report->detail, sizeof report->detail, block->rank ? "lane " : "it");
-    append_block_index(report->detail, sizeof report->detail, block,
-                       index_of_lane(access->layout, strays->first_lane));
-    append_text(report->detail, sizeof report->detail, access->writes ? " writes" : " reads");
-    if (access->origin >= 0) {
-        describe_by_argument(frame, access, strays, address, report);
+    diagnostic_set(report, access->writes ? SEVERITY_FAULT : SEVERITY_WARNING,
+                   outside->is_read_only ? "read-only" : "out-of-bounds", op->location, "%s", action_of(op));
+    text_append(report->detail, sizeof report->detail, block->rank ? "lane " : "it");
+    ir_append_index(report->detail, sizeof report->detail, block,
+                    varying_index_of_lane(access->varying, outside->first_lane));
+    text_append(report->detail, sizeof report->detail, access->writes ? " writes" : " reads");
+    if (access->provenance >= 0) {
+        describe_by_argument(frame, access, outside, address, report);
     } else {
-        append_text(report->message, sizeof report->message, " memory that %s",
-                    strays->is_read_only ? "is read-only" : "belongs to no tensor of this launch");
-        append_text(report->detail, sizeof report->detail, " address 0x%" PRIx64, address);
+        text_append(report->message, sizeof report->message, " memory that %s",
+                    outside->is_read_only ? "is read-only" : "belongs to no tensor of this launch");
+        text_append(report->detail, sizeof report->detail, " address 0x%" PRIx64, address);
     }
-    name_program(frame, report);
+    frame_name_program(frame, report);
     if (!access->writes && !access->is_observed)
         diagnostic_add_detail(report, "such lanes read as zero here; on a GPU they read other data or crash");
 }
 
-Strays find_strays(const Frame *frame, const Access *access, const uint64_t *addresses, int32_t *mask) {
-    Strays strays = {.range = {UINT64_MAX, 0}};
+OutOfBounds access_find_out_of_bounds(const Frame *frame, const Access *access, const uint64_t *addresses,
+                                      int32_t *mask) {
+    OutOfBounds outside = {.range = {UINT64_MAX, 0}};
     const Buffer *buffer = NULL;
     for (uint32_t lane = 0; lane < access->lanes; lane++) {
         const AddressRange one = {addresses[lane], addresses[lane]};
         if (!mask[lane])
             continue;
         if (!buffer || !buffer_holds(buffer, one, access->element_bytes))
-            buffer = find_buffer(frame->run->launch, access, one);
+            buffer = access_find_buffer(frame->run->params, access, one);
         if (buffer && !(access->writes && buffer->is_read_only))
             continue;
         mask[lane] = 0;
-        strays.range = (AddressRange){MIN(strays.range.low, one.low), MAX(strays.range.high, one.high)};
-        if (strays.count++ == 0) {
-            strays.first_lane = lane;
-            strays.is_read_only = buffer != NULL;
+        outside.range = (AddressRange){MIN(outside.range.low, one.low), MAX(outside.range.high, one.high)};
+        if (outside.count++ == 0) {
+            outside.first_lane = lane;
+            outside.is_read_only = buffer != NULL;
         }
     }
-    return strays;
+    return outside;
 }

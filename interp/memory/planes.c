@@ -127,7 +127,7 @@ static void move_planes(const Mover *m, uint32_t dim, int64_t base, char *lanes,
     }
     size /= dims->sides[dim];
     for (uint32_t i = m->reach->box.from[dim]; i < m->reach->box.to[dim]; i++)
-        move_planes(m, dim + 1, base + sum_part(&m->reach->sum, dim, i), lanes + i * size, size);
+        move_planes(m, dim + 1, base + affine_part(&m->reach->affine, dim, i), lanes + i * size, size);
 }
 
 /* The axis that is `depth` from the innermost, which is 1. */
@@ -135,8 +135,8 @@ static inline Axis axis_at(const Access *access, const Reach *reach, uint32_t de
     if (access->dims.rank < depth)
         return (Axis){.stride = access->element_bytes, .count = 1, .side = 1};
     const uint32_t dim = access->dims.rank - depth, from = reach->box.from[dim];
-    return (Axis){reach->sum.parts[dim].stride, reach->sum.parts[dim].table, from, reach->box.to[dim] - from,
-                  access->dims.sides[dim]};
+    return (Axis){reach->affine.parts[dim].stride, reach->affine.parts[dim].table, from,
+                  reach->box.to[dim] - from, access->dims.sides[dim]};
 }
 
 static inline void move_box(Frame *frame, const Access *access, const Reach *reach, void *lanes,
@@ -147,16 +147,16 @@ static inline void move_box(Frame *frame, const Access *access, const Reach *rea
                          (is_store ? frame->cpu->store : frame->cpu->load)[access->element],
                          is_store,
                          plan_uses(frame->run->plan, FAST_PREFETCH),
-                         room_for(frame, access, ROOM_STAGING),
+                         access_scratch(frame, access, SCRATCH_STAGING),
                          axis_at(access, reach, 2),
                          axis_at(access, reach, 1)};
-    move_planes(&mover, 0, reach->sum.base, lanes, (size_t)access->lanes * access->lane_bytes);
+    move_planes(&mover, 0, reach->affine.base, lanes, (size_t)access->lanes * access->lane_bytes);
 }
 
-void load_box(Frame *frame, const Access *access, const Reach *reach, void *lanes) {
+void access_load_box(Frame *frame, const Access *access, const Reach *reach, void *lanes) {
     move_box(frame, access, reach, lanes, false);
 }
 
-void store_box(Frame *frame, const Access *access, const Reach *reach, const void *lanes) {
+void access_store_box(Frame *frame, const Access *access, const Reach *reach, const void *lanes) {
     move_box(frame, access, reach, (void *)lanes, true);
 }

@@ -12,7 +12,7 @@ typedef struct {
     bool is_argument; /* made by the host, whose launch says how it pads */
 } MakeWindow;
 
-static const int64_t BLANK[WINDOW_LAYOUT + 1];
+static const int64_t BLANK[WINDOW_BITS + 1];
 
 static bool run_make_window(Frame *frame, const Instruction *instruction) {
     const MakeWindow *make = instruction->detail;
@@ -20,7 +20,7 @@ static bool run_make_window(Frame *frame, const Instruction *instruction) {
     memcpy(window, BLANK, sizeof BLANK);
     window->base = scalar_in(frame, make->base);
     window->pads_with_nan =
-        make->is_argument ? frame->run->launch->arguments[make->base].pads_with_nan : make->pads_with_nan;
+        make->is_argument ? frame->run->params->arguments[make->base].pads_with_nan : make->pads_with_nan;
     int64_t *const fields[] = {window->shape, window->strides, window->offsets};
     const SlotId *number = make->numbers.items;
     for (size_t field = 0; number < make->numbers.items + make->numbers.count; field++)
@@ -32,19 +32,19 @@ static bool run_make_window(Frame *frame, const Instruction *instruction) {
 static SlotList input_values(Planner *p, IrValue *const *values, uint32_t count) {
     SlotList slots = {0};
     for (uint32_t i = 0; i < count; i++)
-        PUSH(p->arena, slots, input(p, term_of(p, values[i])));
+        PUSH(p->arena, slots, plan_input(p, term_of(p, values[i])));
     return slots;
 }
 
 static void emit_make_window(Planner *p, const IrValue *result, MakeWindow make, IrValue *const *parts,
                              uint32_t count) {
-    Term window = new_term(p, WINDOW_LAYOUT, 8);
+    Term window = term_new(p, WINDOW_BITS, 8);
     make.rank = result->type->rank;
-    make.base = input(p, term_of(p, parts[0]));
+    make.base = plan_input(p, term_of(p, parts[0]));
     make.numbers = input_values(p, parts + 1, count - 1);
-    make.out = output(p, window);
-    emit(p, run_make_window, arena_copy(p->arena, &make, sizeof make));
-    bind(p, result, window);
+    make.out = plan_output(p, window);
+    emit_instruction(p, run_make_window, arena_copy(p->arena, &make, sizeof make));
+    bind_term(p, result, window);
 }
 
 void lower_make_window(Planner *p) {
@@ -52,16 +52,16 @@ void lower_make_window(Planner *p) {
     emit_make_window(p, ir_result(p->op), make, p->op->operands.items, p->op->operands.count);
 }
 
-void bind_descriptor_argument(Planner *p, uint32_t index) {
+void window_bind_argument(Planner *p, uint32_t index) {
     const IrValueList arguments = ir_entry(&p->plan->kernel->body)->arguments;
     const IrValue *descriptor = arguments.items[index];
     const uint32_t count = 1 + 2 * descriptor->type->rank;
     for (uint32_t i = index + 1; i < index + count; i++)
         if (i >= arguments.count || arguments.items[i]->type->rank ||
             !element_is_integer(arguments.items[i]->type->element))
-            refuse(p->arena, "invalid-ir", descriptor->location,
-                   "a descriptor argument must be followed by its shape and strides, %u integers in all",
-                   count - 1);
+            arena_throw(p->arena, "invalid-ir", descriptor->location,
+                        "a descriptor argument must be followed by its shape and strides, %u integers in all",
+                        count - 1);
     emit_make_window(p, descriptor, (MakeWindow){.is_argument = true}, arguments.items + index, count);
 }
 
@@ -73,7 +73,7 @@ typedef struct {
 static bool run_advance(Frame *frame, const Instruction *instruction) {
     const Advance *advance = instruction->detail;
     Window *window = memcpy(frame->lanes[advance->out], frame->lanes[advance->in],
-                            layout_lanes(WINDOW_LAYOUT) * sizeof(int64_t));
+                            varying_lanes(WINDOW_BITS) * sizeof(int64_t));
     for (uint32_t axis = 0; axis < advance->steps.count; axis++)
         window->offsets[axis] = (int64_t)((uint64_t)window->offsets[axis] +
                                           (uint64_t)scalar_in(frame, advance->steps.items[axis]));
@@ -81,14 +81,16 @@ static bool run_advance(Frame *frame, const Instruction *instruction) {
 }
 
 /* A window that control flow never set has no lanes yet. */
-static SlotId input_window(Planner *p) { return input(p, expand(p, operand_term(p, 0), WINDOW_LAYOUT)); }
+static SlotId input_window(Planner *p) {
+    return plan_input(p, term_expand(p, operand_term(p, 0), WINDOW_BITS));
+}
 
 void lower_advance(Planner *p) {
-    Term window = new_term(p, WINDOW_LAYOUT, 8);
-    Advance advance = {.in = input_window(p), .out = output(p, window)};
+    Term window = term_new(p, WINDOW_BITS, 8);
+    Advance advance = {.in = input_window(p), .out = plan_output(p, window)};
     advance.steps = input_values(p, p->op->operands.items + 1, p->op->operands.count - 1);
-    emit(p, run_advance, arena_copy(p->arena, &advance, sizeof advance));
-    bind(p, ir_result(p->op), window);
+    emit_instruction(p, run_advance, arena_copy(p->arena, &advance, sizeof advance));
+    bind_term(p, ir_result(p->op), window);
 }
 
 /* Using them */
@@ -107,8 +109,8 @@ const WindowUse *plan_window_use(Planner *p, const IrType *type) {
     use->has_rows = op->code == IR_DESCRIPTOR_GATHER || op->code == IR_DESCRIPTOR_SCATTER;
     use->type = use->has_rows ? type : window;
     for (uint32_t axis = 0; axis < window->rank; axis++) {
-        Term offset = expand(p, operand_term(p, 1 + axis), full_layout(ir_operand(op, 1 + axis)->type));
-        PUSH(p->arena, use->offsets, input(p, offset));
+        Term offset = term_expand(p, operand_term(p, 1 + axis), varying_all(ir_operand(op, 1 + axis)->type));
+        PUSH(p->arena, use->offsets, plan_input(p, offset));
     }
     return use;
 }
@@ -124,21 +126,21 @@ static int64_t offset_along(Frame *frame, const WindowUse *use, uint32_t axis) {
 
 static bool is_within(int64_t value, int64_t limit) { return value > -limit && value < limit; }
 
-bool describe_window(Frame *frame, const WindowUse *use, Sum *addresses, Box *mask) {
+bool window_describe(Frame *frame, const WindowUse *use, Affine *addresses, BoxMask *mask) {
     const Window *window = frame->lanes[use->window];
     const IrType *type = use->type;
-    if (use->has_rows || !is_within(window->base, SUM_LIMIT))
+    if (use->has_rows || !is_within(window->base, AFFINE_LIMIT))
         return false;
     addresses->base = window->base;
     mask->is_empty = false;
     for (uint32_t axis = 0, dim = 0; axis < type->rank; axis++) {
         const int64_t offset = offset_along(frame, use, axis), side = type->shape[axis];
         int64_t stride = 0, start = 0, from = 0, to = side;
-        if (!is_within(window->strides[axis], SUM_LIMIT / 8 / side) || !is_within(offset, SUM_LIMIT) ||
-            !is_within(window->shape[axis], SUM_LIMIT))
+        if (!is_within(window->strides[axis], AFFINE_LIMIT / 8 / side) || !is_within(offset, AFFINE_LIMIT) ||
+            !is_within(window->shape[axis], AFFINE_LIMIT))
             return false;
         stride = window->strides[axis] * ELEMENTS[type->element].bytes;
-        if (__builtin_mul_overflow(offset, stride, &start) || !is_within(start, SUM_LIMIT))
+        if (__builtin_mul_overflow(offset, stride, &start) || !is_within(start, AFFINE_LIMIT))
             return false;
         addresses->base += start;
         if (use->checked_axes >> axis & 1) {
@@ -156,8 +158,8 @@ bool describe_window(Frame *frame, const WindowUse *use, Sum *addresses, Box *ma
     return true;
 }
 
-/* Each axis in turn spreads the lanes so far over its own indices. */
-void spell_out_window(Frame *frame, const WindowUse *use, uint64_t *addresses, int32_t *mask) {
+/* Each axis in iteration spreads the lanes so far over its own indices. */
+void window_spell_out(Frame *frame, const WindowUse *use, uint64_t *addresses, int32_t *mask) {
     const Window *window = frame->lanes[use->window];
     const IrType *type = use->type;
     addresses[0] = (uint64_t)window->base;

@@ -4,8 +4,8 @@
 #include "interp/structure/structure.h"
 
 /* The lanes of such a value's slot hold a Window. */
-#define WINDOW_LAYOUT ((Layout)31)
-_Static_assert(sizeof(Window) <= (WINDOW_LAYOUT + 1) * sizeof(int64_t), "a window must fit in its slot");
+#define WINDOW_BITS ((VaryingBits)31)
+_Static_assert(sizeof(Window) <= (WINDOW_BITS + 1) * sizeof(int64_t), "a window must fit in its slot");
 
 enum { PAD_WITH_NAN = 2 }; /* a value of the attribute `padding` */
 
@@ -22,5 +22,5 @@ typedef struct {
 const WindowUse *plan_window_use(Planner *p, const IrType *type);
 bool window_pads_with_nan(const Frame *frame, const WindowUse *use);
 /* Over the axes that are longer than 1. Fails for rows, and where the numbers are absurdly large. */
-bool describe_window(Frame *frame, const WindowUse *use, Sum *addresses, Box *mask);
-void spell_out_window(Frame *frame, const WindowUse *use, uint64_t *addresses, int32_t *mask);
+bool window_describe(Frame *frame, const WindowUse *use, Affine *addresses, BoxMask *mask);
+void window_spell_out(Frame *frame, const WindowUse *use, uint64_t *addresses, int32_t *mask);

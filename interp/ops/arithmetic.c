@@ -48,31 +48,31 @@ static const struct {
     [IR_RSQRT] = {LOOP_RSQRT32, WRAPS},
     [IR_PRECISE_SQRT] = {LOOP_PRECISE_SQRT32, WRAPS},
     [IR_EXP] = {LOOP_EXP32, WRAPS},
-    [IR_EXP2] = {LOOP_EXP232, WRAPS},
+    [IR_EXP2] = {LOOP_EXP2_32, WRAPS},
     [IR_LOG] = {LOOP_LOG32, WRAPS},
-    [IR_LOG2] = {LOOP_LOG232, WRAPS},
+    [IR_LOG2] = {LOOP_LOG2_32, WRAPS},
     [IR_SIN] = {LOOP_SIN32, WRAPS | FLUSHES},
     [IR_COS] = {LOOP_COS32, WRAPS},
     [IR_TANH] = {LOOP_TANH32, WRAPS},
     [IR_ERF] = {LOOP_ERF32, WRAPS},
 };
 
-Term normalize(Planner *p, Term term, Element element) {
-    LoopId loop = loop_to_normalize(element);
-    return loop == LOOP_COUNT ? term : apply1(p, loop, term);
+Term term_normalize(Planner *p, Term term, Element element) {
+    LoopId loop = cpu_loop_to_normalize(element);
+    return loop == LOOP_COUNT ? term : term_apply1(p, loop, term);
 }
 
-Term as_unsigned(Planner *p, Term term, Element element) {
+Term term_as_unsigned(Planner *p, Term term, Element element) {
     unsigned bits = ELEMENTS[element].bits;
     return bits < 32 ? with_constant(p, LOOP_AND32, term, (1 << bits) - 1) : term;
 }
 
-Term select_lanes(Planner *p, Term condition, Term yes, Term no) {
-    return apply3(p, loop_for_width(LOOP_SELECT32, bytes_of(p, yes)), condition, yes, no);
+Term term_select_lanes(Planner *p, Term condition, Term yes, Term no) {
+    return term_apply3(p, loop_for_width(LOOP_SELECT32, bytes_of(p, yes)), condition, yes, no);
 }
 
-LoopId single_loop(IrOpcode code, Element element) {
-    bool is_exact = !LOOP_OF_OP[code].needs || loop_to_normalize(element) == LOOP_COUNT;
+LoopId plan_single_loop(IrOpcode code, Element element) {
+    bool is_exact = !LOOP_OF_OP[code].needs || cpu_loop_to_normalize(element) == LOOP_COUNT;
     return LOOP_OF_OP[code].loop32 && is_exact ? loop_for_width(LOOP_OF_OP[code].loop32, lane_bytes(element))
                                                : LOOP_COUNT;
 }
@@ -83,24 +83,25 @@ static Term lower_by_table(Planner *p, Element element) {
     for (uint32_t i = 0; i < p->op->operands.count; i++) {
         operands[i] = operand_term(p, i);
         if (needs & UNSIGNED)
-            operands[i] = as_unsigned(p, operands[i], element);
+            operands[i] = term_as_unsigned(p, operands[i], element);
         if (needs & FLUSHES)
             operands[i] = unary(p, LOOP_FLUSH32, operands[i]);
     }
-    Term result = apply(p, loop_for_width(LOOP_OF_OP[p->op->code].loop32, lane_bytes(element)), operands);
-    return needs & WRAPS ? normalize(p, result, element) : result;
+    Term result =
+        term_apply(p, loop_for_width(LOOP_OF_OP[p->op->code].loop32, lane_bytes(element)), operands);
+    return needs & WRAPS ? term_normalize(p, result, element) : result;
 }
 
-Term compare_integers(Planner *p, IrIntegerPredicate predicate, Term a, Term b) {
+Term term_compare_integers(Planner *p, IrIntegerPredicate predicate, Term a, Term b) {
     static const LoopId loops[] = {LOOP_EQ32,  LOOP_NE32,  LOOP_SLT32, LOOP_SLE32, LOOP_SLT32,
                                    LOOP_SLE32, LOOP_ULT32, LOOP_ULE32, LOOP_ULT32, LOOP_ULE32};
     bool is_greater = predicate == IR_SGT || predicate == IR_SGE || predicate >= IR_UGT;
     return is_greater ? binary(p, loops[predicate], b, a) : binary(p, loops[predicate], a, b);
 }
 
-Term compare_floats(Planner *p, unsigned outcomes, Term a, Term b) {
+Term term_compare_floats(Planner *p, unsigned outcomes, Term a, Term b) {
     switch (outcomes) {
-    case 0: return constant(p, 4, 0);
+    case 0: return term_constant(p, 4, 0);
     case IR_IF_EQUAL: return binary(p, LOOP_FEQ32, a, b);
     case IR_IF_LESS: return binary(p, LOOP_FLT32, a, b);
     case IR_IF_GREATER: return binary(p, LOOP_FLT32, b, a);
@@ -109,25 +110,25 @@ Term compare_floats(Planner *p, unsigned outcomes, Term a, Term b) {
     case IR_IF_LESS | IR_IF_GREATER: return binary(p, LOOP_FDIFFERENT32, a, b);
     case IR_IF_LESS | IR_IF_GREATER | IR_IF_EQUAL: return binary(p, LOOP_FORDERED32, a, b);
     case IR_IF_LESS | IR_IF_GREATER | IR_IF_UNORDERED: return binary(p, LOOP_FNE32, a, b);
-    default: return with_constant(p, LOOP_XOR32, compare_floats(p, 15 - outcomes, a, b), -1);
+    default: return with_constant(p, LOOP_XOR32, term_compare_floats(p, 15 - outcomes, a, b), -1);
     }
 }
 
-Term multiply_add(Planner *p, Term a, Term b, Term c, Element element) {
+Term term_multiply_add(Planner *p, Term a, Term b, Term c, Element element) {
     if (element >= ELEMENT_F32)
-        return apply3(p, loop_for_width(LOOP_FMA32, lane_bytes(element)), a, b, c);
+        return term_apply3(p, loop_for_width(LOOP_FMA32, lane_bytes(element)), a, b, c);
     Term wide[] = {a, b, c}; /* rounding to float32 first would round twice */
     for (size_t i = 0; i < COUNT_OF(wide); i++)
-        wide[i] = apply1(p, LOOP_F32_TO_F64, wide[i]);
-    return convert_float(p, apply(p, LOOP_FMA64, wide), ELEMENT_F64, element, false);
+        wide[i] = term_apply1(p, LOOP_F32_TO_F64, wide[i]);
+    return term_convert_float(p, term_apply(p, LOOP_FMA64, wide), ELEMENT_F64, element, false);
 }
 
 static Term multiply_high(Planner *p, Term a, Term b, Element element) {
     unsigned bits = ELEMENTS[element].bits;
     if (bits >= 32)
         return binary(p, LOOP_MULHI32, a, b);
-    Term product = binary(p, LOOP_MUL32, as_unsigned(p, a, element), as_unsigned(p, b, element));
-    return normalize(p, with_constant(p, LOOP_SHRU32, product, bits), element);
+    Term product = binary(p, LOOP_MUL32, term_as_unsigned(p, a, element), term_as_unsigned(p, b, element));
+    return term_normalize(p, with_constant(p, LOOP_SHRU32, product, bits), element);
 }
 
 static Term clamp(Planner *p, Term value, Term least, Term most) {
@@ -138,8 +139,8 @@ static Term clamp(Planner *p, Term value, Term least, Term most) {
 
 static Term add_to_pointer(Planner *p, Term pointer, Term offset) {
     unsigned shift = log2_of(ELEMENTS[ir_result(p->op)->type->pointee->element].bytes);
-    return apply3(p, loop_for_width(LOOP_ADDPTR32, bytes_of(p, offset)), pointer, offset,
-                  constant(p, 8, shift));
+    return term_apply3(p, loop_for_width(LOOP_ADDPTR32, bytes_of(p, offset)), pointer, offset,
+                       term_constant(p, 8, shift));
 }
 
 Term lower_elementwise(Planner *p) {
@@ -151,13 +152,15 @@ Term lower_elementwise(Planner *p) {
     for (uint32_t i = 0; i < op->operands.count; i++)
         in[i] = operand_term(p, i);
     switch (op->code) {
-    case IR_CMPI: return compare_integers(p, ir_choice(op, "predicate", IR_INTEGER_PREDICATES), in[0], in[1]);
+    case IR_CMPI:
+        return term_compare_integers(p, ir_choice(op, "predicate", IR_INTEGER_PREDICATES), in[0], in[1]);
     case IR_CMPF:
-        return compare_floats(p, (unsigned)ir_choice(op, "predicate", IR_FLOAT_PREDICATES), in[0], in[1]);
+        return term_compare_floats(p, (unsigned)ir_choice(op, "predicate", IR_FLOAT_PREDICATES), in[0],
+                                   in[1]);
     case IR_MULHIUI: return multiply_high(p, in[0], in[1], element);
-    case IR_FMA: return multiply_add(p, in[0], in[1], in[2], element);
+    case IR_FMA: return term_multiply_add(p, in[0], in[1], in[2], element);
     case IR_CLAMPF: return clamp(p, in[0], in[1], in[2]);
-    case IR_SELECT: return select_lanes(p, in[0], in[1], in[2]);
+    case IR_SELECT: return term_select_lanes(p, in[0], in[1], in[2]);
     case IR_ADDPTR: return add_to_pointer(p, in[0], in[1]);
     default: return lower_conversion(p);
     }

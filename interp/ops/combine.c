@@ -37,9 +37,9 @@ static const IrOp *lower_lanewise(Planner *p, const IrBlock *block) {
         }
         const IrOp *yes = lower_lanewise(p, ir_body(*op, 0)), *no = lower_lanewise(p, ir_body(*op, 1));
         for (uint32_t i = 0; i < (*op)->results.count; i++) {
-            Term chosen = select_lanes(p, term_of(p, ir_operand(*op, 0)), term_of(p, ir_operand(yes, i)),
-                                       term_of(p, ir_operand(no, i)));
-            p->bindings[(*op)->results.items[i]->id] = (Binding){chosen, ORIGIN_UNKNOWN};
+            Term chosen = term_select_lanes(p, term_of(p, ir_operand(*op, 0)), term_of(p, ir_operand(yes, i)),
+                                            term_of(p, ir_operand(no, i)));
+            p->bindings[(*op)->results.items[i]->id] = (Binding){chosen, PROVENANCE_UNKNOWN};
         }
     }
     return ir_terminator(block);
@@ -70,28 +70,30 @@ static bool run_insert(Frame *frame, const Instruction *instruction) {
 static void apply_lane_by_lane(Planner *p, const IrRegion *region, Term *arguments, Term *results,
                                uint32_t count) {
     const IrValueList parameters = ir_entry(region)->arguments;
-    Layout layout = 0;
+    VaryingBits varying = 0;
     for (uint32_t i = 0; i < parameters.count; i++)
-        layout |= arguments[i].layout;
+        varying |= arguments[i].varying;
     for (uint32_t i = 0; i < parameters.count; i++)
-        arguments[i] = expand(p, arguments[i], layout);
+        arguments[i] = term_expand(p, arguments[i], varying);
     Term counter, *elements = NEW_ARRAY(p->arena, Term, count);
-    CountedLoop *loop = begin_counted_loop(p, layout_lanes(layout), &counter);
+    CountedLoop *loop = plan_begin_counted_loop(p, varying_lanes(varying), &counter);
     uint32_t before_loop = p->moment - 1;
     for (uint32_t i = 0; i < parameters.count; i++) {
-        Term element = new_term(p, 0, bytes_of(p, arguments[i]));
-        emit(p, run_extract,
-             DETAIL(p, LaneMove, input(p, arguments[i]), output(p, element), input(p, counter)));
-        p->bindings[parameters.items[i]->id] = (Binding){element, ORIGIN_UNKNOWN};
+        Term element = term_new(p, 0, bytes_of(p, arguments[i]));
+        emit_instruction(p, run_extract,
+                         DETAIL(p, LaneMove, plan_input(p, arguments[i]), plan_output(p, element),
+                                plan_input(p, counter)));
+        p->bindings[parameters.items[i]->id] = (Binding){element, PROVENANCE_UNKNOWN};
     }
     lower_scalar_region(p, region, elements, count);
     for (uint32_t i = 0; i < count; i++) {
-        results[i] = new_term(p, layout, bytes_of(p, elements[i]));
-        touch(p, results[i].slot, before_loop);
-        emit(p, run_insert,
-             DETAIL(p, LaneMove, output(p, results[i]), input(p, elements[i]), input(p, counter)));
+        results[i] = term_new(p, varying, bytes_of(p, elements[i]));
+        plan_touch(p, results[i].slot, before_loop);
+        emit_instruction(p, run_insert,
+                         DETAIL(p, LaneMove, plan_output(p, results[i]), plan_input(p, elements[i]),
+                                plan_input(p, counter)));
     }
-    end_counted_loop(p, loop);
+    plan_end_counted_loop(p, loop);
 }
 
 /* `results` may overlap `arguments`. */
@@ -100,7 +102,8 @@ static void apply_region(Planner *p, Term *arguments, Term *results, uint32_t co
     const IrRegion *region = owner->regions.items[0];
     if (is_lanewise_region(region, false)) {
         for (uint32_t i = 0; i < ir_entry(region)->arguments.count; i++)
-            p->bindings[ir_entry(region)->arguments.items[i]->id] = (Binding){arguments[i], ORIGIN_UNKNOWN};
+            p->bindings[ir_entry(region)->arguments.items[i]->id] =
+                (Binding){arguments[i], PROVENANCE_UNKNOWN};
         const IrOp *end = lower_lanewise(p, ir_entry(region));
         for (uint32_t i = 0; i < count; i++)
             results[i] = term_of(p, ir_operand(end, i));
@@ -124,7 +127,7 @@ static const IrOp *symmetric_combiner(const IrOp *op) {
 
 static LoopId combiner_loop(const Planner *p) {
     const IrOp *only = symmetric_combiner(p->op);
-    LoopId loop = only ? single_loop(only->code, operand_element(p, 0)) : LOOP_COUNT;
+    LoopId loop = only ? plan_single_loop(only->code, operand_element(p, 0)) : LOOP_COUNT;
     return loop != LOOP_COUNT && p->plan->cpu.reductions[loop] ? loop : LOOP_COUNT;
 }
 
@@ -151,22 +154,23 @@ static bool run_scan(Frame *frame, const Instruction *instruction) {
     return true;
 }
 
-static Term emit_along_axis(Planner *p, Execute *execute, LoopId loop, Layout axis) {
+static Term emit_along_axis(Planner *p, Execute *execute, LoopId loop, VaryingBits axis) {
     Term in = operand_term(p, 0);
-    in = expand(p, in, in.layout | axis);
-    AxisSplit split = {.length = layout_lanes(axis),
-                       .inner = layout_lanes(in.layout & (lowest_bit(axis) - 1))};
-    split.outer = layout_lanes(in.layout) / split.length / split.inner;
-    Term out = new_term(p, execute == run_scan ? in.layout : in.layout & ~axis, bytes_of(p, in));
-    need_scratch(p, (size_t)(layout_lanes(in.layout) + 2 * LANE_GROUP) * bytes_of(p, in));
-    SlotId source = input(p, in);
-    emit(p, execute,
-         DETAIL(p, AlongAxis, output(p, out), source, loop, split, ir_integer(p->op, "reverse", false)));
+    in = term_expand(p, in, in.varying | axis);
+    AxisSplit split = {.length = varying_lanes(axis),
+                       .inner = varying_lanes(in.varying & (lowest_bit(axis) - 1))};
+    split.outer = varying_lanes(in.varying) / split.length / split.inner;
+    Term out = term_new(p, execute == run_scan ? in.varying : in.varying & ~axis, bytes_of(p, in));
+    plan_need_scratch(p, (size_t)(varying_lanes(in.varying) + 2 * LANE_GROUP) * bytes_of(p, in));
+    SlotId source = plan_input(p, in);
+    emit_instruction(
+        p, execute,
+        DETAIL(p, AlongAxis, plan_output(p, out), source, loop, split, ir_integer(p->op, "reverse", false)));
     return out;
 }
 
-static Layout axis_of(const IrOp *op) {
-    return axis_layout(ir_operand(op, 0)->type, (uint32_t)ir_integer(op, "axis", 0));
+static VaryingBits axis_of(const IrOp *op) {
+    return varying_of_axis(ir_operand(op, 0)->type, (uint32_t)ir_integer(op, "axis", 0));
 }
 
 static Term *operand_terms(Planner *p) {
@@ -181,45 +185,45 @@ static Term *operand_terms(Planner *p) {
 void lower_reduce(Planner *p) {
     const IrOp *op = p->op;
     const uint32_t count = op->operands.count;
-    const Layout axis = axis_of(op);
+    const VaryingBits axis = axis_of(op);
     const LoopId loop = combiner_loop(p);
     Term *terms = operand_terms(p), *pairs = NEW_ARRAY(p->arena, Term, 2 * (size_t)count);
-    Layout remaining = axis;
+    VaryingBits remaining = axis;
     if (axis && loop != LOOP_COUNT && plan_uses(p->plan, FAST_COMBINERS)) {
         terms[0] = emit_along_axis(p, run_reduction, loop, axis);
         remaining = 0;
     }
     while (remaining) {
-        Layout bit = symmetric_combiner(op) ? remaining & ~(remaining >> 1) : lowest_bit(remaining);
+        VaryingBits bit = symmetric_combiner(op) ? remaining & ~(remaining >> 1) : lowest_bit(remaining);
         for (uint32_t i = 0; i < 2 * count; i++)
-            pairs[i] = slice_bits(p, terms[i % count], bit, i < count ? 0 : bit);
+            pairs[i] = term_slice_bits(p, terms[i % count], bit, i < count ? 0 : bit);
         apply_region(p, pairs, terms, count);
         remaining &= ~bit;
     }
     for (uint32_t i = 0; i < count; i++)
-        bind(p, op->results.items[i], without_bits(terms[i], axis));
+        bind_term(p, op->results.items[i], term_without_bits(terms[i], axis));
 }
 
 /* Each round doubles the runs that are scanned: the later half of a run takes in the total of the earlier. */
-static void scan_by_doubling(Planner *p, Term *terms, Layout axis) {
+static void scan_by_doubling(Planner *p, Term *terms, VaryingBits axis) {
     const uint32_t count = p->op->operands.count,
                    later = ir_integer(p->op, "reverse", false) ? 0 : UINT32_MAX;
     Term *pairs = NEW_ARRAY(p->arena, Term, 2 * (size_t)count);
-    for (Layout bit = lowest_bit(axis); bit & axis; bit <<= 1) {
+    for (VaryingBits bit = lowest_bit(axis); bit & axis; bit <<= 1) {
         for (uint32_t i = 0; i < count; i++) {
-            pairs[i] = slice_bits(p, terms[i], axis & (2 * bit - 1), later ^ bit);
-            pairs[count + i] = slice_bits(p, terms[i], bit, later);
+            pairs[i] = term_slice_bits(p, terms[i], axis & (2 * bit - 1), later ^ bit);
+            pairs[count + i] = term_slice_bits(p, terms[i], bit, later);
         }
         apply_region(p, pairs, pairs, count);
         for (uint32_t i = 0; i < count; i++)
-            terms[i] =
-                later ? join_on_bit(p, terms[i], pairs[i], bit) : join_on_bit(p, pairs[i], terms[i], bit);
+            terms[i] = later ? term_join_on_bit(p, terms[i], pairs[i], bit)
+                             : term_join_on_bit(p, pairs[i], terms[i], bit);
     }
 }
 
 void lower_scan(Planner *p) {
     const IrOp *op = p->op;
-    const Layout axis = axis_of(op);
+    const VaryingBits axis = axis_of(op);
     const LoopId loop = combiner_loop(p);
     Term *terms = operand_terms(p);
     /* The two add floats in different orders, so only exact combiners may switch between them. */
@@ -229,22 +233,22 @@ void lower_scan(Planner *p) {
     else
         scan_by_doubling(p, terms, axis);
     for (uint32_t i = 0; i < op->results.count; i++)
-        bind(p, op->results.items[i], terms[i]);
+        bind_term(p, op->results.items[i], terms[i]);
 }
 
-Term *unpack_terms(Planner *p, uint32_t pack) {
+Term *plan_unpack_terms(Planner *p, uint32_t pack) {
     Term *parts = NEW_ARRAY(p->arena, Term, (size_t)p->op->operands.count * pack);
     for (uint32_t i = 0; i < p->op->operands.count * pack; i++)
-        parts[i] = slice_bits(p, operand_term(p, i / pack), pack - 1, i % pack);
+        parts[i] = term_slice_bits(p, operand_term(p, i / pack), pack - 1, i % pack);
     return parts;
 }
 
-void bind_packed_results(Planner *p, Term *parts, uint32_t pack) {
+void plan_bind_packed_results(Planner *p, Term *parts, uint32_t pack) {
     EACH (result, p->op->results) {
-        for (Layout bit = 1; bit < MIN(pack, (*result)->type->count); bit *= 2)
+        for (VaryingBits bit = 1; bit < MIN(pack, (*result)->type->count); bit *= 2)
             for (uint32_t i = 0; i < pack; i += 2 * bit)
-                parts[i] = join_on_bit(p, parts[i], parts[i + bit], bit);
-        bind(p, *result, parts[0]);
+                parts[i] = term_join_on_bit(p, parts[i], parts[i + bit], bit);
+        bind_term(p, *result, parts[0]);
         parts += pack;
     }
 }
@@ -252,6 +256,6 @@ void bind_packed_results(Planner *p, Term *parts, uint32_t pack) {
 void lower_map(Planner *p) {
     const uint32_t pack = (uint32_t)ir_integer(p->op, "pack", 1), count = p->op->results.count * pack;
     Term *results = NEW_ARRAY(p->arena, Term, count);
-    apply_region(p, unpack_terms(p, pack), results, count);
-    bind_packed_results(p, results, pack);
+    apply_region(p, plan_unpack_terms(p, pack), results, count);
+    plan_bind_packed_results(p, results, pack);
 }

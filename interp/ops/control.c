@@ -5,7 +5,7 @@
 enum {
     /* A lock is usually freed sooner than another program could start. */
     IDLE_TURNS_BEFORE_PARKING = 32,
-    /* A loop that counts while it waits never looks idle, so it takes turns with other programs. */
+    /* A loop that counts while it waits never looks idle, so it takes iterations with other programs. */
     TURNS_PER_SLICE_IF_WAITING = 1 << 8,
     TURNS_PER_SLICE = 1 << 20,
     MAX_HASHED_LANES = 1024
@@ -24,18 +24,18 @@ static bool run_jump_unless(Frame *frame, const Instruction *instruction) {
 
 static bool run_finish(Frame *frame, const Instruction *instruction) {
     (void)instruction;
-    return (!frame->run->launch->observe || frame_tell(frame, &(Event){EVENT_FINISH})) &&
+    return (!frame->run->params->observe || frame_tell(frame, &(Event){EVENT_FINISH})) &&
            frame_halt(frame, PROGRAM_FINISHED);
 }
 
 static void jump(Planner *p, Label label) {
-    flush_all(p);
+    chain_flush_all(p);
     emit_jump(p, run_jump, NULL, label);
 }
 
 static void jump_unless(Planner *p, Term condition, Label label) {
-    flush_all(p);
-    emit_jump(p, run_jump_unless, DETAIL(p, SlotId, input(p, condition)), label);
+    chain_flush_all(p);
+    emit_jump(p, run_jump_unless, DETAIL(p, SlotId, plan_input(p, condition)), label);
 }
 
 /* Counted loops */
@@ -62,9 +62,9 @@ static bool run_enter_loop(Frame *frame, const Instruction *instruction) {
     if (step > 0 || (step && loop->is_unsigned))
         return true;
     Diagnostic fault;
-    diagnose(&fault, SEVERITY_FAULT, "endless-loop", instruction->op->location,
-             "this loop goes from %lld to %lld in steps of %lld, so it never ends", (long long)start,
-             (long long)scalar_in(frame, loop->end), (long long)step);
+    diagnostic_set(&fault, SEVERITY_FAULT, "endless-loop", instruction->op->location,
+                   "this loop goes from %lld to %lld in steps of %lld, so it never ends", (long long)start,
+                   (long long)scalar_in(frame, loop->end), (long long)step);
     return frame_fault(frame, &fault);
 }
 
@@ -79,44 +79,44 @@ static bool run_next_turn(Frame *frame, const Instruction *instruction) {
 }
 
 static CountedLoop *begin_loop(Planner *p, const Term bounds[3], Element element, Term *counter) {
-    flush_all(p);
-    *counter = new_term(p, 0, lane_bytes(element));
-    CountedLoop *loop = DETAIL(p, CountedLoop, output(p, *counter), input(p, bounds[0]), input(p, bounds[1]),
-                               input(p, bounds[2]), ELEMENTS[element].bits,
-                               ir_attribute(p->op, "unsigned") != NULL, new_label(p), new_label(p));
+    chain_flush_all(p);
+    *counter = term_new(p, 0, lane_bytes(element));
+    CountedLoop *loop = DETAIL(p, CountedLoop, plan_output(p, *counter), plan_input(p, bounds[0]),
+                               plan_input(p, bounds[1]), plan_input(p, bounds[2]), ELEMENTS[element].bits,
+                               ir_attribute(p->op, "unsigned") != NULL, plan_new_label(p), plan_new_label(p));
     emit_jump(p, run_enter_loop, loop, loop->done);
-    place_label(p, loop->top);
+    plan_place_label(p, loop->top);
     return loop;
 }
 
-CountedLoop *begin_counted_loop(Planner *p, uint32_t count, Term *counter) {
-    const Term bounds[] = {constant(p, 4, 0), constant(p, 4, count), constant(p, 4, 1)};
+CountedLoop *plan_begin_counted_loop(Planner *p, uint32_t count, Term *counter) {
+    const Term bounds[] = {term_constant(p, 4, 0), term_constant(p, 4, count), term_constant(p, 4, 1)};
     return begin_loop(p, bounds, ELEMENT_I32, counter);
 }
 
-void end_counted_loop(Planner *p, CountedLoop *loop) {
-    flush_all(p);
-    input(p, (Term){loop->end, 0});
-    input(p, (Term){loop->step, 0});
-    output(p, (Term){loop->counter, 0});
+void plan_end_counted_loop(Planner *p, CountedLoop *loop) {
+    chain_flush_all(p);
+    plan_input(p, (Term){loop->end, 0});
+    plan_input(p, (Term){loop->step, 0});
+    plan_output(p, (Term){loop->counter, 0});
     emit_jump(p, run_next_turn, loop, loop->top);
-    place_label(p, loop->done);
+    plan_place_label(p, loop->done);
 }
 
 static IrValueList values_after(IrValueList values, uint32_t first) {
     return ir_values_from(values, first, values.count - first);
 }
 
-/* Lowers a block that ends by passing its values to `merges`, and returns its terminator. */
-static const IrOp *lower_passing(Planner *p, const IrBlock *block, Merge *merges) {
+/* Lowers a block that ends by passing its values to `phis`, and returns its terminator. */
+static const IrOp *lower_passing(Planner *p, const IrBlock *block, Phi *phis) {
     const IrOp *owner = p->op;
     const uint32_t outer = p->scope;
     p->scope = ++p->scopes;
     const IrOp *end = p->op = lower_body(p, block);
     if (end->code == IR_CONDITION)
-        observe_op(p, false);
+        emit_op_event(p, false);
     p->op = owner;
-    pass_values(p, merges, values_after(end->operands, end->code == IR_CONDITION), true);
+    phi_pass(p, phis, values_after(end->operands, end->code == IR_CONDITION), true);
     p->scope = outer;
     return end;
 }
@@ -124,16 +124,16 @@ static const IrOp *lower_passing(Planner *p, const IrBlock *block, Merge *merges
 static void lower_for(Planner *p) {
     const IrOp *op = p->op;
     const IrValueList arguments = ir_body(op, 0)->arguments;
-    Merge *carried = open_merges(p, op->results);
-    pass_values(p, carried, values_after(op->operands, 3), false);
+    Phi *carried = phi_open(p, op->results);
+    phi_pass(p, carried, values_after(op->operands, 3), false);
     Term counter, bounds[] = {operand_term(p, 0), operand_term(p, 1), operand_term(p, 2)};
     CountedLoop *loop = begin_loop(p, bounds, operand_element(p, 0), &counter);
-    p->bindings[arguments.items[0]->id] = (Binding){counter, ORIGIN_NONE};
-    observe_pass(p, (IrValueList){0}, ir_values_from(arguments, 0, 1), true);
-    bind_merges(p, carried, values_after(arguments, 1));
+    p->bindings[arguments.items[0]->id] = (Binding){counter, PROVENANCE_NONE};
+    emit_pass_event(p, (IrValueList){0}, ir_values_from(arguments, 0, 1), true);
+    phi_bind(p, carried, values_after(arguments, 1));
     lower_passing(p, ir_body(op, 0), carried);
-    end_counted_loop(p, loop);
-    bind_merges(p, carried, op->results);
+    plan_end_counted_loop(p, loop);
+    phi_bind(p, carried, op->results);
 }
 
 /* Loops that may wait */
@@ -143,25 +143,25 @@ typedef struct {
     bool is_hashed, waits;
 } BackEdge;
 
-/* A turn that wrote nothing and carries the same values as the last will repeat until memory changes. */
+/* A iteration that wrote nothing and carries the same values as the last will repeat until memory changes. */
 static bool run_back_edge(Frame *frame, const Instruction *instruction) {
     const BackEdge *edge = instruction->detail;
     if (frame_should_stop(frame))
         return frame_halt(frame, PROGRAM_STOPPED);
-    uint64_t turn = hash_bytes(0, &frame->next, sizeof frame->next);
+    uint64_t iteration = hash_bytes(0, &frame->next, sizeof frame->next);
     EACH (slot, edge->carried)
-        turn = hash_bytes(turn, dense_lanes(frame, *slot),
-                          (size_t)frame->slots[*slot].lanes * frame->slots[*slot].bytes);
-    bool is_idle = edge->is_hashed && turn == frame->last_turn && !frame->has_written;
-    const Launch *launch = frame->run->launch;
+        iteration = hash_bytes(iteration, dense_lanes(frame, *slot),
+                               (size_t)frame->slots[*slot].lanes * frame->slots[*slot].bytes);
+    bool is_idle = edge->is_hashed && iteration == frame->last_iteration && !frame->has_written;
+    const LaunchParams *params = frame->run->params;
     const bool yields = edge->waits && frame->has_written &&
-                        frame->number - launch->first_program < launch->yielding_programs;
+                        frame->number - params->first_program < params->yielding_programs;
     const uint32_t slice = yields ? 1 : edge->waits ? TURNS_PER_SLICE_IF_WAITING : TURNS_PER_SLICE;
-    frame->last_turn = turn;
+    frame->last_iteration = iteration;
     frame->has_written = false;
     frame->has_progressed |= !is_idle;
-    frame->idle_turns = is_idle ? frame->idle_turns + 1 : 0;
-    if (frame->idle_turns < IDLE_TURNS_BEFORE_PARKING && ++frame->turns < slice)
+    frame->idle_iterations = is_idle ? frame->idle_iterations + 1 : 0;
+    if (frame->idle_iterations < IDLE_TURNS_BEFORE_PARKING && ++frame->iterations < slice)
         return run_jump(frame, instruction);
     frame->parked_in = instruction->op;
     frame->next = instruction->target;
@@ -198,8 +198,8 @@ static void mark_what_matters(const IrOp *loop, const IrRegion *region, bool *ma
     }
 }
 
-/* The carried values without those, such as a count of turns, that cannot end the wait. */
-static uint32_t drop_bystanders(Planner *p, const IrOp *loop, Merge *carried) {
+/* The carried values without those, such as a count of iterations, that cannot end the wait. */
+static uint32_t drop_bystanders(Planner *p, const IrOp *loop, Phi *carried) {
     bool *matters = NEW_ARRAY(p->arena, bool, p->module->value_count);
     uint32_t count = 0;
     for (uint32_t round = 0; round <= 2 * loop->operands.count; round++)
@@ -211,61 +211,61 @@ static uint32_t drop_bystanders(Planner *p, const IrOp *loop, Merge *carried) {
     return count;
 }
 
-static void jump_back(Planner *p, Label label, const Merge *carried, uint32_t count, bool waits) {
-    flush_all(p);
+static void jump_back(Planner *p, Label label, const Phi *carried, uint32_t count, bool waits) {
+    chain_flush_all(p);
     p->plan->may_wait = true;
     uint64_t lanes = 0;
     for (uint32_t i = 0; i < count; i++)
-        lanes += layout_lanes(carried[i].term.layout);
+        lanes += varying_lanes(carried[i].term.varying);
     BackEdge *edge = DETAIL(p, BackEdge, .is_hashed = lanes <= MAX_HASHED_LANES, .waits = waits);
     for (uint32_t i = 0; edge->is_hashed && i < count; i++)
-        PUSH(p->arena, edge->carried, input(p, carried[i].term));
+        PUSH(p->arena, edge->carried, plan_input(p, carried[i].term));
     emit_jump(p, run_back_edge, edge, label);
 }
 
 static void lower_while(Planner *p) {
     const IrOp *op = p->op;
-    const Label top = new_label(p), done = new_label(p);
-    Merge *carried = open_merges(p, ir_body(op, 0)->arguments), *tested = open_merges(p, op->results);
-    pass_values(p, carried, op->operands, false);
-    place_label(p, top);
-    bind_merges(p, carried, ir_body(op, 0)->arguments);
+    const Label top = plan_new_label(p), done = plan_new_label(p);
+    Phi *carried = phi_open(p, ir_body(op, 0)->arguments), *tested = phi_open(p, op->results);
+    phi_pass(p, carried, op->operands, false);
+    plan_place_label(p, top);
+    phi_bind(p, carried, ir_body(op, 0)->arguments);
     const IrOp *test = lower_passing(p, ir_body(op, 0), tested);
     jump_unless(p, term_of(p, ir_operand(test, 0)), done);
-    bind_merges(p, tested, ir_body(op, 1)->arguments);
+    phi_bind(p, tested, ir_body(op, 1)->arguments);
     lower_passing(p, ir_body(op, 1), carried);
     const bool waits = may_wait(op->regions.items[0]) || may_wait(op->regions.items[1]);
-    Merge *hashed = arena_copy(p->arena, carried, op->operands.count * sizeof *carried);
+    Phi *hashed = arena_copy(p->arena, carried, op->operands.count * sizeof *carried);
     jump_back(p, top, hashed, waits ? drop_bystanders(p, op, hashed) : op->operands.count, waits);
-    place_label(p, done);
-    bind_merges(p, tested, op->results);
+    plan_place_label(p, done);
+    phi_bind(p, tested, op->results);
 }
 
 static void lower_if(Planner *p) {
     const IrOp *op = p->op;
-    const Label otherwise = new_label(p), done = new_label(p);
-    Merge *results = open_merges(p, op->results);
+    const Label otherwise = plan_new_label(p), done = plan_new_label(p);
+    Phi *results = phi_open(p, op->results);
     jump_unless(p, operand_term(p, 0), otherwise);
     lower_passing(p, ir_body(op, 0), results);
     jump(p, done);
-    place_label(p, otherwise);
+    plan_place_label(p, otherwise);
     lower_passing(p, ir_body(op, 1), results);
-    place_label(p, done);
-    bind_merges(p, results, op->results);
+    plan_place_label(p, done);
+    phi_bind(p, results, op->results);
 }
 
 /* Regions of several blocks */
 
 typedef struct {
     Label label;
-    Merge *arguments;
+    Phi *arguments;
 } Destination;
 
 static void branch(Planner *p, const IrBlock *from, const IrSuccessor *successor,
                    const Destination *destinations) {
     const Destination *to = &destinations[successor->block->index];
-    pass_values(p, to->arguments,
-                ir_values_from(p->op->operands, successor->first_operand, successor->operand_count), false);
+    phi_pass(p, to->arguments,
+             ir_values_from(p->op->operands, successor->first_operand, successor->operand_count), false);
     if (successor->block->index > from->index)
         jump(p, to->label);
     else
@@ -273,54 +273,54 @@ static void branch(Planner *p, const IrBlock *from, const IrSuccessor *successor
 }
 
 /* Whatever leaves the region passes its values to `results`. */
-static void lower_blocks(Planner *p, const IrRegion *region, Merge *results) {
+static void lower_blocks(Planner *p, const IrRegion *region, Phi *results) {
     const IrOp *owner = p->op;
     const uint32_t outer = p->scope;
-    const Label done = new_label(p);
+    const Label done = plan_new_label(p);
     Destination *destinations = NEW_ARRAY(p->arena, Destination, region->blocks.count);
     for (uint32_t i = 1; i < region->blocks.count; i++)
-        destinations[i] = (Destination){new_label(p), open_merges(p, region->blocks.items[i]->arguments)};
+        destinations[i] = (Destination){plan_new_label(p), phi_open(p, region->blocks.items[i]->arguments)};
     EACH (block, region->blocks) {
         if ((*block)->index) {
-            place_label(p, destinations[(*block)->index].label);
-            bind_merges(p, destinations[(*block)->index].arguments, (*block)->arguments);
+            plan_place_label(p, destinations[(*block)->index].label);
+            phi_bind(p, destinations[(*block)->index].arguments, (*block)->arguments);
         }
         p->scope = ++p->scopes;
         const IrOp *end = p->op = lower_body(p, *block);
         if (end->code == IR_COND_BR) {
-            Label otherwise = new_label(p);
-            observe_op(p, false);
+            Label otherwise = plan_new_label(p);
+            emit_op_event(p, false);
             jump_unless(p, operand_term(p, 0), otherwise);
             branch(p, *block, &end->successors.items[0], destinations);
-            place_label(p, otherwise);
+            plan_place_label(p, otherwise);
         }
         if (end->successors.count) {
             branch(p, *block, &LAST(end->successors), destinations);
             continue;
         }
         if (results)
-            pass_values(p, results, end->operands, false);
+            phi_pass(p, results, end->operands, false);
         if (*block != LAST(region->blocks))
             jump(p, done);
     }
-    place_label(p, done);
+    plan_place_label(p, done);
     p->op = owner;
     p->scope = outer;
 }
 
 void lower_scalar_region(Planner *p, const IrRegion *region, Term *results, uint32_t count) {
     const IrValueList blocks = region->owner->results;
-    Merge *merges = NEW_ARRAY(p->arena, Merge, count);
+    Phi *phis = NEW_ARRAY(p->arena, Phi, count);
     for (uint32_t i = 0; i < count; i++) {
-        merges[i] = scalar_merge(p, blocks.items[i / (count / blocks.count)]->type->element);
-        results[i] = merges[i].term;
+        phis[i] = phi_of_scalar(p, blocks.items[i / (count / blocks.count)]->type->element);
+        results[i] = phis[i].term;
     }
-    lower_blocks(p, region, merges);
+    lower_blocks(p, region, phis);
 }
 
 void lower_kernel_body(Planner *p, const IrRegion *body) {
     lower_blocks(p, body, NULL);
-    emit(p, run_finish, NULL);
+    emit_instruction(p, run_finish, NULL);
 }
 
 void lower_control(Planner *p) {
@@ -332,8 +332,8 @@ void lower_control(Planner *p) {
     } else if (op->code == IR_IF) {
         lower_if(p);
     } else {
-        Merge *results = open_merges(p, op->results);
+        Phi *results = phi_open(p, op->results);
         lower_blocks(p, op->regions.items[0], results);
-        bind_merges(p, results, op->results);
+        phi_bind(p, results, op->results);
     }
 }

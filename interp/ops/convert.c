@@ -1,14 +1,14 @@
 /* Conversions between element types, as steps on lanes. */
 #include "interp/plan/lower.h"
 
-Term convert_integer(Planner *p, Term term, Element from, Element to, bool is_signed) {
+Term term_convert_integer(Planner *p, Term term, Element from, Element to, bool is_signed) {
     if (ELEMENTS[to].bits == ELEMENTS[from].bits)
         return term;
     if (ELEMENTS[to].bits < ELEMENTS[from].bits)
-        return normalize(p, lane_bytes(from) == 8 ? apply1(p, LOOP_I64_TO_I32, term) : term, to);
+        return term_normalize(p, lane_bytes(from) == 8 ? term_apply1(p, LOOP_I64_TO_I32, term) : term, to);
     if (!is_signed)
-        term = as_unsigned(p, term, from);
-    return lane_bytes(to) == 8 ? apply1(p, is_signed ? LOOP_I32_TO_I64 : LOOP_U32_TO_I64, term) : term;
+        term = term_as_unsigned(p, term, from);
+    return lane_bytes(to) == 8 ? term_apply1(p, is_signed ? LOOP_I32_TO_I64 : LOOP_U32_TO_I64, term) : term;
 }
 
 /* Whether every value of one narrow float is also one of another. */
@@ -16,33 +16,33 @@ static bool always_fits(Element from, Element to) {
     return to == from || to == ELEMENT_F32 || (ELEMENTS[from].bits == 8 && ELEMENTS[to].bits == 16);
 }
 
-Term convert_float(Planner *p, Term term, Element from, Element to, bool toward_zero) {
+Term term_convert_float(Planner *p, Term term, Element from, Element to, bool toward_zero) {
     if (to == ELEMENT_F64)
-        return from == to ? term : apply1(p, LOOP_F32_TO_F64, term);
+        return from == to ? term : term_apply1(p, LOOP_F32_TO_F64, term);
     if (from == ELEMENT_F64 && to == ELEMENT_F32)
-        return apply1(p, toward_zero ? LOOP_F64_TO_F32_TOWARD_ZERO : LOOP_F64_TO_F32, term);
+        return term_apply1(p, toward_zero ? LOOP_F64_TO_F32_TOWARD_ZERO : LOOP_F64_TO_F32, term);
     if (from == ELEMENT_F64)
-        term = apply1(p, LOOP_F64_TO_ODD_F32, term);
+        term = term_apply1(p, LOOP_F64_TO_ODD_F32, term);
     else if (always_fits(from, to))
         return term;
     /* Before sm_90, Triton reaches fp8 through a truncated float16. */
     if (ELEMENTS[to].bits == 8 && ELEMENTS[from].bits >= 32 && p->plan->settings.capability < 90)
-        term = apply1(p, LOOP_TRUNCATE_F16, term);
-    return apply1(p, loop_for_format(toward_zero ? LOOP_TRUNCATE_E4M3 : LOOP_ROUND_E4M3, to), term);
+        term = term_apply1(p, LOOP_TRUNCATE_F16, term);
+    return term_apply1(p, loop_for_format(toward_zero ? LOOP_TRUNCATE_E4M3 : LOOP_ROUND_E4M3, to), term);
 }
 
-Term integer_to_float(Planner *p, Term term, Element from, Element to, bool is_signed) {
+Term term_integer_to_float(Planner *p, Term term, Element from, Element to, bool is_signed) {
     if (!is_signed)
-        term = as_unsigned(p, term, from);
+        term = term_as_unsigned(p, term, from);
     /* Whatever float32 rounds is too large for float16, so nothing is rounded twice. */
     if (to == ELEMENT_F32 || to == ELEMENT_F16 || (to != ELEMENT_F64 && from < ELEMENT_I32))
-        return normalize(
+        return term_normalize(
             p, unary(p, is_signed || from < ELEMENT_I32 ? LOOP_F32_FROM_I32 : LOOP_F32_FROM_U32, term), to);
-    return convert_float(p, unary(p, is_signed ? LOOP_F64_FROM_I32 : LOOP_F64_FROM_U32, term), ELEMENT_F64,
-                         to, false);
+    return term_convert_float(p, unary(p, is_signed ? LOOP_F64_FROM_I32 : LOOP_F64_FROM_U32, term),
+                              ELEMENT_F64, to, false);
 }
 
-Term float_to_integer(Planner *p, Term term, Element to, bool is_signed) {
+Term term_float_to_integer(Planner *p, Term term, Element to, bool is_signed) {
     if (to == ELEMENT_I64)
         return unary(p, is_signed ? LOOP_I64_FROM_F32 : LOOP_U64_FROM_F32, term);
     term = unary(p, is_signed ? LOOP_I32_FROM_F32 : LOOP_U32_FROM_F32, term);
@@ -53,22 +53,22 @@ Term float_to_integer(Planner *p, Term term, Element to, bool is_signed) {
         term = with_constant(p, LOOP_MINS32, with_constant(p, LOOP_MAXS32, term, INT16_MIN), INT16_MAX);
     else
         term = with_constant(p, LOOP_MINU32, term, UINT16_MAX);
-    return normalize(p, term, to);
+    return term_normalize(p, term, to);
 }
 
-Term reinterpret(Planner *p, Term term, Element from, Element to) {
+Term term_reinterpret(Planner *p, Term term, Element from, Element to) {
     if (from == to || ELEMENTS[to].bits >= 32)
         return term;
     if (element_is_float(from))
-        term = apply1(p, loop_for_format(LOOP_ENCODE_E4M3, from), term);
-    return element_is_float(to) ? apply1(p, loop_for_format(LOOP_DECODE_E4M3, to), term)
-                                : normalize(p, term, to);
+        term = term_apply1(p, loop_for_format(LOOP_ENCODE_E4M3, from), term);
+    return element_is_float(to) ? term_apply1(p, loop_for_format(LOOP_DECODE_E4M3, to), term)
+                                : term_normalize(p, term, to);
 }
 
-Term round_to_tf32(Planner *p, Term term) {
+Term term_round_to_tf32(Planner *p, Term term) {
     Term rounded = with_constant(p, LOOP_AND32, with_constant(p, LOOP_ADD32, term, 0x1000), ~0x1fff);
-    return select_lanes(p, binary(p, LOOP_FEQ32, term, term), rounded,
-                        with_constant(p, LOOP_AND32, term, ~0x1fff));
+    return term_select_lanes(p, binary(p, LOOP_FEQ32, term, term), rounded,
+                             with_constant(p, LOOP_AND32, term, ~0x1fff));
 }
 
 Term lower_conversion(Planner *p) {
@@ -78,14 +78,15 @@ Term lower_conversion(Planner *p) {
     switch (code) {
     case IR_EXTSI:
     case IR_EXTUI:
-    case IR_TRUNCI: return convert_integer(p, term, from, to, code == IR_EXTSI);
+    case IR_TRUNCI: return term_convert_integer(p, term, from, to, code == IR_EXTSI);
     case IR_EXTF:
     case IR_TRUNCF:
-    case IR_FP_TO_FP: return convert_float(p, term, from, to, same_text(ir_text(p->op, "rounding"), "rtz"));
+    case IR_FP_TO_FP:
+        return term_convert_float(p, term, from, to, same_text(ir_text(p->op, "rounding"), "rtz"));
     case IR_SITOFP:
-    case IR_UITOFP: return integer_to_float(p, term, from, to, code == IR_SITOFP);
+    case IR_UITOFP: return term_integer_to_float(p, term, from, to, code == IR_SITOFP);
     case IR_FPTOSI:
-    case IR_FPTOUI: return float_to_integer(p, term, to, code == IR_FPTOSI);
-    default: return reinterpret(p, term, from, to);
+    case IR_FPTOUI: return term_float_to_integer(p, term, to, code == IR_FPTOSI);
+    default: return term_reinterpret(p, term, from, to);
     }
 }

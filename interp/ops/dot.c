@@ -57,8 +57,9 @@ static const TensorCore *tensor_core_for(Planner *p, const Product *product, Ele
     const unsigned capability = p->plan->settings.capability;
     const bool is_tf32 = left == ELEMENT_F32, is_fp8 = ELEMENTS[left].bits == 8 && ELEMENTS[right].bits == 8;
     if (capability < 80 || capability > 90)
-        unsupported(p, "`--numerics hardware` knows the tensor cores of sm_80 to sm_90, not those of sm_%u",
-                    capability);
+        plan_throw_unsupported(
+            p, "`--numerics hardware` knows the tensor cores of sm_80 to sm_90, not those of sm_%u",
+            capability);
     const bool is_hopper = capability == 90;
     TensorCore *core = DETAIL(p, TensorCore, .group = (is_hopper ? 16U : 8U) >> is_tf32,
                               .fraction_bits = is_hopper ? 25 : 24, .result_fraction_bits = 23,
@@ -79,8 +80,8 @@ static const TensorCore *tensor_core_for(Planner *p, const Product *product, Ele
 
 /* Stores whole matrices, but only one if the batches share it. */
 static SlotId input_matrices(Planner *p, Term term, size_t lanes, size_t batches, size_t *step) {
-    *step = term.layout >= lanes ? lanes : 0;
-    return input(p, expand(p, term, (Layout)(*step ? lanes * batches : lanes) - 1));
+    *step = term.varying >= lanes ? lanes : 0;
+    return plan_input(p, term_expand(p, term, (VaryingBits)(*step ? lanes * batches : lanes) - 1));
 }
 
 static Term multiply(Planner *p, Factor left, Factor right, Term sum, size_t depth, bool on_tensor_cores) {
@@ -96,10 +97,10 @@ static Term multiply(Planner *p, Factor left, Factor right, Term sum, size_t dep
         product->multiply = bytes == 4 ? cpu->dot_f32 : cpu->dot_f64;
     else
         product->multiply = bytes == 4 ? cpu->dot_i32 : cpu->dot_i64;
-    need_scratch(p, product->core ? tensor_core_scratch_bytes(product->columns, depth)
-                                  : product->columns * depth * bytes);
+    plan_need_scratch(p, product->core ? tensor_core_scratch_bytes(product->columns, depth)
+                                       : product->columns * depth * bytes);
 
-    sum = sum.layout ? expand(p, sum, full_layout(type)) : sum;
+    sum = sum.varying ? term_expand(p, sum, varying_all(type)) : sum;
     product->left =
         input_matrices(p, left.term, product->rows * depth, product->batches, &product->left_step);
     product->right =
@@ -108,11 +109,11 @@ static Term multiply(Planner *p, Factor left, Factor right, Term sum, size_t dep
         product->rows *= product->batches; /* one tall matrix */
         product->batches = 1;
     }
-    const Term result = new_term(p, full_layout(type), bytes);
+    const Term result = term_new(p, varying_all(type), bytes);
     product->sum = sum.slot;
-    product->out = output(p, result);
-    if (!sum.layout)
-        input(p, sum);
+    product->out = plan_output(p, result);
+    if (!sum.varying)
+        plan_input(p, sum);
     emit_in_place(p, run_product, product, sum);
     p->plan->lane_work += (uint64_t)type->count * depth / 4;
     return result;
@@ -128,9 +129,9 @@ static Factor as_tf32(Planner *p, Term term) {
 static void split_float(Planner *p, Term term, bool into_tf32, Factor *parts, size_t count) {
     for (size_t i = 0; i < count; i++) {
         if (into_tf32)
-            parts[i] = i ? as_tf32(p, term) : (Factor){round_to_tf32(p, term), ELEMENT_F32};
+            parts[i] = i ? as_tf32(p, term) : (Factor){term_round_to_tf32(p, term), ELEMENT_F32};
         else
-            parts[i] = (Factor){normalize(p, term, ELEMENT_BF16), ELEMENT_BF16};
+            parts[i] = (Factor){term_normalize(p, term, ELEMENT_BF16), ELEMENT_BF16};
         if (i + 1 < count)
             term = binary(p, LOOP_FSUB32, term, parts[i].term);
     }
@@ -143,12 +144,12 @@ static Term multiply_in_parts(Planner *p, IrDotPrecision precision, size_t depth
     Factor left[3], right[3];
     split_float(p, operand_term(p, 0), precision == IR_TF32X3, left, count);
     split_float(p, operand_term(p, 1), precision == IR_TF32X3, right, count);
-    const Term zero = constant(p, 4, 0);
+    const Term zero = term_constant(p, 4, 0);
     Term total = zero;
     for (size_t i = count == 3 ? 0 : 3; i < COUNT_OF(pairs); i++)
         total = multiply(p, left[pairs[i][0]], right[pairs[i][1]], total, depth, true);
     /* The rest of an infinity is NaN, which must not spoil the product of the leading parts. */
-    total = select_lanes(p, binary(p, LOOP_FEQ32, total, total), total, zero);
+    total = term_select_lanes(p, binary(p, LOOP_FEQ32, total, total), total, zero);
     return binary(p, LOOP_FADD32, multiply(p, left[0], right[0], total, depth, true), operand_term(p, 2));
 }
 
@@ -157,16 +158,17 @@ static Term multiply_in_parts(Planner *p, IrDotPrecision precision, size_t depth
 static Term multiply_bytes(Planner *p, size_t depth) {
     const IrType *type = ir_result(p->op)->type;
     const uint32_t step = MIN((uint32_t)depth, 32U), columns = type->shape[type->rank - 1];
-    const Layout steps = (Layout)depth - step;
+    const VaryingBits steps = (VaryingBits)depth - step;
     const Term left = unary(p, LOOP_F32_FROM_I32, operand_term(p, 0)),
                right = unary(p, LOOP_F32_FROM_I32, operand_term(p, 1));
     Term total = operand_term(p, 2);
     for (uint32_t k = 0; k < depth; k += step) {
-        const Factor a = {without_bits(slice_bits(p, left, steps, k), steps), ELEMENT_F32};
-        const Factor b = {without_bits(slice_bits(p, right, steps * columns, k * columns), steps * columns),
-                          ELEMENT_F32};
-        const Term part = unary(p, LOOP_I32_FROM_F32, multiply(p, a, b, constant(p, 4, 0), step, false));
-        total = apply2(p, LOOP_SATURATING_ADD, total, part);
+        const Factor a = {term_without_bits(term_slice_bits(p, left, steps, k), steps), ELEMENT_F32};
+        const Factor b = {
+            term_without_bits(term_slice_bits(p, right, steps * columns, k * columns), steps * columns),
+            ELEMENT_F32};
+        const Term part = unary(p, LOOP_I32_FROM_F32, multiply(p, a, b, term_constant(p, 4, 0), step, false));
+        total = term_apply2(p, LOOP_SATURATING_ADD, total, part);
     }
     return total;
 }
@@ -175,9 +177,9 @@ static Factor factor_of(Planner *p, uint32_t index, bool is_tf32) {
     const Element from = operand_element(p, index), to = operand_element(p, 2);
     Term term = operand_term(p, index);
     if (element_is_integer(from))
-        return (Factor){convert_integer(p, term, from, MAX(to, ELEMENT_I32), true), from};
+        return (Factor){term_convert_integer(p, term, from, MAX(to, ELEMENT_I32), true), from};
     if (lane_bytes(from) != lane_bytes(to))
-        term = convert_float(p, term, from, MAX(to, ELEMENT_F32), false);
+        term = term_convert_float(p, term, from, MAX(to, ELEMENT_F32), false);
     return is_tf32 ? as_tf32(p, term) : (Factor){term, from};
 }
 
@@ -202,7 +204,7 @@ void lower_dot(Planner *p) {
         const Factor a = factor_of(p, 0, precision == IR_TF32), b = factor_of(p, 1, precision == IR_TF32);
         result = multiply(p, a, b, operand_term(p, 2), depth, is_narrow || precision == IR_TF32);
     }
-    bind(p, ir_result(p->op), normalize(p, result, type->element));
+    bind_term(p, ir_result(p->op), term_normalize(p, result, type->element));
 }
 
 /* Microscaling formats. As on an H100, each factor is scaled in a 16-bit format and then multiplied. */
@@ -211,20 +213,20 @@ static Term decode_e2m1(Planner *p, Term code) {
     Term magnitude = with_constant(p, LOOP_SHL32, with_constant(p, LOOP_AND32, code, 7), 9);
     Term sign = with_constant(p, LOOP_SHL32, with_constant(p, LOOP_AND32, code, 8), 12);
     /* These bits, as a float16, are the value over 2^14. */
-    Term small = apply1(p, LOOP_DECODE_F16, binary(p, LOOP_OR32, magnitude, sign));
-    return binary(p, LOOP_FMUL32, small, float_constant(p, ELEMENT_F32, 0x1p14));
+    Term small = term_apply1(p, LOOP_DECODE_F16, binary(p, LOOP_OR32, magnitude, sign));
+    return binary(p, LOOP_FMUL32, small, term_float(p, ELEMENT_F32, 0x1p14));
 }
 
 static Term decode_values(Planner *p, IrScaledFactor factor, unsigned which) {
     static const Element formats[] = {ELEMENT_E4M3, ELEMENT_E5M2, ELEMENT_I8, ELEMENT_BF16, ELEMENT_F16};
     const IrType *type = factor.values->type;
-    Term term = reinterpret(p, term_of(p, factor.values), type->element, formats[factor.format]);
+    Term term = term_reinterpret(p, term_of(p, factor.values), type->element, formats[factor.format]);
     if (factor.format != IR_MX_E2M1)
         return term;
     const bool along_rows = factor.packed_along_depth == (which == 0);
-    const Layout nibble = along_rows ? 1 : type->shape[type->rank - 1];
-    term = with_bits(term, nibble);
-    return decode_e2m1(p, join_on_bit(p, term, with_constant(p, LOOP_SHRU32, term, 4), nibble));
+    const VaryingBits nibble = along_rows ? 1 : type->shape[type->rank - 1];
+    term = term_with_bits(term, nibble);
+    return decode_e2m1(p, term_join_on_bit(p, term, with_constant(p, LOOP_SHRU32, term, 4), nibble));
 }
 
 /* Scales come as [side, groups] for both factors. This lays them out like the factor's elements. */
@@ -239,18 +241,19 @@ static Term spread_scales(Planner *p, Term scales, IrScaledFactor factor, unsign
         order.sources[order.count++] = (int8_t)(bit < shared_bits ? -1 : (int)(bit - shared_bits));
     for (unsigned bit = group_bits + (which == 1 ? side_bits : 0); bit < log2_of(type->count); bit++)
         order.sources[order.count++] = (int8_t)bit;
-    return reorder_bits(p, scales, &order);
+    return term_reorder_bits(p, scales, &order);
 }
 
 static Term decode_scales(Planner *p, const IrValue *scales, Element format) {
     const Term term = term_of(p, scales);
     if (element_is_float(scales->type->element))
         return term;
-    const Term exponent = as_unsigned(p, term, ELEMENT_I8);
-    const Term power = normalize(p, with_constant(p, LOOP_SHL32, exponent, 23), format);
+    const Term exponent = term_as_unsigned(p, term, ELEMENT_I8);
+    const Term power = term_normalize(p, with_constant(p, LOOP_SHL32, exponent, 23), format);
     if (ir_integer(p->op, "fastMath", false))
         return power;
-    return select_lanes(p, with_constant(p, LOOP_EQ32, exponent, 0xff), constant(p, 4, 0x7fc00000), power);
+    return term_select_lanes(p, with_constant(p, LOOP_EQ32, exponent, 0xff), term_constant(p, 4, 0x7fc00000),
+                             power);
 }
 
 void lower_dot_scaled(Planner *p) {
@@ -259,7 +262,7 @@ void lower_dot_scaled(Planner *p) {
         sides[0].format == IR_MX_F16 || sides[1].format == IR_MX_F16 ? ELEMENT_F16 : ELEMENT_BF16;
     const Element element = ir_result(p->op)->type->element;
     if (element == ELEMENT_F64)
-        unsupported(p, "a scaled dot cannot add up in float64");
+        plan_throw_unsupported(p, "a scaled dot cannot add up in float64");
     Factor factors[2];
     for (unsigned which = 0; which < 2; which++) {
         Term term = decode_values(p, sides[which], which);
@@ -267,9 +270,9 @@ void lower_dot_scaled(Planner *p) {
             Term scales = decode_scales(p, sides[which].scales, format);
             term = binary(p, LOOP_FMUL32, term, spread_scales(p, scales, sides[which], which));
         }
-        factors[which] = (Factor){normalize(p, term, format), format};
+        factors[which] = (Factor){term_normalize(p, term, format), format};
     }
     const Term sum = term_of(p, LAST(p->op->operands));
-    bind(p, ir_result(p->op),
-         normalize(p, multiply(p, factors[0], factors[1], sum, sides[0].depth, true), element));
+    bind_term(p, ir_result(p->op),
+              term_normalize(p, multiply(p, factors[0], factors[1], sum, sides[0].depth, true), element));
 }

@@ -6,7 +6,7 @@
 static bool run_assert(Frame *frame, const Instruction *instruction) {
     const Term *condition = instruction->detail;
     const int32_t *lanes = dense_lanes(frame, condition->slot);
-    const uint32_t count = layout_lanes(condition->layout);
+    const uint32_t count = varying_lanes(condition->varying);
     int32_t all = -1;
     for (uint32_t lane = 0; lane < count; lane++)
         all &= lanes[lane];
@@ -18,31 +18,32 @@ static bool run_assert(Frame *frame, const Instruction *instruction) {
     const IrOp *op = instruction->op;
     const char *message = ir_text(op, "message");
     Diagnostic fault;
-    diagnose(&fault, SEVERITY_FAULT, "assert", op->location, "assertion failed%s%s", *message ? ": " : "",
-             message);
+    diagnostic_set(&fault, SEVERITY_FAULT, "assert", op->location, "assertion failed%s%s",
+                   *message ? ": " : "", message);
     if (ir_operand(op, 0)->type->rank)
         diagnostic_add_detail(&fault, "lane %u of %u is the first that fails",
-                              index_of_lane(condition->layout, lane), ir_operand(op, 0)->type->count);
-    return frame_survive(frame, op, &fault, index_of_lane(condition->layout, lane));
+                              varying_index_of_lane(condition->varying, lane),
+                              ir_operand(op, 0)->type->count);
+    return frame_survive(frame, op, &fault, varying_index_of_lane(condition->varying, lane));
 }
 
 void lower_assert(Planner *p) {
     Term condition = operand_term(p, 0);
-    input(p, condition);
-    keep_for_observer(p);
-    emit(p, run_assert, arena_copy(p->arena, &condition, sizeof condition));
+    plan_input(p, condition);
+    plan_keep_for_observer(p);
+    emit_instruction(p, run_assert, arena_copy(p->arena, &condition, sizeof condition));
 }
 
 enum { LINE_BYTES = 2048 };
 
 static void append_index(char *line, const IrType *type, uint32_t index) {
-    append_text(line, LINE_BYTES, " idx (");
+    text_append(line, LINE_BYTES, " idx (");
     for (uint32_t axis = 0; axis < type->rank; axis++) {
         int width = snprintf(NULL, 0, "%u", type->shape[axis] - 1);
-        append_text(line, LINE_BYTES, "%s%*u", axis ? ", " : "", width,
-                    lane_of_index(axis_layout(type, axis), index));
+        text_append(line, LINE_BYTES, "%s%*u", axis ? ", " : "", width,
+                    varying_lane_of_index(varying_of_axis(type, axis), index));
     }
-    append_text(line, LINE_BYTES, ")");
+    text_append(line, LINE_BYTES, ")");
 }
 
 static void append_value(char *line, const IrOp *op, uint32_t operand, int64_t lane) {
@@ -50,24 +51,24 @@ static void append_value(char *line, const IrOp *op, uint32_t operand, int64_t l
     const IrAttribute *signs = ir_attribute(op, "isSigned");
     const uint64_t bits = lane_to_bits(element, lane);
     if (element == ELEMENT_POINTER)
-        append_text(line, LINE_BYTES, "0x%" PRIx64, bits);
+        text_append(line, LINE_BYTES, "0x%" PRIx64, bits);
     else if (ir_integer(op, "hex", false))
-        append_text(line, LINE_BYTES, "0x%0*" PRIx64, ELEMENTS[element].bits / 4, bits);
+        text_append(line, LINE_BYTES, "0x%0*" PRIx64, ELEMENTS[element].bits / 4, bits);
     else if (element_is_float(element))
-        append_text(line, LINE_BYTES, "%f", lane_to_double(element, lane));
+        text_append(line, LINE_BYTES, "%f", lane_to_double(element, lane));
     else if (element != ELEMENT_I1 && signs && operand < signs->integers.count &&
              signs->integers.items[operand])
-        append_text(line, LINE_BYTES, "%" PRId64, lane);
+        text_append(line, LINE_BYTES, "%" PRId64, lane);
     else
-        append_text(line, LINE_BYTES, "%" PRIu64, bits);
+        text_append(line, LINE_BYTES, "%" PRIu64, bits);
 }
 
 static void print_line(const Frame *frame, char *line) {
-    const Launch *launch = frame->run->launch;
+    const LaunchParams *params = frame->run->params;
     size_t length = MIN(strlen(line), (size_t)LINE_BYTES - 2);
     memcpy(line + length, "\n", 2);
-    if (launch->print)
-        launch->print(launch->context, line);
+    if (params->print)
+        params->print(params->context, line);
 }
 
 /* The lines are those that a GPU prints, but once each and in order. */
@@ -78,7 +79,7 @@ static bool run_print(Frame *frame, const Instruction *instruction) {
     const int start = snprintf(line, sizeof line, "pid (%u, %u, %u)", frame->program[0], frame->program[1],
                                frame->program[2]);
     if (!op->operands.count) {
-        append_text(line, sizeof line, "%s", ir_text(op, "prefix"));
+        text_append(line, sizeof line, "%s", ir_text(op, "prefix"));
         print_line(frame, line);
     }
     for (uint32_t i = 0; i < op->operands.count; i++) {
@@ -86,9 +87,9 @@ static bool run_print(Frame *frame, const Instruction *instruction) {
         for (uint32_t index = 0; index < type->count; index++) {
             line[start] = '\0';
             append_index(line, type, index);
-            append_text(line, sizeof line, "%s", ir_text(op, "prefix"));
+            text_append(line, sizeof line, "%s", ir_text(op, "prefix"));
             if (op->operands.count > 1)
-                append_text(line, sizeof line, "(operand %u) ", i);
+                text_append(line, sizeof line, "(operand %u) ", i);
             append_value(line, op, i, term_lane(frame, terms[i], index));
             print_line(frame, line);
             if (frame_should_stop(frame))
@@ -101,7 +102,7 @@ static bool run_print(Frame *frame, const Instruction *instruction) {
 void lower_print(Planner *p) {
     Term *terms = NEW_ARRAY(p->arena, Term, p->op->operands.count);
     for (uint32_t i = 0; i < p->op->operands.count; i++)
-        input(p, terms[i] = operand_term(p, i));
-    emit(p, run_print, terms);
+        plan_input(p, terms[i] = operand_term(p, i));
+    emit_instruction(p, run_print, terms);
     p->plan->prints = true;
 }

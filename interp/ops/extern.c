@@ -4,11 +4,11 @@
 
 #include <assert.h>
 
-Term call_libdevice(Planner *p, const char *name, const Term *operands) {
+Term term_call_libdevice(Planner *p, const char *name, const Term *operands) {
     const LoopInfo *info;
-    Loop *loop = find_libdevice_loop(&p->plan->cpu, name, &info);
+    Loop *loop = cpu_find_libdevice_loop(&p->plan->cpu, name, &info);
     assert(loop);
-    return apply_loop(p, loop, info, operands);
+    return term_apply_loop(p, loop, info, operands);
 }
 
 static Term flushed(Planner *p, Term term, Element element) {
@@ -20,11 +20,11 @@ void lower_extern(Planner *p) {
     const char *symbol = ir_text(op, "symbol"), *prefix = "__nv_";
     const LoopInfo *info = NULL;
     Loop *loop = starts_with(symbol, prefix)
-                     ? find_libdevice_loop(&p->plan->cpu, symbol + strlen(prefix), &info)
+                     ? cpu_find_libdevice_loop(&p->plan->cpu, symbol + strlen(prefix), &info)
                      : NULL;
     if (!loop)
-        unsupported(p, "the external function `%s` is not supported; only those of CUDA's libdevice are",
-                    symbol);
+        plan_throw_unsupported(
+            p, "the external function `%s` is not supported; only those of CUDA's libdevice are", symbol);
     Term operands[MAX_LOOP_OPERANDS];
     bool fits = op->operands.count == info->arity &&
                 ELEMENTS[ir_result(op)->type->element].bytes == info->result_bytes;
@@ -33,6 +33,7 @@ void lower_extern(Planner *p) {
         fits = ELEMENTS[operand_element(p, i)].bytes == info->operand_bytes[i];
     }
     if (!fits)
-        unsupported(p, "`%s` does not have these types of operands and result", symbol);
-    bind(p, ir_result(op), flushed(p, apply_loop(p, loop, info, operands), ir_result(op)->type->element));
+        plan_throw_unsupported(p, "`%s` does not have these types of operands and result", symbol);
+    bind_term(p, ir_result(op),
+              flushed(p, term_apply_loop(p, loop, info, operands), ir_result(op)->type->element));
 }

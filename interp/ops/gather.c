@@ -10,9 +10,9 @@ typedef struct {
 static bool report_bad_index(Frame *frame, const Instruction *instruction, size_t lane, int64_t index) {
     const Gather *gather = instruction->detail;
     Diagnostic warning;
-    diagnose(&warning, SEVERITY_WARNING, "out-of-bounds", instruction->op->location,
-             "gather reads index %lld of an axis of %zu; it yields 0", (long long)index,
-             gather->source.length);
+    diagnostic_set(&warning, SEVERITY_WARNING, "out-of-bounds", instruction->op->location,
+                   "gather reads index %lld of an axis of %zu; it yields 0", (long long)index,
+                   gather->source.length);
     diagnostic_add_detail(&warning, "lane %zu of %u", lane, ir_result(instruction->op)->type->count);
     return frame_survive(frame, instruction->op, &warning, (uint32_t)lane);
 }
@@ -22,7 +22,7 @@ static bool run_gather(Frame *frame, const Instruction *instruction) {
     const AxisSplit source = gather->source;
     const unsigned bytes = frame->slots[gather->out].bytes, index_bytes = frame->slots[gather->indices].bytes;
     const void *values = dense_lanes(frame, gather->values), *indices = dense_lanes(frame, gather->indices);
-    size_t strays = 0;
+    size_t outside = 0;
     for (size_t outer = 0, lane = 0; outer < source.outer; outer++) {
         for (size_t i = 0; i < gather->length * source.inner; i++, lane++) {
             int64_t index = read_lane(indices, lane, index_bytes), value = 0;
@@ -30,7 +30,7 @@ static bool run_gather(Frame *frame, const Instruction *instruction) {
                 value = read_lane(
                     values, (outer * source.length + (size_t)index) * source.inner + (i & (source.inner - 1)),
                     bytes);
-            else if (strays++ == 0 && !report_bad_index(frame, instruction, lane, index))
+            else if (outside++ == 0 && !report_bad_index(frame, instruction, lane, index))
                 return false;
             write_lane(frame->lanes[gather->out], lane, bytes, value);
         }
@@ -40,14 +40,14 @@ static bool run_gather(Frame *frame, const Instruction *instruction) {
 }
 
 static SlotId whole_operand(Planner *p, uint32_t index) {
-    return input(p, expand(p, operand_term(p, index), full_layout(ir_operand(p->op, index)->type)));
+    return plan_input(p, term_expand(p, operand_term(p, index), varying_all(ir_operand(p->op, index)->type)));
 }
 
 static SlotId whole_result(Planner *p) {
     const IrType *type = ir_result(p->op)->type;
-    Term result = new_term(p, full_layout(type), lane_bytes(type->element));
-    bind(p, ir_result(p->op), result);
-    return output(p, result);
+    Term result = term_new(p, varying_all(type), lane_bytes(type->element));
+    bind_term(p, ir_result(p->op), result);
+    return plan_output(p, result);
 }
 
 void lower_gather(Planner *p) {
@@ -59,9 +59,9 @@ void lower_gather(Planner *p) {
         *(i < axis ? &gather->source.outer : &gather->source.inner) *= i == axis ? 1 : source->shape[i];
     gather->values = whole_operand(p, 0);
     gather->indices = whole_operand(p, 1);
-    keep_for_observer(p);
+    plan_keep_for_observer(p);
     gather->out = whole_result(p);
-    emit(p, run_gather, gather);
+    emit_instruction(p, run_gather, gather);
 }
 
 typedef struct {
@@ -83,11 +83,11 @@ static bool run_histogram(Frame *frame, const Instruction *instruction) {
 }
 
 void lower_histogram(Planner *p) {
-    Term values = as_unsigned(p, operand_term(p, 0), operand_element(p, 0));
+    Term values = term_as_unsigned(p, operand_term(p, 0), operand_element(p, 0));
     if (p->op->operands.count > 1)
-        values = select_lanes(p, operand_term(p, 1), values, constant(p, bytes_of(p, values), -1));
-    SlotId in = input(p, expand(p, values, full_layout(ir_operand(p->op, 0)->type)));
-    emit(p, run_histogram, DETAIL(p, Histogram, whole_result(p), in));
+        values = term_select_lanes(p, operand_term(p, 1), values, term_constant(p, bytes_of(p, values), -1));
+    SlotId in = plan_input(p, term_expand(p, values, varying_all(ir_operand(p->op, 0)->type)));
+    emit_instruction(p, run_histogram, DETAIL(p, Histogram, whole_result(p), in));
     const IrValue *result = ir_result(p->op);
-    bind(p, result, normalize(p, term_of(p, result), result->type->element));
+    bind_term(p, result, term_normalize(p, term_of(p, result), result->type->element));
 }

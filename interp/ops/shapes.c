@@ -18,13 +18,13 @@ static bool run_transposition(Frame *frame, const Instruction *instruction) {
 }
 
 /* Whether `remap` swaps the rows and columns of large matrices, which has a faster loop. */
-static bool find_transposition(const Remap *remap, Term source, Layout layout, Transposition *found) {
-    const unsigned bits = layout_bits(layout);
+static bool find_transposition(const Remap *remap, Term source, VaryingBits varying, Transposition *found) {
+    const unsigned bits = varying_count(varying);
     unsigned row_bits = 0;
     while (row_bits < bits && remap->strides[row_bits] != 1)
         row_bits++;
     uint32_t rows = 1U << row_bits, columns = remap->strides[0];
-    if (bits != layout_bits(source.layout) || rows < 8 || columns < 8)
+    if (bits != varying_count(source.varying) || rows < 8 || columns < 8)
         return false;
     for (unsigned bit = 0; bit < bits; bit++) {
         uint32_t place = 1U << bit;
@@ -33,64 +33,68 @@ static bool find_transposition(const Remap *remap, Term source, Layout layout, T
                                                              : place))
             return false;
     }
-    *found =
-        (Transposition){.matrices = layout_lanes(layout) / rows / columns, .rows = rows, .columns = columns};
+    *found = (Transposition){
+        .matrices = varying_lanes(varying) / rows / columns, .rows = rows, .columns = columns};
     return true;
 }
 
-static Layout reordered_layout(Layout layout, const BitOrder *order) {
-    Layout result = 0;
+static VaryingBits reordered_layout(VaryingBits varying, const BitOrder *order) {
+    VaryingBits result = 0;
     for (unsigned bit = 0; bit < order->count; bit++)
-        result |= order->sources[bit] >= 0 ? (layout >> order->sources[bit] & 1) << bit : 0;
+        result |= order->sources[bit] >= 0 ? (varying >> order->sources[bit] & 1) << bit : 0;
     return result;
 }
 
-Term reorder_bits(Planner *p, Term term, const BitOrder *order) {
-    const Layout layout = reordered_layout(term.layout, order);
-    Remap remap = {.offset = lane_of_index(term.layout, order->fixed)};
-    bool keeps_order = layout_bits(layout) == layout_bits(term.layout);
-    for (unsigned bit = 0; bit < layout_bits(layout); bit++) {
-        unsigned source = (unsigned)order->sources[log2_of(index_of_lane(layout, 1U << bit))];
-        remap.strides[bit] = lane_of_index(term.layout, 1U << source);
+Term term_reorder_bits(Planner *p, Term term, const BitOrder *order) {
+    const VaryingBits varying = reordered_layout(term.varying, order);
+    Remap remap = {.offset = varying_lane_of_index(term.varying, order->fixed)};
+    bool keeps_order = varying_count(varying) == varying_count(term.varying);
+    for (unsigned bit = 0; bit < varying_count(varying); bit++) {
+        unsigned source = (unsigned)order->sources[log2_of(varying_index_of_lane(varying, 1U << bit))];
+        remap.strides[bit] = varying_lane_of_index(term.varying, 1U << source);
         keeps_order &= remap.strides[bit] == 1U << bit;
     }
     if (keeps_order)
-        return (Term){term.slot, layout};
+        return (Term){term.slot, varying};
     Transposition transposition;
-    if (!find_transposition(&remap, term, layout, &transposition))
-        return apply_remap(p, term, layout, remap);
-    Term result = new_term(p, layout, bytes_of(p, term));
+    if (!find_transposition(&remap, term, varying, &transposition))
+        return term_apply_remap(p, term, varying, remap);
+    Term result = term_new(p, varying, bytes_of(p, term));
     transposition.bytes = bytes_of(p, term);
-    transposition.in = input(p, term);
-    transposition.out = output(p, result);
-    emit(p, run_transposition, arena_copy(p->arena, &transposition, sizeof transposition));
+    transposition.in = plan_input(p, term);
+    transposition.out = plan_output(p, result);
+    emit_instruction(p, run_transposition, arena_copy(p->arena, &transposition, sizeof transposition));
     return result;
 }
 
-Term slice_bits(Planner *p, Term term, Layout where, uint32_t value) {
+Term term_slice_bits(Planner *p, Term term, VaryingBits where, uint32_t value) {
     BitOrder order = {.count = MAX_INDEX_BITS, .fixed = value & where};
     for (int bit = 0; bit < MAX_INDEX_BITS; bit++)
         order.sources[bit] = (int8_t)(where >> bit & 1 ? -1 : bit);
-    return reorder_bits(p, term, &order);
+    return term_reorder_bits(p, term, &order);
 }
 
-Term join_on_bit(Planner *p, Term low, Term high, Layout bit) {
+Term term_join_on_bit(Planner *p, Term low, Term high, VaryingBits bit) {
     void *lanes;
-    Term is_high = constant_block(p, bit, 4, &lanes);
+    Term is_high = term_constant_block(p, bit, 4, &lanes);
     for (size_t i = 0; i < LANE_GROUP; i++)
         write_lane(lanes, i, 4, i % 2 ? -1 : 0);
-    return select_lanes(p, is_high, high, low);
+    return term_select_lanes(p, is_high, high, low);
 }
 
-Term without_bits(Term term, Layout where) { return (Term){term.slot, lane_of_index(~where, term.layout)}; }
-Term with_bits(Term term, Layout where) { return (Term){term.slot, index_of_lane(~where, term.layout)}; }
+Term term_without_bits(Term term, VaryingBits where) {
+    return (Term){term.slot, varying_lane_of_index(~where, term.varying)};
+}
+Term term_with_bits(Term term, VaryingBits where) {
+    return (Term){term.slot, varying_index_of_lane(~where, term.varying)};
+}
 
 static Term broadcast(const Planner *p) {
     const IrType *from = ir_operand(p->op, 0)->type, *to = ir_result(p->op)->type;
-    Layout stretched = 0;
+    VaryingBits stretched = 0;
     for (uint32_t axis = 0; axis < to->rank; axis++)
-        stretched |= from->shape[axis] == 1 ? axis_layout(to, axis) : 0;
-    return with_bits(operand_term(p, 0), stretched);
+        stretched |= from->shape[axis] == 1 ? varying_of_axis(to, axis) : 0;
+    return term_with_bits(operand_term(p, 0), stretched);
 }
 
 static BitOrder order_of_trans(const IrOp *op) {
@@ -98,7 +102,7 @@ static BitOrder order_of_trans(const IrOp *op) {
     BitOrder order = {0};
     for (uint32_t axis = from->rank; axis-- > 0;) {
         uint32_t source = (uint32_t)ir_attribute(op, "order")->integers.items[axis];
-        for (Layout bits = axis_layout(from, source); bits; bits &= bits - 1)
+        for (VaryingBits bits = varying_of_axis(from, source); bits; bits &= bits - 1)
             order.sources[order.count++] = (int8_t)log2_of(bits);
     }
     return order;
@@ -106,32 +110,34 @@ static BitOrder order_of_trans(const IrOp *op) {
 
 static Term transpose_lanes(Planner *p) {
     BitOrder order = order_of_trans(p->op);
-    return reorder_bits(p, operand_term(p, 0), &order);
+    return term_reorder_bits(p, operand_term(p, 0), &order);
 }
 
 static void lower_trans(Planner *p) {
     BitOrder order = order_of_trans(p->op);
-    Layout layout = reordered_layout(operand_term(p, 0).layout, &order);
-    if (!lower_structured_trans(p, ir_attribute(p->op, "order")->integers.items, layout, transpose_lanes))
-        bind(p, ir_result(p->op), transpose_lanes(p));
+    VaryingBits varying = reordered_layout(operand_term(p, 0).varying, &order);
+    if (!lower_structured_trans(p, ir_attribute(p->op, "order")->integers.items, varying, transpose_lanes))
+        bind_term(p, ir_result(p->op), transpose_lanes(p));
 }
 
 void lower_shape(Planner *p) {
     const IrOp *op = p->op;
     const Term first = operand_term(p, 0);
     switch (op->code) {
-    case IR_BROADCAST: bind(p, ir_result(op), broadcast(p)); break;
+    case IR_BROADCAST: bind_term(p, ir_result(op), broadcast(p)); break;
     case IR_TRANS: lower_trans(p); break;
     case IR_CAT:
-        bind(p, ir_result(op), join_on_bit(p, first, operand_term(p, 1), ir_operand(op, 0)->type->count));
+        bind_term(p, ir_result(op),
+                  term_join_on_bit(p, first, operand_term(p, 1), ir_operand(op, 0)->type->count));
         break;
     case IR_JOIN:
-        bind(p, ir_result(op), join_on_bit(p, with_bits(first, 1), with_bits(operand_term(p, 1), 1), 1));
+        bind_term(p, ir_result(op),
+                  term_join_on_bit(p, term_with_bits(first, 1), term_with_bits(operand_term(p, 1), 1), 1));
         break;
     case IR_SPLIT:
         for (uint32_t half = 0; half < 2; half++)
-            bind(p, op->results.items[half], without_bits(slice_bits(p, first, 1, half), 1));
+            bind_term(p, op->results.items[half], term_without_bits(term_slice_bits(p, first, 1, half), 1));
         break;
-    default: bind(p, ir_result(op), first);
+    default: bind_term(p, ir_result(op), first);
     }
 }

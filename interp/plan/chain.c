@@ -20,12 +20,12 @@ typedef struct {
     const Remap *remap; /* in place of a loop */
     uint32_t arity;
     Port result, operands[MAX_LOOP_OPERANDS];
-} Step;
+} ChainStep;
 
 struct Chain {
     uint32_t lanes, strip;
     unsigned prefetches; /* cache lines, before each step of a strip */
-    LIST(Step) steps;
+    LIST(ChainStep) steps;
     SlotList structured; /* the inputs that may have no lanes yet */
 };
 
@@ -58,7 +58,7 @@ ALWAYS_INLINE void run_strip(Frame *frame, const Chain *chain, uint32_t first, u
 ALWAYS_INLINE const Chain *prepare_chain(Frame *frame, const Instruction *instruction) {
     const Chain *chain = instruction->detail;
     EACH (slot, chain->structured)
-        spell_out_structure(frame, *slot);
+        structure_spell_out(frame, *slot);
     return chain;
 }
 
@@ -75,12 +75,12 @@ static bool run_short_chain(Frame *frame, const Instruction *instruction) {
     return true;
 }
 
-static void note_read(Planner *p, Chain *chain, const Step *step, SlotId id, uint32_t chain_end) {
+static void note_read(Planner *p, Chain *chain, const ChainStep *step, SlotId id, uint32_t chain_end) {
     const Slot *slot = &p->plan->slots.items[id];
     Lifetime *lifetime = lifetime_of(p, id);
     /* A later step may overwrite an operand only if the two go strip by strip together. */
     bool is_in_step = !step->remap && slot->lanes == chain->lanes;
-    touch(p, id, is_in_step ? p->moment : chain_end);
+    plan_touch(p, id, is_in_step ? p->moment : chain_end);
     lifetime->leaves_chain |= !is_in_step || lifetime->chain != p->chains.count;
     bool is_listed = !slot->dims.rank || lifetime->chain == p->chains.count;
     EACH (listed, chain->structured)
@@ -109,7 +109,7 @@ static void flush(Planner *p, Chain **pending) {
         result->scope = is_first_write ? p->scope : NO_SCOPE;
         result->chain = p->chains.count;
         result->is_pending = false;
-        touch(p, step->result.slot, p->moment + 1);
+        plan_touch(p, step->result.slot, p->moment + 1);
     }
     p->plan->lane_work += (uint64_t)chain->lanes * chain->steps.count;
     PUSH(p->arena, p->plan->code,
@@ -118,26 +118,28 @@ static void flush(Planner *p, Chain **pending) {
                        .op = p->op});
 }
 
-static Chain **pending_for(Planner *p, Layout layout) { return &p->pending.chains[layout_bits(layout)]; }
+static Chain **pending_for(Planner *p, VaryingBits varying) {
+    return &p->pending.chains[varying_count(varying)];
+}
 
-bool is_last_pending(Planner *p, Term term) {
+bool chain_is_last_pending(Planner *p, Term term) {
     return lifetime_of(p, term.slot)->is_pending &&
-           LAST((*pending_for(p, term.layout))->steps).result.slot == term.slot;
+           LAST((*pending_for(p, term.varying))->steps).result.slot == term.slot;
 }
 
-void flush_producer(Planner *p, Term term) {
+void chain_flush_producer(Planner *p, Term term) {
     if (lifetime_of(p, term.slot)->is_pending)
-        flush(p, pending_for(p, term.layout));
+        flush(p, pending_for(p, term.varying));
 }
 
-void flush_all(Planner *p) {
+void chain_flush_all(Planner *p) {
     for (size_t i = 0; i < COUNT_OF(p->pending.chains); i++)
         flush(p, &p->pending.chains[i]);
 }
 
-static Term add_step(Planner *p, Step step, Term result) {
-    Chain **chain = pending_for(p, result.layout);
-    uint32_t lanes = layout_lanes(result.layout);
+static Term add_step(Planner *p, ChainStep step, Term result) {
+    Chain **chain = pending_for(p, result.varying);
+    uint32_t lanes = varying_lanes(result.varying);
     if (!*chain)
         *chain = DETAIL(p, Chain, .lanes = lanes);
     step.result.slot = result.slot;
@@ -148,58 +150,59 @@ static Term add_step(Planner *p, Step step, Term result) {
     return result;
 }
 
-Term apply_remap(Planner *p, Term source, Layout layout, Remap remap) {
+Term term_apply_remap(Planner *p, Term source, VaryingBits varying, Remap remap) {
     remap.bytes = bytes_of(p, source);
-    remap_prepare(&remap);
-    flush_producer(p, source);
-    Step step = {
+    cpu_prepare_remap(&remap);
+    chain_flush_producer(p, source);
+    ChainStep step = {
         .remap = arena_copy(p->arena, &remap, sizeof remap), .arity = 1, .operands = {{source.slot}}};
-    return add_step(p, step, new_term(p, layout, remap.bytes));
+    return add_step(p, step, term_new(p, varying, remap.bytes));
 }
 
-void prepare_expansion(Remap *remap, Layout from, Layout to, unsigned bytes) {
+void plan_prepare_expansion(Remap *remap, VaryingBits from, VaryingBits to, unsigned bytes) {
     *remap = (Remap){.bytes = bytes};
-    for (unsigned bit = 0; bit < layout_bits(to); bit++)
-        remap->strides[bit] = lane_of_index(from, index_of_lane(to, 1U << bit));
-    remap_prepare(remap);
+    for (unsigned bit = 0; bit < varying_count(to); bit++)
+        remap->strides[bit] = varying_lane_of_index(from, varying_index_of_lane(to, 1U << bit));
+    cpu_prepare_remap(remap);
 }
 
-Term expand(Planner *p, Term term, Layout layout) {
-    if (term.layout == layout)
+Term term_expand(Planner *p, Term term, VaryingBits varying) {
+    if (term.varying == varying)
         return term;
     Remap remap;
-    prepare_expansion(&remap, term.layout, layout, bytes_of(p, term));
-    return apply_remap(p, term, layout, remap);
+    plan_prepare_expansion(&remap, term.varying, varying, bytes_of(p, term));
+    return term_apply_remap(p, term, varying, remap);
 }
 
 /* Loops repeat a short operand by themselves, which broadcasts it if it has the innermost bits. */
-static Port port_for(Planner *p, Term operand, Layout layout) {
-    if (lane_of_index(layout, operand.layout) + 1 != layout_lanes(operand.layout))
-        operand = expand(p, operand, layout);
-    else if (operand.layout != layout)
-        flush_producer(p, operand);
+static Port port_for(Planner *p, Term operand, VaryingBits varying) {
+    if (varying_lane_of_index(varying, operand.varying) + 1 != varying_lanes(operand.varying))
+        operand = term_expand(p, operand, varying);
+    else if (operand.varying != varying)
+        chain_flush_producer(p, operand);
     return (Port){.slot = operand.slot};
 }
 
-Term apply_loop(Planner *p, Loop *loop, const LoopInfo *info, const Term *operands) {
-    Layout layout = 0;
+Term term_apply_loop(Planner *p, Loop *loop, const LoopInfo *info, const Term *operands) {
+    VaryingBits varying = 0;
     for (unsigned i = 0; i < info->arity; i++)
-        layout |= operands[i].layout;
-    Step step = {.loop = loop, .arity = info->arity};
+        varying |= operands[i].varying;
+    ChainStep step = {.loop = loop, .arity = info->arity};
     for (unsigned i = 0; i < info->arity; i++) {
         assert(bytes_of(p, operands[i]) == info->operand_bytes[i]);
-        step.operands[i] = port_for(p, operands[i], layout);
+        step.operands[i] = port_for(p, operands[i], varying);
     }
-    return add_step(p, step, new_term(p, layout, info->result_bytes));
+    return add_step(p, step, term_new(p, varying, info->result_bytes));
 }
 
-Term apply(Planner *p, LoopId loop, const Term *operands) {
-    return apply_loop(p, p->plan->cpu.loops[loop], &LOOPS[loop], operands);
+Term term_apply(Planner *p, LoopId loop, const Term *operands) {
+    return term_apply_loop(p, p->plan->cpu.loops[loop], &CPU_LOOPS[loop], operands);
 }
 
-void assign(Planner *p, Term target, Term source) {
+void term_assign(Planner *p, Term target, Term source) {
     Loop *copy = p->plan->cpu.loops[loop_for_width(LOOP_COPY32, bytes_of(p, target))];
-    add_step(p, (Step){.loop = copy, .arity = 1, .operands = {port_for(p, source, target.layout)}}, target);
+    add_step(p, (ChainStep){.loop = copy, .arity = 1, .operands = {port_for(p, source, target.varying)}},
+             target);
     lifetime_of(p, target.slot)->leaves_chain = true;
 }
 
@@ -209,7 +212,7 @@ static void finish_port(const Planner *p, Port *port) {
     port->bytes = slot->bytes;
 }
 
-void finish_chains(Planner *p) {
+void chain_finish_all(Planner *p) {
     EACH (chain, p->chains) {
         EACH (step, (*chain)->steps) {
             if (!lifetime_of(p, step->result.slot)->leaves_chain)

@@ -1,24 +1,24 @@
 /* From a kernel to a plan: the passes, and which family lowers each op. */
 #include "interp/plan/lower.h"
 
+#include "interp/memory/window.h"
 #include "interp/plan/phi.h"
 #include "interp/structure/structure.h"
-#include "interp/memory/window.h"
 
-enum { PASSES_BEFORE_GIVING_UP_ON_LAYOUTS = 12 };
+enum { PASSES_BEFORE_WIDENING_ALL = 12 };
 
 static Term lower_constant(Planner *p) {
     const IrOp *op = p->op;
     const IrType *type = ir_result(op)->type;
     const unsigned bytes = lane_bytes(type->element);
     if (op->literals.count == 1)
-        return constant(p, bytes, lane_of_literal(type->element, op->literals.items));
+        return term_constant(p, bytes, plan_lane_of_literal(type->element, op->literals.items));
     void *lanes;
-    Term term = constant_block(p, full_layout(type), bytes, &lanes);
+    Term term = term_constant_block(p, varying_all(type), bytes, &lanes);
     for (uint32_t i = 0; i < padded_lanes(type->count); i++) {
         int64_t lane = op->code == IR_MAKE_RANGE
                            ? ir_integer(op, "start", 0) + i % type->count
-                           : lane_of_literal(type->element, &op->literals.items[i % type->count]);
+                           : plan_lane_of_literal(type->element, &op->literals.items[i % type->count]);
         write_lane(lanes, i, bytes, lane);
     }
     return term;
@@ -27,8 +27,8 @@ static Term lower_constant(Planner *p) {
 static Term lower_poison(Planner *p) {
     const IrType *type = ir_result(p->op)->type;
     void *lanes;
-    return type->kind == IR_BLOCK ? constant(p, lane_bytes(type->element), 0)
-                                  : constant_block(p, WINDOW_LAYOUT, 8, &lanes);
+    return type->kind == IR_BLOCK ? term_constant(p, lane_bytes(type->element), 0)
+                                  : term_constant_block(p, WINDOW_BITS, 8, &lanes);
 }
 
 typedef struct {
@@ -39,27 +39,28 @@ typedef struct {
 static bool run_grid_query(Frame *frame, const Instruction *instruction) {
     const GridQuery *query = instruction->detail;
     const uint32_t *answers =
-        instruction->op->code == IR_PROGRAM_ID ? frame->program : frame->run->launch->grid;
+        instruction->op->code == IR_PROGRAM_ID ? frame->program : frame->run->params->grid;
     set_scalar(frame, query->out, answers[query->axis]);
     return true;
 }
 
 static Term lower_grid_query(Planner *p) {
-    Term result = new_term(p, 0, 4);
-    emit(p, run_grid_query, DETAIL(p, GridQuery, output(p, result), ir_choice(p->op, "axis", IR_GRID_AXES)));
+    Term result = term_new(p, 0, 4);
+    emit_instruction(p, run_grid_query,
+                     DETAIL(p, GridQuery, plan_output(p, result), ir_choice(p->op, "axis", IR_GRID_AXES)));
     return result;
 }
 
 static void lower_by_family(Planner *p, const IrOp *op) {
     switch (op->code) {
-    case IR_CONSTANT: bind(p, ir_result(op), lower_constant(p)); break;
-    case IR_POISON: bind(p, ir_result(op), lower_poison(p)); break;
+    case IR_CONSTANT: bind_term(p, ir_result(op), lower_constant(p)); break;
+    case IR_POISON: bind_term(p, ir_result(op), lower_poison(p)); break;
     case IR_MAKE_RANGE:
         if (!lower_structured_range(p))
-            bind(p, ir_result(op), lower_constant(p));
+            bind_term(p, ir_result(op), lower_constant(p));
         break;
     case IR_PROGRAM_ID:
-    case IR_NUM_PROGRAMS: bind(p, ir_result(op), lower_grid_query(p)); break;
+    case IR_NUM_PROGRAMS: bind_term(p, ir_result(op), lower_grid_query(p)); break;
     case IR_EXTERN: lower_extern(p); break;
     case IR_INLINE_ASM: lower_inline_asm(p); break;
     case IR_SPLAT:
@@ -101,24 +102,25 @@ static void lower_by_family(Planner *p, const IrOp *op) {
     case IR_ASSUME: break;
     default:
         if (!ir_has_trait(op, IR_ELEMENTWISE))
-            unsupported(p, "`%s` is not supported", ir_name(op));
+            plan_throw_unsupported(p, "`%s` is not supported", ir_name(op));
         if (!lower_structured(p, lower_elementwise))
-            bind(p, ir_result(op), lower_elementwise(p));
+            bind_term(p, ir_result(op), lower_elementwise(p));
     }
 }
 
 static bool is_address(const IrType *type) { return type->pointee || type->kind != IR_BLOCK; }
 
-/* Only arithmetic and shape ops keep a pointer's origin: one that is loaded or made of integers has none. */
-static void pass_on_origin(Planner *p, const IrOp *op) {
+/* Only arithmetic and shape ops keep a pointer's provenance: one that is loaded or made of integers has none.
+ */
+static void pass_on_provenance(Planner *p, const IrOp *op) {
     bool derives = ir_has_trait(op, IR_PURE) && !op->regions.count && op->code != IR_INT_TO_PTR &&
                    op->code != IR_INLINE_ASM && op->code != IR_EXTERN;
-    int origin = derives ? ORIGIN_NONE : ORIGIN_UNKNOWN;
+    int provenance = derives ? PROVENANCE_NONE : PROVENANCE_UNKNOWN;
     EACH (operand, op->operands)
         if (is_address((*operand)->type))
-            origin = join_origins(origin, p->bindings[(*operand)->id].origin);
+            provenance = join_provenances(provenance, p->bindings[(*operand)->id].provenance);
     EACH (result, op->results)
-        p->bindings[(*result)->id].origin = is_address((*result)->type) ? origin : ORIGIN_NONE;
+        p->bindings[(*result)->id].provenance = is_address((*result)->type) ? provenance : PROVENANCE_NONE;
 }
 
 static bool run_poll(Frame *frame, const Instruction *instruction) {
@@ -132,7 +134,7 @@ static void poll_after_long_work(Planner *p, bool is_control) {
     if (p->combiner_depth || (!is_control && p->plan->lane_work - p->polled_work < WORK_PER_POLL))
         return;
     if (!is_control)
-        emit(p, run_poll, NULL);
+        emit_instruction(p, run_poll, NULL);
     p->polled_work = p->plan->lane_work;
 }
 
@@ -140,13 +142,13 @@ void lower_op(Planner *p, const IrOp *op) {
     p->op = op;
     const bool combines = ir_has_trait(op, IR_COMBINES), is_control = op->regions.count && !combines;
     if (!is_control)
-        pass_on_origin(p, op);
-    observe_op(p, false);
+        pass_on_provenance(p, op);
+    emit_op_event(p, false);
     p->combiner_depth += combines;
     lower_by_family(p, op);
     p->combiner_depth -= combines;
     if (!is_control)
-        observe_op(p, true);
+        emit_op_event(p, true);
     poll_after_long_work(p, is_control);
 }
 
@@ -163,15 +165,15 @@ static void lower_prologue(Planner *p, const IrBlock *entry) {
         const IrValue *argument = entry->arguments.items[i];
         const IrType *type = argument->type;
         if (type->kind != IR_DESCRIPTOR && type->rank)
-            refuse(p->arena, "unsupported", argument->location, "a kernel cannot take a `%s` as an argument",
-                   type->name);
-        Term term = new_term(p, 0, is_address(type) ? 8 : lane_bytes(type->element));
-        touch(p, term.slot, 0);
-        p->bindings[argument->id] = (Binding){term, is_address(type) ? (int)i : ORIGIN_NONE};
+            arena_throw(p->arena, "unsupported", argument->location,
+                        "a kernel cannot take a `%s` as an argument", type->name);
+        Term term = term_new(p, 0, is_address(type) ? 8 : lane_bytes(type->element));
+        plan_touch(p, term.slot, 0);
+        p->bindings[argument->id] = (Binding){term, is_address(type) ? (int)i : PROVENANCE_NONE};
     }
     for (uint32_t i = 0; i < count; i++)
         if (entry->arguments.items[i]->type->kind == IR_DESCRIPTOR)
-            bind_descriptor_argument(p, i);
+            window_bind_argument(p, i);
     EACH (op, entry->ops)
         if ((*op)->is_launch_invariant)
             lower_op(p, *op);
@@ -180,13 +182,13 @@ static void lower_prologue(Planner *p, const IrBlock *entry) {
 static void lower_kernel(Planner *p) {
     const IrRegion *body = &p->plan->kernel->body;
     lower_prologue(p, ir_entry(body));
-    Label start = new_label(p);
-    place_label(p, start);
+    Label start = plan_new_label(p);
+    plan_place_label(p, start);
     p->plan->program_start = p->plan->code.count;
     p->plan->lane_work = p->polled_work = 0;
     lower_kernel_body(p, body);
     /* The grid is a loop around everything but the prologue. */
-    PUSH(p->arena, p->loops, (Span){p->labels.items[start].moment, p->moment + 1});
+    PUSH(p->arena, p->loops, (MomentRange){p->labels.items[start].moment, p->moment + 1});
 }
 
 const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings settings) {
@@ -196,7 +198,7 @@ const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings
         .kernel = kernel, .settings = settings, .bindings = bindings, .value_count = module->value_count};
     cpu_select(&blank.cpu, settings.tier);
     Plan *plan = NEW(arena, Plan);
-    Merge **merges = NEW_ARRAY(arena, Merge *, module->value_count);
+    Phi **phis = NEW_ARRAY(arena, Phi *, module->value_count);
     Planner planner;
     unsigned passes = 0;
     do {
@@ -205,10 +207,10 @@ const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings
                             .module = module,
                             .plan = plan,
                             .bindings = bindings,
-                            .merges = merges,
+                            .phis = phis,
                             .scope = 1,
                             .scopes = 1,
-                            .merges_are_widest = ++passes > PASSES_BEFORE_GIVING_UP_ON_LAYOUTS};
+                            .phis_are_widest = ++passes > PASSES_BEFORE_WIDENING_ALL};
         lower_kernel(&planner);
     } while (planner.needs_another_pass);
 
@@ -216,8 +218,8 @@ const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings
         Instruction *jump = &plan->code.items[*index];
         jump->target = planner.labels.items[jump->target].instruction;
     }
-    finish_chains(&planner);
-    assign_storage(&planner);
+    chain_finish_all(&planner);
+    plan_assign_storage(&planner);
     return plan;
 }
 

@@ -6,35 +6,35 @@
 /* arithmetic.c */
 Term lower_elementwise(Planner *p);
 /* Brings a lane's result back into the range of a narrow type. */
-Term normalize(Planner *p, Term term, Element element);
-Term as_unsigned(Planner *p, Term term, Element element);
-Term select_lanes(Planner *p, Term condition, Term yes, Term no);
-Term multiply_add(Planner *p, Term a, Term b, Term c, Element element);
-Term compare_integers(Planner *p, IrIntegerPredicate predicate, Term a, Term b);
-Term compare_floats(Planner *p, unsigned outcomes, Term a, Term b);
+Term term_normalize(Planner *p, Term term, Element element);
+Term term_as_unsigned(Planner *p, Term term, Element element);
+Term term_select_lanes(Planner *p, Term condition, Term yes, Term no);
+Term term_multiply_add(Planner *p, Term a, Term b, Term c, Element element);
+Term term_compare_integers(Planner *p, IrIntegerPredicate predicate, Term a, Term b);
+Term term_compare_floats(Planner *p, unsigned outcomes, Term a, Term b);
 /* The one loop that is all of a binary op on `element`, or LOOP_COUNT. */
-LoopId single_loop(IrOpcode code, Element element);
+LoopId plan_single_loop(IrOpcode code, Element element);
 
 /* The loop of `a`'s width, given its 32-bit twin. */
 static inline Term unary(Planner *p, LoopId loop32, Term a) {
-    return apply1(p, loop_for_width(loop32, bytes_of(p, a)), a);
+    return term_apply1(p, loop_for_width(loop32, bytes_of(p, a)), a);
 }
 static inline Term binary(Planner *p, LoopId loop32, Term a, Term b) {
-    return apply2(p, loop_for_width(loop32, bytes_of(p, a)), a, b);
+    return term_apply2(p, loop_for_width(loop32, bytes_of(p, a)), a, b);
 }
 static inline Term with_constant(Planner *p, LoopId loop32, Term a, int64_t lane) {
-    return binary(p, loop32, a, constant(p, bytes_of(p, a), lane));
+    return binary(p, loop32, a, term_constant(p, bytes_of(p, a), lane));
 }
 
 /* convert.c */
 Term lower_conversion(Planner *p);
-Term convert_integer(Planner *p, Term term, Element from, Element to, bool is_signed);
-Term convert_float(Planner *p, Term term, Element from, Element to, bool toward_zero);
-Term integer_to_float(Planner *p, Term term, Element from, Element to, bool is_signed);
-Term float_to_integer(Planner *p, Term term, Element to, bool is_signed);
-Term reinterpret(Planner *p, Term term, Element from, Element to);
+Term term_convert_integer(Planner *p, Term term, Element from, Element to, bool is_signed);
+Term term_convert_float(Planner *p, Term term, Element from, Element to, bool toward_zero);
+Term term_integer_to_float(Planner *p, Term term, Element from, Element to, bool is_signed);
+Term term_float_to_integer(Planner *p, Term term, Element to, bool is_signed);
+Term term_reinterpret(Planner *p, Term term, Element from, Element to);
 /* To nearest, ties away from zero. */
-Term round_to_tf32(Planner *p, Term term);
+Term term_round_to_tf32(Planner *p, Term term);
 
 /* shapes.c */
 void lower_shape(Planner *p);
@@ -46,14 +46,14 @@ typedef struct {
     int8_t sources[MAX_INDEX_BITS];
     uint32_t fixed;
 } BitOrder;
-Term reorder_bits(Planner *p, Term term, const BitOrder *order);
+Term term_reorder_bits(Planner *p, Term term, const BitOrder *order);
 /* The elements whose index has `value` in the bits `where`, which the result then does not depend on. */
-Term slice_bits(Planner *p, Term term, Layout where, uint32_t value);
+Term term_slice_bits(Planner *p, Term term, VaryingBits where, uint32_t value);
 /* `low` where index bit `bit` is clear and `high` where it is set. */
-Term join_on_bit(Planner *p, Term low, Term high, Layout bit);
+Term term_join_on_bit(Planner *p, Term low, Term high, VaryingBits bit);
 /* Renumbers an index so that the bits `where`, on which `term` does not depend, come or go. */
-Term without_bits(Term term, Layout where);
-Term with_bits(Term term, Layout where);
+Term term_without_bits(Term term, VaryingBits where);
+Term term_with_bits(Term term, VaryingBits where);
 
 /* gather.c */
 void lower_gather(Planner *p);
@@ -63,10 +63,11 @@ void lower_histogram(Planner *p);
 void lower_reduce(Planner *p);
 void lower_scan(Planner *p);
 void lower_map(Planner *p);
-/* For ops that take `pack` neighbouring elements at a time: `pack` terms for each operand or result in turn.
+/* For ops that take `pack` neighbouring elements at a time: `pack` terms for each operand or result in
+ * iteration.
  */
-Term *unpack_terms(Planner *p, uint32_t pack);
-void bind_packed_results(Planner *p, Term *parts, uint32_t pack);
+Term *plan_unpack_terms(Planner *p, uint32_t pack);
+void plan_bind_packed_results(Planner *p, Term *parts, uint32_t pack);
 
 /* dot.c */
 void lower_dot(Planner *p);
@@ -80,7 +81,7 @@ void lower_atomic(Planner *p);
 /* window.c */
 void lower_make_window(Planner *p);
 void lower_advance(Planner *p);
-void bind_descriptor_argument(Planner *p, uint32_t index);
+void window_bind_argument(Planner *p, uint32_t index);
 
 /* control.c */
 void lower_control(Planner *p);
@@ -89,8 +90,8 @@ void lower_kernel_body(Planner *p, const IrRegion *body);
 void lower_scalar_region(Planner *p, const IrRegion *region, Term *results, uint32_t count);
 /* Repeats what comes between the two with a counter from 0 to `count` - 1. */
 typedef struct CountedLoop CountedLoop;
-CountedLoop *begin_counted_loop(Planner *p, uint32_t count, Term *counter);
-void end_counted_loop(Planner *p, CountedLoop *loop);
+CountedLoop *plan_begin_counted_loop(Planner *p, uint32_t count, Term *counter);
+void plan_end_counted_loop(Planner *p, CountedLoop *loop);
 
 /* effects.c */
 void lower_assert(Planner *p);
@@ -99,7 +100,7 @@ void lower_print(Planner *p);
 /* extern.c */
 void lower_extern(Planner *p);
 /* `name` is a function of libdevice, without its prefix. */
-Term call_libdevice(Planner *p, const char *name, const Term *operands);
+Term term_call_libdevice(Planner *p, const char *name, const Term *operands);
 
 /* ptx/ */
 void lower_inline_asm(Planner *p);

@@ -1,120 +1,120 @@
 #include "interp/plan/phi.h"
 
-#include "interp/structure/structure.h"
 #include "interp/memory/window.h"
+#include "interp/structure/structure.h"
 
-static void give_slot(Planner *p, Merge *merge) {
-    const IrType *type = merge->type;
+static void give_slot(Planner *p, Phi *phi) {
+    const IrType *type = phi->type;
     Dims dims = {0};
-    if (merge->is_structured && !find_dims(type, merge->layout, &dims))
+    if (phi->is_structured && !dims_find(type, phi->varying, &dims))
         dims.rank = 0;
-    merge->term =
-        new_structured_term(p, merge->layout, type->kind == IR_BLOCK ? lane_bytes(type->element) : 8, &dims);
+    phi->term =
+        term_new_structured(p, phi->varying, type->kind == IR_BLOCK ? lane_bytes(type->element) : 8, &dims);
 }
 
-static Layout widest_layout(const IrType *type) {
-    return type->kind == IR_BLOCK ? full_layout(type) : WINDOW_LAYOUT;
+static VaryingBits widest_layout(const IrType *type) {
+    return type->kind == IR_BLOCK ? varying_all(type) : WINDOW_BITS;
 }
 
-Merge *open_merges(Planner *p, IrValueList values) {
+Phi *phi_open(Planner *p, IrValueList values) {
     if (!values.count)
         return NULL;
-    Merge **kept = &p->merges[values.items[0]->id];
+    Phi **kept = &p->phis[values.items[0]->id];
     if (!*kept) {
-        *kept = NEW_ARRAY(p->module->arena, Merge, values.count);
+        *kept = NEW_ARRAY(p->module->arena, Phi, values.count);
         for (uint32_t i = 0; i < values.count; i++)
-            (*kept)[i] = (Merge){.type = values.items[i]->type, .origin = ORIGIN_NONE};
+            (*kept)[i] = (Phi){.type = values.items[i]->type, .provenance = PROVENANCE_NONE};
     }
-    for (Merge *merge = *kept; merge < *kept + values.count; merge++) {
-        if (p->merges_are_widest)
-            *merge =
-                (Merge){.type = merge->type, .layout = widest_layout(merge->type), .origin = ORIGIN_UNKNOWN};
-        merge->is_used = false;
-        give_slot(p, merge);
+    for (Phi *phi = *kept; phi < *kept + values.count; phi++) {
+        if (p->phis_are_widest)
+            *phi = (Phi){
+                .type = phi->type, .varying = widest_layout(phi->type), .provenance = PROVENANCE_UNKNOWN};
+        phi->is_used = false;
+        give_slot(p, phi);
     }
     (*kept)->values = values;
     return *kept;
 }
 
-Merge scalar_merge(Planner *p, Element element) {
-    Merge merge = {.type = ir_scalar_type(p->module, element == ELEMENT_POINTER ? ELEMENT_I64 : element),
-                   .origin = ORIGIN_UNKNOWN};
-    give_slot(p, &merge);
-    return merge;
+Phi phi_of_scalar(Planner *p, Element element) {
+    Phi phi = {.type = ir_scalar_type(p->module, element == ELEMENT_POINTER ? ELEMENT_I64 : element),
+               .provenance = PROVENANCE_UNKNOWN};
+    give_slot(p, &phi);
+    return phi;
 }
 
-void bind_merges(Planner *p, Merge *merges, IrValueList values) {
+void phi_bind(Planner *p, Phi *phis, IrValueList values) {
     for (uint32_t i = 0; i < values.count; i++) {
-        p->bindings[values.items[i]->id] = (Binding){merges[i].term, merges[i].origin};
-        merges[i].is_used = true;
+        p->bindings[values.items[i]->id] = (Binding){phis[i].term, phis[i].provenance};
+        phis[i].is_used = true;
     }
     if (values.count)
-        observe_pass(p, merges->values, values, true);
+        emit_pass_event(p, phis->values, values, true);
 }
 
-static void widen(Planner *p, Merge *merge, Binding incoming) {
-    Merge wider = *merge;
-    wider.layout |= incoming.term.layout;
-    wider.is_structured |= slot_of(p, incoming.term)->dims.rank && !p->merges_are_widest;
-    wider.origin = join_origins(merge->origin, incoming.origin);
-    if (wider.layout != merge->layout || wider.is_structured != merge->is_structured ||
-        wider.origin != merge->origin) {
-        p->needs_another_pass |= merge->is_used;
+static void widen(Planner *p, Phi *phi, Binding incoming) {
+    Phi wider = *phi;
+    wider.varying |= incoming.term.varying;
+    wider.is_structured |= slot_of(p, incoming.term)->dims.rank && !p->phis_are_widest;
+    wider.provenance = join_provenances(phi->provenance, incoming.provenance);
+    if (wider.varying != phi->varying || wider.is_structured != phi->is_structured ||
+        wider.provenance != phi->provenance) {
+        p->needs_another_pass |= phi->is_used;
         give_slot(p, &wider);
     }
-    *merge = wider;
-    merge->is_used = true;
+    *phi = wider;
+    phi->is_used = true;
 }
 
-/* A value that is made after the last use of the merge's old one can be made in its place. */
+/* A value that is made after the last use of the phi's old one can be made in its place. */
 static bool make_in_place(Planner *p, Term target, Term source) {
     Lifetime *made = lifetime_of(p, source.slot);
     if (!plan_uses(p->plan, FAST_REUSE) || made->scope != p->scope || made->home != source.slot ||
-        source.layout != target.layout || slot_of(p, source)->dims.rank || slot_of(p, target)->dims.rank ||
+        source.varying != target.varying || slot_of(p, source)->dims.rank || slot_of(p, target)->dims.rank ||
         lifetime_of(p, target.slot)->last >= made->first)
         return false;
     made->home = target.slot;
     made->leaves_chain = lifetime_of(p, target.slot)->leaves_chain = true;
     lifetime_of(p, target.slot)->scope = NO_SCOPE;
     slot_of(p, source)->may_borrow = false;
-    touch(p, target.slot, made->first);
-    touch(p, target.slot, p->moment + 1);
+    plan_touch(p, target.slot, made->first);
+    plan_touch(p, target.slot, p->moment + 1);
     return true;
 }
 
 static bool is_in_place(Term target, Term source) {
-    return target.slot == source.slot && target.layout == source.layout;
+    return target.slot == source.slot && target.varying == source.varying;
 }
 
-static bool is_overwritten(Term source, const Merge *merges, const Term *sources, uint32_t count) {
+static bool is_overwritten(Term source, const Phi *phis, const Term *sources, uint32_t count) {
     for (uint32_t i = 0; i < count; i++)
-        if (merges[i].term.slot == source.slot && !is_in_place(merges[i].term, sources[i]))
+        if (phis[i].term.slot == source.slot && !is_in_place(phis[i].term, sources[i]))
             return true;
     return false;
 }
 
-void pass_values(Planner *p, Merge *merges, IrValueList values, bool ends_scope) {
+void phi_pass(Planner *p, Phi *phis, IrValueList values, bool ends_scope) {
     Term *sources = NEW_ARRAY(p->arena, Term, values.count);
     if (values.count)
-        observe_pass(p, values, merges->values, false);
+        emit_pass_event(p, values, phis->values, false);
     for (uint32_t i = 0; i < values.count; i++) {
-        widen(p, &merges[i], p->bindings[values.items[i]->id]);
+        widen(p, &phis[i], p->bindings[values.items[i]->id]);
         sources[i] = term_of(p, values.items[i]);
     }
     for (uint32_t i = 0; i < values.count; i++) {
-        if (!is_overwritten(sources[i], merges, sources, values.count))
+        if (!is_overwritten(sources[i], phis, sources, values.count))
             continue;
         const Dims dims = slot_of(p, sources[i])->dims;
-        Term saved = new_structured_term(p, sources[i].layout, bytes_of(p, sources[i]), &dims);
-        emit_move(p, saved, sources[i], merges[i].type->element);
+        Term saved = term_new_structured(p, sources[i].varying, bytes_of(p, sources[i]), &dims);
+        emit_move(p, saved, sources[i], phis[i].type->element);
         sources[i] = saved;
     }
-    flush_all(p);
+    chain_flush_all(p);
     for (uint32_t i = 0; i < values.count; i++)
-        if (!is_in_place(merges[i].term, sources[i]) &&
-            !(ends_scope && make_in_place(p, merges[i].term, sources[i])))
-            emit_move(p, merges[i].term, sources[i], merges[i].type->element);
-    flush_all(p);
+        if (!is_in_place(phis[i].term, sources[i]) &&
+            !(ends_scope && make_in_place(p, phis[i].term, sources[i])))
+            emit_move(p, phis[i].term, sources[i], phis[i].type->element);
+    chain_flush_all(p);
     for (uint32_t i = 0; i < values.count; i++)
-        lifetime_of(p, merges[i].term.slot)->scope = NO_SCOPE;
+        lifetime_of(p, phis[i].term.slot)->scope = NO_SCOPE;
 }

@@ -1,26 +1,26 @@
-/* Where control flow meets, each value needs one slot whose layout suits every way in. A way in that is seen
- * late may widen the layout; the kernel is then lowered again, until nothing widens. */
+/* Where control flow meets, each value needs one slot whose varying bits suit every way in. A way in that is
+ * seen late may widen the varying bits; the kernel is then lowered again, until nothing widens. */
 #pragma once
 
 #include "interp/plan/planner.h"
 
-struct Merge {
+struct Phi {
     const IrType *type;
     IrValueList values; /* in the first of a group: those that the group was opened for */
-    Layout layout;
+    VaryingBits varying;
     bool is_structured;
-    int origin;
+    int provenance;
     Term term;    /* in this pass */
     bool is_used; /* in this pass, so it is too late to change */
 };
 
-/* The merges for `values`, with new slots. */
-Merge *open_merges(Planner *p, IrValueList values);
-Merge scalar_merge(Planner *p, Element element);
+/* The phis for `values`, with new slots. */
+Phi *phi_open(Planner *p, IrValueList values);
+Phi phi_of_scalar(Planner *p, Element element);
 /* Moves all the values at once. With `ends_scope`, those made in the current scope are dead afterwards. */
-void pass_values(Planner *p, Merge *merges, IrValueList values, bool ends_scope);
-void bind_merges(Planner *p, Merge *merges, IrValueList values);
+void phi_pass(Planner *p, Phi *phis, IrValueList values, bool ends_scope);
+void phi_bind(Planner *p, Phi *phis, IrValueList values);
 
-static inline int join_origins(int a, int b) {
-    return a == ORIGIN_NONE || a == b ? b : b == ORIGIN_NONE ? a : ORIGIN_UNKNOWN;
+static inline int join_provenances(int a, int b) {
+    return a == PROVENANCE_NONE || a == b ? b : b == PROVENANCE_NONE ? a : PROVENANCE_UNKNOWN;
 }

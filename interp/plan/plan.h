@@ -21,12 +21,12 @@ typedef struct {
 /* A block value: the slot that holds it, and the index bits that the slot's lanes run over. */
 typedef struct {
     SlotId slot;
-    Layout layout;
+    VaryingBits varying;
 } Term;
 
 typedef struct {
     Term term;
-    int origin;
+    int provenance;
 } Binding;
 
 typedef struct Instruction Instruction;

@@ -1,71 +1,72 @@
 #include "interp/plan/planner.h"
 
-Term new_term(Planner *p, Layout layout, unsigned bytes) {
+Term term_new(Planner *p, VaryingBits varying, unsigned bytes) {
     SlotId id = p->plan->slots.count;
-    PUSH(p->arena, p->plan->slots, (Slot){.lanes = layout_lanes(layout), .bytes = bytes});
+    PUSH(p->arena, p->plan->slots, (Slot){.lanes = varying_lanes(varying), .bytes = bytes});
     PUSH(p->arena, p->lifetimes, (Lifetime){.first = UINT32_MAX, .home = id});
-    return (Term){id, layout};
+    return (Term){id, varying};
 }
 
-Term new_structured_term(Planner *p, Layout layout, unsigned bytes, const Dims *dims) {
-    Term term = new_term(p, layout, bytes);
+Term term_new_structured(Planner *p, VaryingBits varying, unsigned bytes, const Dims *dims) {
+    Term term = term_new(p, varying, bytes);
     slot_of(p, term)->dims = *dims;
     return term;
 }
 
-Term constant_block(Planner *p, Layout layout, unsigned bytes, void **lanes) {
-    Term term = new_term(p, layout, bytes);
-    slot_of(p, term)->constant = *lanes = arena_allocate(p->arena, padded_lanes(layout_lanes(layout)), bytes);
-    touch(p, term.slot, 0);
-    touch(p, term.slot, UINT32_MAX);
+Term term_constant_block(Planner *p, VaryingBits varying, unsigned bytes, void **lanes) {
+    Term term = term_new(p, varying, bytes);
+    slot_of(p, term)->constant = *lanes =
+        arena_allocate(p->arena, padded_lanes(varying_lanes(varying)), bytes);
+    plan_touch(p, term.slot, 0);
+    plan_touch(p, term.slot, UINT32_MAX);
     return term;
 }
 
-Term constant(Planner *p, unsigned bytes, int64_t lane) {
+Term term_constant(Planner *p, unsigned bytes, int64_t lane) {
     const int64_t key[] = {bytes, bytes == 4 ? (int32_t)lane : lane};
     Term *known = table_find(&p->constants, key, sizeof key);
     if (known)
         return *known;
     void *lanes;
-    Term term = constant_block(p, 0, bytes, &lanes);
+    Term term = term_constant_block(p, 0, bytes, &lanes);
     splat_lanes(lanes, bytes, lane);
     known = arena_copy(p->arena, &term, sizeof term);
     *table_place(p->arena, &p->constants, key, sizeof key) = known;
     return term;
 }
 
-Term float_constant(Planner *p, Element element, double value) {
-    return constant(p, lane_bytes(element), lane_from_double(element, value));
+Term term_float(Planner *p, Element element, double value) {
+    return term_constant(p, lane_bytes(element), lane_from_double(element, value));
 }
 
-void touch(Planner *p, SlotId slot, uint32_t moment) {
+void plan_touch(Planner *p, SlotId slot, uint32_t moment) {
     Lifetime *lifetime = lifetime_of(p, slot);
     lifetime->first = MIN(lifetime->first, moment);
     lifetime->last = MAX(lifetime->last, moment);
 }
 
-SlotId input(Planner *p, Term term) {
-    flush_producer(p, term);
+SlotId plan_input(Planner *p, Term term) {
+    chain_flush_producer(p, term);
     lifetime_of(p, term.slot)->leaves_chain = true;
     PUSH(p->arena, p->inputs, term.slot);
     return term.slot;
 }
 
-SlotId output(Planner *p, Term term) {
+SlotId plan_output(Planner *p, Term term) {
     PUSH(p->arena, p->outputs, term.slot);
     return term.slot;
 }
 
-void emit(Planner *p, Execute *execute, const void *detail) {
+void emit_instruction(Planner *p, Execute *execute, const void *detail) {
     enum { INSTRUCTION_WORK = 64 };
     p->moment += 2;
     EACH (slot, p->inputs)
-        touch(p, *slot, p->moment + 1);
+        plan_touch(p, *slot, p->moment + 1);
     EACH (slot, p->outputs) {
         Lifetime *lifetime = lifetime_of(p, *slot);
         lifetime->scope = lifetime->first == UINT32_MAX ? p->scope : NO_SCOPE;
         lifetime->leaves_chain = true;
-        touch(p, *slot, p->moment + 1);
+        plan_touch(p, *slot, p->moment + 1);
         p->plan->lane_work += p->plan->slots.items[*slot].dims.rank ? 0 : p->plan->slots.items[*slot].lanes;
     }
     p->inputs.count = p->outputs.count = 0;
@@ -74,19 +75,19 @@ void emit(Planner *p, Execute *execute, const void *detail) {
 }
 
 void emit_in_place(Planner *p, Execute *execute, const void *detail, Term reused) {
-    flush_producer(p, reused);
+    chain_flush_producer(p, reused);
     lifetime_of(p, reused.slot)->leaves_chain = true;
-    emit(p, execute, detail);
-    touch(p, reused.slot, p->moment);
+    emit_instruction(p, execute, detail);
+    plan_touch(p, reused.slot, p->moment);
 }
 
 static void emit_and_list(Planner *p, Execute *execute, const void *detail) {
-    emit(p, execute, detail);
-    PUSH(p->arena, p->writes, (Place){p->plan->code.count - 1, p->moment + 1});
+    emit_instruction(p, execute, detail);
+    PUSH(p->arena, p->writes, (CodePoint){p->plan->code.count - 1, p->moment + 1});
 }
 
 void emit_write(Planner *p, Execute *execute, const void *detail) {
-    flush_all(p); /* so that fewer borrowed loads are still live */
+    chain_flush_all(p); /* so that fewer borrowed loads are still live */
     emit_and_list(p, execute, detail);
 }
 
@@ -96,35 +97,37 @@ void emit_before_write(Planner *p, Execute *execute, const void *detail) {
     p->inputs.count = inputs;
 }
 
-Label new_label(Planner *p) {
-    PUSH(p->arena, p->labels, (Place){UINT32_MAX, 0});
+Label plan_new_label(Planner *p) {
+    PUSH(p->arena, p->labels, (CodePoint){UINT32_MAX, 0});
     return p->labels.count - 1;
 }
 
-void place_label(Planner *p, Label label) {
-    flush_all(p);
+void plan_place_label(Planner *p, Label label) {
+    chain_flush_all(p);
     p->moment += 2;
-    p->labels.items[label] = (Place){p->plan->code.count, p->moment};
+    p->labels.items[label] = (CodePoint){p->plan->code.count, p->moment};
 }
 
 void emit_jump(Planner *p, Execute *execute, const void *detail, Label label) {
-    emit(p, execute, detail);
+    emit_instruction(p, execute, detail);
     LAST(p->plan->code).target = label;
     PUSH(p->arena, p->jumps, p->plan->code.count - 1);
-    const Place *target = &p->labels.items[label];
+    const CodePoint *target = &p->labels.items[label];
     if (target->instruction != UINT32_MAX) {
-        PUSH(p->arena, p->loops, (Span){target->moment, p->moment + 1});
+        PUSH(p->arena, p->loops, (MomentRange){target->moment, p->moment + 1});
         p->plan->lane_work += UINT32_MAX;
     }
 }
 
-void need_scratch(Planner *p, size_t bytes) { p->plan->scratch_bytes = MAX(p->plan->scratch_bytes, bytes); }
+void plan_need_scratch(Planner *p, size_t bytes) {
+    p->plan->scratch_bytes = MAX(p->plan->scratch_bytes, bytes);
+}
 
-void unsupported(Planner *p, const char *format, ...) {
+void plan_throw_unsupported(Planner *p, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    diagnose_with_list(p->arena->diagnostic, SEVERITY_BAD_INPUT, "unsupported", p->op->location, format,
-                       arguments);
+    diagnostic_set_with_list(p->arena->diagnostic, SEVERITY_BAD_INPUT, "unsupported", p->op->location, format,
+                             arguments);
     va_end(arguments);
     arena_escape(p->arena);
 }

@@ -1,4 +1,4 @@
-/* What the files that turn ops into instructions share. */
+/* What the files that iteration ops into instructions share. */
 #pragma once
 
 #include "interp/run/frame.h"
@@ -19,15 +19,15 @@ enum { NO_SCOPE = 0 };
 
 typedef struct {
     uint32_t first, last;
-} Span;
+} MomentRange;
 
 typedef struct Chain Chain;
-typedef struct Merge Merge;
+typedef struct Phi Phi;
 typedef uint32_t Label;
 
 typedef struct {
     uint32_t instruction, moment;
-} Place;
+} CodePoint;
 
 /* Elementwise steps that wait to be emitted together, by the log2 of their lanes. */
 typedef struct {
@@ -49,40 +49,40 @@ typedef struct {
     SlotList inputs, outputs; /* of the next instruction */
     Pending pending;
     LIST(Chain *) chains;
-    LIST(Place) labels;
+    LIST(CodePoint) labels;
     LIST(uint32_t) jumps;
-    LIST(Place) writes;
-    LIST(Span) loops;
+    LIST(CodePoint) writes;
+    LIST(MomentRange) loops;
 
-    /* Where control flow meets, a value's layout is known only after every way in is seen. */
-    Merge **merges; /* by value id; they last from pass to pass */
-    bool needs_another_pass, merges_are_widest;
+    /* Where control flow meets, a value's varying bits are known only after every way in is seen. */
+    Phi **phis; /* by value id; they last from pass to pass */
+    bool needs_another_pass, phis_are_widest;
 } Planner;
 
 /* planner.c: slots, instructions and jumps */
 
-Term new_term(Planner *p, Layout layout, unsigned bytes);
-Term new_structured_term(Planner *p, Layout layout, unsigned bytes, const Dims *dims);
-Term constant(Planner *p, unsigned bytes, int64_t lane);
-Term float_constant(Planner *p, Element element, double value);
+Term term_new(Planner *p, VaryingBits varying, unsigned bytes);
+Term term_new_structured(Planner *p, VaryingBits varying, unsigned bytes, const Dims *dims);
+Term term_constant(Planner *p, unsigned bytes, int64_t lane);
+Term term_float(Planner *p, Element element, double value);
 /* The caller fills in the padded lanes. */
-Term constant_block(Planner *p, Layout layout, unsigned bytes, void **lanes);
+Term term_constant_block(Planner *p, VaryingBits varying, unsigned bytes, void **lanes);
 /* Both declare what the next instruction touches, and return the term's slot. */
-SlotId input(Planner *p, Term term);
-SlotId output(Planner *p, Term term);
-void emit(Planner *p, Execute *execute, const void *detail);
+SlotId plan_input(Planner *p, Term term);
+SlotId plan_output(Planner *p, Term term);
+void emit_instruction(Planner *p, Execute *execute, const void *detail);
 /* Its output may share storage with `reused`, an input that is not otherwise declared. */
 void emit_in_place(Planner *p, Execute *execute, const void *detail, Term reused);
 void emit_write(Planner *p, Execute *execute, const void *detail);
 /* Counts as a write too. Pending steps wait until after it, and its inputs stay declared for the next. */
 void emit_before_write(Planner *p, Execute *execute, const void *detail);
-Label new_label(Planner *p);
-void place_label(Planner *p, Label label);
+Label plan_new_label(Planner *p);
+void plan_place_label(Planner *p, Label label);
 /* Emits an instruction that may go on at `label`. Pending steps must have been dealt with. */
 void emit_jump(Planner *p, Execute *execute, const void *detail, Label label);
-void touch(Planner *p, SlotId slot, uint32_t moment);
-void need_scratch(Planner *p, size_t bytes);
-_Noreturn void unsupported(Planner *p, const char *format, ...) PRINTF_LIKE(2);
+void plan_touch(Planner *p, SlotId slot, uint32_t moment);
+void plan_need_scratch(Planner *p, size_t bytes);
+_Noreturn void plan_throw_unsupported(Planner *p, const char *format, ...) PRINTF_LIKE(2);
 
 #define DETAIL(p, Type, ...) ((Type *)arena_copy((p)->arena, &(Type){__VA_ARGS__}, sizeof(Type)))
 
@@ -96,31 +96,35 @@ static inline Term operand_term(const Planner *p, uint32_t index) {
 static inline Element operand_element(const Planner *p, uint32_t index) {
     return ir_operand(p->op, index)->type->element;
 }
-static inline void bind(Planner *p, const IrValue *value, Term term) { p->bindings[value->id].term = term; }
+static inline void bind_term(Planner *p, const IrValue *value, Term term) {
+    p->bindings[value->id].term = term;
+}
 
 /* chain.c: elementwise steps, fused */
 
-Term apply_loop(Planner *p, Loop *loop, const LoopInfo *info, const Term *operands);
-Term apply(Planner *p, LoopId loop, const Term *operands);
-static inline Term apply1(Planner *p, LoopId loop, Term a) { return apply(p, loop, (Term[3]){a}); }
-static inline Term apply2(Planner *p, LoopId loop, Term a, Term b) { return apply(p, loop, (Term[3]){a, b}); }
-static inline Term apply3(Planner *p, LoopId loop, Term a, Term b, Term c) {
-    return apply(p, loop, (Term[3]){a, b, c});
+Term term_apply_loop(Planner *p, Loop *loop, const LoopInfo *info, const Term *operands);
+Term term_apply(Planner *p, LoopId loop, const Term *operands);
+static inline Term term_apply1(Planner *p, LoopId loop, Term a) { return term_apply(p, loop, (Term[3]){a}); }
+static inline Term term_apply2(Planner *p, LoopId loop, Term a, Term b) {
+    return term_apply(p, loop, (Term[3]){a, b});
 }
-Term apply_remap(Planner *p, Term source, Layout layout, Remap remap);
-/* `term` stored over all of `layout`, which includes its own. */
-Term expand(Planner *p, Term term, Layout layout);
-void prepare_expansion(Remap *remap, Layout from, Layout to, unsigned bytes);
-/* Copies `source` to `target`, whose layout includes its own. */
-void assign(Planner *p, Term target, Term source);
-bool is_last_pending(Planner *p, Term term);
-void flush_producer(Planner *p, Term term);
-void flush_all(Planner *p);
+static inline Term term_apply3(Planner *p, LoopId loop, Term a, Term b, Term c) {
+    return term_apply(p, loop, (Term[3]){a, b, c});
+}
+Term term_apply_remap(Planner *p, Term source, VaryingBits varying, Remap remap);
+/* `term` stored over all of `varying`, which includes its own. */
+Term term_expand(Planner *p, Term term, VaryingBits varying);
+void plan_prepare_expansion(Remap *remap, VaryingBits from, VaryingBits to, unsigned bytes);
+/* Copies `source` to `target`, whose varying bits include its own. */
+void term_assign(Planner *p, Term target, Term source);
+bool chain_is_last_pending(Planner *p, Term term);
+void chain_flush_producer(Planner *p, Term term);
+void chain_flush_all(Planner *p);
 /* Shrinks the slots that never leave their chain to one strip. */
-void finish_chains(Planner *p);
+void chain_finish_all(Planner *p);
 
 /* storage.c */
-void assign_storage(Planner *p);
+void plan_assign_storage(Planner *p);
 
 /* lower.c */
 void lower_op(Planner *p, const IrOp *op);
@@ -131,6 +135,6 @@ static inline bool is_observed(const Planner *p) {
     return p->plan->settings.has_events && !p->combiner_depth;
 }
 /* Declares as inputs what an observer may read during the current op. */
-void keep_for_observer(Planner *p);
-void observe_op(Planner *p, bool has_run);
-void observe_pass(Planner *p, IrValueList from, IrValueList to, bool has_arrived);
+void plan_keep_for_observer(Planner *p);
+void emit_op_event(Planner *p, bool has_run);
+void emit_pass_event(Planner *p, IrValueList from, IrValueList to, bool has_arrived);

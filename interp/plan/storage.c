@@ -77,19 +77,19 @@ static void place_slot(Planner *p, Slot *slot, Pool *pool) {
     }
     slot->lanes_offset = slot->structure_offset + head;
     if (p->plan->frame_bytes > MAX_FRAME_BYTES)
-        refuse(p->arena, "limit", p->plan->kernel->location, "one program's blocks need more than %zu MiB",
-               MAX_FRAME_BYTES >> 20);
+        arena_throw(p->arena, "limit", p->plan->kernel->location,
+                    "one program's blocks need more than %zu MiB", MAX_FRAME_BYTES >> 20);
 }
 
-void assign_storage(Planner *p) {
+void plan_assign_storage(Planner *p) {
     Slot *slots = p->plan->slots.items;
     const uint32_t count = p->plan->slots.count;
     for (SlotId id = 0; id < count; id++) {
         if (lifetime_of(p, id)->first == UINT32_MAX)
             continue;
         slots[id].is_read = lifetime_of(p, id)->last > lifetime_of(p, id)->first || home_of(p, id) != id;
-        touch(p, home_of(p, id), lifetime_of(p, id)->first);
-        touch(p, home_of(p, id), lifetime_of(p, id)->last);
+        plan_touch(p, home_of(p, id), lifetime_of(p, id)->first);
+        plan_touch(p, home_of(p, id), lifetime_of(p, id)->last);
     }
     LIST(Change) changes = {0};
     for (SlotId id = 0; id < count; id++) {

@@ -14,7 +14,7 @@ static void fill_slots(Frame *frame) {
             memcpy(frame->lanes[id], slot->constant, padded_lanes(slot->lanes) * slot->bytes);
     }
     for (SlotId id = 0; id < ir_entry(&plan->kernel->body)->arguments.count; id++)
-        set_scalar(frame, id, frame->run->launch->arguments[id].lane);
+        set_scalar(frame, id, frame->run->params->arguments[id].lane);
 }
 
 Frame *frame_create(Run *run) {
@@ -34,19 +34,19 @@ Frame *frame_create(Run *run) {
 void frame_destroy(Frame *frame) { free(frame); }
 
 void frame_start(Frame *frame, uint64_t number) {
-    const uint32_t *grid = frame->run->launch->grid;
+    const uint32_t *grid = frame->run->params->grid;
     uint64_t row = number < grid[0] ? 0 : number / grid[0];
     frame->number = number;
     frame->program[0] = (uint32_t)(number - row * grid[0]);
     frame->program[2] = !row || row < grid[1] ? 0 : (uint32_t)(row / grid[1]);
     frame->program[1] = (uint32_t)(row - (uint64_t)frame->program[2] * grid[1]);
     frame->next = MIN(frame->next, frame->run->plan->program_start);
-    frame->last_turn = 0;
+    frame->last_iteration = 0;
 }
 
 void frame_resume(Frame *frame) {
     const Instruction *code = frame->run->plan->code.items, *instruction;
-    frame->turns = frame->idle_turns = 0;
+    frame->iterations = frame->idle_iterations = 0;
     frame->has_progressed = false;
     do
         instruction = &code[frame->next++];
@@ -54,18 +54,18 @@ void frame_resume(Frame *frame) {
 }
 
 static uint64_t program_number(const Run *run, const uint32_t program[3]) {
-    const uint32_t *grid = run->launch->grid;
+    const uint32_t *grid = run->params->grid;
     return ((uint64_t)program[2] * grid[1] + program[1]) * grid[0] + program[0];
 }
 
-void name_program(const Frame *frame, Diagnostic *diagnostic) {
+void frame_name_program(const Frame *frame, Diagnostic *diagnostic) {
     diagnostic->in_program = true;
     memcpy(diagnostic->program, frame->program, sizeof frame->program);
 }
 
 bool frame_fault(Frame *frame, Diagnostic *fault) {
     Run *run = frame->run;
-    name_program(frame, fault);
+    frame_name_program(frame, fault);
     spin_lock(&run->outcome_lock);
     if (frame->number < run->end_program) {
         run->outcome->fault = *fault;
@@ -93,7 +93,7 @@ bool frame_would_warn(Frame *frame, const Location *location) {
 
 void frame_warn(Frame *frame, Diagnostic *warning) {
     Outcome *outcome = frame->run->outcome;
-    name_program(frame, warning);
+    frame_name_program(frame, warning);
     spin_lock(&frame->run->outcome_lock);
     Diagnostic *place = place_for_warning(frame, warning->location);
     if (place) {
@@ -110,7 +110,7 @@ void spin_lock_wait(SpinLock *lock) {
             sched_yield();
 }
 
-const char *argument_name(const IrFunction *kernel, uint32_t index) {
+const char *ir_argument_name(const IrFunction *kernel, uint32_t index) {
     const IrValue *argument = ir_entry(&kernel->body)->arguments.items[index];
     return argument->location && argument->location->name ? argument->location->name : argument->spelling;
 }

@@ -20,7 +20,7 @@ typedef struct {
 /* What the threads of one launch share. */
 typedef struct {
     const Plan *plan;
-    const Launch *launch;
+    const LaunchParams *params;
     SpinLock *memory_locks; /* NULL if no two threads can meet in an atomic */
     SpinLock outcome_lock;
     Outcome *outcome;
@@ -45,11 +45,11 @@ struct Frame {
     uint32_t program[3];
     uint32_t next; /* instruction */
     ProgramStatus status;
-    uint32_t turns;      /* of loops since the program was last resumed */
-    uint32_t idle_turns; /* in a row that changed nothing */
-    uint64_t last_turn;  /* a hash of where that was, and of the values that it carried */
-    bool has_written;    /* since then */
-    bool has_progressed; /* since it was last resumed */
+    uint32_t iterations;      /* of loops since the program was last resumed */
+    uint32_t idle_iterations; /* in a row that changed nothing */
+    uint64_t last_iteration;  /* a hash of where that was, and of the values that it carried */
+    bool has_written;         /* since then */
+    bool has_progressed;      /* since it was last resumed */
     const IrOp *parked_in;
     void *observer_state;
     Prefetcher prefetcher;
@@ -64,7 +64,7 @@ void frame_destroy(Frame *frame);
 void frame_start(Frame *frame, uint64_t number);
 void frame_resume(Frame *frame);
 
-/* Whether the launch wants this program to stop. Loops ask on every turn. */
+/* Whether the launch wants this program to stop. Loops ask on every iteration. */
 bool frame_should_stop(Frame *frame);
 /* Likewise after long work, so it always reads the clock. */
 bool frame_should_stop_now(Frame *frame);
@@ -76,7 +76,7 @@ void frame_warn(Frame *frame, Diagnostic *warning);
 bool frame_survive(Frame *frame, const IrOp *op, Diagnostic *fault, uint32_t index);
 /* Returns false if the observer ends the launch. */
 bool frame_tell(Frame *frame, Event *event);
-void name_program(const Frame *frame, Diagnostic *diagnostic);
+void frame_name_program(const Frame *frame, Diagnostic *diagnostic);
 /* Whether a warning here would be kept, which spares writing one for every program. */
 bool frame_would_warn(Frame *frame, const Location *location);
 
@@ -89,12 +89,12 @@ static inline void *own_lanes(const Frame *frame, SlotId slot) {
     return frame->memory + frame->slots[slot].lanes_offset;
 }
 
-void spell_out_structure(Frame *frame, SlotId slot);
+void structure_spell_out(Frame *frame, SlotId slot);
 
 /* The lanes of a slot that is read. */
 static inline const void *dense_lanes(Frame *frame, SlotId slot) {
     if (frame->slots[slot].dims.rank)
-        spell_out_structure(frame, slot);
+        structure_spell_out(frame, slot);
     return frame->lanes[slot];
 }
 
@@ -117,7 +117,7 @@ static inline void pad_slot(Frame *frame, SlotId slot) {
 
 /* Element `index` of a block. */
 static inline int64_t term_lane(Frame *frame, Term term, uint32_t index) {
-    return read_lane(dense_lanes(frame, term.slot), lane_of_index(term.layout, index),
+    return read_lane(dense_lanes(frame, term.slot), varying_lane_of_index(term.varying, index),
                      frame->slots[term.slot].bytes);
 }
 

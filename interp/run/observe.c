@@ -1,23 +1,23 @@
 /* Events for an observer. */
-#include "interp/memory/access.h"
 #include "interp/events.h"
+#include "interp/memory/access.h"
 #include "ir/dependence.h"
 
 bool frame_tell(Frame *frame, Event *event) {
-    const Launch *launch = frame->run->launch;
+    const LaunchParams *params = frame->run->params;
     event->number = frame->number;
     event->program = frame->program;
     event->state = &frame->observer_state;
     event->frame = frame;
-    if (!launch->observe || launch->observe(launch->observer, event))
+    if (!params->observe || params->observe(params->observer, event))
         return true;
     frame->run->end_program = 0;
     return frame_halt(frame, PROGRAM_STOPPED);
 }
 
 bool frame_survive(Frame *frame, const IrOp *op, Diagnostic *fault, uint32_t index) {
-    if (frame->run->launch->observe) {
-        name_program(frame, fault);
+    if (frame->run->params->observe) {
+        frame_name_program(frame, fault);
         return frame_tell(frame, &(Event){EVENT_FAULT, op, .fault = fault, .fault_index = index});
     }
     if (fault->severity == SEVERITY_FAULT)
@@ -35,34 +35,34 @@ static bool run_event(Frame *frame, const Instruction *instruction) {
 
 static void keep_values(Planner *p, IrValueList values) {
     EACH (value, values)
-        input(p, term_of(p, *value));
+        plan_input(p, term_of(p, *value));
 }
 
-void keep_for_observer(Planner *p) {
+void plan_keep_for_observer(Planner *p) {
     IrElement named[IR_MAX_NAMED_INPUTS];
     if (!is_observed(p))
         return;
     keep_values(p, p->op->operands);
     for (uint32_t i = 0, count = ir_named_inputs(p->op, 0, named); i < count; i++)
-        input(p, term_of(p, named[i].value));
+        plan_input(p, term_of(p, named[i].value));
 }
 
-void observe_op(Planner *p, bool has_run) {
+void emit_op_event(Planner *p, bool has_run) {
     if (!is_observed(p))
         return;
-    keep_for_observer(p);
+    plan_keep_for_observer(p);
     if (has_run)
         keep_values(p, p->op->results);
-    emit(p, run_event, DETAIL(p, Event, has_run ? EVENT_AFTER_OP : EVENT_BEFORE_OP, p->op));
+    emit_instruction(p, run_event, DETAIL(p, Event, has_run ? EVENT_AFTER_OP : EVENT_BEFORE_OP, p->op));
 }
 
-void observe_pass(Planner *p, IrValueList from, IrValueList to, bool has_arrived) {
+void emit_pass_event(Planner *p, IrValueList from, IrValueList to, bool has_arrived) {
     if (!is_observed(p) || !to.count)
         return;
     if (has_arrived)
         keep_values(p, to);
-    emit(p, run_event,
-         DETAIL(p, Event, EVENT_PASS, p->op, .from = from, .to = to, .has_arrived = has_arrived));
+    emit_instruction(p, run_event,
+                     DETAIL(p, Event, EVENT_PASS, p->op, .from = from, .to = to, .has_arrived = has_arrived));
 }
 
 /* Reading values */
@@ -73,26 +73,26 @@ static Term term_in(const Event *event, const IrValue *value) {
 
 Stored event_value(const Event *event, const IrValue *value) {
     const Term term = term_in(event, value);
-    return (Stored){dense_lanes(event->frame, term.slot), term.layout, event->frame->slots[term.slot].bytes};
+    return (Stored){dense_lanes(event->frame, term.slot), term.varying, event->frame->slots[term.slot].bytes};
 }
 
 int64_t event_lane(const Event *event, const IrValue *value, uint32_t index) {
     return term_lane(event->frame, term_in(event, value), index);
 }
 
-const void *event_lanes(const Event *event, const IrValue *value, void *room) {
+const void *event_lanes(const Event *event, const IrValue *value, void *scratch) {
     const Stored stored = event_value(event, value);
-    if (stored.layout == full_layout(value->type))
+    if (stored.varying == varying_all(value->type))
         return stored.lanes;
     Remap expansion;
-    prepare_expansion(&expansion, stored.layout, full_layout(value->type), stored.bytes);
-    event->frame->cpu->remap(room, stored.lanes, &expansion, 0, value->type->count);
-    return room;
+    plan_prepare_expansion(&expansion, stored.varying, varying_all(value->type), stored.bytes);
+    event->frame->cpu->remap(scratch, stored.lanes, &expansion, 0, value->type->count);
+    return scratch;
 }
 
 bool event_is_exact(const Event *event, const IrValue *value) {
     const SlotId slot = term_in(event, value).slot;
-    return event->frame->slots[slot].dims.rank && structure_in(event->frame, slot)->form == FORM_SUM;
+    return event->frame->slots[slot].dims.rank && structure_in(event->frame, slot)->form == FORM_AFFINE;
 }
 
 const Window *event_window(const Event *event, const IrValue *value) {
@@ -102,26 +102,27 @@ const Window *event_window(const Event *event, const IrValue *value) {
 /* Accesses. An observed one has a lane for every element. */
 
 void event_each_run(const Event *event, RunVisitor *visit, void *context) {
-    each_run(event->access, event->reach, true, visit, context);
+    access_each_run(event->access, event->reach, true, visit, context);
 }
 
-const int32_t *event_mask(const Event *event, int32_t *room) {
+const int32_t *event_mask(const Event *event, int32_t *scratch) {
     const Access *access = event->access;
     const Reach *reach = event->reach;
     if (reach->form == REACH_NOTHING)
-        return memset(room, 0, access->lanes * sizeof *room);
+        return memset(scratch, 0, access->lanes * sizeof *scratch);
     if (reach->form != REACH_BOX)
         return reach->mask;
     if (box_is_full(&reach->box, &access->dims))
         return NULL;
-    box_to_lanes(&reach->box, &access->dims, room);
-    return room;
+    box_to_lanes(&reach->box, &access->dims, scratch);
+    return scratch;
 }
 
-const uint64_t *event_addresses(const Event *event, uint64_t *room) {
+const uint64_t *event_addresses(const Event *event, uint64_t *scratch) {
     const Access *access = event->access;
     if (!access->window)
-        return view_lanes(event->frame, &access->pointer, access->lanes, room);
-    spell_out_window(event->frame, access->window, room, room_for(event->frame, access, ROOM_STAGING));
-    return room;
+        return view_lanes(event->frame, &access->pointer, access->lanes, scratch);
+    window_spell_out(event->frame, access->window, scratch,
+                     access_scratch(event->frame, access, SCRATCH_STAGING));
+    return scratch;
 }

@@ -55,26 +55,26 @@ static double seconds_now(void) {
 /* The other threads are taken to have as many claimed programs left as this one. */
 static double share_started(const Worker *worker) {
     const Team *team = worker->team;
-    const uint64_t first = team->run.launch->first_program;
+    const uint64_t first = team->run.params->first_program;
     const double left = (double)(worker->end - worker->next) * team->threads;
     return MAX((double)(team->next_program - first) - left, 0.0) / (double)(team->end_of_grid - first);
 }
 
 static void poll_caller(Worker *worker) {
     Team *team = worker->team;
-    const Launch *launch = team->run.launch;
+    const LaunchParams *params = team->run.params;
     double now = seconds_now();
     if (team->stop_kind)
         return;
-    if (launch->timeout > 0 && now - team->started > launch->timeout)
+    if (params->timeout > 0 && now - team->started > params->timeout)
         team->stop_kind = "timeout";
     if (now - worker->last_poll < POLL_SECONDS)
         return;
     worker->last_poll = now;
-    if (launch->progress)
-        launch->progress(launch->context, team->run.plan->kernel->name, share_started(worker),
+    if (params->progress)
+        params->progress(params->context, team->run.plan->kernel->name, share_started(worker),
                          now - team->started);
-    if (launch->should_stop && launch->should_stop(launch->context))
+    if (params->should_stop && params->should_stop(params->context))
         team->stop_kind = "interrupted";
 }
 
@@ -86,10 +86,11 @@ static const Location *current_location(const Frame *frame) {
 static void report_stop(Frame *frame, const char *kind) {
     Diagnostic stop;
     if (same_text(kind, "timeout"))
-        diagnose(&stop, SEVERITY_FAULT, kind, current_location(frame),
-                 "the kernel was still running after %g s", frame->run->launch->timeout);
+        diagnostic_set(&stop, SEVERITY_FAULT, kind, current_location(frame),
+                       "the kernel was still running after %g s", frame->run->params->timeout);
     else
-        diagnose(&stop, SEVERITY_INTERRUPTED, kind, current_location(frame), "the kernel was interrupted");
+        diagnostic_set(&stop, SEVERITY_INTERRUPTED, kind, current_location(frame),
+                       "the kernel was interrupted");
     frame_fault(frame, &stop);
 }
 
@@ -110,8 +111,8 @@ bool frame_should_stop_now(Frame *frame) {
 
 static void fail_for_memory(Run *run, size_t bytes) {
     spin_lock(&run->outcome_lock);
-    diagnose(&run->outcome->fault, SEVERITY_BAD_INPUT, "limit", run->plan->kernel->location,
-             "there is not enough memory for a program's blocks (%zu bytes)", bytes);
+    diagnostic_set(&run->outcome->fault, SEVERITY_BAD_INPUT, "limit", run->plan->kernel->location,
+                   "there is not enough memory for a program's blocks (%zu bytes)", bytes);
     run->end_program = 0;
     spin_unlock(&run->outcome_lock);
 }
@@ -176,7 +177,7 @@ static bool start_program(Worker *worker) {
     Frame *frame = has_unstarted(worker) ? take_frame(worker) : NULL;
     if (frame) {
         frame_start(frame, worker->next++);
-        if (frame->run->launch->observe)
+        if (frame->run->params->observe)
             frame_tell(frame, &(Event){EVENT_START});
         advance(worker, frame);
     }
@@ -208,8 +209,8 @@ static bool everyone_is_stuck(Team *team, uint64_t epoch) {
 
 static void report_deadlock(Worker *worker) {
     Diagnostic fault;
-    diagnose(&fault, SEVERITY_FAULT, "deadlock", worker->parked->parked_in->location,
-             "this loop waits for something that no program will do");
+    diagnostic_set(&fault, SEVERITY_FAULT, "deadlock", worker->parked->parked_in->location,
+                   "this loop waits for something that no program will do");
     if (has_unstarted(worker))
         diagnostic_add_detail(&fault, "too many programs wait at once for the rest of the grid to start");
     else
@@ -293,10 +294,10 @@ static void work(Team *team, unsigned index) {
 static pid_t loading_process;
 __attribute__((constructor)) static void note_loading_process(void) { loading_process = getpid(); }
 
-static unsigned choose_threads(const Plan *plan, const Launch *launch, uint64_t programs) {
-    if (plan->prints || launch->observe)
+static unsigned choose_threads(const Plan *plan, const LaunchParams *params, uint64_t programs) {
+    if (plan->prints || params->observe)
         return 1; /* so that lines and events come in order, and on the launching thread */
-    uint64_t threads = launch->threads;
+    uint64_t threads = params->threads;
     if (!threads) {
         double worthwhile = (double)plan->lane_work * (double)programs / LANE_WORK_PER_THREAD;
         threads = worthwhile < 2 ? 1 : (uint64_t)MIN(worthwhile, omp_get_max_threads());
@@ -305,8 +306,8 @@ static unsigned choose_threads(const Plan *plan, const Launch *launch, uint64_t 
     return threads > 1 && getpid() == loading_process ? (unsigned)threads : 1;
 }
 
-unsigned plan_threads(const Plan *plan, const Launch *launch) {
-    return choose_threads(plan, launch, (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2]);
+unsigned plan_threads(const Plan *plan, const LaunchParams *params) {
+    return choose_threads(plan, params, (uint64_t)params->grid[0] * params->grid[1] * params->grid[2]);
 }
 
 static void work_in_parallel(Team *team, unsigned threads) {
@@ -324,16 +325,16 @@ static void work_in_parallel(Team *team, unsigned threads) {
     team->run.memory_locks = NULL;
 }
 
-void plan_launch(const Plan *plan, const Launch *launch, Outcome *outcome) {
+void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome) {
     outcome->fault.severity = SEVERITY_NONE;
     outcome->warning_count = 0;
-    uint64_t end = MIN((uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2], launch->end_program);
-    if (launch->first_program >= end)
+    uint64_t end = MIN((uint64_t)params->grid[0] * params->grid[1] * params->grid[2], params->end_program);
+    if (params->first_program >= end)
         return;
-    Team team = {.run = {.plan = plan, .launch = launch, .outcome = outcome, .end_program = end},
-                 .next_program = launch->first_program,
+    Team team = {.run = {.plan = plan, .params = params, .outcome = outcome, .end_program = end},
+                 .next_program = params->first_program,
                  .end_of_grid = end,
-                 .threads = choose_threads(plan, launch, end - launch->first_program),
+                 .threads = choose_threads(plan, params, end - params->first_program),
                  .started = seconds_now()};
     for (unsigned i = 0; i < team.threads; i++)
         atomic_init(&team.stuck_at[i], NOT_STUCK);

@@ -3,19 +3,19 @@
 
 #include "interp/structure/structure.h"
 
-typedef struct Attempt Attempt;
+typedef struct Guard Guard;
 
 /* The rule's operands and result, and room for the tables of each operand. */
 typedef struct {
     Frame *frame;
-    const Attempt *attempt;
+    const Guard *guard;
     const Dims *dims;
     Structure *result;
-} Work;
+} RuleInput;
 
-typedef bool Rule(const Work *work);
+typedef bool Rule(const RuleInput *work);
 
-struct Attempt {
+struct Guard {
     Rule *rule;
     Dims dims;
     size_t table_bytes;
@@ -23,7 +23,7 @@ struct Attempt {
     View operands[3];
     int64_t factor;      /* of the second operand of a sum; where a range starts; a predicate */
     int64_t least, most; /* of the result's type */
-    Box full;
+    BoxMask full;
 };
 
 /* Whether values from `low` to `high` are still small once multiplied. */
@@ -32,6 +32,7 @@ static inline bool stays_small(int64_t low, int64_t high, int64_t factor) {
     return !__builtin_mul_overflow(MAX(MAX(-low, high), 1), factor, &product) && is_small(product);
 }
 
-Execute run_attempt;
+Execute guard_run;
 /* strided.c. Each tries a shortcut before the rule of that name, for operands whose views are short. */
-Execute run_short_copy, run_short_add, run_short_multiply, run_short_compare, run_short_and;
+Execute guard_run_short_copy, guard_run_short_add, guard_run_short_multiply, guard_run_short_compare,
+    guard_run_short_and;

@@ -1,17 +1,17 @@
-/* Arithmetic on structured values: a rule for each op, and the planning of its attempt. */
+/* Arithmetic on structured values: a rule for each op, and the planning of its guard. */
 #include "interp/structure/guard.h"
 
-static bool read_sum(const Work *work, unsigned index, Sum *sum) {
-    int64_t *tables = (int64_t *)(work->frame->scratch + index * work->attempt->table_bytes);
-    return view_sum(work->frame, &work->attempt->operands[index], work->dims, sum, tables);
+static bool read_sum(const RuleInput *work, unsigned index, Affine *affine) {
+    int64_t *tables = (int64_t *)(work->frame->scratch + index * work->guard->table_bytes);
+    return view_affine(work->frame, &work->guard->operands[index], work->dims, affine, tables);
 }
 
-static bool read_box(const Work *work, unsigned index, Box *box) {
-    return view_box(work->frame, &work->attempt->operands[index], work->dims, box);
+static bool read_box(const RuleInput *work, unsigned index, BoxMask *box) {
+    return view_box(work->frame, &work->guard->operands[index], work->dims, box);
 }
 
 /* out = a + b * factor, with its tables in `tables`. */
-static bool add_scaled(Sum *out, const Sum *a, const Sum *b, int64_t factor, const Dims *dims,
+static bool add_scaled(Affine *out, const Affine *a, const Affine *b, int64_t factor, const Dims *dims,
                        int64_t *tables) {
     if (!stays_small(b->low, b->high, factor))
         return false;
@@ -22,7 +22,7 @@ static bool add_scaled(Sum *out, const Sum *a, const Sum *b, int64_t factor, con
         int64_t least = 0, most = 0;
         if (a->parts[dim].table || b->parts[dim].table) {
             for (uint32_t i = 0; i < side; i++) {
-                tables[i] = sum_part(a, dim, i) + sum_part(b, dim, i) * factor;
+                tables[i] = affine_part(a, dim, i) + affine_part(b, dim, i) * factor;
                 least = MIN(least, tables[i]);
                 most = MAX(most, tables[i]);
             }
@@ -43,108 +43,110 @@ static bool add_scaled(Sum *out, const Sum *a, const Sum *b, int64_t factor, con
     return true;
 }
 
-static const Sum ZERO;
+static const Affine ZERO;
 
-static Sum uniform(int64_t value) { return (Sum){.base = value, .low = value, .high = value}; }
+static Affine uniform(int64_t value) { return (Affine){.base = value, .low = value, .high = value}; }
 
 /* Fails if the result would wrap. */
-static bool give_sum(const Work *work, const Sum *a, const Sum *b, int64_t factor) {
-    Sum *out = &work->result->sum;
-    work->result->form = FORM_SUM;
+static bool give_sum(const RuleInput *work, const Affine *a, const Affine *b, int64_t factor) {
+    Affine *out = &work->result->affine;
+    work->result->form = FORM_AFFINE;
     return add_scaled(out, a, b, factor, work->dims, tables_of(work->result)) &&
-           out->low >= work->attempt->least && out->high <= work->attempt->most;
+           out->low >= work->guard->least && out->high <= work->guard->most;
 }
 
-static bool give_copy(const Work *work, const Sum *sum) { return give_sum(work, sum, &ZERO, 1); }
+static bool give_copy(const RuleInput *work, const Affine *affine) {
+    return give_sum(work, affine, &ZERO, 1);
+}
 
-static bool give_box(const Work *work, const Box *box) {
+static bool give_box(const RuleInput *work, const BoxMask *box) {
     work->result->form = FORM_BOX;
     work->result->box = *box;
     work->result->is_full = box_is_full(box, work->dims);
     return true;
 }
 
-static bool give_truth(const Work *work, bool truth) {
-    Box box = work->attempt->full;
+static bool give_truth(const RuleInput *work, bool truth) {
+    BoxMask box = work->guard->full;
     box.is_empty = !truth;
     return give_box(work, &box);
 }
 
 /* Integers */
 
-static bool rule_range(const Work *work) {
-    Sum range = uniform(work->attempt->factor);
+static bool rule_range(const RuleInput *work) {
+    Affine range = uniform(work->guard->factor);
     range.parts[0].stride = 1;
     return give_copy(work, &range);
 }
 
-static bool rule_copy(const Work *work) {
-    Sum a;
+static bool rule_copy(const RuleInput *work) {
+    Affine a;
     return read_sum(work, 0, &a) && give_copy(work, &a);
 }
 
-static bool rule_copy_unsigned(const Work *work) {
-    Sum a;
+static bool rule_copy_unsigned(const RuleInput *work) {
+    Affine a;
     return read_sum(work, 0, &a) && a.low >= 0 && give_copy(work, &a);
 }
 
-static bool rule_add(const Work *work) {
-    Sum a, b;
-    return read_sum(work, 0, &a) && read_sum(work, 1, &b) && give_sum(work, &a, &b, work->attempt->factor);
+static bool rule_add(const RuleInput *work) {
+    Affine a, b;
+    return read_sum(work, 0, &a) && read_sum(work, 1, &b) && give_sum(work, &a, &b, work->guard->factor);
 }
 
-static bool rule_multiply(const Work *work) {
-    Sum a, b;
+static bool rule_multiply(const RuleInput *work) {
+    Affine a, b;
     if (!read_sum(work, 0, &a) || !read_sum(work, 1, &b))
         return false;
     return b.low == b.high ? give_sum(work, &ZERO, &a, b.base)
                            : a.low == a.high && give_sum(work, &ZERO, &b, a.base);
 }
 
-static bool rule_shift(const Work *work) {
-    Sum a, b;
+static bool rule_shift(const RuleInput *work) {
+    Affine a, b;
     return read_sum(work, 0, &a) && read_sum(work, 1, &b) && b.low == b.high && b.base >= 0 && b.base < 32 &&
            give_sum(work, &ZERO, &a, (int64_t)1 << b.base);
 }
 
 /* A division is structured while all the elements have one quotient. */
-static bool read_division(const Work *work, Sum *a, int64_t *divisor) {
-    Sum b;
+static bool read_division(const RuleInput *work, Affine *a, int64_t *divisor) {
+    Affine b;
     if (!read_sum(work, 0, a) || !read_sum(work, 1, &b) || b.low != b.high || b.base <= 0 || a->low < 0)
         return false;
     *divisor = b.base;
     return a->high < b.base || a->low / b.base == a->high / b.base;
 }
 
-static bool rule_divide(const Work *work) {
-    Sum a;
+static bool rule_divide(const RuleInput *work) {
+    Affine a;
     int64_t divisor;
     if (!read_division(work, &a, &divisor))
         return false;
-    Sum quotient = uniform(a.low / divisor);
+    Affine quotient = uniform(a.low / divisor);
     return give_copy(work, &quotient);
 }
 
-static bool rule_remainder(const Work *work) {
-    Sum a;
+static bool rule_remainder(const RuleInput *work) {
+    Affine a;
     int64_t divisor;
     if (!read_division(work, &a, &divisor))
         return false;
-    Sum whole = uniform(a.low - a.low % divisor);
+    Affine whole = uniform(a.low - a.low % divisor);
     return give_sum(work, &a, &whole, -1);
 }
 
 /* The factor is 1 for a maximum and 0 for a minimum. */
-static bool rule_extreme(const Work *work) {
-    Sum a, b;
+static bool rule_extreme(const RuleInput *work) {
+    Affine a, b;
     if (!read_sum(work, 0, &a) || !read_sum(work, 1, &b) || (a.high > b.low && b.high > a.low))
         return false;
-    return give_copy(work, (a.high <= b.low) == work->attempt->factor ? &b : &a);
+    return give_copy(work, (a.high <= b.low) == work->guard->factor ? &b : &a);
 }
 
-static bool rule_select(const Work *work) {
-    Box condition;
-    Sum chosen;
+static bool rule_select(const RuleInput *work) {
+    BoxMask condition;
+    Affine chosen;
     return read_box(work, 0, &condition) && (condition.is_empty || box_is_full(&condition, work->dims)) &&
            read_sum(work, condition.is_empty ? 2 : 1, &chosen) && give_copy(work, &chosen);
 }
@@ -153,18 +155,19 @@ static bool rule_select(const Work *work) {
 
 static int64_t floor_divide(int64_t a, int64_t b) { return b == 1 ? a : a / b - (a % b < 0); }
 
-/* Where `sum` lies in [least, most]. */
-static bool give_where_between(const Work *work, const Sum *sum, int64_t least, int64_t most) {
-    if (sum->high < least || sum->low > most || (sum->low >= least && sum->high <= most))
-        return give_truth(work, sum->low >= least && sum->high <= most);
-    Box box = work->attempt->full;
+/* Where `affine` lies in [least, most]. */
+static bool give_where_between(const RuleInput *work, const Affine *affine, int64_t least, int64_t most) {
+    if (affine->high < least || affine->low > most || (affine->low >= least && affine->high <= most))
+        return give_truth(work, affine->low >= least && affine->high <= most);
+    BoxMask box = work->guard->full;
     for (uint32_t dim = 0, varying = 0; dim < work->dims->rank; dim++) {
-        int64_t stride = sum->parts[dim].stride, step = stride < 0 ? -stride : stride;
-        if (sum->parts[dim].table || (stride && varying++))
+        int64_t stride = affine->parts[dim].stride, step = stride < 0 ? -stride : stride;
+        if (affine->parts[dim].table || (stride && varying++))
             return false;
         if (!stride)
             continue;
-        int64_t to_least = MAX(least, sum->low) - sum->base, to_most = MIN(most, sum->high) - sum->base;
+        int64_t to_least = MAX(least, affine->low) - affine->base,
+                to_most = MIN(most, affine->high) - affine->base;
         box.from[dim] = (uint32_t)-floor_divide(stride > 0 ? -to_least : to_most, step);
         box.to[dim] = (uint32_t)floor_divide(stride > 0 ? to_most : -to_least, step) + 1;
         box.is_empty = box.from[dim] >= box.to[dim];
@@ -172,12 +175,12 @@ static bool give_where_between(const Work *work, const Sum *sum, int64_t least, 
     return give_box(work, &box);
 }
 
-static bool rule_compare(const Work *work) {
-    Sum a, b, difference;
+static bool rule_compare(const RuleInput *work) {
+    Affine a, b, difference;
     if (!read_sum(work, 0, &a) || !read_sum(work, 1, &b) ||
         !add_scaled(&difference, &a, &b, -1, work->dims, tables_of(work->result)))
         return false;
-    IrIntegerPredicate predicate = (IrIntegerPredicate)work->attempt->factor;
+    IrIntegerPredicate predicate = (IrIntegerPredicate)work->guard->factor;
     if (predicate >= IR_ULT && (a.low < 0 || b.low < 0))
         return false;
     switch (predicate >= IR_ULT ? predicate - (IR_ULT - IR_SLT) : predicate) {
@@ -194,13 +197,13 @@ static bool rule_compare(const Work *work) {
     }
 }
 
-static bool rule_copy_box(const Work *work) {
-    Box a;
+static bool rule_copy_box(const RuleInput *work) {
+    BoxMask a;
     return read_box(work, 0, &a) && give_box(work, &a);
 }
 
-static bool rule_and(const Work *work) {
-    Box a, b;
+static bool rule_and(const RuleInput *work) {
+    BoxMask a, b;
     if (!read_box(work, 0, &a) || !read_box(work, 1, &b))
         return false;
     a.is_empty |= b.is_empty;
@@ -212,8 +215,8 @@ static bool rule_and(const Work *work) {
     return give_box(work, &a);
 }
 
-static bool rule_or(const Work *work) {
-    Box a, b;
+static bool rule_or(const RuleInput *work) {
+    BoxMask a, b;
     if (!read_box(work, 0, &a) || !read_box(work, 1, &b))
         return false;
     if (a.is_empty || box_is_full(&b, work->dims))
@@ -221,10 +224,10 @@ static bool rule_or(const Work *work) {
     return (b.is_empty || box_is_full(&a, work->dims)) && give_box(work, &a);
 }
 
-bool run_attempt(Frame *frame, const Instruction *instruction) {
-    const Attempt *attempt = instruction->detail;
-    Structure *result = structure_in(frame, attempt->result);
-    bool worked = attempt->rule(&(Work){frame, attempt, &attempt->dims, result});
+bool guard_run(Frame *frame, const Instruction *instruction) {
+    const Guard *guard = instruction->detail;
+    Structure *result = structure_in(frame, guard->result);
+    bool worked = guard->rule(&(RuleInput){frame, guard, &guard->dims, result});
     result->has_lanes = !worked;
     if (worked)
         frame->next = instruction->target;
@@ -235,50 +238,50 @@ bool run_attempt(Frame *frame, const Instruction *instruction) {
 
 /* Planning */
 
-static Attempt *new_attempt(Planner *p, Rule *rule, const Dims *dims, Element element) {
+static Guard *new_attempt(Planner *p, Rule *rule, const Dims *dims, Element element) {
     bool is_wide = lane_bytes(element) == 8;
-    need_scratch(p, 3 * table_bytes(dims));
-    Box full;
-    make_full_box(&full, dims);
-    return DETAIL(p, Attempt, .rule = rule, .full = full, .dims = *dims, .table_bytes = table_bytes(dims),
-                  .least = is_wide ? 1 - SUM_LIMIT : INT32_MIN, .most = is_wide ? SUM_LIMIT - 1 : INT32_MAX);
+    plan_need_scratch(p, 3 * table_bytes(dims));
+    BoxMask full;
+    box_make_full(&full, dims);
+    return DETAIL(p, Guard, .rule = rule, .full = full, .dims = *dims, .table_bytes = table_bytes(dims),
+                  .least = is_wide ? 1 - AFFINE_LIMIT : INT32_MIN,
+                  .most = is_wide ? AFFINE_LIMIT - 1 : INT32_MAX);
 }
 
-static Execute *choose_executor(const Attempt *attempt) {
-    Rule *const rule = attempt->rule;
-    if (!attempt->operands[0].is_short || (rule != rule_copy && !attempt->operands[1].is_short))
-        return run_attempt;
-    return rule == rule_copy       ? run_short_copy
-           : rule == rule_add      ? run_short_add
-           : rule == rule_multiply ? run_short_multiply
-           : rule == rule_compare  ? run_short_compare
-           : rule == rule_and      ? run_short_and
-                                   : run_attempt;
+static Execute *choose_executor(const Guard *guard) {
+    Rule *const rule = guard->rule;
+    if (!guard->operands[0].is_short || (rule != rule_copy && !guard->operands[1].is_short))
+        return guard_run;
+    return rule == rule_copy       ? guard_run_short_copy
+           : rule == rule_add      ? guard_run_short_add
+           : rule == rule_multiply ? guard_run_short_multiply
+           : rule == rule_compare  ? guard_run_short_compare
+           : rule == rule_and      ? guard_run_short_and
+                                   : guard_run;
 }
 
-/* Emits the attempt, whose inputs are declared, then the dense code that it skips. Other pending steps wait.
+/* Emits the guard, whose inputs are declared, then the dense code that it skips. Other pending steps wait.
  */
-static void emit_attempt(Planner *p, Attempt *attempt, Term result, Term (*lower_dense)(Planner *),
-                         Term source) {
-    Label done = new_label(p);
-    attempt->result = output(p, result);
-    emit_jump(p, choose_executor(attempt), attempt, done);
+static void emit_attempt(Planner *p, Guard *guard, Term result, Term (*lower_dense)(Planner *), Term source) {
+    Label done = plan_new_label(p);
+    guard->result = plan_output(p, result);
+    emit_jump(p, choose_executor(guard), guard, done);
     Pending waiting = p->pending;
     uint64_t work = p->plan->lane_work;
     p->pending = (Pending){0};
-    if (attempt->rule != rule_range)
-        assign(p, result, lower_dense ? lower_dense(p) : source);
-    place_label(p, done);
+    if (guard->rule != rule_range)
+        term_assign(p, result, lower_dense ? lower_dense(p) : source);
+    plan_place_label(p, done);
     p->pending = waiting;
     p->plan->lane_work = work;
 }
 
-static void emit_result(Planner *p, Attempt *attempt, Layout layout, Term (*lower_dense)(Planner *)) {
+static void emit_result(Planner *p, Guard *guard, VaryingBits varying, Term (*lower_dense)(Planner *)) {
     for (uint32_t i = 0; i < p->op->operands.count; i++)
-        input(p, operand_term(p, i));
-    Term result = new_structured_term(p, layout, lane_bytes(ir_result(p->op)->type->element), &attempt->dims);
-    emit_attempt(p, attempt, result, lower_dense, (Term){0});
-    bind(p, ir_result(p->op), result);
+        plan_input(p, operand_term(p, i));
+    Term result = term_new_structured(p, varying, lane_bytes(ir_result(p->op)->type->element), &guard->dims);
+    emit_attempt(p, guard, result, lower_dense, (Term){0});
+    bind_term(p, ir_result(p->op), result);
 }
 
 static bool holds_indices(Element element) {
@@ -296,12 +299,12 @@ static Rule *choose_rule(const Planner *p, int64_t *factor) {
         return op->code == IR_ANDI ? rule_and : op->code == IR_ORI ? rule_or : NULL;
     if (!holds_indices(type->element) || !holds_indices(LAST(op->operands)->type->element))
         return NULL;
-    bool by_scalar = !term_of(p, LAST(op->operands)).layout;
+    bool by_scalar = !term_of(p, LAST(op->operands)).varying;
     switch (op->code) {
     case IR_ADDI: *factor = 1; return rule_add;
     case IR_SUBI: *factor = -1; return rule_add;
     case IR_ADDPTR: *factor = ELEMENTS[type->pointee->element].bytes; return rule_add;
-    case IR_MULI: return by_scalar || !operand_term(p, 0).layout ? rule_multiply : NULL;
+    case IR_MULI: return by_scalar || !operand_term(p, 0).varying ? rule_multiply : NULL;
     case IR_SHLI: return by_scalar ? rule_shift : NULL;
     case IR_DIVSI:
     case IR_DIVUI: return by_scalar ? rule_divide : NULL;
@@ -317,81 +320,82 @@ static Rule *choose_rule(const Planner *p, int64_t *factor) {
     }
 }
 
-static bool may_be_structured(const Planner *p, Layout layout, Dims *dims) {
+static bool may_be_structured(const Planner *p, VaryingBits varying, Dims *dims) {
     const IrType *type = ir_result(p->op)->type;
-    return plan_uses(p->plan, FAST_STRUCTURE) && layout && type->kind == IR_BLOCK &&
-           find_dims(type, layout, dims);
+    return plan_uses(p->plan, FAST_STRUCTURE) && varying && type->kind == IR_BLOCK &&
+           dims_find(type, varying, dims);
 }
 
 bool lower_structured(Planner *p, Term (*lower_dense)(Planner *)) {
     const uint32_t count = p->op->operands.count;
-    Layout layout = 0;
+    VaryingBits varying = 0;
     bool has_structure = false;
     for (uint32_t i = 0; i < count; i++) {
-        layout |= operand_term(p, i).layout;
+        varying |= operand_term(p, i).varying;
         has_structure |= slot_of(p, operand_term(p, i))->dims.rank > 0;
     }
     Dims dims;
     int64_t factor = 0;
-    Rule *rule = may_be_structured(p, layout, &dims) ? choose_rule(p, &factor) : NULL;
-    /* Plain vectors along different axes also add up to a sum, or meet in a box. */
+    Rule *rule = may_be_structured(p, varying, &dims) ? choose_rule(p, &factor) : NULL;
+    /* Plain vectors along different axes also add up to an affine value, or meet in a box. */
     if (!rule || !(has_structure || (dims.rank > 1 && (rule == rule_add || rule == rule_and))))
         return false;
-    Attempt *attempt = new_attempt(p, rule, &dims, ir_result(p->op)->type->element);
-    attempt->factor = factor;
+    Guard *guard = new_attempt(p, rule, &dims, ir_result(p->op)->type->element);
+    guard->factor = factor;
     for (uint32_t i = 0; i < count; i++) {
-        attempt->operands[i] = make_view(p, operand_term(p, i), layout, &dims);
-        if (!attempt->operands[i].is_aligned)
+        guard->operands[i] = view_make(p, operand_term(p, i), varying, &dims);
+        if (!guard->operands[i].is_aligned)
             return false;
     }
-    emit_result(p, attempt, layout, lower_dense);
+    emit_result(p, guard, varying, lower_dense);
     return true;
 }
 
 bool lower_structured_range(Planner *p) {
     Dims dims;
-    Layout layout = full_layout(ir_result(p->op)->type);
-    if (!may_be_structured(p, layout, &dims))
+    VaryingBits varying = varying_all(ir_result(p->op)->type);
+    if (!may_be_structured(p, varying, &dims))
         return false;
-    Attempt *attempt = new_attempt(p, rule_range, &dims, ELEMENT_I32);
-    attempt->factor = ir_integer(p->op, "start", 0);
-    emit_result(p, attempt, layout, NULL);
+    Guard *guard = new_attempt(p, rule_range, &dims, ELEMENT_I32);
+    guard->factor = ir_integer(p->op, "start", 0);
+    emit_result(p, guard, varying, NULL);
     return true;
 }
 
 static Rule *rule_to_copy(Element element) { return element == ELEMENT_I1 ? rule_copy_box : rule_copy; }
 
-bool lower_structured_trans(Planner *p, const int64_t *order, Layout layout, Term (*lower_dense)(Planner *)) {
+bool lower_structured_trans(Planner *p, const int64_t *order, VaryingBits varying,
+                            Term (*lower_dense)(Planner *)) {
     const IrType *from = ir_operand(p->op, 0)->type, *to = ir_result(p->op)->type;
     const Term source = operand_term(p, 0);
     Dims dims, source_dims;
-    if (slot_of(p, source)->dims.rank < 2 || !may_be_structured(p, layout, &dims))
+    if (slot_of(p, source)->dims.rank < 2 || !may_be_structured(p, varying, &dims))
         return false;
-    find_dims(from, source.layout, &source_dims);
-    const View before = make_view(p, source, source.layout, &source_dims);
+    dims_find(from, source.varying, &source_dims);
+    const View before = view_make(p, source, source.varying, &source_dims);
     if (!before.is_aligned)
         return false;
-    Attempt *attempt = new_attempt(p, rule_to_copy(to->element), &dims, to->element);
-    attempt->operands[0] = before;
-    attempt->operands[0].is_short = false;
+    Guard *guard = new_attempt(p, rule_to_copy(to->element), &dims, to->element);
+    guard->operands[0] = before;
+    guard->operands[0].is_short = false;
     for (uint32_t axis = 0, dim = 0; axis < to->rank; axis++) {
-        Layout moved = source.layout & axis_layout(from, (uint32_t)order[axis]);
+        VaryingBits moved = source.varying & varying_of_axis(from, (uint32_t)order[axis]);
         for (uint32_t source_dim = 0; source_dim < source_dims.rank; source_dim++)
-            if (dim_layout(&source_dims, source.layout, source_dim) == moved)
-                attempt->operands[0].dims[dim++] = before.dims[source_dim];
+            if (varying_of_dim(&source_dims, source.varying, source_dim) == moved)
+                guard->operands[0].dims[dim++] = before.dims[source_dim];
     }
-    emit_result(p, attempt, layout, lower_dense);
+    emit_result(p, guard, varying, lower_dense);
     return true;
 }
 
 void emit_move(Planner *p, Term target, Term source, Element element) {
     const Dims dims = slot_of(p, target)->dims;
     if (!dims.rank) {
-        assign(p, target, source);
+        term_assign(p, target, source);
         return;
     }
-    Attempt *attempt = new_attempt(p, rule_to_copy(element), &dims, element);
-    attempt->operands[0] = make_view(p, source, target.layout, &dims);
-    input(p, source);
-    emit_attempt(p, attempt, target, NULL, source);
+    Guard *guard = new_attempt(p, rule_to_copy(element), &dims, element);
+    guard->operands[0] = view_make(p, source, target.varying, &dims);
+    plan_input(p, source);
+    emit_attempt(p, guard, target, NULL, source);
 }

@@ -4,14 +4,14 @@
 
 #include "interp/structure/structure.h"
 
-/* A sum whose last two dims have these strides. */
+/* An affine value whose last two dims have these strides. */
 typedef struct {
     int64_t base, low, high, outer, inner;
 } Strided;
 
-ALWAYS_INLINE bool read_stride(const Sum *sum, int dim, int64_t *stride) {
-    *stride = dim < 0 ? 0 : sum->parts[dim].stride;
-    return dim < 0 || !sum->parts[dim].table;
+ALWAYS_INLINE bool read_stride(const Affine *affine, int dim, int64_t *stride) {
+    *stride = dim < 0 ? 0 : affine->parts[dim].stride;
+    return dim < 0 || !affine->parts[dim].table;
 }
 
 /* Both take only a view that `is_short`. */
@@ -22,13 +22,13 @@ ALWAYS_INLINE bool view_strided(const Frame *frame, const View *view, Strided *s
         return is_small(value);
     }
     const Structure *structure = structure_in(frame, view->slot);
-    if (structure->form != FORM_SUM)
+    if (structure->form != FORM_AFFINE)
         return false;
-    strided->base = structure->sum.base;
-    strided->low = structure->sum.low;
-    strided->high = structure->sum.high;
-    return read_stride(&structure->sum, view->outer, &strided->outer) &&
-           read_stride(&structure->sum, view->inner, &strided->inner);
+    strided->base = structure->affine.base;
+    strided->low = structure->affine.low;
+    strided->high = structure->affine.high;
+    return read_stride(&structure->affine, view->outer, &strided->outer) &&
+           read_stride(&structure->affine, view->inner, &strided->inner);
 }
 
 ALWAYS_INLINE bool view_is_full(const Frame *frame, const View *view) {

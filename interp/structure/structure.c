@@ -1,9 +1,10 @@
 /* Reading structured values, and turning them into lanes. */
 #include "interp/structure/structure.h"
 
-static bool align_dim(View *view, const Dims *dims, Layout layout, Layout wanted, uint32_t operand_dim) {
+static bool align_dim(View *view, const Dims *dims, VaryingBits varying, VaryingBits wanted,
+                      uint32_t operand_dim) {
     for (uint32_t dim = 0; dim < dims->rank; dim++) {
-        if (dim_layout(dims, layout, dim) == wanted) {
+        if (varying_of_dim(dims, varying, dim) == wanted) {
             view->dims[dim] = (int8_t)operand_dim;
             return true;
         }
@@ -11,20 +12,20 @@ static bool align_dim(View *view, const Dims *dims, Layout layout, Layout wanted
     return false;
 }
 
-View make_view(Planner *p, Term term, Layout layout, const Dims *dims) {
-    View view = {.slot = term.slot, .is_scalar = !term.layout, .is_aligned = true};
+View view_make(Planner *p, Term term, VaryingBits varying, const Dims *dims) {
+    View view = {.slot = term.slot, .is_scalar = !term.varying, .is_aligned = true};
     memset(view.dims, -1, sizeof view.dims);
     const Dims *own = &slot_of(p, term)->dims;
     for (uint32_t dim = 0; dim < own->rank; dim++)
-        view.is_aligned &= align_dim(&view, dims, layout, dim_layout(own, term.layout, dim), dim);
-    if (!own->rank && term.layout)
-        view.is_aligned = dims->rank > 1 && align_dim(&view, dims, layout, term.layout, 0);
+        view.is_aligned &= align_dim(&view, dims, varying, varying_of_dim(own, term.varying, dim), dim);
+    if (!own->rank && term.varying)
+        view.is_aligned = dims->rank > 1 && align_dim(&view, dims, varying, term.varying, 0);
     view.is_short = view.is_aligned && dims->rank <= 2 && (view.is_scalar || own->rank);
     view.outer = (int8_t)(dims->rank == 2 ? view.dims[0] : -1);
     view.inner = view.dims[dims->rank == 2];
-    if (term.layout != layout) {
+    if (term.varying != varying) {
         Remap *expansion = NEW(p->arena, Remap);
-        prepare_expansion(expansion, term.layout, layout, bytes_of(p, term));
+        plan_prepare_expansion(expansion, term.varying, varying, bytes_of(p, term));
         view.expansion = expansion;
     }
     return view;
@@ -46,7 +47,7 @@ static int vector_dim(const Frame *frame, const View *view, const Dims *dims) {
     return -1;
 }
 
-static bool describe_vector(const Slot *slot, const void *lanes, Sum *sum, int dim, int64_t *table) {
+static bool describe_vector(const Slot *slot, const void *lanes, Affine *affine, int dim, int64_t *table) {
     int64_t low = INT64_MAX, high = INT64_MIN;
     for (uint32_t i = 0; i < slot->lanes; i++) {
         table[i] = read_lane(lanes, i, slot->bytes);
@@ -56,57 +57,58 @@ static bool describe_vector(const Slot *slot, const void *lanes, Sum *sum, int d
     if (!is_small(low) || !is_small(high))
         return false;
     const int64_t base = table[0], stride = table[1] - base;
-    uint64_t strays = 0;
+    uint64_t outside = 0;
     for (uint32_t i = 0; i < slot->lanes; i++) {
         table[i] -= base;
-        strays |= (uint64_t)table[i] ^ (uint64_t)stride * i;
+        outside |= (uint64_t)table[i] ^ (uint64_t)stride * i;
     }
-    sum->base = base;
-    sum->low = low;
-    sum->high = high;
-    sum->parts[dim].stride = strays ? 0 : stride;
-    sum->parts[dim].table = strays ? table : NULL;
+    affine->base = base;
+    affine->low = low;
+    affine->high = high;
+    affine->parts[dim].stride = outside ? 0 : stride;
+    affine->parts[dim].table = outside ? table : NULL;
     return true;
 }
 
-bool view_sum(Frame *frame, const View *view, const Dims *dims, Sum *sum, int64_t *tables) {
+bool view_affine(Frame *frame, const View *view, const Dims *dims, Affine *affine, int64_t *tables) {
     if (!view->is_aligned)
         return false;
     const Structure *structure = structure_viewed(frame, view);
-    if (structure && structure->form != FORM_SUM) /* a mask that was sign-extended shares its slot */
+    if (structure && structure->form != FORM_AFFINE) /* a mask that was sign-extended shares its slot */
         return false;
     for (uint32_t dim = 0; dim < dims->rank; dim++) {
         bool varies = structure && view->dims[dim] >= 0;
-        sum->parts[dim].stride = varies ? structure->sum.parts[view->dims[dim]].stride : 0;
-        sum->parts[dim].table = varies ? structure->sum.parts[view->dims[dim]].table : NULL;
+        affine->parts[dim].stride = varies ? structure->affine.parts[view->dims[dim]].stride : 0;
+        affine->parts[dim].table = varies ? structure->affine.parts[view->dims[dim]].table : NULL;
     }
     if (structure) {
-        sum->base = structure->sum.base;
-        sum->low = structure->sum.low;
-        sum->high = structure->sum.high;
+        affine->base = structure->affine.base;
+        affine->low = structure->affine.low;
+        affine->high = structure->affine.high;
         return true;
     }
     if (view->is_scalar) {
-        sum->base = sum->low = sum->high = scalar_in(frame, view->slot);
-        return is_small(sum->base);
+        affine->base = affine->low = affine->high = scalar_in(frame, view->slot);
+        return is_small(affine->base);
     }
     int dim = vector_dim(frame, view, dims);
-    return dim >= 0 && describe_vector(&frame->slots[view->slot], frame->lanes[view->slot], sum, dim, tables);
+    return dim >= 0 &&
+           describe_vector(&frame->slots[view->slot], frame->lanes[view->slot], affine, dim, tables);
 }
 
-void make_full_box(Box *box, const Dims *dims) {
-    *box = (Box){0};
+void box_make_full(BoxMask *box, const Dims *dims) {
+    *box = (BoxMask){0};
     memcpy(box->to, dims->sides, sizeof box->to);
 }
 
-bool box_is_full(const Box *box, const Dims *dims) {
+bool box_is_full(const BoxMask *box, const Dims *dims) {
     bool is_full = !box->is_empty;
     for (uint32_t dim = 0; dim < dims->rank; dim++)
         is_full &= box->from[dim] == 0 && box->to[dim] == dims->sides[dim];
     return is_full;
 }
 
-static bool describe_interval(const int32_t *mask, uint32_t side, Box *box, int dim) {
+static bool describe_interval(const int32_t *mask, uint32_t side, BoxMask *box, int dim) {
     uint32_t from = 0, active = 0, run = 0;
     for (uint32_t i = 0; i < side; i++)
         active -= (uint32_t)mask[i];
@@ -120,10 +122,10 @@ static bool describe_interval(const int32_t *mask, uint32_t side, Box *box, int 
     return run == active;
 }
 
-bool view_box(Frame *frame, const View *view, const Dims *dims, Box *box) {
+bool view_box(Frame *frame, const View *view, const Dims *dims, BoxMask *box) {
     if (!view->is_aligned)
         return false;
-    make_full_box(box, dims);
+    box_make_full(box, dims);
     const Structure *structure = structure_viewed(frame, view);
     if (structure) {
         box->is_empty = structure->box.is_empty;
@@ -143,39 +145,40 @@ bool view_box(Frame *frame, const View *view, const Dims *dims, Box *box) {
     return dim >= 0 && describe_interval(frame->lanes[view->slot], dims->sides[dim], box, dim);
 }
 
-const void *view_lanes(Frame *frame, const View *view, uint32_t lanes, void *room) {
+const void *view_lanes(Frame *frame, const View *view, uint32_t lanes, void *scratch) {
     const void *own = dense_lanes(frame, view->slot);
     if (!view->expansion)
         return own;
-    frame->cpu->remap(room, own, view->expansion, 0, lanes);
-    return room;
+    frame->cpu->remap(scratch, own, view->expansion, 0, lanes);
+    return scratch;
 }
 
-static char *spell_sum(const Cpu *cpu, const Sum *sum, const Dims *dims, uint32_t dim, uint64_t base,
+static char *spell_sum(const Cpu *cpu, const Affine *affine, const Dims *dims, uint32_t dim, uint64_t base,
                        char *lanes, unsigned bytes) {
     const uint32_t side = dims->sides[dim];
     if (dim + 1 < dims->rank) {
         for (uint32_t i = 0; i < side; i++)
-            lanes = spell_sum(cpu, sum, dims, dim + 1, base + (uint64_t)sum_part(sum, dim, i), lanes, bytes);
+            lanes = spell_sum(cpu, affine, dims, dim + 1, base + (uint64_t)affine_part(affine, dim, i), lanes,
+                              bytes);
         return lanes;
     }
-    const int64_t *table = sum->parts[dim].table;
+    const int64_t *table = affine->parts[dim].table;
     if (!table)
-        cpu->ramp(lanes, (int64_t)base, sum->parts[dim].stride, side, bytes);
+        cpu->ramp(lanes, (int64_t)base, affine->parts[dim].stride, side, bytes);
     for (uint32_t i = 0; table && i < side; i++)
         write_lane(lanes, i, bytes, (int64_t)(base + (uint64_t)table[i]));
     return lanes + (size_t)side * bytes;
 }
 
-void sum_to_lanes(const Cpu *cpu, const Sum *sum, const Dims *dims, void *lanes, unsigned bytes) {
+void affine_to_lanes(const Cpu *cpu, const Affine *affine, const Dims *dims, void *lanes, unsigned bytes) {
     if (dims->rank)
-        spell_sum(cpu, sum, dims, 0, (uint64_t)sum->base, lanes, bytes);
+        spell_sum(cpu, affine, dims, 0, (uint64_t)affine->base, lanes, bytes);
     else
-        write_lane(lanes, 0, bytes, sum->base);
+        write_lane(lanes, 0, bytes, affine->base);
     pad_lanes(lanes, dims_lanes(dims), bytes);
 }
 
-static void spell_box(const Box *box, const Dims *dims, uint32_t dim, size_t count, int32_t *lanes) {
+static void spell_box(const BoxMask *box, const Dims *dims, uint32_t dim, size_t count, int32_t *lanes) {
     size_t pitch = count / dims->sides[dim];
     if (pitch == 1)
         memset(lanes + box->from[dim], -1, (box->to[dim] - box->from[dim]) * sizeof *lanes);
@@ -183,7 +186,7 @@ static void spell_box(const Box *box, const Dims *dims, uint32_t dim, size_t cou
         spell_box(box, dims, dim + 1, pitch, lanes + i * pitch);
 }
 
-void box_to_lanes(const Box *box, const Dims *dims, int32_t *lanes) {
+void box_to_lanes(const BoxMask *box, const Dims *dims, int32_t *lanes) {
     const size_t count = dims_lanes(dims);
     bool is_full = box_is_full(box, dims);
     memset(lanes, is_full ? -1 : 0, padded_lanes(count) * sizeof *lanes);
@@ -193,13 +196,13 @@ void box_to_lanes(const Box *box, const Dims *dims, int32_t *lanes) {
     pad_lanes(lanes, count, sizeof *lanes);
 }
 
-void spell_out_structure(Frame *frame, SlotId slot) {
+void structure_spell_out(Frame *frame, SlotId slot) {
     Structure *structure = structure_in(frame, slot);
     const Slot *info = &frame->slots[slot];
     if (structure->has_lanes)
         return;
-    if (structure->form == FORM_SUM)
-        sum_to_lanes(frame->cpu, &structure->sum, &info->dims, frame->lanes[slot], info->bytes);
+    if (structure->form == FORM_AFFINE)
+        affine_to_lanes(frame->cpu, &structure->affine, &info->dims, frame->lanes[slot], info->bytes);
     else
         box_to_lanes(&structure->box, &info->dims, frame->lanes[slot]);
     structure->has_lanes = true;

@@ -4,9 +4,9 @@
 
 #include "interp/plan/planner.h"
 
-/* A sum's elements are exact, never wrapped, and smaller than this. */
-#define SUM_LIMIT ((int64_t)1 << 56)
-static inline bool is_small(int64_t value) { return value > -SUM_LIMIT && value < SUM_LIMIT; }
+/* An affine value's elements are exact, never wrapped, and smaller than this. */
+#define AFFINE_LIMIT ((int64_t)1 << 56)
+static inline bool is_small(int64_t value) { return value > -AFFINE_LIMIT && value < AFFINE_LIMIT; }
 
 /* Element (i, j, ...) is base + part(0, i) + part(1, j) + ..., where each part starts at 0. */
 typedef struct {
@@ -15,22 +15,22 @@ typedef struct {
         int64_t stride;
         const int64_t *table; /* in place of the stride, unless NULL */
     } parts[MAX_DIMS];
-} Sum;
+} Affine;
 
 /* True within [from, to) on every axis. */
 typedef struct {
     bool is_empty;
     uint32_t from[MAX_DIMS], to[MAX_DIMS];
-} Box;
+} BoxMask;
 
 /* The head of a slot with dims. Room for its tables follows. */
 typedef struct {
-    enum { FORM_DENSE, FORM_SUM, FORM_BOX } form;
+    enum { FORM_DENSE, FORM_AFFINE, FORM_BOX } form;
     bool has_lanes;
     bool is_full; /* of a box */
     union {
-        Sum sum;
-        Box box;
+        Affine affine;
+        BoxMask box;
     };
 } Structure;
 
@@ -53,9 +53,9 @@ static inline int64_t *tables_of(Structure *structure) {
     return (int64_t *)((char *)structure + round_up(sizeof(Structure), 64));
 }
 
-static inline int64_t sum_part(const Sum *sum, uint32_t dim, uint32_t index) {
-    const int64_t *table = sum->parts[dim].table;
-    return table ? table[index] : (int64_t)((uint64_t)sum->parts[dim].stride * index);
+static inline int64_t affine_part(const Affine *affine, uint32_t dim, uint32_t index) {
+    const int64_t *table = affine->parts[dim].table;
+    return table ? table[index] : (int64_t)((uint64_t)affine->parts[dim].stride * index);
 }
 
 /* An operand as the op that reads it sees it: along that op's dims. */
@@ -65,27 +65,28 @@ typedef struct {
     int8_t dims[MAX_DIMS];  /* the operand's dim for each of the op's, or -1 */
     bool is_short;          /* the op has two dims or fewer, and the operand is a scalar or has dims */
     int8_t outer, inner;    /* then, the last two of `dims` */
-    const Remap *expansion; /* to the op's layout; NULL if it has that already */
+    const Remap *expansion; /* to the op's varying bits; NULL if it has that already */
 } View;
 
-View make_view(Planner *p, Term term, Layout layout, const Dims *dims);
+View view_make(Planner *p, Term term, VaryingBits varying, const Dims *dims);
 /* Both fail if the operand has no such form now. `tables` is room for table_bytes(dims). */
-bool view_sum(Frame *frame, const View *view, const Dims *dims, Sum *sum, int64_t *tables);
-bool view_box(Frame *frame, const View *view, const Dims *dims, Box *box);
-/* All `lanes` lanes, padded; they are put in `room` if they are not stored that way. */
-const void *view_lanes(Frame *frame, const View *view, uint32_t lanes, void *room);
+bool view_affine(Frame *frame, const View *view, const Dims *dims, Affine *affine, int64_t *tables);
+bool view_box(Frame *frame, const View *view, const Dims *dims, BoxMask *box);
+/* All `lanes` lanes, padded; they are put in `scratch` if they are not stored that way. */
+const void *view_lanes(Frame *frame, const View *view, uint32_t lanes, void *scratch);
 
-void make_full_box(Box *box, const Dims *dims);
-bool box_is_full(const Box *box, const Dims *dims);
+void box_make_full(BoxMask *box, const Dims *dims);
+bool box_is_full(const BoxMask *box, const Dims *dims);
 /* Both write padded lanes. */
-void sum_to_lanes(const Cpu *cpu, const Sum *sum, const Dims *dims, void *lanes, unsigned bytes);
-void box_to_lanes(const Box *box, const Dims *dims, int32_t *lanes);
+void affine_to_lanes(const Cpu *cpu, const Affine *affine, const Dims *dims, void *lanes, unsigned bytes);
+void box_to_lanes(const BoxMask *box, const Dims *dims, int32_t *lanes);
 
-/* structure_rules.c. Each of the first three returns false, having emitted nothing, if it does not apply. */
+/* rules.c. Each of the first three returns false, having emitted nothing, if it does not apply. */
 
 bool lower_structured(Planner *p, Term (*lower_dense)(Planner *));
 bool lower_structured_range(Planner *p);
-/* Axis i of the result, whose layout is given, was axis `order[i]`. */
-bool lower_structured_trans(Planner *p, const int64_t *order, Layout layout, Term (*lower_dense)(Planner *));
+/* Axis i of the result, whose varying bits are given, was axis `order[i]`. */
+bool lower_structured_trans(Planner *p, const int64_t *order, VaryingBits varying,
+                            Term (*lower_dense)(Planner *));
 /* Copies to a slot that may have dims, keeping the structure if so. */
 void emit_move(Planner *p, Term target, Term source, Element element);

@@ -1,42 +1,44 @@
 /* Arguments given as text: numbers, .npy files and generators. */
+#include "session/case/case.h"
 #include "support/number.h"
 #include "support/random.h"
-#include "session/case/case.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-char *job_new_tensor(Job *job, uint32_t argument, TensorView view, uint64_t *count, Diagnostic *error) {
-    const unsigned size = ELEMENTS[tensor_element(job_type(job, argument))].bytes;
+char *launch_new_tensor(Launch *launch, uint32_t argument, TensorView view, uint64_t *count,
+                        Diagnostic *error) {
+    const unsigned size = ELEMENTS[tensor_element(launch_type(launch, argument))].bytes;
     bool overflows = false;
     *count = 1;
     for (uint32_t axis = 0; axis < view.rank; axis++)
         overflows |= __builtin_mul_overflow(*count, view.shape[axis], count);
     if (overflows || *count > MAX_TENSOR_FILE_BYTES / size) {
-        reject(error, "limit", "argument `%s` would be larger than %zu GiB", job_name(job, argument),
-               MAX_TENSOR_FILE_BYTES >> 30);
+        diagnostic_reject(error, "limit", "argument `%s` would be larger than %zu GiB",
+                          launch_name(launch, argument), MAX_TENSOR_FILE_BYTES >> 30);
         return NULL;
     }
     size_t total = *count * size;
-    for (uint32_t i = 0; i < job->buffer_count; i++)
-        total += job->buffers[i].bytes;
-    if (!fits_in_memory(2 * total)) { /* a copy shows what the launch changed */
-        reject(error, "limit",
-               "with argument `%s`, the tensors would take more than half of this machine's memory",
-               job_name(job, argument));
+    for (uint32_t i = 0; i < launch->buffer_count; i++)
+        total += launch->buffers[i].bytes;
+    if (!os_fits_in_memory(2 * total)) { /* a copy shows what the launch changed */
+        diagnostic_reject(
+            error, "limit",
+            "with argument `%s`, the tensors would take more than half of this machine's memory",
+            launch_name(launch, argument));
         return NULL;
     }
-    const uint32_t buffer = job_allocate_buffer(job, *count * size, error);
-    if (buffer == NO_BUFFER || !job_set_pointer(job, argument, buffer, 0, error))
+    const uint32_t buffer = launch_allocate_buffer(launch, *count * size, error);
+    if (buffer == NO_BUFFER || !launch_set_pointer(launch, argument, buffer, 0, error))
         return NULL;
-    make_contiguous(&view);
-    job->argument_facts[argument].view = view;
-    return job->buffers[buffer].start;
+    tensor_make_contiguous(&view);
+    launch->argument_info[argument].view = view;
+    return launch->buffers[buffer].start;
 }
 
-typedef enum { ZEROS, ONES, ARANGE, RAND, RANDN, RANDINT, EMPTY, GENERATOR_COUNT } Generator;
+typedef enum { ZEROS, ONES, ARANGE, RAND, RANDN, RANDINT, EMPTY, GENERATOR_COUNT } TensorGenerator;
 
-static double generate(Generator generator, uint64_t position, uint64_t *state, int64_t limit) {
+static double generate(TensorGenerator generator, uint64_t position, uint64_t *state, int64_t limit) {
     switch (generator) {
     case ONES: return 1;
     case ARANGE: return (double)position;
@@ -61,62 +63,62 @@ static bool read_shape(const char *text, TensorView *view) {
     return false;
 }
 
-static bool set_generated(Job *job, uint32_t argument, const char *text, Diagnostic *error) {
+static bool set_generated(Launch *launch, uint32_t argument, const char *text, Diagnostic *error) {
     static const char *const names[] = {
         "zeros:", "ones:", "arange:", "rand:", "randn:", "randint:", "empty:"};
-    Generator generator = ZEROS;
+    TensorGenerator generator = ZEROS;
     while (generator < GENERATOR_COUNT && !starts_with(text, names[generator]))
         generator++;
     char *shape = generator < GENERATOR_COUNT ? strchr(text, ':') : NULL;
     const int64_t limit = generator == RANDINT ? strtoll(shape + 1, &shape, 10) : 1;
     TensorView view = {0};
     if (!shape || *shape != ':' || limit < 1 || limit > (int64_t)1 << 53 || !read_shape(shape + 1, &view)) {
-        reject(error, "argument",
-               "argument `%s` is a tensor, and `%s` is neither a .npy file nor a generator",
-               job_name(job, argument), text);
+        diagnostic_reject(error, "argument",
+                          "argument `%s` is a tensor, and `%s` is neither a .npy file nor a generator",
+                          launch_name(launch, argument), text);
         diagnostic_add_detail(
             error, "the generators are zeros, ones, arange, rand, randn and empty, as in randn:128x64, "
                    "and randint:LIMIT:SHAPE");
         return false;
     }
     uint64_t count, state = argument;
-    char *memory = job_new_tensor(job, argument, view, &count, error);
-    const Element element = tensor_element(job_type(job, argument));
+    char *memory = launch_new_tensor(launch, argument, view, &count, error);
+    const Element element = tensor_element(launch_type(launch, argument));
     for (uint64_t i = 0; memory && generator != ZEROS && generator != EMPTY && i < count; i++) {
         const double value = generate(generator, i, &state, limit);
-        store_element(memory + i * ELEMENTS[element].bytes, element,
-                      element_is_float(element) ? lane_from_double(element, value) : (int64_t)value);
+        tensor_store(memory + i * ELEMENTS[element].bytes, element,
+                     element_is_float(element) ? lane_from_double(element, value) : (int64_t)value);
     }
     if (memory && generator == EMPTY) {
-        fill_as_unwritten(memory, count * ELEMENTS[element].bytes);
-        job->buffer_facts[job->arguments[argument].buffer].is_fresh = true;
+        tensor_fill_unwritten(memory, count * ELEMENTS[element].bytes);
+        launch->buffer_info[launch->arguments[argument].buffer].is_fresh = true;
     }
     return memory != NULL;
 }
 
-static bool set_from_file(Job *job, uint32_t argument, const char *path, Diagnostic *error) {
+static bool set_from_file(Launch *launch, uint32_t argument, const char *path, Diagnostic *error) {
     Contents contents;
-    bool ok = read_file(path, MAX_TENSOR_FILE_BYTES, &contents, error) &&
-              npy_read(contents, path, job, argument, error);
+    bool ok = file_read(path, MAX_TENSOR_FILE_BYTES, &contents, error) &&
+              npy_read(contents, path, launch, argument, error);
     free(contents.bytes);
     return ok;
 }
 
-bool job_set_from_text(Job *job, const char *name, const char *value, Diagnostic *error) {
+bool launch_set_from_text(Launch *launch, const char *name, const char *value, Diagnostic *error) {
     char known[400] = "";
     int64_t position = -1;
-    if (!read_integer(name, 32, &position))
+    if (!number_read_integer(name, 32, &position))
         position = -1;
-    for (uint32_t i = 0; i < job->argument_count; i++) {
-        append_text(known, sizeof known, "%s%s", i ? ", " : "", job_name(job, i));
-        if (!same_text(job_name(job, i), name) && i != position)
+    for (uint32_t i = 0; i < launch->argument_count; i++) {
+        text_append(known, sizeof known, "%s%s", i ? ", " : "", launch_name(launch, i));
+        if (!same_text(launch_name(launch, i), name) && i != position)
             continue;
-        job->observed_on[0] = '\0'; /* what was recorded is now of another launch */
-        if (!is_tensor_type(job_type(job, i)))
-            return job_set_number(job, i, value, error);
-        return (ends_with(value, ".npy") ? set_from_file : set_generated)(job, i, value, error);
+        launch->observed_on[0] = '\0'; /* what was recorded is now of another launch */
+        if (!is_tensor_type(launch_type(launch, i)))
+            return launch_set_number(launch, i, value, error);
+        return (ends_with(value, ".npy") ? set_from_file : set_generated)(launch, i, value, error);
     }
-    reject(error, "argument", "`%s` has no argument `%s`", job->kernel->original->name, name);
+    diagnostic_reject(error, "argument", "`%s` has no argument `%s`", launch->kernel->original->name, name);
     diagnostic_add_detail(error, "it takes: %s", known);
     diagnostic_add_detail(error, "constexpr arguments, and integers that were 1, are compiled into the IR");
     return false;

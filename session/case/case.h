@@ -1,9 +1,9 @@
 /* Launches on disk: case files, bare IR with arguments given as text, and tensors as .npy files. */
 #pragma once
 
-#include "support/file.h"
 #include "session/options.h"
 #include "session/tensor.h"
+#include "support/file.h"
 
 #define CASE_FORMAT "tilesim-case/1"
 #define MAX_TENSOR_FILE_BYTES ((size_t)64 << 30)
@@ -16,25 +16,26 @@ typedef struct {
 } StoredType;
 
 /* Ends with a row whose `safetensors` is NULL. */
-extern const StoredType STORED_TYPES[];
-const StoredType *stored_type(Element element, bool is_unsigned);
+extern const StoredType CASE_STORED_TYPES[];
+const StoredType *case_stored_type(Element element, bool is_unsigned);
 
-/* Like read_file, but a large file that job_read would refuse is refused by its start. */
-bool read_launch_file(const char *path, Contents *contents, Diagnostic *error);
+/* Like file_read, but a large file that launch_read would refuse is refused by its start. */
+bool launch_read_file(const char *path, Contents *contents, Diagnostic *error);
 /* Reads a case or an IR file, whichever `contents` is. Unless it is NULL, `*kernel` must be freed after
- * `error` is reported; on success the job owns it. */
-bool job_read(Contents contents, const char *path, const Options *options, Job **job, Kernel **kernel,
-              Diagnostic *error);
+ * `error` is reported; on success the launch owns it. */
+bool launch_read(Contents contents, const char *path, const Options *options, Launch **launch,
+                 Kernel **kernel, Diagnostic *error);
 /* Writes `before` and the present contents of each buffer. */
-bool case_write(const Job *job, const PlanSettings *settings, const char *observed_on, const char *path,
+bool case_write(const Launch *launch, const PlanSettings *settings, const char *observed_on, const char *path,
                 Diagnostic *error);
 
 /* `value` is a number, a .npy file or a generator. `name` may also be the argument's position. */
-bool job_set_from_text(Job *job, const char *name, const char *value, Diagnostic *error);
+bool launch_set_from_text(Launch *launch, const char *name, const char *value, Diagnostic *error);
 /* Gives a tensor argument a zeroed, contiguous buffer of its own, and returns that; or NULL. */
-char *job_new_tensor(Job *job, uint32_t argument, TensorView view, uint64_t *count, Diagnostic *error);
+char *launch_new_tensor(Launch *launch, uint32_t argument, TensorView view, uint64_t *count,
+                        Diagnostic *error);
 
-bool npy_read(Contents contents, const char *path, Job *job, uint32_t argument, Diagnostic *error);
+bool npy_read(Contents contents, const char *path, Launch *launch, uint32_t argument, Diagnostic *error);
 /* A format that NumPy lacks is widened to float32. `lane_at` gives the elements in row-major order. */
 typedef struct {
     Element element;
@@ -46,4 +47,4 @@ typedef struct {
 } NpyArray;
 bool npy_write(const NpyArray *array, const char *path, Diagnostic *error);
 /* One file for each tensor argument. */
-bool job_write_tensors(const Job *job, const char *folder, Diagnostic *error);
+bool launch_write_tensors(const Launch *launch, const char *folder, Diagnostic *error);

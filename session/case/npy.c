@@ -27,7 +27,7 @@ static const char *read_dict(const char *dict, Header *header) {
     const char *descr = value_of(dict, "descr"), *shape = value_of(dict, "shape");
     header->is_big_endian = *descr == '>';
     descr += *descr && strchr("<>|=", *descr);
-    for (const StoredType *type = STORED_TYPES; type->safetensors && !header->type; type++)
+    for (const StoredType *type = CASE_STORED_TYPES; type->safetensors && !header->type; type++)
         if (type->numpy && starts_with(descr, type->numpy) && descr[2] && strchr("'\"", descr[2]))
             header->type = type;
     if (!header->type)
@@ -79,7 +79,7 @@ static int64_t element_at(const Header *header, uint64_t position) {
     char element[8];
     for (unsigned i = 0; i < bytes; i++)
         element[i] = header->data[place * bytes + (header->is_big_endian ? bytes - 1 - i : i)];
-    return load_element(element, header->type->element);
+    return tensor_load(element, header->type->element);
 }
 
 /* Floats are rounded to the argument's type. Integers must fit it, as signed or unsigned numbers. */
@@ -87,7 +87,7 @@ static bool convert(const StoredType *from, Element to, int64_t *lane) {
     if (from->element == to)
         return true;
     if (element_is_float(to)) {
-        *lane = lane_from_double(to, lane_as_number(from->element, from->is_unsigned, *lane));
+        *lane = lane_from_double(to, tensor_lane_as_number(from->element, from->is_unsigned, *lane));
         return true;
     }
     const unsigned bits = ELEMENTS[to].bits;
@@ -99,23 +99,23 @@ static bool convert(const StoredType *from, Element to, int64_t *lane) {
            (*lane == value || zero_extend((uint64_t)value, bits) == (uint64_t)value);
 }
 
-bool npy_read(Contents contents, const char *path, Job *job, uint32_t argument, Diagnostic *error) {
+bool npy_read(Contents contents, const char *path, Launch *launch, uint32_t argument, Diagnostic *error) {
     Header header = {0};
     const char *problem = read_header(contents, &header);
     if (problem)
-        return reject(error, "invalid-npy", "%s is not a usable .npy file: %s", path, problem);
+        return diagnostic_reject(error, "invalid-npy", "%s is not a usable .npy file: %s", path, problem);
     uint64_t count;
-    char *memory = job_new_tensor(job, argument, header.view, &count, error);
-    const Element element = tensor_element(job_type(job, argument));
-    job->argument_facts[argument].is_unsigned = header.type->is_unsigned && element_is_integer(element);
+    char *memory = launch_new_tensor(launch, argument, header.view, &count, error);
+    const Element element = tensor_element(launch_type(launch, argument));
+    launch->argument_info[argument].is_unsigned = header.type->is_unsigned && element_is_integer(element);
     for (uint64_t i = 0; memory && i < count; i++) {
         int64_t lane = element_at(&header, i);
         if (!convert(header.type, element, &lane))
-            return reject(
+            return diagnostic_reject(
                 error, "argument", "argument `%s` is a tensor of %s, which cannot hold the %s%s values of %s",
-                job_name(job, argument), ELEMENTS[element].user_name, header.type->is_unsigned ? "u" : "",
-                ELEMENTS[header.type->element].user_name, path);
-        store_element(memory + i * ELEMENTS[element].bytes, element, lane);
+                launch_name(launch, argument), ELEMENTS[element].user_name,
+                header.type->is_unsigned ? "u" : "", ELEMENTS[header.type->element].user_name, path);
+        tensor_store(memory + i * ELEMENTS[element].bytes, element, lane);
     }
     return memory != NULL;
 }
@@ -123,30 +123,30 @@ bool npy_read(Contents contents, const char *path, Job *job, uint32_t argument, 
 static bool write_array(FILE *out, const void *context, Diagnostic *error) {
     (void)error;
     const NpyArray *array = context;
-    const StoredType *type = stored_type(array->element, array->is_unsigned);
-    type = type->numpy ? type : stored_type(ELEMENT_F32, false);
+    const StoredType *type = case_stored_type(array->element, array->is_unsigned);
+    type = type->numpy ? type : case_stored_type(ELEMENT_F32, false);
     const unsigned bytes = ELEMENTS[type->element].bytes;
     char dict[1024] = "";
     uint64_t count = 1;
-    append_text(dict, sizeof dict, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
+    text_append(dict, sizeof dict, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                 bytes == 1 ? '|' : '<', type->numpy);
     for (uint32_t axis = 0; axis < array->rank; count *= (uint64_t)array->shape[axis++])
-        append_text(dict, sizeof dict, "%" PRId64 ", ", array->shape[axis]);
-    append_text(dict, sizeof dict, "), }");
+        text_append(dict, sizeof dict, "%" PRId64 ", ", array->shape[axis]);
+    text_append(dict, sizeof dict, "), }");
     const size_t start = MAGIC_BYTES + 4,
                  length = round_up(start + strlen(dict) + 1, HEADER_ALIGNMENT) - start;
     fprintf(out, "%s%c%c%c%c%-*s\n", MAGIC, 1, 0, (int)(length & 0xff), (int)(length >> 8), (int)length - 1,
             dict);
     for (uint64_t i = 0; i < count && !ferror_unlocked(out); i++) {
         char element[8];
-        store_element(element, type->element, array->lane_at(array->context, i));
+        tensor_store(element, type->element, array->lane_at(array->context, i));
         fwrite_unlocked(element, bytes, 1, out);
     }
     return true;
 }
 
 bool npy_write(const NpyArray *array, const char *path, Diagnostic *error) {
-    return write_file(path, write_array, array, error);
+    return file_write(path, write_array, array, error);
 }
 
 typedef struct {
@@ -156,26 +156,27 @@ typedef struct {
 
 static int64_t tensor_lane(const void *context, uint64_t position) {
     const StoredTensor *stored = context;
-    return load_element(stored->memory + tensor_byte(&stored->tensor, position), stored->tensor.element);
+    return tensor_load(stored->memory + tensor_byte(&stored->tensor, position), stored->tensor.element);
 }
 
-bool job_write_tensors(const Job *job, const char *folder, Diagnostic *error) {
+bool launch_write_tensors(const Launch *launch, const char *folder, Diagnostic *error) {
     enum { MOST_REPEATS = 1 << 24 };
-    bool ok = make_folder(folder, error);
-    for (uint32_t i = 0; ok && i < job->argument_count; i++) {
-        if (!is_tensor_type(job_type(job, i)))
+    bool ok = file_make_folder(folder, error);
+    for (uint32_t i = 0; ok && i < launch->argument_count; i++) {
+        if (!is_tensor_type(launch_type(launch, i)))
             continue;
-        const StoredTensor stored = {job_tensor(job, i), job->buffers[job->arguments[i].buffer].start};
+        const StoredTensor stored = {launch_tensor(launch, i),
+                                     launch->buffers[launch->arguments[i].buffer].start};
         const Tensor *tensor = &stored.tensor;
-        if (tensor->count > job->buffers[tensor->buffer].bytes + MOST_REPEATS)
-            return reject(error, "limit",
-                          "`%s` repeats its elements too often to be written out; write a case instead",
-                          tensor->name);
+        if (tensor->count > launch->buffers[tensor->buffer].bytes + MOST_REPEATS)
+            return diagnostic_reject(
+                error, "limit", "`%s` repeats its elements too often to be written out; write a case instead",
+                tensor->name);
         char path[PATH_MAX], numbered[32];
         snprintf(numbered, sizeof numbered, "arg%u", i);
-        const char *name = plain_name(tensor->name, numbered);
+        const char *name = text_plain_name(tensor->name, numbered);
         for (uint32_t other = 0; other < i; other++)
-            name = same_text(job_name(job, other), name) ? numbered : name;
+            name = same_text(launch_name(launch, other), name) ? numbered : name;
         snprintf(path, sizeof path, "%s/%s.npy", folder, name);
         ok = npy_write(&(NpyArray){tensor->element, tensor->is_unsigned, tensor->view.rank,
                                    tensor->view.shape, tensor_lane, &stored},

@@ -1,6 +1,6 @@
 #include "session/case/case.h"
 
-const StoredType STORED_TYPES[] = {
+const StoredType CASE_STORED_TYPES[] = {
     {ELEMENT_I1, false, "BOOL", "b1"},      {ELEMENT_I8, false, "I8", "i1"},
     {ELEMENT_I8, true, "U8", "u1"},         {ELEMENT_I16, false, "I16", "i2"},
     {ELEMENT_I16, true, "U16", "u2"},       {ELEMENT_I32, false, "I32", "i4"},
@@ -13,8 +13,8 @@ const StoredType STORED_TYPES[] = {
     {ELEMENT_COUNT, false, NULL, NULL},
 };
 
-const StoredType *stored_type(Element element, bool is_unsigned) {
-    const StoredType *type = STORED_TYPES;
+const StoredType *case_stored_type(Element element, bool is_unsigned) {
+    const StoredType *type = CASE_STORED_TYPES;
     while (type->element != element)
         type++;
     return is_unsigned && type[1].element == element ? type + 1 : type;

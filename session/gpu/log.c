@@ -7,7 +7,7 @@
 
 enum { MOST_LINES = 1 << 20, LINE_BYTES = 2048 };
 
-bool open_log(Gpu *gpu, const GpuProgram *program, GpuRun *run, Diagnostic *error) {
+bool device_open_log(Gpu *gpu, const GpuProgram *program, GpuRun *run, Diagnostic *error) {
     EACH (op, program->reporters)
         if ((*op)->code == IR_PRINT)
             run->log_capacity = MOST_LINES;
@@ -22,8 +22,10 @@ static void place_in_grid(const GpuRun *run, uint64_t number, uint32_t program[3
 
 static int compare_records(const void *left, const void *right) {
     const GpuRecord *a = left, *b = right;
-    const uint64_t keys[][2] = {
-        {a->program, b->program}, {a->turn, b->turn}, {a->operand, b->operand}, {a->index, b->index}};
+    const uint64_t keys[][2] = {{a->program, b->program},
+                                {a->iteration, b->iteration},
+                                {a->operand, b->operand},
+                                {a->index, b->index}};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (keys[i][0] != keys[i][1])
             return keys[i][0] < keys[i][1] ? -1 : 1;
@@ -31,12 +33,12 @@ static int compare_records(const void *left, const void *right) {
 }
 
 static void append_index(char *line, const IrType *type, uint32_t index) {
-    append_text(line, LINE_BYTES, " idx (");
+    text_append(line, LINE_BYTES, " idx (");
     for (uint32_t axis = 0; axis < type->rank; axis++)
-        append_text(line, LINE_BYTES, "%s%*u", axis ? ", " : "",
+        text_append(line, LINE_BYTES, "%s%*u", axis ? ", " : "",
                     snprintf(NULL, 0, "%u", type->shape[axis] - 1),
-                    (index & bits_of_axis(type, axis)) >> first_bit_of_axis(type, axis));
-    append_text(line, LINE_BYTES, ")");
+                    (index & layout_bits_of_axis(type, axis)) >> layout_first_bit_of_axis(type, axis));
+    text_append(line, LINE_BYTES, ")");
 }
 
 static void append_bits(char *line, const IrOp *op, uint32_t operand, uint64_t bits) {
@@ -45,16 +47,16 @@ static void append_bits(char *line, const IrOp *op, uint32_t operand, uint64_t b
     const bool is_signed =
         element != ELEMENT_I1 && signs && operand < signs->integers.count && signs->integers.items[operand];
     if (op->operands.count > 1)
-        append_text(line, LINE_BYTES, "(operand %u) ", operand);
+        text_append(line, LINE_BYTES, "(operand %u) ", operand);
     if (element == ELEMENT_POINTER || ir_integer(op, "hex", false))
-        append_text(line, LINE_BYTES, "0x%0*" PRIx64,
+        text_append(line, LINE_BYTES, "0x%0*" PRIx64,
                     element == ELEMENT_POINTER ? 0 : ELEMENTS[element].bits / 4, bits);
     else if (element_is_float(element))
-        append_text(line, LINE_BYTES, "%f", lane_to_double(element, lane_from_bits(element, bits)));
+        text_append(line, LINE_BYTES, "%f", lane_to_double(element, lane_from_bits(element, bits)));
     else if (is_signed)
-        append_text(line, LINE_BYTES, "%" PRId64, lane_from_bits(element, bits));
+        text_append(line, LINE_BYTES, "%" PRId64, lane_from_bits(element, bits));
     else
-        append_text(line, LINE_BYTES, "%" PRIu64, bits);
+        text_append(line, LINE_BYTES, "%" PRIu64, bits);
 }
 
 static void print_record(const Session *session, const GpuProgram *program, const GpuRun *run,
@@ -70,10 +72,10 @@ static void print_record(const Session *session, const GpuProgram *program, cons
     snprintf(line, LINE_BYTES, "pid (%u, %u, %u)", place[0], place[1], place[2]);
     if (op->operands.count)
         append_index(line, ir_operand(op, record->operand)->type, record->index);
-    append_text(line, LINE_BYTES, "%s", ir_text(op, "prefix"));
+    text_append(line, LINE_BYTES, "%s", ir_text(op, "prefix"));
     if (op->operands.count)
         append_bits(line, op, record->operand, record->bits);
-    append_text(line, sizeof line, "\n");
+    text_append(line, sizeof line, "\n");
     session_print(session, line);
 }
 
@@ -103,11 +105,11 @@ static void describe_failure(const GpuProgram *program, const GpuRun *run, uint6
     const IrOp *op = program->reporters.items[MIN(reporter, program->reporters.count - 1)];
     const char *message = ir_text(op, "message");
     if (op->code == IR_FOR)
-        diagnose(error, SEVERITY_FAULT, "endless-loop", op->location,
-                 "the step of this loop is not positive, so it never ends");
+        diagnostic_set(error, SEVERITY_FAULT, "endless-loop", op->location,
+                       "the step of this loop is not positive, so it never ends");
     else
-        diagnose(error, SEVERITY_FAULT, "assert", op->location, "assertion failed%s%s", *message ? ": " : "",
-                 message);
+        diagnostic_set(error, SEVERITY_FAULT, "assert", op->location, "assertion failed%s%s",
+                       *message ? ": " : "", message);
     if (op->code == IR_ASSERT && ir_operand(op, 0)->type->rank)
         diagnostic_add_detail(error, "lane %u of %u is the first that fails",
                               (uint32_t)failure & bit_range(0, GPU_INDEX_BITS),
@@ -116,8 +118,8 @@ static void describe_failure(const GpuProgram *program, const GpuRun *run, uint6
     place_in_grid(run, failure >> (GPU_INDEX_BITS + GPU_REPORTER_BITS), error->program);
 }
 
-bool read_log(const Session *session, Gpu *gpu, const GpuProgram *program, const GpuRun *run,
-              Diagnostic *error) {
+bool device_read_log(const Session *session, Gpu *gpu, const GpuProgram *program, const GpuRun *run,
+                     Diagnostic *error) {
     GpuLog log = {0};
     if (run->log && (!gpu_download(gpu, &log, run->log, sizeof log, error) ||
                      !print_records(session, gpu, program, run, log.count, error)))

@@ -5,7 +5,7 @@
 #include "session/session.h"
 
 /* Gives `run` a log, if the program needs one. */
-bool open_log(Gpu *gpu, const GpuProgram *program, GpuRun *run, Diagnostic *error);
+bool device_open_log(Gpu *gpu, const GpuProgram *program, GpuRun *run, Diagnostic *error);
 /* Prints the lines in the order of the programs. Fails if an assertion did. */
-bool read_log(const Session *session, Gpu *gpu, const GpuProgram *program, const GpuRun *run,
-              Diagnostic *error);
+bool device_read_log(const Session *session, Gpu *gpu, const GpuProgram *program, const GpuRun *run,
+                     Diagnostic *error);

@@ -18,7 +18,7 @@ typedef struct {
     const Session *session;
     Kernel *kernel;
     const IrFunction *function;
-    const Job *job; /* or NULL */
+    const Launch *launch; /* or NULL */
     Arena *arena;
     unsigned capability;
     size_t shared_limit;
@@ -26,7 +26,7 @@ typedef struct {
     LIST(Stretch) stretches;
     uint64_t *arguments;
     GpuProgram program;
-} Request;
+} CodeRequest;
 
 static int compare_starts(const void *a, const void *b) {
     const uintptr_t left = (uintptr_t)((const Stretch *)a)->start,
@@ -34,11 +34,11 @@ static int compare_starts(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-static void find_stretches(Request *r) {
-    const uint32_t count = r->job->buffer_count;
+static void find_stretches(CodeRequest *r) {
+    const uint32_t count = r->launch->buffer_count;
     Stretch *sorted = NEW_ARRAY(r->arena, Stretch, count + 1);
     for (uint32_t i = 0; i < count; i++)
-        sorted[i] = (Stretch){r->job->buffers[i].start, r->job->buffers[i].bytes};
+        sorted[i] = (Stretch){r->launch->buffers[i].start, r->launch->buffers[i].bytes};
     qsort(sorted, count, sizeof *sorted, compare_starts);
     for (uint32_t i = 0; i < count; i++) {
         Stretch *last = r->stretches.count ? &LAST(r->stretches) : NULL;
@@ -51,7 +51,7 @@ static void find_stretches(Request *r) {
 }
 
 /* The last one that starts at or before `address`, on the GPU or here. There is at least one. */
-static const Stretch *stretch_at(const Request *r, uint64_t address, bool is_on_gpu) {
+static const Stretch *stretch_at(const CodeRequest *r, uint64_t address, bool is_on_gpu) {
     uint32_t low = 0, high = r->stretches.count;
     while (high - low > 1) {
         const Stretch *middle = &r->stretches.items[(low + high) / 2];
@@ -61,12 +61,12 @@ static const Stretch *stretch_at(const Request *r, uint64_t address, bool is_on_
     return &r->stretches.items[low];
 }
 
-static const Stretch *stretch_of_buffer(const Request *r, uint32_t buffer) {
-    return stretch_at(r, (uintptr_t)r->job->buffers[buffer].start, false);
+static const Stretch *stretch_of_buffer(const CodeRequest *r, uint32_t buffer) {
+    return stretch_at(r, (uintptr_t)r->launch->buffers[buffer].start, false);
 }
 
 /* The same place on the other side, if `number` is an address within a buffer or just past it. */
-static uint64_t translated(const Request *r, uint64_t number, bool is_on_gpu) {
+static uint64_t translated(const CodeRequest *r, uint64_t number, bool is_on_gpu) {
     if (!r->stretches.count)
         return number;
     const Stretch *stretch = stretch_at(r, number, is_on_gpu);
@@ -75,26 +75,26 @@ static uint64_t translated(const Request *r, uint64_t number, bool is_on_gpu) {
                                                       : number;
 }
 
-static GpuArgument describe_argument(const Request *r, uint32_t index) {
+static GpuArgument describe_argument(const CodeRequest *r, uint32_t index) {
     const IrType *type = kernel_parameters(r->kernel).items[index]->type;
-    if (!r->job)
+    if (!r->launch)
         return (GpuArgument){.zeros = is_tensor_type(type) ? MOST_ZEROS : 0, .buffer = index};
-    const Argument *argument = &r->job->arguments[index];
-    GpuArgument facts = {.zeros = (uint8_t)log2_of((uint64_t)argument->lane | 1U << MOST_ZEROS),
-                         .pads_with_nan = argument->pads_with_nan};
+    const Argument *argument = &r->launch->arguments[index];
+    GpuArgument info = {.zeros = (uint8_t)log2_of((uint64_t)argument->lane | 1U << MOST_ZEROS),
+                        .pads_with_nan = argument->pads_with_nan};
     if (is_tensor_type(type)) {
-        facts.buffer = (uint32_t)(stretch_of_buffer(r, argument->buffer) - r->stretches.items);
+        info.buffer = (uint32_t)(stretch_of_buffer(r, argument->buffer) - r->stretches.items);
     } else {
-        facts.is_one = argument->lane == 1;
-        facts.is_nonnegative = argument->lane >= 0;
+        info.is_one = argument->lane == 1;
+        info.is_nonnegative = argument->lane >= 0;
     }
-    return facts;
+    return info;
 }
 
 static void generate(void *context) {
-    Request *r = context;
+    CodeRequest *r = context;
     const uint32_t count = kernel_parameters(r->kernel).count;
-    if (r->job)
+    if (r->launch)
         find_stretches(r);
     r->arguments = NEW_ARRAY(r->arena, uint64_t, count + 1);
     GpuArgument *arguments = NEW_ARRAY(r->arena, GpuArgument, count + 1);
@@ -111,7 +111,7 @@ static void generate(void *context) {
     r->program = gpu_generate(r->arena, r->kernel->module, r->function, target);
 }
 
-static bool try_to_generate(Request *r, Diagnostic *error) {
+static bool try_to_generate(CodeRequest *r, Diagnostic *error) {
     r->function = kernel_function(r->kernel, false, error);
     if (!r->function)
         return false;
@@ -121,9 +121,10 @@ static bool try_to_generate(Request *r, Diagnostic *error) {
     return ok;
 }
 
-bool generate_for_gpu(const Session *session, Kernel *kernel, const Job *job, unsigned capability,
-                      Arena *arena, GpuProgram *program, Diagnostic *error) {
-    Request request = {session, kernel, .job = job, arena, capability, gpu_shared_limit(capability)};
+bool device_generate(const Session *session, Kernel *kernel, const Launch *launch, unsigned capability,
+                     Arena *arena, GpuProgram *program, Diagnostic *error) {
+    CodeRequest request = {session, kernel,     .launch = launch,
+                           arena,   capability, gpu_shared_limit(capability)};
     const bool ok = try_to_generate(&request, error);
     *program = request.program;
     return ok;
@@ -133,8 +134,8 @@ char *kernel_as_cuda(const Session *session, Kernel *kernel, Diagnostic *error) 
     Arena arena = {0};
     GpuProgram program;
     char *text = NULL;
-    if (generate_for_gpu(session, kernel, NULL, session_settings(session, kernel).capability, &arena,
-                         &program, error)) {
+    if (device_generate(session, kernel, NULL, session_settings(session, kernel).capability, &arena, &program,
+                        error)) {
         text = strdup(program.source);
         if (!text)
             out_of_memory(error);
@@ -144,7 +145,7 @@ char *kernel_as_cuda(const Session *session, Kernel *kernel, Diagnostic *error) 
 }
 
 /* One allocation holds them in order, with margins, so that a small overrun spoils no other buffer. */
-static bool place_stretches(Request *r, Gpu *gpu, Diagnostic *error) {
+static bool place_stretches(CodeRequest *r, Gpu *gpu, Diagnostic *error) {
     uint64_t size = MARGIN, base;
     EACH (stretch, r->stretches) {
         stretch->address = size + (uintptr_t)stretch->start % ALIGNMENT;
@@ -157,25 +158,25 @@ static bool place_stretches(Request *r, Gpu *gpu, Diagnostic *error) {
     return true;
 }
 
-static bool may_hold_addresses(const Request *r, uint32_t buffer) {
-    const Element element = r->job->buffer_facts[buffer].element;
+static bool may_hold_addresses(const CodeRequest *r, uint32_t buffer) {
+    const Element element = r->launch->buffer_info[buffer].element;
     return (element == ELEMENT_I64 || element == ELEMENT_POINTER) &&
            (kernel_makes_pointers(r->kernel) || strstr(r->kernel->text, IR_OPS[IR_PTR_TO_INT].name));
 }
 
-static void translate_table(const Request *r, char *table, size_t bytes, bool is_on_gpu) {
+static void translate_table(const CodeRequest *r, char *table, size_t bytes, bool is_on_gpu) {
     for (char *entry = table; entry + sizeof(uint64_t) <= table + bytes; entry += sizeof(uint64_t))
-        store_element(entry, ELEMENT_I64,
-                      (int64_t)translated(r, (uint64_t)load_element(entry, ELEMENT_I64), is_on_gpu));
+        tensor_store(entry, ELEMENT_I64,
+                     (int64_t)translated(r, (uint64_t)tensor_load(entry, ELEMENT_I64), is_on_gpu));
 }
 
-static uint64_t address_of(const Request *r, uint32_t buffer, uint64_t here) {
+static uint64_t address_of(const CodeRequest *r, uint32_t buffer, uint64_t here) {
     const Stretch *stretch = stretch_of_buffer(r, buffer);
     return stretch->address + (here - (uintptr_t)stretch->start);
 }
 
-static bool upload_buffer(const Request *r, Gpu *gpu, uint32_t index, Diagnostic *error) {
-    const Buffer *buffer = &r->job->buffers[index];
+static bool upload_buffer(const CodeRequest *r, Gpu *gpu, uint32_t index, Diagnostic *error) {
+    const Buffer *buffer = &r->launch->buffers[index];
     const uint64_t address = address_of(r, index, (uintptr_t)buffer->start);
     if (!buffer->bytes || !may_hold_addresses(r, index))
         return gpu_upload(gpu, address, buffer->start, buffer->bytes, error);
@@ -188,8 +189,8 @@ static bool upload_buffer(const Request *r, Gpu *gpu, uint32_t index, Diagnostic
     return ok;
 }
 
-static bool download_buffer(const Request *r, Gpu *gpu, uint32_t index, Diagnostic *error) {
-    const Buffer *buffer = &r->job->buffers[index];
+static bool download_buffer(const CodeRequest *r, Gpu *gpu, uint32_t index, Diagnostic *error) {
+    const Buffer *buffer = &r->launch->buffers[index];
     if (buffer->is_read_only)
         return true;
     if (!gpu_download(gpu, buffer->start, address_of(r, index, (uintptr_t)buffer->start), buffer->bytes,
@@ -200,17 +201,18 @@ static bool download_buffer(const Request *r, Gpu *gpu, uint32_t index, Diagnost
     return true;
 }
 
-static bool copy_buffers(const Request *r, Gpu *gpu,
-                         bool (*copy)(const Request *, Gpu *, uint32_t, Diagnostic *), Diagnostic *error) {
-    for (uint32_t i = 0; i < r->job->buffer_count; i++)
+static bool copy_buffers(const CodeRequest *r, Gpu *gpu,
+                         bool (*copy)(const CodeRequest *, Gpu *, uint32_t, Diagnostic *),
+                         Diagnostic *error) {
+    for (uint32_t i = 0; i < r->launch->buffer_count; i++)
         if (!copy(r, gpu, i, error))
             return false;
     return true;
 }
 
-static uint64_t argument_bits(const Request *r, uint32_t index) {
-    const IrType *type = job_type(r->job, index);
-    const Argument *argument = &r->job->arguments[index];
+static uint64_t argument_bits(const CodeRequest *r, uint32_t index) {
+    const IrType *type = launch_type(r->launch, index);
+    const Argument *argument = &r->launch->arguments[index];
     if (is_tensor_type(type))
         return address_of(r, argument->buffer, (uint64_t)argument->lane);
     const uint64_t bits = lane_to_bits(type->element, argument->lane);
@@ -218,41 +220,41 @@ static uint64_t argument_bits(const Request *r, uint32_t index) {
                                                                             : bits;
 }
 
-static bool run_request(Request *r, Gpu *gpu, const Launch *launch, Diagnostic *error) {
-    const Job *job = r->job;
-    GpuRun run = {.argument_count = job->argument_count,
-                  .grid = {job->grid[0], job->grid[1], job->grid[2]},
-                  .first_program = launch->first_program,
-                  .end_program = MIN(launch->end_program, job_programs(job)),
-                  .timeout = launch->timeout,
-                  .should_stop = launch->should_stop,
-                  .context = launch->context};
-    r->runs_in_parts = run.first_program || run.end_program < job_programs(job);
+static bool run_request(CodeRequest *r, Gpu *gpu, const LaunchParams *params, Diagnostic *error) {
+    const Launch *launch = r->launch;
+    GpuRun run = {.argument_count = launch->argument_count,
+                  .grid = {launch->grid[0], launch->grid[1], launch->grid[2]},
+                  .first_program = params->first_program,
+                  .end_program = MIN(params->end_program, launch_programs(launch)),
+                  .timeout = params->timeout,
+                  .should_stop = params->should_stop,
+                  .context = params->context};
+    r->runs_in_parts = run.first_program || run.end_program < launch_programs(launch);
     if (!try_to_generate(r, error) || !place_stretches(r, gpu, error))
         return false;
     run.arguments = r->arguments;
-    for (uint32_t i = 0; i < job->argument_count; i++)
+    for (uint32_t i = 0; i < launch->argument_count; i++)
         run.arguments[i] = argument_bits(r, i);
-    return copy_buffers(r, gpu, upload_buffer, error) && open_log(gpu, &r->program, &run, error) &&
+    return copy_buffers(r, gpu, upload_buffer, error) && device_open_log(gpu, &r->program, &run, error) &&
            gpu_run(gpu, &r->program, &run, error) && copy_buffers(r, gpu, download_buffer, error) &&
-           read_log(r->session, gpu, &r->program, &run, error);
+           device_read_log(r->session, gpu, &r->program, &run, error);
 }
 
-bool run_on_gpu(Session *session, Job *job, Diagnostic *error) {
+bool device_run(Session *session, Launch *launch, Diagnostic *error) {
     Gpu gpu;
     Arena arena = {0};
-    const Launch launch = session_launch(session, job);
+    const LaunchParams params = session_params(session, launch);
     bool ok = gpu_open(&gpu, error);
     if (ok)
-        ok = run_request(
-            &(Request){session, job->kernel, .job = job, &arena, gpu.capability, gpu.shared_limit}, &gpu,
-            &launch, error);
+        ok = run_request(&(CodeRequest){session, launch->kernel, .launch = launch, &arena, gpu.capability,
+                                        gpu.shared_limit},
+                         &gpu, &params, error);
     gpu_close(&gpu);
     arena_free(&arena);
     return ok;
 }
 
-bool find_gpu_name(char *name, size_t size) {
+bool device_find_name(char *name, size_t size) {
     Gpu gpu;
     Diagnostic error;
     const bool ok = gpu_open(&gpu, &error);

@@ -43,20 +43,21 @@ Session *open_session(const char *const *options) {
     return session;
 }
 
-Job *open_job(Session *session, const char *path) {
-    Job *job;
-    must_succeed(tilesim_launch_read(session, path, &job));
-    return job;
+Launch *open_job(Session *session, const char *path) {
+    Launch *launch;
+    must_succeed(tilesim_launch_read(session, path, &launch));
+    return launch;
 }
 
-void run_job(Job *job) { must_succeed(tilesim_launch_run(job)); }
+void run_job(Launch *launch) { must_succeed(tilesim_launch_run(launch)); }
 
-size_t count_differences(const Job *job, uint32_t buffer, const char *a, const char *b) {
-    const Element element =
-        job->buffer_facts[buffer].element == ELEMENT_COUNT ? ELEMENT_I8 : job->buffer_facts[buffer].element;
+size_t count_differences(const Launch *launch, uint32_t buffer, const char *a, const char *b) {
+    const Element element = launch->buffer_info[buffer].element == ELEMENT_COUNT
+                                ? ELEMENT_I8
+                                : launch->buffer_info[buffer].element;
     size_t count = 0;
-    for (size_t byte = 0; byte < job->buffers[buffer].bytes; byte += ELEMENTS[element].bytes) {
-        const int64_t x = load_element(a + byte, element), y = load_element(b + byte, element);
+    for (size_t byte = 0; byte < launch->buffers[buffer].bytes; byte += ELEMENTS[element].bytes) {
+        const int64_t x = tensor_load(a + byte, element), y = tensor_load(b + byte, element);
         count += x != y && !(element_is_float(element) && isnan(lane_to_double(element, x)) &&
                              isnan(lane_to_double(element, y)));
     }

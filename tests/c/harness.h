@@ -21,8 +21,8 @@ const RecordedCase *recorded_case(int index);
 void must_succeed(TilesimError *error);
 /* `options` has names and values in turn, and ends in NULL. These fail the test if they fail. */
 Session *open_session(const char *const *options);
-Job *open_job(Session *session, const char *path);
-void run_job(Job *job);
+Launch *open_job(Session *session, const char *path);
+void run_job(Launch *launch);
 /* How many elements differ in their bits between `a` and `b`, two contents of a buffer. All NaNs count as
  * equal. */
-size_t count_differences(const Job *job, uint32_t buffer, const char *a, const char *b);
+size_t count_differences(const Launch *launch, uint32_t buffer, const char *a, const char *b);

@@ -34,9 +34,9 @@ void *aligned_alloc(size_t alignment, size_t size) {
 
 typedef struct {
     const char *verb, *path, *file_option;
-} Use;
+} Usage;
 
-static const Use USES[] = {
+static const Usage USES[] = {
     {"run", "tests/cases/add.safetensors", "output"},
     {"check", "tests/cases/locked_sum.safetensors", "json"},
     {"check", "tests/cases/edge_undefined_integers.safetensors", "json"},
@@ -49,26 +49,26 @@ typedef struct {
     Contents file;
 } Result;
 
-static Result apply(const Use *use, long failing) {
+static Result apply(const Usage *use, long failing) {
     char path[64];
     snprintf(path, sizeof path, "/tmp/tilesim-test-%d.safetensors", getpid());
     Session *session =
         open_session((const char *[]){"verb", use->verb, use->file_option, path, "threads", "1", NULL});
-    Job *job;
+    Launch *launch;
     countdown = failing;
     json_set_alloc_funcs(__libc_malloc, free); /* its parser must not run short, so the reader asks first */
-    TilesimError *error = tilesim_launch_read(session, use->path, &job);
+    TilesimError *error = tilesim_launch_read(session, use->path, &launch);
     json_set_alloc_funcs(malloc, free);
-    error = error ? error : tilesim_launch_run(job);
+    error = error ? error : tilesim_launch_run(launch);
     error = error ? error : tilesim_session_finish(session);
     Result result = {countdown == 0, strstr(tilesim_error_text(error), "memory") != NULL,
                      error ? tilesim_error_status(error) : tilesim_session_status(session)};
     countdown = 0;
     Diagnostic absent;
-    read_file(path, SIZE_MAX, &result.file, &absent);
+    file_read(path, SIZE_MAX, &result.file, &absent);
     unlink(path);
     tilesim_error_free(error);
-    tilesim_launch_free(job);
+    tilesim_launch_free(launch);
     tilesim_session_free(session);
     return result;
 }
@@ -78,7 +78,7 @@ static bool same_contents(Contents a, Contents b) {
 }
 
 START_TEST(a_failed_allocation_is_reported_or_harmless) {
-    const Use *use = &USES[_i];
+    const Usage *use = &USES[_i];
     const Result usual = apply(use, 0);
     ck_assert(usual.status != TILESIM_BAD_INPUT && usual.file.size);
     int refusals = 0;

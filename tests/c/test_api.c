@@ -43,7 +43,7 @@ static TilesimSession *session;
 static char heard[4096];
 static float x[COUNT], y[COUNT], out[COUNT + 1];
 
-static void hear(void *context, const char *text) { append_text(context, sizeof heard, "%s", text); }
+static void hear(void *context, const char *text) { text_append(context, sizeof heard, "%s", text); }
 
 static void set_up(void) {
     session = tilesim_session_create();

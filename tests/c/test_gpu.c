@@ -1,8 +1,8 @@
 /* The generated CUDA, as far as it can be tested with no GPU. */
 #include "gpu/cuda.h"
 #include "include/tilesim.h"
-#include "tests/c/harness.h"
 #include "session/gpu/on_gpu.h"
+#include "tests/c/harness.h"
 
 #include <ftw.h>
 #include <glob.h>
@@ -21,7 +21,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 static void remove_cache(void) { nftw(cache, remove_entry, 8, FTW_DEPTH | FTW_PHYS); }
 
 typedef struct {
-    Job *job;
+    Launch *launch;
     Arena arena;
     GpuProgram program;
 } Generated;
@@ -29,15 +29,15 @@ typedef struct {
 static void generate(Generated *g, const char *path, unsigned capability, const char *const *options) {
     *g = (Generated){open_job(open_session(options), path)};
     Diagnostic error;
-    ck_assert_msg(
-        generate_for_gpu(g->job->session, g->job->kernel, g->job, capability, &g->arena, &g->program, &error),
-        "%s: %s", path, error.message);
+    ck_assert_msg(device_generate(g->launch->session, g->launch->kernel, g->launch, capability, &g->arena,
+                                  &g->program, &error),
+                  "%s: %s", path, error.message);
 }
 
 static void release(Generated *g) {
-    Session *session = g->job->session;
+    Session *session = g->launch->session;
     arena_free(&g->arena);
-    tilesim_launch_free(g->job);
+    tilesim_launch_free(g->launch);
     tilesim_session_free(session);
 }
 

@@ -178,7 +178,7 @@ END_TEST
 START_TEST(an_argument_keeps_its_declared_name) {
     Kernel *kernel = parsed("tt.func @k(%low: i32 loc(\"low\"(#count))) {\ntt.return\n}\n"
                             "#count = loc(\"count\"(\"k.py\":1:0))");
-    ck_assert_str_eq(argument_name(kernel->original, 0), "count");
+    ck_assert_str_eq(ir_argument_name(kernel->original, 0), "count");
     kernel_free(kernel);
 }
 END_TEST
@@ -202,7 +202,7 @@ START_TEST(rare_ops_can_be_printed_and_read_again) {
     for (size_t i = 0; i < found.gl_pathc; i++) {
         Contents contents;
         Diagnostic error;
-        ck_assert(read_file(found.gl_pathv[i], MAX_IR_BYTES, &contents, &error));
+        ck_assert(file_read(found.gl_pathv[i], MAX_IR_BYTES, &contents, &error));
         expect_stable_print(contents.bytes);
         free(contents.bytes);
     }
@@ -212,8 +212,8 @@ END_TEST
 
 START_TEST(a_printed_kernel_gives_the_same_results) {
     Session *session = open_session((const char *[]){"threads", "1", NULL});
-    Job *original = open_job(session, recorded_case(_i)->path),
-        *again = open_job(session, recorded_case(_i)->path);
+    Launch *original = open_job(session, recorded_case(_i)->path),
+           *again = open_job(session, recorded_case(_i)->path);
     expect_stable_print(original->kernel->text);
     char *text = printed(original->kernel->text, false);
     kernel_free(again->kernel);
@@ -224,8 +224,8 @@ START_TEST(a_printed_kernel_gives_the_same_results) {
         ck_assert_uint_eq(count_differences(original, i, original->buffers[i].start, again->buffers[i].start),
                           0);
     free(text);
-    job_free(original);
-    job_free(again);
+    launch_free(original);
+    launch_free(again);
     tilesim_session_free(session);
 }
 END_TEST

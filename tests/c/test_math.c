@@ -10,7 +10,7 @@ static double flushed_erf(double x) { return erf((double)flush_subnormal((float)
 static const struct {
     LoopId loop;
     double (*exact)(double);
-} FUNCTIONS[] = {{LOOP_EXP32, exp}, {LOOP_EXP232, exp2}, {LOOP_ERF32, flushed_erf}, {LOOP_TANH32, tanh}};
+} FUNCTIONS[] = {{LOOP_EXP32, exp}, {LOOP_EXP2_32, exp2}, {LOOP_ERF32, flushed_erf}, {LOOP_TANH32, tanh}};
 
 static double error_in_ulps(float value, double exact) {
     if (isnan(exact) || isinf((float)exact) || exact == 0)
@@ -37,12 +37,12 @@ START_TEST(short_functions_are_within_one_and_a_half_ulps) {
         for (size_t i = 0; i < BATCH; i++) {
             const double error = error_in_ulps(results[i], FUNCTIONS[_i].exact(inputs[i]));
             if (error > 1.5)
-                ck_abort_msg("%s(%a) is %a, %g ULPs off", LOOPS[FUNCTIONS[_i].loop].name, inputs[i],
+                ck_abort_msg("%s(%a) is %a, %g ULPs off", CPU_LOOPS[FUNCTIONS[_i].loop].name, inputs[i],
                              results[i], error);
             worst = MAX(worst, error);
         }
     }
-    printf("%s: at most %.3f ULPs\n", LOOPS[FUNCTIONS[_i].loop].name, worst);
+    printf("%s: at most %.3f ULPs\n", CPU_LOOPS[FUNCTIONS[_i].loop].name, worst);
 }
 END_TEST
 

@@ -1,6 +1,6 @@
 #include "support/random.h"
-#include "tests/c/harness.h"
 #include "support/range_map.h"
+#include "tests/c/harness.h"
 
 enum { PLACES = 70000, CHANGES = 12000, CHANGES_PER_COMPARISON = 200 };
 
@@ -34,7 +34,7 @@ static void change_at_random(void *context) {
     const uint64_t longest = (uint64_t)1 << trial->seed % 10 / 2 * 3,
                    start = trial->seed % 2 ? ((uint64_t)1 << 36) - PLACES / 2 : 0;
     const unsigned bases = trial->seed < 10 ? 0 : 8 + trial->seed % 3 * 5;
-    RangeMap map = range_map(&trial->arena, start + PLACES);
+    RangeMap map = range_map_create(&trial->arena, start + PLACES);
     uint64_t *array = NEW_ARRAY(&trial->arena, uint64_t, PLACES);
     for (unsigned change = 1; change <= CHANGES; change++) {
         const uint64_t first = random_bits(&trial->seed) % PLACES,
@@ -59,7 +59,7 @@ static void change_at_random(void *context) {
 static void set_a_column(void *context) {
     Trial *trial = context;
     const uint64_t stride = (uint64_t)1 << (trial->seed + 2);
-    RangeMap map = range_map(&trial->arena, PLACES * stride);
+    RangeMap map = range_map_create(&trial->arena, PLACES * stride);
     const bool is_regular = trial->seed % 2;
     for (uint64_t row = 0; row < PLACES; row++)
         range_map_set(&map, row * stride, row * stride + 1, 1 + (is_regular ? row : row * row));
@@ -69,7 +69,7 @@ static void set_a_column(void *context) {
 static void set_evens_then_odds(void *context) {
     Trial *trial = context;
     const uint64_t places = 1 << 18, block = 512;
-    RangeMap map = range_map(&trial->arena, places);
+    RangeMap map = range_map_create(&trial->arena, places);
     for (uint64_t start = 0; start < places; start += block)
         for (uint64_t odd = 0; odd < 2; odd++)
             for (uint64_t place = start + odd; place < start + block; place += 2)
@@ -80,7 +80,7 @@ static void set_evens_then_odds(void *context) {
 static void scatter(void *context) {
     Trial *trial = context;
     const uint64_t count = 1 << 17, room = count * (2 + 8 * trial->seed);
-    RangeMap map = range_map(&trial->arena, room);
+    RangeMap map = range_map_create(&trial->arena, room);
     for (uint64_t i = 0; i < count; i++) {
         const uint64_t place = random_bits(&trial->seed) % room;
         range_map_set(&map, place, place + 1, random_bits(&trial->seed) >> 1);

@@ -2,15 +2,15 @@
 #include "include/tilesim.h"
 #include "tests/c/harness.h"
 
-static Job *run_case(const RecordedCase *recorded, const char *const *options) {
-    Job *job = open_job(open_session(options), recorded->path);
-    run_job(job);
-    return job;
+static Launch *run_case(const RecordedCase *recorded, const char *const *options) {
+    Launch *launch = open_job(open_session(options), recorded->path);
+    run_job(launch);
+    return launch;
 }
 
-static void close_case(Job *job) {
-    Session *session = job->session;
-    tilesim_launch_free(job);
+static void close_case(Launch *launch) {
+    Session *session = launch->session;
+    tilesim_launch_free(launch);
     tilesim_session_free(session);
 }
 
@@ -23,15 +23,15 @@ static bool is_among(const char *name, const char *const *prefixes) {
 
 static void expect_recorded_bits(const RecordedCase *recorded, const char *numerics) {
     for (int optimized = 0; optimized < 2; optimized++) {
-        Job *job = run_case(recorded, (const char *[]){"numerics", numerics, "optimized",
-                                                       optimized ? "true" : "false", NULL});
-        for (uint32_t i = 0; i < job->buffer_count; i++) {
-            const BufferFacts *facts = &job->buffer_facts[i];
-            const size_t count = count_differences(job, i, job->buffers[i].start,
+        Launch *launch = run_case(recorded, (const char *[]){"numerics", numerics, "optimized",
+                                                             optimized ? "true" : "false", NULL});
+        for (uint32_t i = 0; i < launch->buffer_count; i++) {
+            const BufferInfo *facts = &launch->buffer_info[i];
+            const size_t count = count_differences(launch, i, launch->buffers[i].start,
                                                    facts->recorded ? facts->recorded : facts->before);
             ck_assert_msg(count == 0, "%s: %zu elements of `%s` differ", recorded->name, count, facts->name);
         }
-        close_case(job);
+        close_case(launch);
     }
 }
 
@@ -60,10 +60,10 @@ START_TEST(every_fast_path_gives_the_plain_bits) {
                                            "borrowing", "reuse",  "combiners", "runs",      "prefetch"};
     const RecordedCase *recorded = recorded_case(_i);
     const char *numerics = strstr(recorded->name, "edge_dot_") ? "hardware" : "default";
-    Job *plain =
+    Launch *plain =
         run_case(recorded, (const char *[]){"disable", "all", "threads", "1", "numerics", numerics, NULL});
     for (size_t i = 0; i < COUNT_OF(switches); i++) {
-        Job *fast = run_case(
+        Launch *fast = run_case(
             recorded, (const char *[]){"disable", switches[i], "threads", "1", "numerics", numerics, NULL});
         for (uint32_t buffer = 0; buffer < plain->buffer_count; buffer++)
             ck_assert_msg(
@@ -77,8 +77,8 @@ END_TEST
 
 START_TEST(threads_do_not_change_the_bits) {
     const RecordedCase *recorded = recorded_case(_i);
-    Job *one = run_case(recorded, (const char *[]){"threads", "1", NULL});
-    Job *three = run_case(recorded, (const char *[]){"threads", "3", NULL});
+    Launch *one = run_case(recorded, (const char *[]){"threads", "1", NULL});
+    Launch *three = run_case(recorded, (const char *[]){"threads", "3", NULL});
     const bool depends_on_order = strstr(one->kernel->text, "tt.atomic_") != NULL;
     for (uint32_t buffer = 0; !depends_on_order && buffer < one->buffer_count; buffer++)
         ck_assert_uint_eq(

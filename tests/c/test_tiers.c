@@ -45,7 +45,7 @@ static void choose_tiers(int tier) {
 START_TEST(elementwise_loops_agree) {
     choose_tiers(_i);
     for (LoopId loop = 0; loop < LOOP_COUNT; loop++) {
-        const LoopInfo *info = &LOOPS[loop];
+        const LoopInfo *info = &CPU_LOOPS[loop];
         Lanes operands[MAX_LOOP_OPERANDS];
         for (unsigned i = 0; i < info->arity; i++) {
             fill(&inputs[i], info->operand_bytes[i], 4U * loop + i);
@@ -65,7 +65,7 @@ START_TEST(reductions_and_scans_agree) {
                                        {4, 8, 64},   {16, 32, 4}, {1, 2, 8}};
     choose_tiers(_i);
     for (LoopId loop = 0; loop < LOOP_COUNT; loop++) {
-        const unsigned bytes = LOOPS[loop].result_bytes;
+        const unsigned bytes = CPU_LOOPS[loop].result_bytes;
         for (size_t i = 0; plain.reductions[loop] && i < COUNT_OF(splits); i++) {
             const AxisSplit split = splits[i];
             uint64_t seed = i;
@@ -75,10 +75,10 @@ START_TEST(reductions_and_scans_agree) {
                     lane_from_double(bytes == 8 ? ELEMENT_F64 : ELEMENT_F32, 0.5 + random_fraction(&seed)));
             plain.reductions[loop](&expected, inputs, split, &scratch);
             fast.reductions[loop](&actual, inputs, split, &scratch);
-            expect_same_lanes(split.outer * split.inner, bytes, false, LOOPS[loop].name);
+            expect_same_lanes(split.outer * split.inner, bytes, false, CPU_LOOPS[loop].name);
             plain.scans[loop](&expected, inputs, split, i % 2);
             fast.scans[loop](&actual, inputs, split, i % 2);
-            expect_same_lanes(split.outer * split.length * split.inner, bytes, false, LOOPS[loop].name);
+            expect_same_lanes(split.outer * split.length * split.inner, bytes, false, CPU_LOOPS[loop].name);
         }
     }
 }

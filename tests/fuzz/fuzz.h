@@ -24,7 +24,7 @@ enum { MOST_TENSORS = 16, TENSOR_BYTES = 1 << 15 };
 
 /* Applies `verb` with arguments of whatever types the kernel takes. If nothing is wrong with the launch, it
  * is shown to `look`, which may be NULL, and the result is true. */
-bool launch_kernel(const char *verb, Kernel *kernel, bool is_plain, void (*look)(const Job *));
+bool launch_kernel(const char *verb, Kernel *kernel, bool is_plain, void (*look)(const Launch *));
 
 /* mutate.c */
 

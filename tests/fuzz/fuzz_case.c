@@ -20,10 +20,10 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
     return sizeof length + length + tensor_bytes;
 }
 
-/* A job's buffers are rounded up, which would hide a small overrun. */
-static void poison_padding(const Job *job) {
-    for (uint32_t i = 0; i < job->buffer_count; i++) {
-        const Buffer buffer = job->buffers[i];
+/* A launch's buffers are rounded up, which would hide a small overrun. */
+static void poison_padding(const Launch *launch) {
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        const Buffer buffer = launch->buffers[i];
         ASAN_POISON_MEMORY_REGION(buffer.start + buffer.bytes,
                                   malloc_usable_size(buffer.start) - buffer.bytes);
     }
@@ -35,15 +35,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                           {"emit", "ir", "true"},     {"emit", "cuda", "true"}};
     const char *const *use = uses[size % COUNT_OF(uses)];
     Session *session = open_session(use[0]);
-    Job *job;
+    Launch *launch;
     must_succeed(tilesim_session_set(session, use[1], use[2]));
-    if (succeeded(tilesim_launch_read(session, as_file(data, size), &job))) {
-        poison_padding(job);
+    if (succeeded(tilesim_launch_read(session, as_file(data, size), &launch))) {
+        poison_padding(launch);
         Diagnostic error;
-        const PlanSettings settings = session_settings(session, job->kernel);
-        if (succeeded(tilesim_launch_run(job)) && job_remember(job, &error))
-            case_write(job, &settings, CPU_NAME, "/dev/null", &error);
-        tilesim_launch_free(job);
+        const PlanSettings settings = session_settings(session, launch->kernel);
+        if (succeeded(tilesim_launch_run(launch)) && launch_remember(launch, &error))
+            case_write(launch, &settings, CPU_NAME, "/dev/null", &error);
+        tilesim_launch_free(launch);
     }
     close_session(session);
     return 0;

@@ -12,14 +12,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!kernel)
         must_succeed(tilesim_kernel_parse(KERNEL, strlen(KERNEL), "k.ttir", &kernel));
     const Contents contents = {memcpy(calloc(size + 1, 1), data, size), size};
-    Job *job = job_create(kernel);
+    Launch *launch = launch_create(kernel);
     Diagnostic error;
-    for (uint32_t i = 0; i < job->argument_count; i++)
-        if (npy_read(contents, "input.npy", job, i, &error) &&
-            job_tensor(job, i).count * ELEMENTS[tensor_element(job_type(job, i))].bytes !=
-                job->buffers[job->arguments[i].buffer].bytes)
+    for (uint32_t i = 0; i < launch->argument_count; i++)
+        if (npy_read(contents, "input.npy", launch, i, &error) &&
+            launch_tensor(launch, i).count * ELEMENTS[tensor_element(launch_type(launch, i))].bytes !=
+                launch->buffers[launch->arguments[i].buffer].bytes)
             abort();
-    job_free(job);
+    launch_free(launch);
     free(contents.bytes);
     return 0;
 }

@@ -6,19 +6,19 @@
 
 static char fast_results[MOST_TENSORS][TENSOR_BYTES];
 
-static void keep_results(const Job *job) {
-    for (uint32_t i = 0; i < job->buffer_count; i++)
-        memcpy(fast_results[i], job->buffers[i].start, TENSOR_BYTES);
+static void keep_results(const Launch *launch) {
+    for (uint32_t i = 0; i < launch->buffer_count; i++)
+        memcpy(fast_results[i], launch->buffers[i].start, TENSOR_BYTES);
 }
 
 static bool is_nan(const char *memory, Element element) {
-    return element_is_float(element) && isnan(lane_to_double(element, load_element(memory, element)));
+    return element_is_float(element) && isnan(lane_to_double(element, tensor_load(memory, element)));
 }
 
-static void expect_same_results(const Job *job) {
-    for (uint32_t i = 0; i < job->buffer_count; i++) {
-        const char *plain = job->buffers[i].start, *fast = fast_results[i];
-        const Element element = job->buffer_facts[i].element;
+static void expect_same_results(const Launch *launch) {
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        const char *plain = launch->buffers[i].start, *fast = fast_results[i];
+        const Element element = launch->buffer_info[i].element;
         const size_t bytes = ELEMENTS[element].bytes,
                      end = memcmp(plain, fast, TENSOR_BYTES) ? TENSOR_BYTES : 0;
         for (size_t at = 0; at < end; at += bytes)

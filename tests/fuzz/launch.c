@@ -70,33 +70,34 @@ static char *fresh_tensor(uint32_t index) {
     return memcpy(tensor, contents[index % 2], TENSOR_BYTES);
 }
 
-static void set_arguments(Job *job, uint64_t choices) {
+static void set_arguments(Launch *launch, uint64_t choices) {
     static const int64_t numbers[] = {1, 1, 2, 3, 16, 16, 17, 32, 64, 0, -1, INT32_MAX};
-    for (uint32_t i = 0, tensors = 0; i < job->argument_count; i++) {
-        if (is_tensor_type(job_type(job, i)))
-            succeeded(tilesim_launch_set_tensor(job, i, fresh_tensor(tensors++), TENSOR_BYTES, 0, 0));
+    for (uint32_t i = 0, tensors = 0; i < launch->argument_count; i++) {
+        if (is_tensor_type(launch_type(launch, i)))
+            succeeded(tilesim_launch_set_tensor(launch, i, fresh_tensor(tensors++), TENSOR_BYTES, 0, 0));
         else
-            succeeded(tilesim_launch_set_integer(job, i, numbers[random_bits(&choices) % COUNT_OF(numbers)]));
+            succeeded(
+                tilesim_launch_set_integer(launch, i, numbers[random_bits(&choices) % COUNT_OF(numbers)]));
     }
 }
 
 /* The kernel's name chooses the settings and the numbers, so they survive most edits. */
-bool launch_kernel(const char *verb, Kernel *kernel, bool is_plain, void (*look)(const Job *)) {
+bool launch_kernel(const char *verb, Kernel *kernel, bool is_plain, void (*look)(const Launch *)) {
     static const char *const switches[] = {"", "", "", "structure", "avx2", "avx512", "fusion"};
     static const char *const numerics[] = {"default", "default", "default", "hardware", "ieee"};
     const uint64_t choices = hash_bytes(0, kernel->original->name, strlen(kernel->original->name));
     Session *session = open_session(verb);
-    Job *job;
+    Launch *launch;
     must_succeed(
         tilesim_session_set(session, "disable", is_plain ? "all" : switches[choices % COUNT_OF(switches)]));
     must_succeed(tilesim_session_set(session, "numerics", numerics[choices % COUNT_OF(numerics)]));
-    must_succeed(tilesim_launch_create(session, kernel, &job));
-    must_succeed(tilesim_launch_set_grid(job, 2, 1, 1));
-    set_arguments(job, choices);
-    const bool ok = succeeded(tilesim_launch_run(job)) && !session_finding_count(session);
+    must_succeed(tilesim_launch_create(session, kernel, &launch));
+    must_succeed(tilesim_launch_set_grid(launch, 2, 1, 1));
+    set_arguments(launch, choices);
+    const bool ok = succeeded(tilesim_launch_run(launch)) && !session_finding_count(session);
     if (ok && look)
-        look(job);
-    tilesim_launch_free(job);
+        look(launch);
+    tilesim_launch_free(launch);
     close_session(session);
     return ok;
 }

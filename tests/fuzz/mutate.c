@@ -8,7 +8,7 @@ typedef struct {
     char *bytes;
     size_t size, capacity;
     uint64_t random;
-} Text;
+} Mutant;
 
 typedef struct {
     size_t start, length;
@@ -16,10 +16,10 @@ typedef struct {
 
 enum { LONGEST_PIECE = 400 };
 
-static size_t below(Text *text, size_t limit) { return random_bits(&text->random) % limit; }
+static size_t below(Mutant *text, size_t limit) { return random_bits(&text->random) % limit; }
 #define ANY_OF(text, choices) (choices)[below(text, COUNT_OF(choices))]
 
-static void replace(Text *text, Range range, const char *with) {
+static void replace(Mutant *text, Range range, const char *with) {
     const size_t length = strlen(with), end = range.start + range.length;
     if (text->size - range.length + length > text->capacity)
         return;
@@ -33,7 +33,7 @@ static int is_in_name(int c) { return isalnum(c) || c == '_' || c == '.' || c ==
 static int is_in_line(int c) { return c != '\n'; }
 
 /* The first run of `belongs` that reaches past `place`. */
-static Range run_at(const Text *text, size_t place, int (*belongs)(int)) {
+static Range run_at(const Mutant *text, size_t place, int (*belongs)(int)) {
     const unsigned char *bytes = (const unsigned char *)text->bytes;
     while (place < text->size && !belongs(bytes[place]))
         place++;
@@ -45,18 +45,18 @@ static Range run_at(const Text *text, size_t place, int (*belongs)(int)) {
     return (Range){start, end - start};
 }
 
-static Range some_run(Text *text, int (*belongs)(int)) {
+static Range some_run(Mutant *text, int (*belongs)(int)) {
     return run_at(text, below(text, text->size + 1), belongs);
 }
 
-static const char *copy_of(const Text *text, Range range, char copy[LONGEST_PIECE]) {
+static const char *copy_of(const Mutant *text, Range range, char copy[LONGEST_PIECE]) {
     const size_t length = MIN(range.length, LONGEST_PIECE - 1U);
     copy[length] = '\0';
     return memcpy(copy, text->bytes + range.start, length);
 }
 
 /* Changing every mention of a side or a type often leaves the kernel well typed. */
-static void replace_all(Text *text, const char *old, const char *with) {
+static void replace_all(Mutant *text, const char *old, const char *with) {
     for (size_t place = 0; *old && place < text->size; place += strlen(with)) {
         const char *found = memmem(text->bytes + place, text->size - place, old, strlen(old));
         if (!found)
@@ -66,7 +66,7 @@ static void replace_all(Text *text, const char *old, const char *with) {
     }
 }
 
-static const char *some_number(Text *text) {
+static const char *some_number(Mutant *text) {
     static const char *const numbers[] = {"0",
                                           "1",
                                           "2",
@@ -92,19 +92,19 @@ static const char *some_number(Text *text) {
 }
 
 /* The first `sought` from some place on, or an empty range at the end. */
-static Range find_some(Text *text, const char *sought) {
+static Range find_some(Mutant *text, const char *sought) {
     const size_t place = below(text, text->size + 1);
     const char *found = memmem(text->bytes + place, text->size - place, sought, strlen(sought));
     return found ? (Range){(size_t)(found - text->bytes), strlen(sought)} : (Range){text->size, 0};
 }
 
-static void change_number(Text *text) {
+static void change_number(Mutant *text) {
     static const char *const introductions[] = {"constant ", "dense<", "= ", ": ", "[", ", "};
     const Range before = find_some(text, ANY_OF(text, introductions));
     replace(text, run_at(text, before.start + before.length, isdigit), some_number(text));
 }
 
-static void change_side(Text *text) {
+static void change_side(Mutant *text) {
     static const char *const forms[] = {"<%ux", "x%ux", "end = %u "};
     const unsigned old = 1U << below(text, 8), side = 1U << below(text, 8);
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
@@ -115,7 +115,7 @@ static void change_side(Text *text) {
     }
 }
 
-static void change_type(Text *text) {
+static void change_type(Mutant *text) {
     static const char *const types[] = {"i1",  "i8",  "i16",    "i32",      "i64",          "f16",
                                         "f32", "f64", "f8E5M2", "f8E4M3FN", "!tt.ptr<f32>", "bf16"};
     const char *old = ANY_OF(text, types), *type = ANY_OF(text, types);
@@ -125,7 +125,7 @@ static void change_type(Text *text) {
         replace(text, find_some(text, old), type);
 }
 
-static void change_operand(Text *text) {
+static void change_operand(Mutant *text) {
     char name[LONGEST_PIECE];
     const size_t place = find_some(text, below(text, 2) ? ", %" : "%").start;
     const char *earlier =
@@ -136,7 +136,7 @@ static void change_operand(Text *text) {
 }
 
 /* To another with the same syntax. */
-static void change_op(Text *text) {
+static void change_op(Mutant *text) {
     for (unsigned tries = 0; tries < 200; tries++) {
         const IrOpInfo *old = &ANY_OF(text, IR_OPS), *other = &ANY_OF(text, IR_OPS);
         const bool is_alike = old->syntax && other->syntax && same_text(old->syntax, other->syntax);
@@ -148,7 +148,7 @@ static void change_op(Text *text) {
     }
 }
 
-static void change_word(Text *text) {
+static void change_word(Mutant *text) {
     static const char *const escapes[] = {"\\1B[2J", "\\u001b[2J", "\\\\u009b",
                                           "\x1b[2J", "../",        "</script>"};
     char word[LONGEST_PIECE];
@@ -157,7 +157,7 @@ static void change_word(Text *text) {
             below(text, 8) ? copy_of(text, some_run(text, is_in_name), word) : ANY_OF(text, escapes));
 }
 
-static void change_line(Text *text) {
+static void change_line(Mutant *text) {
     char line[LONGEST_PIECE + 1] = "\n";
     const Range range = some_run(text, is_in_line);
     copy_of(text, some_run(text, is_in_line), line + 1);
@@ -168,9 +168,9 @@ static void change_line(Text *text) {
 }
 
 size_t mutate_text(uint8_t *text, size_t size, size_t capacity, unsigned seed) {
-    static void (*const changes[])(Text *) = {change_number,  change_number, change_side, change_type,
-                                              change_operand, change_op,     change_word, change_line};
-    Text edited = {(char *)text, size, capacity, seed};
+    static void (*const changes[])(Mutant *) = {change_number,  change_number, change_side, change_type,
+                                                change_operand, change_op,     change_word, change_line};
+    Mutant edited = {(char *)text, size, capacity, seed};
     if (size > capacity || below(&edited, 6) == 0)
         return LLVMFuzzerMutate(text, size, capacity);
     ANY_OF(&edited, changes)(&edited);

@@ -3,9 +3,11 @@
 
 #include <stdlib.h>
 
-Diagnostic *start_finding(Checker *checker, const char *kind) { return start_conflict(checker, kind, NULL); }
+Diagnostic *checker_start_finding(Checker *checker, const char *kind) {
+    return checker_start_conflict(checker, kind, NULL);
+}
 
-Diagnostic *start_conflict(Checker *checker, const char *kind, const IrOp *other) {
+Diagnostic *checker_start_conflict(Checker *checker, const char *kind, const IrOp *other) {
     const Event *event = checker->event;
     if (checker->program->has_failed_assert)
         return NULL;
@@ -28,56 +30,59 @@ static void add_variables(const Checker *checker, Diagnostic *finding, uint32_t 
     IrElement named[IR_MAX_NAMED_INPUTS];
     char line[400] = "";
     for (uint32_t i = 0, count = ir_named_inputs(checker->event->op, index, named); i < count; i++) {
-        append_text(line, sizeof line, "%s%s = ", i ? ", " : "", named[i].value->variable);
-        append_lane(line, sizeof line, named[i].value->type->element, false,
-                    event_lane(checker->event, named[i].value, named[i].index));
+        text_append(line, sizeof line, "%s%s = ", i ? ", " : "", named[i].value->variable);
+        tensor_append_lane(line, sizeof line, named[i].value->type->element, false,
+                           event_lane(checker->event, named[i].value, named[i].index));
     }
     if (*line)
         diagnostic_add_detail(finding, "%s", line);
 }
 
-void finish_finding(Checker *checker, uint32_t index) {
+void checker_finish_finding(Checker *checker, uint32_t index) {
     Finding *finding = LAST(checker->findings);
     if (checker->event->kind != EVENT_PASS)
         add_variables(checker, &finding->diagnostic, index);
-    finding->is_ignored = finding_is_ignored(checker->session, checker->job->kernel, &finding->diagnostic);
+    finding->is_ignored =
+        check_finding_is_ignored(checker->session, checker->launch->kernel, &finding->diagnostic);
     if (checker->handler && !finding->is_ignored)
         checker->handler(checker->context, checker->event, &finding->diagnostic);
 }
 
-void append_lane_name(char *text, size_t size, const IrType *type, uint32_t index) {
-    append_text(text, size, "%s", type->rank ? "lane " : "it");
-    append_block_index(text, size, type, index);
+void checker_append_lane_name(char *text, size_t size, const IrType *type, uint32_t index) {
+    text_append(text, size, "%s", type->rank ? "lane " : "it");
+    ir_append_index(text, size, type, index);
 }
 
-void append_program_name(char *text, size_t size, const Job *job, uint64_t number) {
-    const uint64_t row = number / job->grid[0];
-    append_text(text, size, "program (%u, %u, %u)", (unsigned)(number % job->grid[0]),
-                (unsigned)(row % job->grid[1]), (unsigned)(row / job->grid[1]));
+void checker_append_program_name(char *text, size_t size, const Launch *launch, uint64_t number) {
+    const uint64_t row = number / launch->grid[0];
+    text_append(text, size, "program (%u, %u, %u)", (unsigned)(number % launch->grid[0]),
+                (unsigned)(row % launch->grid[1]), (unsigned)(row / launch->grid[1]));
 }
 
-bool share_a_line(const Location *a, const Location *b) {
+bool checker_share_a_line(const Location *a, const Location *b) {
     return a && b && a->line == b->line && same_text(a->file, b->file);
 }
 
-bool shows_line(const Diagnostic *finding, const Location *location) {
-    bool is_shown = share_a_line(users_location(finding->location), users_location(location));
+bool checker_shows_line(const Diagnostic *finding, const Location *location) {
+    bool is_shown =
+        checker_share_a_line(kernel_users_location(finding->location), kernel_users_location(location));
     for (uint32_t i = 0; i < finding->note_count; i++)
-        is_shown |= share_a_line(users_location(finding->notes[i].location), users_location(location));
+        is_shown |= checker_share_a_line(kernel_users_location(finding->notes[i].location),
+                                         kernel_users_location(location));
     return is_shown;
 }
 
 static void report_fault(Checker *checker) {
     const Event *event = checker->event;
-    Diagnostic *finding = start_finding(checker, event->fault->kind);
+    Diagnostic *finding = checker_start_finding(checker, event->fault->kind);
     if (finding) {
         *finding = *event->fault;
         finding->severity = SEVERITY_FAULT;
-        finish_finding(checker, event->fault_index);
+        checker_finish_finding(checker, event->fault_index);
     }
     checker->program->has_failed_assert |=
         event->op->code == IR_ASSERT &&
-        !finding_is_ignored(checker->session, checker->job->kernel, event->fault);
+        !check_finding_is_ignored(checker->session, checker->launch->kernel, event->fault);
 }
 
 static void check_access(Checker *checker) {
@@ -93,29 +98,29 @@ static void check_access(Checker *checker) {
     }
     if (ir_has_trait(event->op, IR_READS)) {
         taint_loaded(checker, mask);
-        note_poll(checker);
+        checker_note_poll(checker);
     }
 }
 
 /* To move or combine what they loaded, the threads of a program wait for each other's loads. A reshape
  * leaves every element in its lane. */
 static bool exchanges_loaded_lanes(const Checker *checker, const IrOp *op) {
-    return op->code > IR_RESHAPE && op->code <= IR_SCAN && checker->facts[ir_result(op)->id] & IS_LOADED;
+    return op->code > IR_RESHAPE && op->code <= IR_SCAN && checker->use_flags[ir_result(op)->id] & IS_LOADED;
 }
 
 static void after_op(Checker *checker) {
     const IrOp *op = checker->event->op;
-    Actor *actor = &checker->program->actor;
+    ProgramClock *actor = &checker->program->actor;
     if (op->code == IR_BARRIER || op->code == IR_TTG_BARRIER || has_ptx(op, "bar.sync"))
-        actor_pass_barrier(actor);
+        ordering_pass_barrier(actor);
     else if (op->results.count && exchanges_loaded_lanes(checker, op))
-        actor_finish_reads(actor);
+        ordering_finish_reads(actor);
     else if (op->code == IR_CMPI)
-        acquire_by_comparing(checker);
-    if (checker->follows_homes)
-        follow_homes(checker);
+        checker_acquire_by_comparing(checker);
+    if (checker->follows_provenance)
+        checker_follow_provenance(checker);
     if (op->results.count && !ir_has_trait(op, IR_READS)) {
-        spread_taints(checker);
+        taint_spread(checker);
         taint_arithmetic(checker);
     }
     if (op->attribute_text || op->code == IR_ASSUME)
@@ -124,13 +129,13 @@ static void after_op(Checker *checker) {
 
 static void start_program(Checker *checker) {
     if (!checker->program) {
-        *checker->event->state = checker->program = NEW(&checker->arena, Program);
-        checker->program->shadows = NEW_ARRAY(&checker->arena, Shadow, plan_value_count(checker->plan));
-        find_homes_of_arguments(checker);
+        *checker->event->state = checker->program = NEW(&checker->arena, CheckedProgram);
+        checker->program->shadows = NEW_ARRAY(&checker->arena, TaintShadow, plan_value_count(checker->plan));
+        checker_seed_provenance(checker);
         PUSH(&checker->arena, checker->programs, checker->program);
     }
     checker->program->has_failed_assert = false;
-    start_actor(checker);
+    checker_start_clock(checker);
 }
 
 static void dispatch(void *context) {
@@ -142,7 +147,7 @@ static void dispatch(void *context) {
     case EVENT_AFTER_OP: after_op(checker); break;
     case EVENT_FAULT: report_fault(checker); break;
     case EVENT_PASS:
-        pass_shadows(checker);
+        taint_pass(checker);
         if (checker->event->has_arrived && checker->event->op->attributes.count)
             check_hints(checker);
         break;
@@ -163,26 +168,26 @@ bool checker_observe(void *context, const Event *event) {
 
 static void prepare(void *context) {
     Checker *checker = context;
-    const Job *job = checker->job;
-    find_facts(checker);
+    const Launch *launch = checker->launch;
+    checker_find_use_flags(checker);
     for (size_t i = 0; i < ROOMS; i++)
         checker->rooms[i] = NEW_ARRAY(&checker->arena, uint64_t, checker->most_lanes);
-    checker->tensors = NEW_ARRAY(&checker->arena, Tensor, job->argument_count);
-    for (uint32_t i = 0; i < job->argument_count; i++)
-        if (is_tensor_type(job_type(job, i)))
-            checker->tensors[i] = job_tensor(job, i);
-    checker->has_partial_view = find_partial_views(checker);
-    checker->conflicts = plan_conflicts(checker);
+    checker->tensors = NEW_ARRAY(&checker->arena, Tensor, launch->argument_count);
+    for (uint32_t i = 0; i < launch->argument_count; i++)
+        if (is_tensor_type(launch_type(launch, i)))
+            checker->tensors[i] = launch_tensor(launch, i);
+    checker->has_partial_view = checker_find_partial_views(checker);
+    checker->conflicts = checker_plan_conflicts(checker);
 }
 
-Checker *checker_create(const Session *session, const Job *job, const Plan *plan, FindingHandler *handler,
-                        void *context) {
+Checker *checker_create(const Session *session, const Launch *launch, const Plan *plan,
+                        FindingHandler *handler, void *context) {
     Checker *checker = malloc(sizeof *checker);
     if (!checker)
         return NULL;
     *checker = (Checker){.arena.limit = SIZE_MAX / 2,
                          .session = session,
-                         .job = job,
+                         .launch = launch,
                          .plan = plan,
                          .cpu = plan_cpu(plan),
                          .handler = handler,
@@ -203,9 +208,9 @@ int checker_conclude(Checker *checker, Session *session, bool were_shown, Diagno
             diagnostic_add_detail(&finding->diagnostic, "this happens %llu times in the launch",
                                   (unsigned long long)finding->count);
         if (were_shown)
-            session_keep(session, checker->job->kernel, &finding->diagnostic, finding->count);
+            session_keep(session, checker->launch->kernel, &finding->diagnostic, finding->count);
         else
-            session_announce(session, checker->job->kernel, &finding->diagnostic, finding->count);
+            session_announce(session, checker->launch->kernel, &finding->diagnostic, finding->count);
         session->has_failed = true;
         count++;
     }
@@ -221,6 +226,6 @@ void checker_free(Checker *checker) {
 }
 
 bool checker_is_undefined(const Event *event, const IrValue *value, uint32_t index) {
-    const Shadow *shadow = &((const Program *)*event->state)->shadows[value->id];
+    const TaintShadow *shadow = &((const CheckedProgram *)*event->state)->shadows[value->id];
     return shadow->is_tainted && shadow->elements[index] & taint_of_kind(TAINT_UNDEFINED);
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "ir/dependence.h"
+#include "session/tensor.h"
 #include "tools/check/check.h"
 #include "tools/check/ordering.h"
-#include "session/tensor.h"
 
 /* An element is tainted when it comes from something that is a bug only if it is used. Its taint has a byte
  * for each kind of these, which numbers the place where it arose, or is 0. */
@@ -30,23 +30,23 @@ enum { CAUSE_ARITHMETIC, CAUSE_UNSIGNED, CAUSE_BELOW_ZERO, CAUSE_MASKED_OFF, CAU
 /* Where all of a value's pointers came from. Both count from 1, and are 0 if unknown. */
 typedef struct {
     uint32_t buffer, argument;
-} Home;
+} Provenance;
 
 typedef struct {
     Taint *elements; /* allocated when first needed */
     bool is_tainted;
     Poll poll;
-    Home home; /* followed only if the plan has lost track of some pointer */
-} Shadow;
+    Provenance provenance; /* followed only if the plan has lost track of some pointer */
+} TaintShadow;
 
 /* What is known of the program that one frame runs. */
 typedef struct {
-    Shadow *shadows; /* by value id */
-    Actor actor;
+    TaintShadow *shadows; /* by value id */
+    ProgramClock actor;
     const AccessSite *poll; /* the latest read that steers it; NULL once it has finished */
     uint64_t polled_address;
     bool has_failed_assert; /* what follows would not have run on a GPU */
-} Program;
+} CheckedProgram;
 
 /* What is known of a value before the kernel runs. */
 enum {
@@ -79,75 +79,76 @@ struct Checker {
     Diagnostic error;
     bool has_failed;
     const Session *session;
-    const Job *job;
+    const Launch *launch;
     const Plan *plan;
     const Cpu *cpu;
     FindingHandler *handler;
     void *context;
 
-    uint16_t *facts;        /* by value id */
+    uint16_t *use_flags;    /* by value id */
     uint32_t most_lanes;    /* of any value, padded */
     void *rooms[ROOMS];     /* for that many lanes of 8 bytes */
     Tensor *tensors;        /* by argument */
     bool *has_partial_view; /* likewise */
-    bool casts_pointers, follows_homes, has_fences;
+    bool casts_pointers, follows_provenance, has_fences;
     LIST(Source) sources[TAINT_KINDS];
     LIST(Finding *) findings;
-    LIST(Program *) programs;
+    LIST(CheckedProgram *) programs;
     Conflicts *conflicts;
     struct {
         Taint a, b, result;
     } last_meeting;
 
     const Event *event; /* the present one */
-    Program *program;
+    CheckedProgram *program;
 };
 
 /* checker.c */
 /* Both count a finding at the current op. Only the first time do they return one to fill in. */
-Diagnostic *start_finding(Checker *checker, const char *kind);
-Diagnostic *start_conflict(Checker *checker, const char *kind, const IrOp *other);
+Diagnostic *checker_start_finding(Checker *checker, const char *kind);
+Diagnostic *checker_start_conflict(Checker *checker, const char *kind, const IrOp *other);
 /* Adds the variables behind element `index`, and passes the finding on. */
-void finish_finding(Checker *checker, uint32_t index);
+void checker_finish_finding(Checker *checker, uint32_t index);
 /* Appends "lane 3 of 64", or "lane [1, 2] of [8, 8]". */
-void append_lane_name(char *text, size_t size, const IrType *type, uint32_t index);
+void checker_append_lane_name(char *text, size_t size, const IrType *type, uint32_t index);
 
 /* Appends "program (1, 0, 0)". */
-void append_program_name(char *text, size_t size, const Job *job, uint64_t number);
-bool share_a_line(const Location *a, const Location *b);
+void checker_append_program_name(char *text, size_t size, const Launch *launch, uint64_t number);
+bool checker_share_a_line(const Location *a, const Location *b);
 /* Whether the finding or one of its notes points to that line. */
-bool shows_line(const Diagnostic *finding, const Location *location);
+bool checker_shows_line(const Diagnostic *finding, const Location *location);
 
 /* deadlock.c */
-void note_poll(Checker *checker);
-void explain_deadlock(const Checker *checker, Diagnostic *fault);
+void checker_note_poll(Checker *checker);
+void checker_explain_deadlock(const Checker *checker, Diagnostic *fault);
 
 /* verb.c */
-bool is_ignored_at(const Session *session, const Kernel *kernel, const char *kind, const Location *location);
+bool check_is_ignored_at(const Session *session, const Kernel *kernel, const char *kind,
+                         const Location *location);
 
-/* homes.c */
-void find_homes_of_arguments(Checker *checker);
-void follow_homes(Checker *checker);
+/* provenance.c */
+void checker_seed_provenance(Checker *checker);
+void checker_follow_provenance(Checker *checker);
 
-/* facts.c */
-void find_facts(Checker *checker);
+/* use_flags.c */
+void checker_find_use_flags(Checker *checker);
 /* Whether a wrapped operand leaves no trace in the result, as the op is a step of a hash. */
-bool hides_wrapping(const Checker *checker, const IrOp *op);
+bool checker_hides_wrapping(const Checker *checker, const IrOp *op);
 
 /* taint.c */
 static inline const Taint *taints_of(const Checker *checker, const IrValue *value) {
-    const Shadow *shadow = &checker->program->shadows[value->id];
+    const TaintShadow *shadow = &checker->program->shadows[value->id];
     return shadow->is_tainted ? shadow->elements : NULL;
 }
 /* The value's taints, to be added to. */
-Taint *open_taints(Checker *checker, const IrValue *value);
+Taint *taint_open(Checker *checker, const IrValue *value);
 /* The taint for a new example at the current op, whose operands the caller fills in; 0 if it is ignored. */
-Taint new_taint(Checker *checker, TaintKind kind, int cause, Source **source);
+Taint taint_new(Checker *checker, TaintKind kind, int cause, Source **source);
 static inline const Source *source_of(const Checker *checker, TaintKind kind, Taint taint) {
     return &checker->sources[kind].items[(taint >> 8 * kind & 0xff) - 1];
 }
-void spread_taints(Checker *checker);
-void pass_shadows(Checker *checker);
+void taint_spread(Checker *checker);
+void taint_pass(Checker *checker);
 
 /* sources.c: both add to the taints of the current op's result */
 void taint_arithmetic(Checker *checker);
@@ -157,10 +158,10 @@ void taint_loaded(Checker *checker, const int32_t *mask);
 extern const char *const TAINT_FINDINGS[TAINT_KINDS];
 bool check_taints_of_access(Checker *checker, const int32_t *mask);
 void check_taints_of_branch(Checker *checker);
-void report_update_of_unwritten(Checker *checker, uint32_t buffer, size_t byte, uint32_t index);
+void checker_report_update_of_unwritten(Checker *checker, uint32_t buffer, size_t byte, uint32_t index);
 
 /* views.c */
-bool *find_partial_views(Checker *checker);
+bool *checker_find_partial_views(Checker *checker);
 void check_placement(Checker *checker);
 
 /* hints.c */
@@ -169,10 +170,10 @@ void check_hints(Checker *checker);
 /* conflicts.c */
 void check_conflicts(Checker *checker);
 
-/* roles.c */
-Conflicts *plan_conflicts(Checker *checker);
-void start_actor(Checker *checker);
-void acquire_by_comparing(Checker *checker);
+/* sync.c */
+Conflicts *checker_plan_conflicts(Checker *checker);
+void checker_start_clock(Checker *checker);
+void checker_acquire_by_comparing(Checker *checker);
 
 static inline bool has_ptx(const IrOp *op, const char *word) {
     return op->code == IR_INLINE_ASM && strstr(ir_text(op, "asm"), word);

@@ -13,9 +13,9 @@ static uint32_t lane_key_in(uint64_t mark) { return mark & (READS_OWN_WRITE - 1)
 /* One run of the present access. */
 typedef struct {
     Checker *checker;
-    Role role;
+    SyncKind sync;
     uint32_t record, buffer;
-    History *history;
+    AccessHistory *history;
     MemoryRun run;
     size_t start; /* in bytes */
     unsigned element_bytes;
@@ -23,7 +23,7 @@ typedef struct {
     const void *data; /* of a store; this and the next are fetched when first needed */
     const uint64_t *addresses;
     bool has_race, has_clash;
-} Visit;
+} ConflictVisit;
 
 static const AccessSite *site_of(const Checker *checker, Record record) {
     return plan_sites(checker->plan).items[record.site];
@@ -35,17 +35,18 @@ static const char *verb_of(const IrOp *op) {
                                         : "writes";
 }
 
-static uint32_t index_at(const Visit *visit, uint64_t place) {
+static uint32_t index_at(const ConflictVisit *visit, uint64_t place) {
     const size_t byte = MAX(place * visit->history->unit, visit->start);
     return visit->run.index + (uint32_t)((byte - visit->start) / visit->element_bytes);
 }
 
-static void append_deed(const Visit *visit, uint64_t place, Diagnostic *finding) {
+static void append_deed(const ConflictVisit *visit, uint64_t place, Diagnostic *finding) {
     const Event *event = visit->checker->event;
-    append_lane_name(finding->detail, sizeof finding->detail, event->site->block, index_at(visit, place));
-    append_text(finding->detail, sizeof finding->detail, " %s ", verb_of(event->op));
-    append_element_name(finding->detail, sizeof finding->detail, visit->checker->job, visit->buffer,
-                        place * visit->history->unit, event->site->origin);
+    checker_append_lane_name(finding->detail, sizeof finding->detail, event->site->block,
+                             index_at(visit, place));
+    text_append(finding->detail, sizeof finding->detail, " %s ", verb_of(event->op));
+    tensor_append_element_name(finding->detail, sizeof finding->detail, visit->checker->launch, visit->buffer,
+                               place * visit->history->unit, event->site->provenance);
 }
 
 /* One race often shows from both of its sides. */
@@ -54,61 +55,62 @@ static bool is_seen_from_other_op(const Checker *checker, const IrOp *earlier) {
     EACH (item, checker->findings) {
         const Diagnostic *known = &(*item)->diagnostic;
         if ((*item)->op != own && same_text(known->kind, "race") &&
-            share_a_line(known->location, earlier->location) &&
-            share_a_line((*item)->other->location, own->location))
+            checker_share_a_line(known->location, earlier->location) &&
+            checker_share_a_line((*item)->other->location, own->location))
             return true;
     }
     return false;
 }
 
-static void report_race(Visit *visit, Record other, uint64_t place) {
+static void report_race(ConflictVisit *visit, Record other, uint64_t place) {
     Checker *checker = visit->checker;
     const IrOp *own = checker->event->op, *earlier = site_of(checker, other)->op;
     visit->has_race = true;
     Diagnostic *finding =
-        is_seen_from_other_op(checker, earlier) ? NULL : start_conflict(checker, "race", earlier);
+        is_seen_from_other_op(checker, earlier) ? NULL : checker_start_conflict(checker, "race", earlier);
     if (!finding)
         return;
     const bool both_write = ir_has_trait(own, IR_WRITES) && ir_has_trait(earlier, IR_WRITES);
     const bool either_reads = ir_has_trait(own, IR_READS) || ir_has_trait(earlier, IR_READS);
-    const bool both_atomic = visit->role.is_atomic && checker->conflicts->roles[other.site].is_atomic;
-    append_text(finding->message, sizeof finding->message,
+    const bool both_atomic = visit->sync.is_atomic && checker->conflicts->syncs[other.site].is_atomic;
+    text_append(finding->message, sizeof finding->message,
                 both_atomic    ? "an atomic with scope=\"cta\" is not atomic to another program that touches "
                 : !both_write  ? "one program writes and another reads "
                 : either_reads ? "one program stores to and another atomically updates "
                                : "two programs write different values to ");
-    append_element_name(finding->message, sizeof finding->message, checker->job, visit->buffer,
-                        place * visit->history->unit, checker->event->site->origin);
-    append_text(finding->message, sizeof finding->message, ", in no fixed order");
+    tensor_append_element_name(finding->message, sizeof finding->message, checker->launch, visit->buffer,
+                               place * visit->history->unit, checker->event->site->provenance);
+    text_append(finding->message, sizeof finding->message, ", in no fixed order");
     append_deed(visit, place, finding);
     if (checker->conflicts->has_weak_atomics)
         diagnostic_add_detail(
             finding,
             "atomics order other accesses only with sem=\"release\" and then \"acquire\", in scope \"gpu\"");
     char program[80] = "";
-    append_program_name(program, sizeof program, checker->job, other.program);
+    checker_append_program_name(program, sizeof program, checker->launch, other.program);
     diagnostic_add_note(finding, earlier->location, "%s it in %s", verb_of(earlier), program);
-    note_weak_signals(checker, finding);
-    finish_finding(checker, index_at(visit, place));
+    checker_note_weak_signals(checker, finding);
+    checker_finish_finding(checker, index_at(visit, place));
 }
 
-static void report_clash(Visit *visit, uint64_t mark, uint64_t place) {
+static void report_clash(ConflictVisit *visit, uint64_t mark, uint64_t place) {
     Checker *checker = visit->checker;
-    const AccessSite *earlier = site_of(checker, find_record(&checker->conflicts->ordering, record_in(mark)));
-    Diagnostic *finding = start_conflict(checker, "missing-barrier", earlier->op);
+    const AccessSite *earlier =
+        site_of(checker, ordering_find_record(&checker->conflicts->ordering, record_in(mark)));
+    Diagnostic *finding = checker_start_conflict(checker, "missing-barrier", earlier->op);
     visit->has_clash = true;
     if (!finding)
         return;
     const uint64_t element = place * visit->history->unit / ELEMENTS[earlier->block->element].bytes;
     char lane[200] = "";
     if (lane_key_in(mark) == SEVERAL_LANES)
-        append_text(lane, sizeof lane, "several lanes");
+        text_append(lane, sizeof lane, "several lanes");
     else
-        append_lane_name(lane, sizeof lane, earlier->block,
-                         (uint32_t)(lane_key_in(mark) + element) & (earlier->block->count - 1));
-    append_text(finding->message, sizeof finding->message,
+        checker_append_lane_name(lane, sizeof lane, earlier->block,
+                                 (uint32_t)(lane_key_in(mark) + element) & (earlier->block->count - 1));
+    text_append(finding->message, sizeof finding->message,
                 "a lane %s what another lane %s, with no barrier between",
-                visit->role.plane == READS ? "reads" : "overwrites",
+                visit->sync.plane == READS ? "reads" : "overwrites",
                 ir_has_trait(earlier->op, IR_WRITES) ? "wrote" : "read");
     append_deed(visit, place, finding);
     diagnostic_add_detail(
@@ -117,25 +119,25 @@ static void report_clash(Visit *visit, uint64_t mark, uint64_t place) {
                         earlier->block->rank                   ? lane
                         : ir_has_trait(earlier->op, IR_WRITES) ? "one lane"
                                                                : "every lane");
-    finish_finding(checker, index_at(visit, place));
+    checker_finish_finding(checker, index_at(visit, place));
 }
 
-static void report_collision(Visit *visit, uint32_t other, uint64_t place) {
+static void report_collision(ConflictVisit *visit, uint32_t other, uint64_t place) {
     Checker *checker = visit->checker;
-    Diagnostic *finding = start_finding(checker, "missing-barrier");
+    Diagnostic *finding = checker_start_finding(checker, "missing-barrier");
     visit->has_clash = true;
     if (!finding)
         return;
-    append_text(finding->message, sizeof finding->message,
+    text_append(finding->message, sizeof finding->message,
                 "two lanes of one store write different values to one element");
     append_deed(visit, place, finding);
-    append_text(finding->detail, sizeof finding->detail, ", and so does ");
-    append_lane_name(finding->detail, sizeof finding->detail, checker->event->site->block, other);
+    text_append(finding->detail, sizeof finding->detail, ", and so does ");
+    checker_append_lane_name(finding->detail, sizeof finding->detail, checker->event->site->block, other);
     diagnostic_add_detail(finding, "either may win; mask one off, or use an atomic");
-    finish_finding(checker, index_at(visit, place));
+    checker_finish_finding(checker, index_at(visit, place));
 }
 
-static int64_t stored_lane(Visit *visit, uint32_t index) {
+static int64_t stored_lane(ConflictVisit *visit, uint32_t index) {
     const Checker *checker = visit->checker;
     const AccessSite *site = checker->event->site;
     if (!visit->data)
@@ -143,15 +145,15 @@ static int64_t stored_lane(Visit *visit, uint32_t index) {
     return read_lane(visit->data, index, lane_bytes(site->block->element));
 }
 
-static bool changes_memory(Visit *visit, uint64_t place) {
+static bool changes_memory(ConflictVisit *visit, uint64_t place) {
     const uint32_t index = index_at(visit, place);
     const char *memory =
         memory_at(visit->run.address + (uint64_t)(index - visit->run.index) * visit->element_bytes);
-    return load_element(memory, visit->checker->event->site->block->element) != stored_lane(visit, index);
+    return tensor_load(memory, visit->checker->event->site->block->element) != stored_lane(visit, index);
 }
 
 /* The lane that left `mark` at `place`, if it did so in the present store; otherwise -1. */
-static int64_t colliding_lane(Visit *visit, uint64_t mark, uint64_t place) {
+static int64_t colliding_lane(ConflictVisit *visit, uint64_t mark, uint64_t place) {
     const Event *event = visit->checker->event;
     if (record_in(mark) != visit->record)
         return -1;
@@ -165,7 +167,7 @@ static int64_t colliding_lane(Visit *visit, uint64_t mark, uint64_t place) {
 }
 
 /* The first place from `first` on where the present store differs from the one that left `mark`, or `end`. */
-static uint64_t first_difference(Visit *visit, uint64_t mark, uint64_t first, uint64_t end) {
+static uint64_t first_difference(ConflictVisit *visit, uint64_t mark, uint64_t first, uint64_t end) {
     for (; first < end; first++) {
         const int64_t other = colliding_lane(visit, mark, first);
         if (other < 0 && changes_memory(visit, first))
@@ -184,16 +186,16 @@ static bool is_shared_by_lanes(const AccessSite *load, const AccessSite *store) 
 }
 
 /* One thread stores a scalar, but all of them load one that is then spread over a block. */
-static bool spreads_stored_scalar(const Visit *visit, Record record) {
+static bool spreads_stored_scalar(const ConflictVisit *visit, Record record) {
     const Checker *checker = visit->checker;
     const AccessSite *load = checker->event->site;
-    return visit->role.plane == READS && !load->block->rank &&
-           checker->facts[ir_result(load->op)->id] & IS_SPREAD &&
+    return visit->sync.plane == READS && !load->block->rank &&
+           checker->use_flags[ir_result(load->op)->id] & IS_SPREAD &&
            record.phase == checker->program->actor.phase;
 }
 
-static bool may_clash(const Visit *visit, Plane plane, uint64_t mark, Record record) {
-    const Actor *actor = &visit->checker->program->actor;
+static bool may_clash(const ConflictVisit *visit, Plane plane, uint64_t mark, Record record) {
+    const ProgramClock *actor = &visit->checker->program->actor;
     const AccessSite *own = visit->checker->event->site, *earlier = site_of(visit->checker, record);
     return !visit->has_clash &&
            record.phase >=
@@ -202,51 +204,51 @@ static bool may_clash(const Visit *visit, Plane plane, uint64_t mark, Record rec
             is_shared_by_lanes(earlier, own) || spreads_stored_scalar(visit, record));
 }
 
-static void keep_as_earlier(Visit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
-    if (plane == WRITES && visit->role.plane == WRITES)
+static void keep_as_earlier(ConflictVisit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
+    if (plane == WRITES && visit->sync.plane == WRITES)
         range_map_set(&visit->history->planes[EARLIER_WRITES], first, end, mark);
 }
 
-static void compare_with_own(Visit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
-    const Record record = find_record(&visit->checker->conflicts->ordering, record_in(mark));
+static void compare_with_own(ConflictVisit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
+    const Record record = ordering_find_record(&visit->checker->conflicts->ordering, record_in(mark));
     if (visit->checker->program->actor.lock.chain && !record.is_locked)
         keep_as_earlier(visit, plane, mark, first, end);
     if (!may_clash(visit, plane, mark, record))
         return;
-    if (visit->role.plane == WRITES && plane < READS)
+    if (visit->sync.plane == WRITES && plane < READS)
         first = first_difference(visit, mark, first, end);
     if (first < end)
         report_clash(visit, mark, first);
 }
 
-static void compare_with(Visit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
+static void compare_with(ConflictVisit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
     const Conflicts *conflicts = visit->checker->conflicts;
-    const Actor *actor = &visit->checker->program->actor;
-    const Record record = find_record(&conflicts->ordering, record_in(mark));
-    const Role earlier = conflicts->roles[record.site];
-    if (visit->role.is_atomic && earlier.is_atomic &&
-        (record.program == actor->number || !(visit->role.is_local || earlier.is_local)))
+    const ProgramClock *actor = &visit->checker->program->actor;
+    const Record record = ordering_find_record(&conflicts->ordering, record_in(mark));
+    const SyncKind earlier = conflicts->syncs[record.site];
+    if (visit->sync.is_atomic && earlier.is_atomic &&
+        (record.program == actor->number || !(visit->sync.is_local || earlier.is_local)))
         return;
     if (record.program == actor->number) {
         compare_with_own(visit, plane, mark, first, end);
         return;
     }
     /* Unless a lock kept them apart, a read gets the same value from an earlier write as from the last. */
-    if (visit->has_race || (visit->role.plane == READS && plane == EARLIER_WRITES && !record.is_locked) ||
-        is_ordered_before(&conflicts->ordering, record, actor))
+    if (visit->has_race || (visit->sync.plane == READS && plane == EARLIER_WRITES && !record.is_locked) ||
+        ordering_is_ordered_before(&conflicts->ordering, record, actor))
         return;
     /* Programs may write the same value, and each may read back what it wrote. */
     uint64_t harmless_end = first;
-    if (is_under_same_lock(&conflicts->ordering, record, actor))
+    if (ordering_is_under_same_lock(&conflicts->ordering, record, actor))
         harmless_end = end;
-    else if (visit->role.plane == WRITES && (plane < READS || mark & READS_OWN_WRITE))
+    else if (visit->sync.plane == WRITES && (plane < READS || mark & READS_OWN_WRITE))
         harmless_end = first_difference(visit, mark, first, end);
     keep_as_earlier(visit, plane, mark, first, harmless_end);
     if (harmless_end < end)
         report_race(visit, record, harmless_end);
 }
 
-static void compare_plane(Visit *visit, Plane plane, uint64_t first, uint64_t end) {
+static void compare_plane(ConflictVisit *visit, Plane plane, uint64_t first, uint64_t end) {
     const RangeMap *map = &visit->history->planes[plane];
     for (uint64_t stop; map->root && first < end; first = stop) {
         stop = end;
@@ -256,27 +258,27 @@ static void compare_plane(Visit *visit, Plane plane, uint64_t first, uint64_t en
     }
 }
 
-static bool is_concurrent(const Visit *visit, uint64_t mark) {
+static bool is_concurrent(const ConflictVisit *visit, uint64_t mark) {
     const Ordering *ordering = &visit->checker->conflicts->ordering;
-    const Actor *actor = &visit->checker->program->actor;
-    const Record record = mark ? find_record(ordering, record_in(mark)) : (Record){0};
-    return mark && record.program != actor->number && !is_ordered_before(ordering, record, actor);
+    const ProgramClock *actor = &visit->checker->program->actor;
+    const Record record = mark ? ordering_find_record(ordering, record_in(mark)) : (Record){0};
+    return mark && record.program != actor->number && !ordering_is_ordered_before(ordering, record, actor);
 }
 
 /* Notes a read or an atomic update. */
-static void note_shared(Visit *visit, uint64_t first, uint64_t end) {
-    RangeMap *last = &visit->history->planes[visit->role.plane], *earlier = last + 1;
+static void note_shared(ConflictVisit *visit, uint64_t first, uint64_t end) {
+    RangeMap *last = &visit->history->planes[visit->sync.plane], *earlier = last + 1;
     const RangeMap *writes = &visit->history->planes[WRITES];
     const Ordering *ordering = &visit->checker->conflicts->ordering;
-    const Actor *actor = &visit->checker->program->actor;
+    const ProgramClock *actor = &visit->checker->program->actor;
     for (uint64_t stop; first < end; first = stop) {
         stop = end;
         const uint64_t write = writes->root ? range_map_get(writes, first, &stop) : 0;
-        const bool is_own_write = visit->role.plane == READS && write &&
-                                  find_record(ordering, record_in(write)).program == actor->number;
+        const bool is_own_write = visit->sync.plane == READS && write &&
+                                  ordering_find_record(ordering, record_in(write)).program == actor->number;
         uint64_t mark = visit->mark | (is_own_write ? READS_OWN_WRITE : 0);
         const uint64_t old = range_map_get(last, first, &stop);
-        const Record record = old ? find_record(ordering, record_in(old)) : (Record){0};
+        const Record record = old ? ordering_find_record(ordering, record_in(old)) : (Record){0};
         if (is_concurrent(visit, old) && !is_concurrent(visit, range_map_get(earlier, first, &stop)))
             range_map_set(earlier, first, stop, old);
         else if (old && record.program == actor->number && record.phase == actor->phase &&
@@ -287,13 +289,13 @@ static void note_shared(Visit *visit, uint64_t first, uint64_t end) {
 }
 
 static void visit_run(void *context, MemoryRun run) {
-    Visit *visit = context;
+    ConflictVisit *visit = context;
     Checker *checker = visit->checker;
-    visit->buffer = buffer_of_address(checker->job, checker->event->site->origin, run.address);
+    visit->buffer = launch_buffer_of_address(checker->launch, checker->event->site->provenance, run.address);
     visit->history = &checker->conflicts->histories[visit->buffer];
     if (!visit->history->is_written)
         return;
-    const Buffer *buffer = &checker->job->buffers[visit->buffer];
+    const Buffer *buffer = &checker->launch->buffers[visit->buffer];
     const unsigned shift = log2_of(visit->history->unit);
     visit->run = run;
     visit->start = run.address - (uintptr_t)buffer->start;
@@ -303,11 +305,11 @@ static void visit_run(void *context, MemoryRun run) {
                    end = MIN(visit->start + (size_t)run.count * visit->element_bytes, buffer->bytes) >> shift;
     /* Earlier writes come before the last, which may take their place. */
     const bool meets_own_sort =
-        visit->role.plane == WRITES || (visit->role.plane == UPDATES && visit->history->has_local_atomics);
+        visit->sync.plane == WRITES || (visit->sync.plane == UPDATES && visit->history->has_local_atomics);
     for (Plane plane = PLANES; plane-- > WRITES;)
-        if (meets_own_sort || (plane != visit->role.plane && plane != visit->role.plane + 1))
+        if (meets_own_sort || (plane != visit->sync.plane && plane != visit->sync.plane + 1))
             compare_plane(visit, plane, first, end);
-    if (visit->role.plane == WRITES)
+    if (visit->sync.plane == WRITES)
         range_map_set(&visit->history->planes[WRITES], first, end, visit->mark);
     else
         note_shared(visit, first, end);
@@ -316,17 +318,18 @@ static void visit_run(void *context, MemoryRun run) {
 void check_conflicts(Checker *checker) {
     Conflicts *conflicts = checker->conflicts;
     const AccessSite *site = checker->event->site;
-    Actor *actor = &checker->program->actor;
-    const Role role = conflicts->roles[site->number];
-    if (site->origin >= 0 && !conflicts->histories[checker->job->arguments[site->origin].buffer].is_written)
+    ProgramClock *actor = &checker->program->actor;
+    const SyncKind sync = conflicts->syncs[site->number];
+    if (site->provenance >= 0 &&
+        !conflicts->histories[checker->launch->arguments[site->provenance].buffer].is_written)
         return;
     /* To hand a scalar atomic's result to all its threads, a program passes a barrier. */
-    if (role.plane == UPDATES && !site->block->rank && checker->facts[ir_result(site->op)->id] & IS_USED)
-        actor_pass_barrier(actor);
-    Visit visit = {checker, role, record_access(&conflicts->ordering, actor, site->number),
-                   .element_bytes = ELEMENTS[site->block->element].bytes};
+    if (sync.plane == UPDATES && !site->block->rank && checker->use_flags[ir_result(site->op)->id] & IS_USED)
+        ordering_pass_barrier(actor);
+    ConflictVisit visit = {checker, sync, ordering_record_access(&conflicts->ordering, actor, site->number),
+                           .element_bytes = ELEMENTS[site->block->element].bytes};
     event_each_run(checker->event, visit_run, &visit);
     /* An atomic cannot order itself: it might have come before the release that it acquires. */
-    if (role.is_atomic && conflicts->ordering.has_releases)
-        synchronize(checker);
+    if (sync.is_atomic && conflicts->ordering.has_releases)
+        checker_synchronize(checker);
 }

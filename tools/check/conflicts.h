@@ -1,8 +1,8 @@
 /* What the search for races knows of a launch's buffers and memory ops. */
 #pragma once
 
-#include "tools/check/checker.h"
 #include "support/range_map.h"
+#include "tools/check/checker.h"
 
 typedef enum { WRITES, EARLIER_WRITES, READS, EARLIER_READS, UPDATES, EARLIER_UPDATES, PLANES } Plane;
 
@@ -11,7 +11,7 @@ typedef struct {
     unsigned unit; /* the bytes of one place */
     bool is_written, is_acquired, is_polled, has_local_atomics;
     bool has_one_chain; /* for all its addresses, as large blocks of atomics synchronize through it */
-} History;
+} AccessHistory;
 
 typedef struct {
     Plane plane;
@@ -19,16 +19,16 @@ typedef struct {
     bool is_local; /* it is atomic only within its program */
     bool polls;    /* it acquires a scalar, changes nothing, and its result is only compared */
     bool locks;    /* it spins until it has turned 0 into 1, and the order of those that do cannot matter */
-} Role;
+} SyncKind;
 
 struct Conflicts {
     Ordering ordering;
-    History *histories; /* by buffer */
-    Role *roles;        /* by site */
+    AccessHistory *histories; /* by buffer */
+    SyncKind *syncs;          /* by site */
     bool has_weak_atomics;
 };
 
-/* roles.c: acquires and releases as the present atomic does */
-void synchronize(Checker *checker);
+/* sync.c: acquires and releases as the present atomic does */
+void checker_synchronize(Checker *checker);
 /* Points to the atomics that look meant to order programs, but are too weak to. */
-void note_weak_signals(const Checker *checker, Diagnostic *finding);
+void checker_note_weak_signals(const Checker *checker, Diagnostic *finding);

@@ -17,11 +17,13 @@ static const IrOp *while_around(const IrOp *wanted, const IrRegion *region, cons
     return NULL;
 }
 
-static void note_address(void *program, MemoryRun run) { ((Program *)program)->polled_address = run.address; }
+static void note_address(void *program, MemoryRun run) {
+    ((CheckedProgram *)program)->polled_address = run.address;
+}
 
-void note_poll(Checker *checker) {
+void checker_note_poll(Checker *checker) {
     const Event *event = checker->event;
-    if (!event->op->results.count || !(checker->facts[ir_result(event->op)->id] & STEERS))
+    if (!event->op->results.count || !(checker->use_flags[ir_result(event->op)->id] & STEERS))
         return;
     checker->program->poll = event->site;
     checker->program->polled_address = 0;
@@ -29,19 +31,20 @@ void note_poll(Checker *checker) {
         event_each_run(event, note_address, checker->program);
 }
 
-static void append_polled(const Checker *checker, const Program *program, char *text, size_t size) {
-    const Job *job = checker->job;
+static void append_polled(const Checker *checker, const CheckedProgram *program, char *text, size_t size) {
+    const Launch *launch = checker->launch;
     const Element element = program->poll->block->element;
     const uint64_t address = program->polled_address;
-    const uint32_t buffer = buffer_of_address(job, program->poll->origin, address);
-    append_text(text, size, "it reads ");
-    append_element_name(text, size, job, buffer, address - (uintptr_t)job->buffers[buffer].start,
-                        program->poll->origin);
-    append_text(text, size, ", which stays ");
-    append_lane(text, size, element, false, load_element(memory_at(address), element));
+    const uint32_t buffer = launch_buffer_of_address(launch, program->poll->provenance, address);
+    text_append(text, size, "it reads ");
+    tensor_append_element_name(text, size, launch, buffer, address - (uintptr_t)launch->buffers[buffer].start,
+                               program->poll->provenance);
+    text_append(text, size, ", which stays ");
+    tensor_append_lane(text, size, element, false, tensor_load(memory_at(address), element));
 }
 
-static void explain_wait(const Checker *checker, const Program *program, bool is_first, Diagnostic *fault) {
+static void explain_wait(const Checker *checker, const CheckedProgram *program, bool is_first,
+                         Diagnostic *fault) {
     const IrOp *poll = program->poll->op,
                *loop = while_around(poll, &plan_function(checker->plan)->body, NULL);
     if (!loop)
@@ -49,18 +52,18 @@ static void explain_wait(const Checker *checker, const Program *program, bool is
     char polled[160] = "", name[80] = "";
     if (program->polled_address)
         append_polled(checker, program, polled, sizeof polled);
-    append_program_name(name, sizeof name, checker->job, program->actor.number);
+    checker_append_program_name(name, sizeof name, checker->launch, program->actor.number);
     if (is_first && *polled)
         diagnostic_add_detail(fault, "%s", polled);
-    if (!is_first && !shows_line(fault, loop->location))
+    if (!is_first && !checker_shows_line(fault, loop->location))
         diagnostic_add_note(fault, loop->location, "is where %s waits%s%s", name, *polled ? "; " : "",
                             polled);
-    if (!shows_line(fault, poll->location))
+    if (!checker_shows_line(fault, poll->location))
         diagnostic_add_note(fault, poll->location, "is the read that %s repeats", name);
 }
 
-void explain_deadlock(const Checker *checker, Diagnostic *fault) {
-    const uint32_t *grid = checker->job->grid, *place = fault->program;
+void checker_explain_deadlock(const Checker *checker, Diagnostic *fault) {
+    const uint32_t *grid = checker->launch->grid, *place = fault->program;
     const uint64_t first = place[0] + grid[0] * (place[1] + (uint64_t)grid[1] * place[2]);
     EACH (program, checker->programs)
         if ((*program)->poll && (*program)->actor.number == first)

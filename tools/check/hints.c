@@ -22,12 +22,12 @@ typedef struct {
  */
 static void note_hint_line(Checker *checker, const Hint *hint, Diagnostic *finding) {
     enum { LINES_SEARCHED = 100 };
-    const Location *made = users_location(finding->location);
+    const Location *made = kernel_users_location(finding->location);
     const char *variable = hint->value->variable;
     for (uint32_t ahead = 0; made && ahead < LINES_SEARCHED; ahead++) {
         Location place = {made->file, made->line + ahead};
         size_t length;
-        const char *line = kernel_source_line(checker->job->kernel, &place, &length),
+        const char *line = kernel_source_line(checker->launch->kernel, &place, &length),
                    *name = HINTS[hint->kind].function;
         const char *call = line ? memmem(line, length, name, strlen(name)) : NULL;
         if (!call || (ahead && variable && !memmem(line, length, variable, strlen(variable))))
@@ -41,32 +41,32 @@ static void note_hint_line(Checker *checker, const Hint *hint, Diagnostic *findi
 
 static void append_element(const Checker *checker, const Hint *hint, uint32_t index, Diagnostic *finding) {
     const IrType *type = hint->value->type;
-    append_lane_name(finding->detail, sizeof finding->detail, type, index);
-    append_text(finding->detail, sizeof finding->detail, " is ");
-    append_value(finding->detail, sizeof finding->detail, checker->job, type,
-                 read_lane(hint->lanes, index, lane_bytes(type->element)));
+    checker_append_lane_name(finding->detail, sizeof finding->detail, type, index);
+    text_append(finding->detail, sizeof finding->detail, " is ");
+    tensor_append_value(finding->detail, sizeof finding->detail, checker->launch, type,
+                        read_lane(hint->lanes, index, lane_bytes(type->element)));
 }
 
 static void report(Checker *checker, const Hint *hint, uint32_t index, uint32_t previous) {
-    Diagnostic *finding = start_finding(checker, "false-hint");
+    Diagnostic *finding = checker_start_finding(checker, "false-hint");
     if (!finding)
         return;
-    append_text(finding->message, sizeof finding->message, "`tl.%s(%s, %lld)` is untrue",
+    text_append(finding->message, sizeof finding->message, "`tl.%s(%s, %lld)` is untrue",
                 HINTS[hint->kind].function, hint->value->variable ? hint->value->variable : "...",
                 (long long)hint->promised);
     append_element(checker, hint, index, finding);
     if (hint->kind != MULTIPLE_OF) {
-        append_text(finding->detail, sizeof finding->detail, ", but ");
+        text_append(finding->detail, sizeof finding->detail, ", but ");
         append_element(checker, hint, previous, finding);
     } else if (hint->value->type->pointee) {
-        append_text(finding->detail, sizeof finding->detail, "; for a pointer the hint counts bytes");
+        text_append(finding->detail, sizeof finding->detail, "; for a pointer the hint counts bytes");
     }
     note_hint_line(checker, hint, finding);
-    finish_finding(checker, index);
+    checker_finish_finding(checker, index);
 }
 
 /* A multiple is promised only of the first element of each run of consecutive ones. */
-static void check_along_axis(Checker *checker, const Hint *hint, Layout axis, Layout skipped) {
+static void check_along_axis(Checker *checker, const Hint *hint, VaryingBits axis, VaryingBits skipped) {
     const IrType *type = hint->value->type;
     const Taint *taints = taints_of(checker, hint->value);
     const unsigned bytes = lane_bytes(type->element);
@@ -95,7 +95,7 @@ static void check_hint(Checker *checker, HintKind kind, const IrValue *value, Ir
     Hint hint = {kind, value, event_lanes(checker->event, value, checker->rooms[0]), 0};
     int64_t contiguous_axis = -1;
     for (uint32_t axis = 0; kind == MULTIPLE_OF && axis < type->rank; axis++) {
-        const uint32_t step = lowest_bit(axis_layout(type, axis));
+        const uint32_t step = lowest_bit(varying_of_axis(type, axis));
         const unsigned bytes = lane_bytes(type->element),
                        unit = type->pointee ? ELEMENTS[type->pointee->element].bytes : 1;
         if (step &&
@@ -105,20 +105,21 @@ static void check_hint(Checker *checker, HintKind kind, const IrValue *value, Ir
     for (uint32_t axis = 0; axis < MAX(type->rank, 1U); axis++) {
         hint.promised = promises.items[MIN(axis, promises.count - 1)];
         /* Across the contiguous axis, kernels mean a multiple of the first elements alone. */
-        const Layout skipped =
-            contiguous_axis < 0 || contiguous_axis == axis ? 0 : axis_layout(type, (uint32_t)contiguous_axis);
-        check_along_axis(checker, &hint, type->rank ? axis_layout(type, axis) : 0, skipped);
+        const VaryingBits skipped = contiguous_axis < 0 || contiguous_axis == axis
+                                        ? 0
+                                        : varying_of_axis(type, (uint32_t)contiguous_axis);
+        check_along_axis(checker, &hint, type->rank ? varying_of_axis(type, axis) : 0, skipped);
     }
 }
 
 static void check_assumption(Checker *checker) {
     const IrValue *condition = ir_operand(checker->event->op, 0);
     Diagnostic *finding =
-        event_lane(checker->event, condition, 0) ? NULL : start_finding(checker, "false-hint");
+        event_lane(checker->event, condition, 0) ? NULL : checker_start_finding(checker, "false-hint");
     if (!finding)
         return;
-    append_text(finding->message, sizeof finding->message, "the condition of `tl.assume` is false");
-    finish_finding(checker, 0);
+    text_append(finding->message, sizeof finding->message, "the condition of `tl.assume` is false");
+    checker_finish_finding(checker, 0);
 }
 
 /* A hint on a loop's variable is a mark on the loop, whose name ends in "_arg" and the variable's number. */

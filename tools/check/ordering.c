@@ -5,25 +5,25 @@ enum { RECORDS_PER_PAGE = 2048, LONGEST_PERIOD = 256, MOST_CHAINS_KNOWN = 128, M
 /* A value that an address held, and what its chain knew when it got it. */
 typedef struct {
     int64_t value;
-    Knowledge knowledge;
+    VectorClock clock;
 } State;
 
-typedef struct Chain {
+typedef struct ReleaseChain {
     uint32_t number;
-    Knowledge knowledge;
+    VectorClock clock;
     LIST(State) states; /* kept only where programs poll */
-} Chain;
+} ReleaseChain;
 
-void actor_start(Ordering *ordering, Actor *actor, uint64_t number) {
+void ordering_start(Ordering *ordering, ProgramClock *actor, uint64_t number) {
     if (!actor->latest)
         actor->latest = NEW_ARRAY(ordering->arena, uint32_t, ordering->site_count);
     memset(actor->latest, 0, ordering->site_count * sizeof *actor->latest);
     actor->number = number;
-    actor->knowledge.chains.count = actor->knowledge.floor = actor->unreleased.count = 0;
+    actor->clock.chains.count = actor->clock.floor = actor->unreleased.count = 0;
     actor->last_release = actor->phase = actor->phase_of_barrier = actor->lock.chain = 0;
 }
 
-static Record record_in_page(const Page *page, uint32_t index) {
+static Record record_in_page(const RecordPage *page, uint32_t index) {
     if (!page->period)
         return page->records[index];
     Record record = page->records[index % page->period];
@@ -32,7 +32,7 @@ static Record record_in_page(const Page *page, uint32_t index) {
     return record;
 }
 
-Record find_record(const Ordering *ordering, uint32_t number) {
+Record ordering_find_record(const Ordering *ordering, uint32_t number) {
     return record_in_page(&ordering->pages.items[(number - 1) / RECORDS_PER_PAGE],
                           (number - 1) % RECORDS_PER_PAGE);
 }
@@ -42,7 +42,7 @@ static Record *record_at(const Ordering *ordering, uint32_t number) {
     return &ordering->pages.items[(number - 1) / RECORDS_PER_PAGE].records[(number - 1) % RECORDS_PER_PAGE];
 }
 
-static bool describes(const Page *page, const Record *records) {
+static bool describes(const RecordPage *page, const Record *records) {
     for (uint32_t i = page->period; i < RECORDS_PER_PAGE; i++) {
         const Record guess = record_in_page(page, i);
         if (guess.program != records[i].program || guess.site != records[i].site ||
@@ -57,8 +57,8 @@ static bool describes(const Page *page, const Record *records) {
 static Record *room_for_page(Ordering *ordering) {
     Record *records = ordering->pages.count && !ordering->has_releases ? LAST(ordering->pages).records : NULL;
     for (uint32_t period = 1; records && period <= LONGEST_PERIOD; period++) {
-        Page page = {records, period, (uint32_t)(records[period].program - records[0].program),
-                     records[period].phase - records[0].phase};
+        RecordPage page = {records, period, (uint32_t)(records[period].program - records[0].program),
+                           records[period].phase - records[0].phase};
         if (describes(&page, records)) {
             page.records = arena_copy(ordering->arena, records, period * sizeof *records);
             LAST(ordering->pages) = page;
@@ -68,16 +68,16 @@ static Record *room_for_page(Ordering *ordering) {
     return NEW_ARRAY(ordering->arena, Record, RECORDS_PER_PAGE);
 }
 
-uint32_t record_access(Ordering *ordering, Actor *actor, uint32_t site) {
+uint32_t ordering_record_access(Ordering *ordering, ProgramClock *actor, uint32_t site) {
     const uint32_t latest = actor->latest[site];
-    const Record open = latest ? find_record(ordering, latest) : (Record){0};
+    const Record open = latest ? ordering_find_record(ordering, latest) : (Record){0};
     if (latest && open.phase == actor->phase && !open.release)
         return latest;
     if (ordering->record_count == INT32_MAX)
-        refuse(ordering->arena, "limit", NULL,
-               "this launch has too many accesses to check for races; try --programs");
+        arena_throw(ordering->arena, "limit", NULL,
+                    "this launch has too many accesses to check for races; try --programs");
     if (ordering->record_count % RECORDS_PER_PAGE == 0) {
-        const Page page = {.records = room_for_page(ordering)};
+        const RecordPage page = {.records = room_for_page(ordering)};
         PUSH(ordering->arena, ordering->pages, page);
     }
     const uint32_t number = actor->latest[site] = ++ordering->record_count;
@@ -88,73 +88,73 @@ uint32_t record_access(Ordering *ordering, Actor *actor, uint32_t site) {
 }
 
 /* This can hide a race, but cannot invent one. */
-static void forget_oldest(Knowledge *knowledge) {
-    Heard *oldest = knowledge->chains.items;
-    EACH (heard, knowledge->chains)
-        oldest = heard->time < oldest->time ? heard : oldest;
-    knowledge->floor = MAX(knowledge->floor, oldest->time);
-    *oldest = knowledge->chains.items[--knowledge->chains.count];
+static void forget_oldest(VectorClock *clock) {
+    ClockEntry *oldest = clock->chains.items;
+    EACH (entry, clock->chains)
+        oldest = entry->time < oldest->time ? entry : oldest;
+    clock->floor = MAX(clock->floor, oldest->time);
+    *oldest = clock->chains.items[--clock->chains.count];
 }
 
-static void hear(Arena *arena, Knowledge *knowledge, Heard news) {
-    if (news.time <= knowledge->floor)
+static void hear(Arena *arena, VectorClock *clock, ClockEntry news) {
+    if (news.time <= clock->floor)
         return;
-    EACH (heard, knowledge->chains) {
-        if (heard->chain == news.chain) {
-            heard->time = MAX(heard->time, news.time);
+    EACH (entry, clock->chains) {
+        if (entry->chain == news.chain) {
+            entry->time = MAX(entry->time, news.time);
             return;
         }
     }
-    if (knowledge->chains.count == MOST_CHAINS_KNOWN)
-        forget_oldest(knowledge);
-    PUSH(arena, knowledge->chains, news);
+    if (clock->chains.count == MOST_CHAINS_KNOWN)
+        forget_oldest(clock);
+    PUSH(arena, clock->chains, news);
 }
 
-static void learn(Arena *arena, Knowledge *knowledge, const Knowledge *more) {
-    knowledge->floor = MAX(knowledge->floor, more->floor);
-    EACH (heard, more->chains)
-        hear(arena, knowledge, *heard);
+static void learn(Arena *arena, VectorClock *clock, const VectorClock *more) {
+    clock->floor = MAX(clock->floor, more->floor);
+    EACH (entry, more->chains)
+        hear(arena, clock, *entry);
 }
 
-void actor_acquire(Ordering *ordering, Actor *actor, uint64_t address) {
-    const Chain *chain = table_find(&ordering->chains, &address, sizeof address);
+void ordering_acquire(Ordering *ordering, ProgramClock *actor, uint64_t address) {
+    const ReleaseChain *chain = table_find(&ordering->chains, &address, sizeof address);
     if (chain)
-        learn(ordering->arena, &actor->knowledge, &chain->knowledge);
+        learn(ordering->arena, &actor->clock, &chain->clock);
 }
 
-static Chain *chain_at(Ordering *ordering, uint64_t address) {
+static ReleaseChain *chain_at(Ordering *ordering, uint64_t address) {
     void **place = table_place(ordering->arena, &ordering->chains, &address, sizeof address);
     if (!*place)
-        *place =
-            arena_copy(ordering->arena, &(Chain){.number = (uint32_t)ordering->chains.count}, sizeof(Chain));
+        *place = arena_copy(ordering->arena, &(ReleaseChain){.number = (uint32_t)ordering->chains.count},
+                            sizeof(ReleaseChain));
     return *place;
 }
 
-Poll note_value(Ordering *ordering, uint64_t address, int64_t value) {
-    Chain *chain = chain_at(ordering, address);
+Poll ordering_note_value(Ordering *ordering, uint64_t address, int64_t value) {
+    ReleaseChain *chain = chain_at(ordering, address);
     if (!chain->states.count || LAST(chain->states).value != value) {
-        State state = {value, chain->knowledge};
-        state.knowledge.chains.items = arena_copy(ordering->arena, chain->knowledge.chains.items,
-                                                  chain->knowledge.chains.count * sizeof(Heard));
+        State state = {value, chain->clock};
+        state.clock.chains.items = arena_copy(ordering->arena, chain->clock.chains.items,
+                                              chain->clock.chains.count * sizeof(ClockEntry));
         PUSH(ordering->arena, chain->states, state);
     }
     return (Poll){chain, chain->states.count - 1};
 }
 
-void actor_acquire_earliest(Ordering *ordering, Actor *actor, Poll poll, ValueTest *test,
-                            const void *context) {
+void ordering_acquire_earliest(Ordering *ordering, ProgramClock *actor, Poll poll, ValueTest *test,
+                               const void *context) {
     const State *states = poll.chain->states.items;
     const bool outcome = test(context, states[poll.state].value);
     uint32_t earliest = poll.state;
     while (earliest && poll.state - earliest < MOST_STATES_TRIED &&
            test(context, states[earliest - 1].value) == outcome)
         earliest--;
-    learn(ordering->arena, &actor->knowledge, &states[earliest].knowledge);
+    learn(ordering->arena, &actor->clock, &states[earliest].clock);
 }
 
-void actor_release(Ordering *ordering, Actor *actor, uint64_t address) {
+void ordering_release(Ordering *ordering, ProgramClock *actor, uint64_t address) {
     Arena *arena = ordering->arena;
-    Chain *chain = chain_at(ordering, address);
+    ReleaseChain *chain = chain_at(ordering, address);
     PUSH(arena, ordering->releases, (Release){chain->number, 0});
     const uint32_t time = ordering->releases.count;
     if (actor->last_release)
@@ -163,38 +163,38 @@ void actor_release(Ordering *ordering, Actor *actor, uint64_t address) {
     EACH (number, actor->unreleased)
         record_at(ordering, *number)->release = time;
     actor->unreleased.count = 0;
-    learn(arena, &chain->knowledge, &actor->knowledge);
-    hear(arena, &chain->knowledge, (Heard){chain->number, time});
+    learn(arena, &chain->clock, &actor->clock);
+    hear(arena, &chain->clock, (ClockEntry){chain->number, time});
 }
 
 /* Unlocking goes to a chain of its own, at the address's complement. */
-void actor_lock(Ordering *ordering, Actor *actor, uint64_t address) {
+void ordering_lock(Ordering *ordering, ProgramClock *actor, uint64_t address) {
     if (actor->lock.chain) {
-        actor_acquire(ordering, actor, ~address);
+        ordering_acquire(ordering, actor, ~address);
         return;
     }
     actor->lock.address = address;
     actor->lock.chain = chain_at(ordering, ~address)->number;
 }
 
-void actor_unlock(Ordering *ordering, Actor *actor) {
-    actor_release(ordering, actor, ~actor->lock.address);
+void ordering_unlock(Ordering *ordering, ProgramClock *actor) {
+    ordering_release(ordering, actor, ~actor->lock.address);
     actor->lock.chain = 0;
 }
 
-bool is_under_same_lock(const Ordering *ordering, Record record, const Actor *actor) {
+bool ordering_is_under_same_lock(const Ordering *ordering, Record record, const ProgramClock *actor) {
     uint32_t time = record.is_locked && actor->lock.chain ? record.release : 0;
     while (time && ordering->releases.items[time - 1].chain != actor->lock.chain)
         time = ordering->releases.items[time - 1].next;
     return time;
 }
 
-bool is_ordered_before(const Ordering *ordering, Record record, const Actor *actor) {
+bool ordering_is_ordered_before(const Ordering *ordering, Record record, const ProgramClock *actor) {
     for (uint32_t time = record.release; time; time = ordering->releases.items[time - 1].next) {
-        if (time <= actor->knowledge.floor)
+        if (time <= actor->clock.floor)
             return true;
-        EACH (heard, actor->knowledge.chains)
-            if (heard->chain == ordering->releases.items[time - 1].chain && heard->time >= time)
+        EACH (entry, actor->clock.chains)
+            if (entry->chain == ordering->releases.items[time - 1].chain && entry->time >= time)
                 return true;
     }
     return false;

@@ -2,58 +2,61 @@
  * table or made of an integer. */
 #include "tools/check/checker.h"
 
-static Home *home_of(const Checker *checker, const IrValue *value) {
-    return &checker->program->shadows[value->id].home;
+static Provenance *home_of(const Checker *checker, const IrValue *value) {
+    return &checker->program->shadows[value->id].provenance;
 }
 
-void find_homes_of_arguments(Checker *checker) {
+void checker_seed_provenance(Checker *checker) {
     const IrValueList arguments = ir_entry(&plan_function(checker->plan)->body)->arguments;
     for (uint32_t i = 0; i < arguments.count; i++)
         if (is_tensor_type(arguments.items[i]->type))
-            *home_of(checker, arguments.items[i]) = (Home){checker->job->arguments[i].buffer + 1, i + 1};
+            *home_of(checker, arguments.items[i]) =
+                (Provenance){checker->launch->arguments[i].buffer + 1, i + 1};
 }
 
-static Home home_by_address(const Checker *checker, const IrValue *value) {
-    const Job *job = checker->job;
+static Provenance home_by_address(const Checker *checker, const IrValue *value) {
+    const Launch *launch = checker->launch;
     const Stored stored = event_value(checker->event, value);
     const uint64_t *addresses = stored.lanes;
-    const uint32_t buffer = buffer_of_address(job, -1, addresses[0]);
-    bool holds_all = buffer < job->buffer_count;
-    for (uint32_t i = 1; holds_all && i < layout_lanes(stored.layout); i++)
-        holds_all = buffer_of_address(job, -1, addresses[i]) == buffer;
-    return (Home){holds_all ? buffer + 1 : 0, 0};
+    const uint32_t buffer = launch_buffer_of_address(launch, -1, addresses[0]);
+    bool holds_all = buffer < launch->buffer_count;
+    for (uint32_t i = 1; holds_all && i < varying_lanes(stored.varying); i++)
+        holds_all = launch_buffer_of_address(launch, -1, addresses[i]) == buffer;
+    return (Provenance){holds_all ? buffer + 1 : 0, 0};
 }
 
-static Home home_of_choice(const Checker *checker, const IrOp *op) {
-    const Home first = *home_of(checker, ir_operand(op, 1)), second = *home_of(checker, ir_operand(op, 2));
-    if (!event_value(checker->event, ir_operand(op, 0)).layout)
+static Provenance home_of_choice(const Checker *checker, const IrOp *op) {
+    const Provenance first = *home_of(checker, ir_operand(op, 1)),
+                     second = *home_of(checker, ir_operand(op, 2));
+    if (!event_value(checker->event, ir_operand(op, 0)).varying)
         return event_lane(checker->event, ir_operand(op, 0), 0) ? first : second;
-    return first.buffer == second.buffer ? (Home){first.buffer, 0} : (Home){0};
+    return first.buffer == second.buffer ? (Provenance){first.buffer, 0} : (Provenance){0};
 }
 
-static Home home_of_result(const Checker *checker, const IrOp *op) {
+static Provenance home_of_result(const Checker *checker, const IrOp *op) {
     const IrType *type = ir_result(op)->type;
-    const Home left = *home_of(checker, ir_operand(op, 0)), right = *home_of(checker, LAST(op->operands));
+    const Provenance left = *home_of(checker, ir_operand(op, 0)),
+                     right = *home_of(checker, LAST(op->operands));
     switch (op->code) {
     case IR_LOAD:
         return type->pointee || (type->element == ELEMENT_I64 && !type->rank)
                    ? home_by_address(checker, ir_result(op))
-                   : (Home){0};
+                   : (Provenance){0};
     case IR_INT_TO_PTR: return left.buffer ? left : home_by_address(checker, ir_result(op));
     case IR_SELECT: return home_of_choice(checker, op);
-    case IR_ADDI: return !right.buffer ? left : !left.buffer ? right : (Home){0};
+    case IR_ADDI: return !right.buffer ? left : !left.buffer ? right : (Provenance){0};
     case IR_SUBI:
-    case IR_ADDPTR: return right.buffer ? (Home){0} : left;
+    case IR_ADDPTR: return right.buffer ? (Provenance){0} : left;
     case IR_BITCAST:
     case IR_PTR_TO_INT:
     case IR_MAKE_BLOCK_PTR:
     case IR_MAKE_DESCRIPTOR:
     case IR_ADVANCE: return left;
-    default: return ir_only_moves(op) && op->operands.count == 1 ? left : (Home){0};
+    default: return ir_only_moves(op) && op->operands.count == 1 ? left : (Provenance){0};
     }
 }
 
-void follow_homes(Checker *checker) {
+void checker_follow_provenance(Checker *checker) {
     const IrOp *op = checker->event->op;
     if (op->results.count == 1 && op->operands.count)
         *home_of(checker, ir_result(op)) = home_of_result(checker, op);

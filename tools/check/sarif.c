@@ -10,9 +10,9 @@ static json_t *uri_of(const char *file) {
     char folder[PATH_MAX], uri[3 * PATH_MAX] = "";
     if (getcwd(folder, sizeof folder) && starts_with(file, folder) && file[strlen(folder)] == '/')
         file += strlen(folder) + 1;
-    append_text(uri, sizeof uri, "%s", *file == '/' ? "file://" : "");
+    text_append(uri, sizeof uri, "%s", *file == '/' ? "file://" : "");
     for (const unsigned char *c = (const unsigned char *)file; *c; c++)
-        append_text(uri, sizeof uri, (*c < 0x80 && isalnum(*c)) || strchr("/-._~", *c) ? "%c" : "%%%02X", *c);
+        text_append(uri, sizeof uri, (*c < 0x80 && isalnum(*c)) || strchr("/-._~", *c) ? "%c" : "%%%02X", *c);
     return json_string(uri);
 }
 
@@ -35,16 +35,16 @@ static json_t *result_of(const json_t *finding) {
                      "relatedLocations", related, "occurrenceCount", json_object_get(finding, "count"));
 }
 
-bool write_sarif(const char *path, const json_t *findings, Diagnostic *error) {
+bool check_write_sarif(const char *path, const json_t *findings, Diagnostic *error) {
     json_t *results = json_array(), *rules = json_array();
-    for (size_t i = 0; FINDING_KINDS[i]; i++)
-        json_array_append_new(rules, json_pack("{ss}", "id", FINDING_KINDS[i]));
+    for (size_t i = 0; OPTIONS_FINDING_KINDS[i]; i++)
+        json_array_append_new(rules, json_pack("{ss}", "id", OPTIONS_FINDING_KINDS[i]));
     for (size_t i = 0; i < json_array_size(findings); i++)
         json_array_append_new(results, result_of(json_array_get(findings, i)));
     json_t *log =
         json_pack("{ss s[{s{s{ss ss so}} so}]}", "version", "2.1.0", "runs", "tool", "driver", "name",
                   "tilesim", "version", TILESIM_VERSION, "rules", rules, "results", results);
-    const bool ok = log ? write_json(path, log, error) : out_of_memory(error);
+    const bool ok = log ? report_write_json(path, log, error) : out_of_memory(error);
     json_decref(log);
     return ok;
 }

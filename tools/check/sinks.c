@@ -18,41 +18,41 @@ static void append_example(char *text, size_t size, const Source *source) {
     const char *symbol = symbol_of(op->code),
                *name = op->code == IR_EXTERN ? ir_text(op, "symbol") : strchr(ir_name(op), '.') + 1;
     if (!ir_has_trait(op, IR_ELEMENTWISE)) {
-        append_text(text, size, "%s",
+        text_append(text, size, "%s",
                     op->code == IR_DOT ? "a dot that multiplies infinity by 0, or adds opposite infinities"
                     : element_is_float(ir_result(op)->type->element) ? "values that are not NaN"
                                                                      : "a sum");
         return;
     }
     if (!symbol && op->code != IR_TRUNCI)
-        append_text(text, size, "%s(", starts_with(name, "__nv_") ? name + strlen("__nv_") : name);
+        text_append(text, size, "%s(", starts_with(name, "__nv_") ? name + strlen("__nv_") : name);
     for (uint32_t i = 0; i < MIN(op->operands.count, 3U); i++) {
         if (i)
-            append_text(text, size, symbol ? " %s " : ", ", symbol);
-        append_lane(text, size, ir_operand(op, i)->type->element, source->cause != CAUSE_ARITHMETIC,
-                    source->operands[i]);
+            text_append(text, size, symbol ? " %s " : ", ", symbol);
+        tensor_append_lane(text, size, ir_operand(op, i)->type->element, source->cause != CAUSE_ARITHMETIC,
+                           source->operands[i]);
     }
     if (!symbol && op->code != IR_TRUNCI)
-        append_text(text, size, ")");
+        text_append(text, size, ")");
 }
 
 static void explain_undefined(const Checker *checker, const Source *source, Diagnostic *finding,
                               const char *use) {
     char element[200] = "";
     if (source->cause == CAUSE_NEVER_WRITTEN) {
-        append_element_name(element, sizeof element, checker->job, (uint32_t)source->operands[0],
-                            (size_t)source->operands[1], (int)source->operands[2]);
-        append_text(finding->message, sizeof finding->message, "memory that nothing has written reaches %s",
+        tensor_append_element_name(element, sizeof element, checker->launch, (uint32_t)source->operands[0],
+                                   (size_t)source->operands[1], (int)source->operands[2]);
+        text_append(finding->message, sizeof finding->message, "memory that nothing has written reaches %s",
                     use);
         diagnostic_add_note(finding, source->op->location, "loads %s, which was allocated without values",
                             element);
     } else if (ir_operand(source->op, 0)->type->kind == IR_BLOCK_POINTER) {
-        append_text(finding->message, sizeof finding->message, "the undefined padding of a block reaches %s",
+        text_append(finding->message, sizeof finding->message, "the undefined padding of a block reaches %s",
                     use);
         diagnostic_add_note(finding, source->op->location,
                             "loads past the tensor's edge; give it padding_option=\"zero\"");
     } else {
-        append_text(finding->message, sizeof finding->message,
+        text_append(finding->message, sizeof finding->message,
                     "a masked-off lane, whose value is undefined, reaches %s", use);
         diagnostic_add_note(finding, source->op->location, "masks it off%s",
                             source->op->code == IR_LOAD ? "; give this load an `other`" : "");
@@ -70,7 +70,7 @@ static void explain(const Checker *checker, TaintKind kind, const Source *source
     char example[160] = "";
     append_example(example, sizeof example, source);
     if (kind == TAINT_WRAPPED) {
-        append_text(finding->message, sizeof finding->message,
+        text_append(finding->message, sizeof finding->message,
                     "%s%s arithmetic wrapped, and the result reaches %s", sign, type, use);
         diagnostic_add_note(finding, source->op->location, "has %s, which does not fit in %s%s%s", example,
                             sign, type,
@@ -78,11 +78,11 @@ static void explain(const Checker *checker, TaintKind kind, const Source *source
                                 ? "; first widen an operand with .to(tl.int64)"
                                 : "");
     } else if (kind == TAINT_NAN) {
-        append_text(finding->message, sizeof finding->message, "a NaN that the kernel made reaches %s", use);
+        text_append(finding->message, sizeof finding->message, "a NaN that the kernel made reaches %s", use);
         diagnostic_add_note(finding, source->op->location, "makes it from %s", example);
     } else {
         const bool is_shift = source->op->code >= IR_SHLI;
-        append_text(finding->message, sizeof finding->message, "the result of %s reaches %s",
+        text_append(finding->message, sizeof finding->message, "the result of %s reaches %s",
                     is_shift ? "a shift by the type's width or more" : "an integer division by zero", use);
         diagnostic_add_note(finding, source->op->location, "has %s in %s", example, type);
     }
@@ -95,7 +95,7 @@ static void explain_all(const Checker *checker, TaintKind kind, const Source *me
         const Source *source = &checker->sources[kind].items[i];
         const size_t length = strlen(finding->message);
         if (!(meeting->members[i / 64] >> i % 64 & 1) ||
-            (length && shows_line(finding, source->op->location)))
+            (length && checker_shows_line(finding, source->op->location)))
             continue;
         explain(checker, kind, source, finding, use);
         if (length)
@@ -111,22 +111,22 @@ typedef struct {
 
 static void describe_use(const Checker *checker, const Use *use, char *text, size_t size) {
     const Event *event = checker->event;
-    append_text(text, size, "%s", use->role);
+    text_append(text, size, "%s", use->role);
     if (event->kind != EVENT_ACCESS)
         return;
     const bool reads = ir_has_trait(event->op, IR_READS), writes = ir_has_trait(event->op, IR_WRITES);
-    append_text(text, size, "%s", !writes ? "a load" : reads ? "an atomic update" : "a store");
-    if (event->site->origin >= 0)
-        append_text(text, size, " %s `%s`",
+    text_append(text, size, "%s", !writes ? "a load" : reads ? "an atomic update" : "a store");
+    if (event->site->provenance >= 0)
+        text_append(text, size, " %s `%s`",
                     !writes ? "from"
                     : reads ? "of"
                             : "to",
-                    job_name(checker->job, (uint32_t)event->site->origin));
+                    launch_name(checker->launch, (uint32_t)event->site->provenance));
 }
 
 static void report_use(Checker *checker, const IrValue *value, const Use *use, TaintKind kind) {
     const Taint *taints = taints_of(checker, value);
-    Diagnostic *finding = start_finding(checker, TAINT_FINDINGS[kind]);
+    Diagnostic *finding = checker_start_finding(checker, TAINT_FINDINGS[kind]);
     if (!finding)
         return;
     uint32_t index = 0;
@@ -136,10 +136,10 @@ static void report_use(Checker *checker, const IrValue *value, const Use *use, T
     describe_use(checker, use, text, sizeof text);
     explain_all(checker, kind, source_of(checker, kind, taints[index]), finding, text);
     if (value->type->kind == IR_BLOCK && value->type->count > 1) {
-        append_lane_name(finding->detail, sizeof finding->detail, value->type, index);
-        append_text(finding->detail, sizeof finding->detail, " is the first that has it");
+        checker_append_lane_name(finding->detail, sizeof finding->detail, value->type, index);
+        text_append(finding->detail, sizeof finding->detail, " is the first that has it");
     }
-    finish_finding(checker, index);
+    checker_finish_finding(checker, index);
 }
 
 /* Within an element, the first kind explains the later ones: a NaN made of garbage is not news. */
@@ -187,13 +187,13 @@ static void check_last_step(Checker *checker) {
         return;
     const int64_t last = end - 1 - (int64_t)(((uint64_t)end - 1 - (uint64_t)start) % (uint64_t)step);
     Diagnostic *finding =
-        last > largest - step ? start_finding(checker, TAINT_FINDINGS[TAINT_WRAPPED]) : NULL;
+        last > largest - step ? checker_start_finding(checker, TAINT_FINDINGS[TAINT_WRAPPED]) : NULL;
     if (!finding)
         return;
-    append_text(finding->message, sizeof finding->message,
+    text_append(finding->message, sizeof finding->message,
                 "this loop's %s counter wraps before it reaches %lld", type->user_name, (long long)end);
     diagnostic_add_detail(finding, "its last step is %lld + %lld", (long long)last, (long long)step);
-    finish_finding(checker, 0);
+    checker_finish_finding(checker, 0);
 }
 
 void check_taints_of_branch(Checker *checker) {
@@ -214,14 +214,14 @@ void check_taints_of_branch(Checker *checker) {
     }
 }
 
-void report_update_of_unwritten(Checker *checker, uint32_t buffer, size_t byte, uint32_t index) {
-    Diagnostic *finding = start_finding(checker, TAINT_FINDINGS[TAINT_UNDEFINED]);
+void checker_report_update_of_unwritten(Checker *checker, uint32_t buffer, size_t byte, uint32_t index) {
+    Diagnostic *finding = checker_start_finding(checker, TAINT_FINDINGS[TAINT_UNDEFINED]);
     if (!finding)
         return;
-    append_text(finding->message, sizeof finding->message, "an atomic updates ");
-    append_element_name(finding->message, sizeof finding->message, checker->job, buffer, byte,
-                        checker->event->site->origin);
-    append_text(finding->message, sizeof finding->message, ", which nothing has written");
+    text_append(finding->message, sizeof finding->message, "an atomic updates ");
+    tensor_append_element_name(finding->message, sizeof finding->message, checker->launch, buffer, byte,
+                               checker->event->site->provenance);
+    text_append(finding->message, sizeof finding->message, ", which nothing has written");
     diagnostic_add_detail(finding, "it was allocated without values; allocate it with zeros");
-    finish_finding(checker, index);
+    checker_finish_finding(checker, index);
 }

@@ -17,11 +17,11 @@ static void taint_where(Checker *checker, const IrValue *result, const int32_t *
     while (!is_bad[first])
         first++;
     Source *source;
-    const Taint taint = new_taint(checker, kind, cause, &source), own = taint_of_kind(kind);
+    const Taint taint = taint_new(checker, kind, cause, &source), own = taint_of_kind(kind);
     for (uint32_t i = 0; ir_has_trait(op, IR_ELEMENTWISE) && i < MIN(op->operands.count, 3U); i++)
         source->operands[i] =
             event_lane(checker->event, ir_operand(op, i), first % ir_operand(op, i)->type->count);
-    Taint *out = open_taints(checker, result);
+    Taint *out = taint_open(checker, result);
     for (uint32_t i = 0; i < count; i++)
         out[i] |= is_bad[i] && !(out[i] & own) ? taint : 0;
 }
@@ -52,7 +52,7 @@ static bool all_small(const Checker *checker, const IrValue *value, int32_t limi
     const Stored stored = event_value(checker->event, value);
     const int32_t *lanes = stored.lanes, sign = is_signed ? -1 : 0;
     uint32_t bits = 0;
-    for (uint32_t i = 0, count = layout_lanes(stored.layout); i < count; i++)
+    for (uint32_t i = 0, count = varying_lanes(stored.varying); i < count; i++)
         bits |= (uint32_t)(lanes[i] ^ (lanes[i] >> 31 & sign));
     return bits < (uint32_t)limit;
 }
@@ -68,8 +68,8 @@ static bool plainly_fits(const Checker *checker, const IrOp *op, bool is_signed)
            (is_signed || all_small(checker, ir_result(op), INT32_MAX, false));
 }
 
-/* Taints the lanes whose wrapping has this cause. `facts` say how the result is read. */
-static void taint_wrapped_by(Checker *checker, const IrOp *op, unsigned facts, int cause) {
+/* Taints the lanes whose wrapping has this cause. `use_flags` say how the result is read. */
+static void taint_wrapped_by(Checker *checker, const IrOp *op, unsigned use_flags, int cause) {
     const Event *event = checker->event;
     const IrValue *result = ir_result(op), *left = ir_operand(op, 0), *right = LAST(op->operands);
     const void *lefts = event_lanes(event, left, checker->rooms[0]),
@@ -83,23 +83,23 @@ static void taint_wrapped_by(Checker *checker, const IrOp *op, unsigned facts, i
                       kept = read_lane(results, i, to_bytes);
         const bool as_signed = wraps(op->code, a, b, kept, from->bits, to->bits, false);
         const bool as_unsigned =
-            !(facts & INDEXES_AS_SIGNED) && wraps(op->code, a, b, kept, from->bits, to->bits, true);
+            !(use_flags & INDEXES_AS_SIGNED) && wraps(op->code, a, b, kept, from->bits, to->bits, true);
         const bool is_below_zero = !as_signed && kept < 0;
-        is_bad[i] = cause == CAUSE_ARITHMETIC ? as_signed && (facts & INDEXES_AS_SIGNED || as_unsigned)
+        is_bad[i] = cause == CAUSE_ARITHMETIC ? as_signed && (use_flags & INDEXES_AS_SIGNED || as_unsigned)
                                               : as_unsigned && is_below_zero == (cause == CAUSE_BELOW_ZERO);
     }
     taint_where(checker, result, is_bad, TAINT_WRAPPED, cause);
 }
 
 static void taint_wrapped(Checker *checker, const IrOp *op) {
-    const unsigned facts = checker->facts[ir_result(op)->id];
-    const bool is_signed = facts & INDEXES_AS_SIGNED || !(facts & INDEXES_AS_UNSIGNED);
-    if (!(facts & INDEXES) || ir_result(op)->type->element == ELEMENT_I1 || hides_wrapping(checker, op) ||
-        plainly_fits(checker, op, is_signed))
+    const unsigned use_flags = checker->use_flags[ir_result(op)->id];
+    const bool is_signed = use_flags & INDEXES_AS_SIGNED || !(use_flags & INDEXES_AS_UNSIGNED);
+    if (!(use_flags & INDEXES) || ir_result(op)->type->element == ELEMENT_I1 ||
+        checker_hides_wrapping(checker, op) || plainly_fits(checker, op, is_signed))
         return;
-    taint_wrapped_by(checker, op, facts, is_signed ? CAUSE_ARITHMETIC : CAUSE_UNSIGNED);
+    taint_wrapped_by(checker, op, use_flags, is_signed ? CAUSE_ARITHMETIC : CAUSE_UNSIGNED);
     if (!is_signed)
-        taint_wrapped_by(checker, op, facts, CAUSE_BELOW_ZERO);
+        taint_wrapped_by(checker, op, use_flags, CAUSE_BELOW_ZERO);
 }
 
 static bool is_sum(const IrOp *op) {
@@ -109,21 +109,22 @@ static bool is_sum(const IrOp *op) {
 
 static void taint_wrapped_sums(Checker *checker, const IrOp *op) {
     const IrValue *result = ir_result(op), *terms = ir_operand(op, 0);
-    if (!(checker->facts[result->id] & INDEXES_AS_SIGNED) || !is_sum(op) ||
+    if (!(checker->use_flags[result->id] & INDEXES_AS_SIGNED) || !is_sum(op) ||
         result->type->element == ELEMENT_I64)
         return;
     const int32_t *lanes = event_lanes(checker->event, terms, checker->rooms[0]),
                   *kept = event_lanes(checker->event, result, checker->rooms[1]);
     int64_t *exact = checker->rooms[2];
     int32_t *is_bad = checker->rooms[3];
-    const Layout axis = axis_layout(terms->type, (uint32_t)ir_integer(op, "axis", 0));
+    const VaryingBits axis = varying_of_axis(terms->type, (uint32_t)ir_integer(op, "axis", 0));
     const uint32_t flip = ir_integer(op, "reverse", false) ? axis : 0;
     for (uint32_t i = 0; i < terms->type->count; i++)
         exact[i ^ flip] = lanes[i ^ flip] + (i & axis ? exact[(i - lowest_bit(axis)) ^ flip] : 0);
     for (uint32_t i = 0; i < result->type->count; i++)
         is_bad[i] =
             kept[i] !=
-            exact[op->code == IR_SCAN ? i : index_of_lane(full_layout(terms->type) & ~axis, i) | axis];
+            exact[op->code == IR_SCAN ? i
+                                      : varying_index_of_lane(varying_all(terms->type) & ~axis, i) | axis];
     taint_where(checker, result, is_bad, TAINT_WRAPPED, CAUSE_ARITHMETIC);
 }
 
@@ -135,7 +136,7 @@ static void taint_bad_division(Checker *checker, const IrOp *op) {
     const IrValue *divisor = ir_operand(op, 1);
     const Stored stored = event_value(checker->event, divisor);
     bool has_bad = false;
-    for (uint32_t i = 0; i < layout_lanes(stored.layout); i++)
+    for (uint32_t i = 0; i < varying_lanes(stored.varying); i++)
         has_bad |= is_bad_operand(op, read_lane(stored.lanes, i, stored.bytes));
     if (!has_bad)
         return;
@@ -154,7 +155,7 @@ static bool has_nan(const Checker *checker, const IrValue *value) {
     if (!element_is_float(value->type->element))
         return false;
     const Stored stored = event_value(checker->event, value);
-    return checker->cpu->has_nan(stored.lanes, layout_lanes(stored.layout), stored.bytes);
+    return checker->cpu->has_nan(stored.lanes, varying_lanes(stored.varying), stored.bytes);
 }
 
 static bool is_nan(const void *lanes, uint32_t index, Element element) {
@@ -274,10 +275,10 @@ static bool may_hold_filler(const Buffer *buffer, size_t byte, size_t size) {
 
 /* PyTorch copies the filler like other data, but searching all that is loaded would double the time. So in
  * a large tensor that was not itself allocated empty, it must show at an end of the run. */
-static bool is_worth_searching(const Job *job, uint32_t number, size_t start, size_t bytes) {
+static bool is_worth_searching(const Launch *launch, uint32_t number, size_t start, size_t bytes) {
     enum { SMALL_BUFFER_BYTES = 64 << 10 };
-    const Buffer *buffer = &job->buffers[number];
-    if (job->buffer_facts[number].is_fresh || buffer->bytes <= SMALL_BUFFER_BYTES || bytes < 2)
+    const Buffer *buffer = &launch->buffers[number];
+    if (launch->buffer_info[number].is_fresh || buffer->bytes <= SMALL_BUFFER_BYTES || bytes < 2)
         return may_hold_filler(buffer, start, bytes);
     return is_part_of_filler(buffer, start / 2) ||
            is_part_of_filler(buffer, MIN(start + bytes, buffer->bytes) / 2 - 1);
@@ -286,15 +287,16 @@ static bool is_worth_searching(const Job *job, uint32_t number, size_t start, si
 static void find_unwritten(void *context, MemoryRun run) {
     Checker *checker = context;
     const Event *event = checker->event;
-    const uint32_t number = buffer_of_address(checker->job, event->site->origin, run.address);
-    const Buffer *buffer = &checker->job->buffers[number];
+    const uint32_t number = launch_buffer_of_address(checker->launch, event->site->provenance, run.address);
+    const Buffer *buffer = &checker->launch->buffers[number];
     const Element element = event->site->block->element;
     const size_t size = ELEMENTS[element].bytes, start = run.address - (uintptr_t)buffer->start;
-    const int origin = event->site->origin;
-    const bool is_fresh = checker->job->buffer_facts[number].is_fresh;
+    const int provenance = event->site->provenance;
+    const bool is_fresh = checker->launch->buffer_info[number].is_fresh;
     /* No byte of the filler is a bool. */
-    const bool holds_bools = is_fresh && origin >= 0 && checker->tensors[origin].element == ELEMENT_I1;
-    if (!holds_bools && !is_worth_searching(checker->job, number, start, run.count * size))
+    const bool holds_bools =
+        is_fresh && provenance >= 0 && checker->tensors[provenance].element == ELEMENT_I1;
+    if (!holds_bools && !is_worth_searching(checker->launch, number, start, run.count * size))
         return;
     Taint taint = 0;
     for (uint32_t i = 0; i < run.count && start + (i + 1) * size <= buffer->bytes; i++) {
@@ -302,16 +304,16 @@ static void find_unwritten(void *context, MemoryRun run) {
                         : !holds_filler(buffer, is_fresh, start + i * size, element))
             continue;
         if (ir_has_trait(event->op, IR_WRITES) && !same_text(ir_text(event->op, "kind"), "exch")) {
-            report_update_of_unwritten(checker, number, start + i * size, run.index + i);
+            checker_report_update_of_unwritten(checker, number, start + i * size, run.index + i);
             return;
         }
         Source *source;
         if (!taint) {
-            taint = new_taint(checker, TAINT_UNDEFINED, CAUSE_NEVER_WRITTEN, &source);
-            memcpy(source->operands, (int64_t[]){number, (int64_t)(start + i * size), origin},
+            taint = taint_new(checker, TAINT_UNDEFINED, CAUSE_NEVER_WRITTEN, &source);
+            memcpy(source->operands, (int64_t[]){number, (int64_t)(start + i * size), provenance},
                    sizeof source->operands);
         }
-        open_taints(checker, ir_result(event->op))[run.index + i] = taint;
+        taint_open(checker, ir_result(event->op))[run.index + i] = taint;
     }
 }
 
@@ -323,8 +325,8 @@ static void taint_masked_off(Checker *checker, const int32_t *mask) {
     if (op->code >= IR_DESCRIPTOR_LOAD || ir_attribute(op, "padding") || (has_other && !others))
         return;
     Source *source;
-    const Taint taint = has_other ? 0 : new_taint(checker, TAINT_UNDEFINED, CAUSE_MASKED_OFF, &source);
-    Taint *out = open_taints(checker, result);
+    const Taint taint = has_other ? 0 : taint_new(checker, TAINT_UNDEFINED, CAUSE_MASKED_OFF, &source);
+    Taint *out = taint_open(checker, result);
     for (uint32_t i = 0; i < result->type->count; i++)
         out[i] |= ~(Taint)mask[i] & (others ? others[i] : taint);
 }

@@ -28,50 +28,50 @@ static bool only_polls(const IrOp *op) {
 }
 
 static void visit_addresses(Checker *checker, MemoryRun run,
-                            void (*visit)(Checker *, const History *, uint64_t)) {
+                            void (*visit)(Checker *, const AccessHistory *, uint64_t)) {
     const AccessSite *site = checker->event->site;
-    const uint32_t buffer = buffer_of_address(checker->job, site->origin, run.address);
-    const History *history = &checker->conflicts->histories[buffer];
+    const uint32_t buffer = launch_buffer_of_address(checker->launch, site->provenance, run.address);
+    const AccessHistory *history = &checker->conflicts->histories[buffer];
     if (history->is_acquired && history->has_one_chain)
         visit(checker, history, buffer);
     for (uint64_t i = 0; history->is_acquired && !history->has_one_chain && i < run.count; i++)
         visit(checker, history, run.address + i * ELEMENTS[site->block->element].bytes);
 }
 
-static void acquire_at(Checker *checker, const History *history, uint64_t address) {
+static void acquire_at(Checker *checker, const AccessHistory *history, uint64_t address) {
     const AccessSite *site = checker->event->site;
-    const Role role = checker->conflicts->roles[site->number];
+    const SyncKind sync = checker->conflicts->syncs[site->number];
     Ordering *ordering = &checker->conflicts->ordering;
     Poll poll = {0};
     if (history->is_polled && !history->has_one_chain)
-        poll = note_value(ordering, address, load_element(memory_at(address), site->block->element));
-    if (role.polls && poll.chain)
+        poll = ordering_note_value(ordering, address, tensor_load(memory_at(address), site->block->element));
+    if (sync.polls && poll.chain)
         checker->program->shadows[ir_result(site->op)->id].poll = poll;
-    else if (role.acquires)
-        actor_acquire(ordering, &checker->program->actor, address);
-    if (role.locks && !load_element(memory_at(address), site->block->element))
-        actor_lock(ordering, &checker->program->actor, address);
+    else if (sync.acquires)
+        ordering_acquire(ordering, &checker->program->actor, address);
+    if (sync.locks && !tensor_load(memory_at(address), site->block->element))
+        ordering_lock(ordering, &checker->program->actor, address);
 }
 
-static void release_at(Checker *checker, const History *history, uint64_t address) {
-    Actor *actor = &checker->program->actor;
+static void release_at(Checker *checker, const AccessHistory *history, uint64_t address) {
+    ProgramClock *actor = &checker->program->actor;
     (void)history;
     if (actor->lock.chain && actor->lock.address == address && exchanges_for(checker->event->op, 0))
-        actor_unlock(&checker->conflicts->ordering, actor);
+        ordering_unlock(&checker->conflicts->ordering, actor);
     else
-        actor_release(&checker->conflicts->ordering, actor, address);
+        ordering_release(&checker->conflicts->ordering, actor, address);
 }
 
 static void acquire_run(void *checker, MemoryRun run) { visit_addresses(checker, run, acquire_at); }
 static void release_run(void *checker, MemoryRun run) { visit_addresses(checker, run, release_at); }
 
-void synchronize(Checker *checker) {
+void checker_synchronize(Checker *checker) {
     const AccessSite *site = checker->event->site;
-    const Role role = checker->conflicts->roles[site->number];
-    if (role.polls)
+    const SyncKind sync = checker->conflicts->syncs[site->number];
+    if (sync.polls)
         checker->program->shadows[ir_result(site->op)->id].poll.chain = NULL;
     event_each_run(checker->event, acquire_run, checker);
-    if (role.releases)
+    if (sync.releases)
         event_each_run(checker->event, release_run, checker);
 }
 
@@ -79,11 +79,11 @@ typedef struct {
     int predicate;
     bool polls_on_left;
     int64_t other;
-} Comparison;
+} PollTest;
 
 /* Lanes are sign-extended, which keeps their order as unsigned numbers too. */
 static bool compares_true(const void *context, int64_t value) {
-    const Comparison *test = context;
+    const PollTest *test = context;
     const uint64_t sign = test->predicate < IR_ULT ? (uint64_t)1 << 63 : 0;
     const uint64_t left = (uint64_t)(test->polls_on_left ? value : test->other) ^ sign,
                    right = (uint64_t)(test->polls_on_left ? test->other : value) ^ sign;
@@ -98,24 +98,24 @@ static bool compares_true(const void *context, int64_t value) {
     }
 }
 
-void acquire_by_comparing(Checker *checker) {
+void checker_acquire_by_comparing(Checker *checker) {
     const IrOp *op = checker->event->op;
     for (uint32_t side = 0; side < 2; side++) {
         const Poll poll = checker->program->shadows[ir_operand(op, side)->id].poll;
         if (poll.chain)
-            actor_acquire_earliest(&checker->conflicts->ordering, &checker->program->actor, poll,
-                                   compares_true,
-                                   &(Comparison){ir_choice(op, "predicate", IR_INTEGER_PREDICATES), side == 0,
-                                                 event_lane(checker->event, ir_operand(op, !side), 0)});
+            ordering_acquire_earliest(
+                &checker->conflicts->ordering, &checker->program->actor, poll, compares_true,
+                &(PollTest){ir_choice(op, "predicate", IR_INTEGER_PREDICATES), side == 0,
+                            event_lane(checker->event, ir_operand(op, !side), 0)});
     }
 }
 
-void start_actor(Checker *checker) {
-    actor_start(&checker->conflicts->ordering, &checker->program->actor, checker->event->number);
+void checker_start_clock(Checker *checker) {
+    ordering_start(&checker->conflicts->ordering, &checker->program->actor, checker->event->number);
 }
 
 static bool steers(const Checker *checker, const IrOp *op) {
-    return op->results.count && checker->facts[ir_result(op)->id] & STEERS;
+    return op->results.count && checker->use_flags[ir_result(op)->id] & STEERS;
 }
 
 static bool is_volatile(const IrOp *op) { return ir_integer(op, "isVolatile", false); }
@@ -132,7 +132,7 @@ static const char *order_of(const Checker *checker, const IrOp *op) {
 static bool tells_who_came(const Checker *checker, const IrOp *op) {
     const bool counts = op->code == IR_ATOMIC_RMW && !only_polls(op) &&
                         ir_choice(op, "kind", IR_ATOMIC_KINDS) == IR_ATOMIC_ADD;
-    return steers(checker, op) && (!counts || checker->facts[ir_result(op)->id] & IS_TESTED);
+    return steers(checker, op) && (!counts || checker->use_flags[ir_result(op)->id] & IS_TESTED);
 }
 
 /* An acquire orders nothing for sure unless the program can tell that the release came first: by its result,
@@ -144,46 +144,46 @@ static bool is_awaited(const Checker *checker, const AccessSite *acquire) {
         const bool is_weaker =
             (is_volatile(op) || ir_has_trait(op, IR_WRITES)) && !starts_with(order_of(checker, op), "acq");
         if (tells_who_came(checker, op) &&
-            (*site == acquire || (is_weaker && (*site)->origin == acquire->origin)))
+            (*site == acquire || (is_weaker && (*site)->provenance == acquire->provenance)))
             return true;
     }
     return false;
 }
 
-static Role role_of(const Checker *checker, const AccessSite *site) {
+static SyncKind role_of(const Checker *checker, const AccessSite *site) {
     const IrOp *op = site->op;
     const bool writes = ir_has_trait(op, IR_WRITES);
     if (!is_volatile(op) && !(writes && ir_has_trait(op, IR_READS)))
-        return (Role){.plane = writes ? WRITES : READS};
+        return (SyncKind){.plane = writes ? WRITES : READS};
     const char *order = order_of(checker, op);
-    Role role = {writes ? UPDATES : READS, true, starts_with(order, "acq") && is_awaited(checker, site),
-                 same_text(order, "release") || same_text(order, "acq_rel")};
-    role.is_local = same_text(ir_text(op, "scope"), "cta");
-    role.polls = role.acquires && writes && steers(checker, op) && !ir_result(op)->type->rank &&
-                 !(checker->facts[ir_result(op)->id] & IS_CONSUMED) && only_polls(op);
-    return role;
+    SyncKind sync = {writes ? UPDATES : READS, true, starts_with(order, "acq") && is_awaited(checker, site),
+                     same_text(order, "release") || same_text(order, "acq_rel")};
+    sync.is_local = same_text(ir_text(op, "scope"), "cta");
+    sync.polls = sync.acquires && writes && steers(checker, op) && !ir_result(op)->type->rank &&
+                 !(checker->use_flags[ir_result(op)->id] & IS_CONSUMED) && only_polls(op);
+    return sync;
 }
 
 /* Whether some atomic or volatile read of the site's tensor steers the kernel. */
 static bool is_watched(const Checker *checker, const AccessSite *signal) {
     const AccessSites sites = plan_sites(checker->plan);
     EACH (site, sites)
-        if ((*site)->origin == signal->origin && checker->conflicts->roles[(*site)->number].is_atomic &&
-            tells_who_came(checker, (*site)->op))
+        if ((*site)->provenance == signal->provenance &&
+            checker->conflicts->syncs[(*site)->number].is_atomic && tells_who_came(checker, (*site)->op))
             return true;
     return false;
 }
 
-void note_weak_signals(const Checker *checker, Diagnostic *finding) {
+void checker_note_weak_signals(const Checker *checker, Diagnostic *finding) {
     const AccessSites sites = plan_sites(checker->plan);
     EACH (site, sites) {
         const IrOp *op = (*site)->op;
-        const Role role = checker->conflicts->roles[(*site)->number];
-        if (!role.is_atomic || role.acquires || role.releases || !is_watched(checker, *site) ||
-            shows_line(finding, op->location))
+        const SyncKind sync = checker->conflicts->syncs[(*site)->number];
+        if (!sync.is_atomic || sync.acquires || sync.releases || !is_watched(checker, *site) ||
+            checker_shows_line(finding, op->location))
             continue;
         const bool waits = tells_who_came(checker, op);
-        if (waits || (role.plane == UPDATES && !only_polls(op)))
+        if (waits || (sync.plane == UPDATES && !only_polls(op)))
             diagnostic_add_note(finding, op->location, "does not %s other programs",
                                 waits ? "acquire from" : "release to");
     }
@@ -191,32 +191,32 @@ void note_weak_signals(const Checker *checker, Diagnostic *finding) {
 
 static void plan_histories(Checker *checker, Conflicts *conflicts) {
     enum { MOST_CHAINED_LANES = 64 };
-    const Job *job = checker->job;
+    const Launch *launch = checker->launch;
     const AccessSites sites = plan_sites(checker->plan);
-    conflicts->histories = NEW_ARRAY(&checker->arena, History, job->buffer_count);
-    for (uint32_t buffer = 0; buffer < job->buffer_count; buffer++) {
-        History *history = &conflicts->histories[buffer];
+    conflicts->histories = NEW_ARRAY(&checker->arena, AccessHistory, launch->buffer_count);
+    for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++) {
+        AccessHistory *history = &conflicts->histories[buffer];
         history->unit = sizeof(uint64_t);
         EACH (site, sites) {
-            if ((*site)->origin >= 0 && job->arguments[(*site)->origin].buffer != buffer)
+            if ((*site)->provenance >= 0 && launch->arguments[(*site)->provenance].buffer != buffer)
                 continue;
             history->unit = MIN(history->unit, ELEMENTS[(*site)->block->element].bytes);
-            const Role role = conflicts->roles[(*site)->number];
-            history->is_written |= role.plane != READS;
-            history->is_acquired |= role.acquires;
-            history->is_polled |= role.polls;
-            history->has_local_atomics |= role.is_local;
+            const SyncKind sync = conflicts->syncs[(*site)->number];
+            history->is_written |= sync.plane != READS;
+            history->is_acquired |= sync.acquires;
+            history->is_polled |= sync.polls;
+            history->has_local_atomics |= sync.is_local;
             history->has_one_chain |=
-                (role.acquires || role.releases) && (*site)->block->count > MOST_CHAINED_LANES;
+                (sync.acquires || sync.releases) && (*site)->block->count > MOST_CHAINED_LANES;
         }
         for (Plane plane = WRITES; plane < PLANES; plane++)
             history->planes[plane] =
-                range_map(&checker->arena, job->buffers[buffer].bytes / history->unit + 1);
+                range_map_create(&checker->arena, launch->buffers[buffer].bytes / history->unit + 1);
     }
 }
 
-static bool takes_lock(const Checker *checker, const IrOp *op, Role role) {
-    if (!role.acquires || !exchanges_for(op, 1) || checker->facts[ir_result(op)->id] & IS_CONSUMED)
+static bool takes_lock(const Checker *checker, const IrOp *op, SyncKind sync) {
+    if (!sync.acquires || !exchanges_for(op, 1) || checker->use_flags[ir_result(op)->id] & IS_CONSUMED)
         return false;
     const IrOp *owner = ir_result(op)->block->region->owner;
     return owner && owner->code == IR_WHILE &&
@@ -226,35 +226,35 @@ static bool takes_lock(const Checker *checker, const IrOp *op, Role role) {
 /* Whether what other programs wrote may steer this one. */
 static bool listens(const Checker *checker, const Conflicts *conflicts, const AccessSite *site) {
     return steers(checker, site->op) &&
-           (site->origin < 0 ||
-            conflicts->histories[checker->job->arguments[site->origin].buffer].is_written);
+           (site->provenance < 0 ||
+            conflicts->histories[checker->launch->arguments[site->provenance].buffer].is_written);
 }
 
 static void find_locks(const Checker *checker, Conflicts *conflicts) {
     const AccessSites sites = plan_sites(checker->plan);
     EACH (site, sites)
         if (listens(checker, conflicts, *site) &&
-            !takes_lock(checker, (*site)->op, conflicts->roles[(*site)->number]))
+            !takes_lock(checker, (*site)->op, conflicts->syncs[(*site)->number]))
             return;
     EACH (site, sites) {
-        Role *role = &conflicts->roles[(*site)->number];
-        role->locks = takes_lock(checker, (*site)->op, *role);
-        role->releases &= !role->locks;
+        SyncKind *sync = &conflicts->syncs[(*site)->number];
+        sync->locks = takes_lock(checker, (*site)->op, *sync);
+        sync->releases &= !sync->locks;
     }
 }
 
-Conflicts *plan_conflicts(Checker *checker) {
+Conflicts *checker_plan_conflicts(Checker *checker) {
     const AccessSites sites = plan_sites(checker->plan);
     Conflicts *conflicts = NEW(&checker->arena, Conflicts);
     conflicts->ordering = (Ordering){&checker->arena, .site_count = sites.count};
     if (sites.count > UINT16_MAX)
-        refuse(&checker->arena, "limit", NULL, "a kernel with more than %d memory ops cannot be checked",
-               UINT16_MAX);
-    conflicts->roles = NEW_ARRAY(&checker->arena, Role, sites.count);
+        arena_throw(&checker->arena, "limit", NULL, "a kernel with more than %d memory ops cannot be checked",
+                    UINT16_MAX);
+    conflicts->syncs = NEW_ARRAY(&checker->arena, SyncKind, sites.count);
     EACH (site, sites) {
-        const Role role = conflicts->roles[(*site)->number] = role_of(checker, *site);
-        conflicts->ordering.has_releases |= role.acquires;
-        conflicts->has_weak_atomics |= role.plane == UPDATES && !role.acquires && !role.releases;
+        const SyncKind sync = conflicts->syncs[(*site)->number] = role_of(checker, *site);
+        conflicts->ordering.has_releases |= sync.acquires;
+        conflicts->has_weak_atomics |= sync.plane == UPDATES && !sync.acquires && !sync.releases;
     }
     plan_histories(checker, conflicts);
     find_locks(checker, conflicts);

@@ -5,8 +5,8 @@ static uint32_t elements_in(const IrValue *value) {
     return value->type->kind == IR_BLOCK ? value->type->count : 1;
 }
 
-Taint *open_taints(Checker *checker, const IrValue *value) {
-    Shadow *shadow = &checker->program->shadows[value->id];
+Taint *taint_open(Checker *checker, const IrValue *value) {
+    TaintShadow *shadow = &checker->program->shadows[value->id];
     if (!shadow->elements)
         shadow->elements = NEW_ARRAY(&checker->arena, Taint, padded_lanes(elements_in(value)));
     if (!shadow->is_tainted)
@@ -15,7 +15,7 @@ Taint *open_taints(Checker *checker, const IrValue *value) {
     return shadow->elements;
 }
 
-Taint new_taint(Checker *checker, TaintKind kind, int cause, Source **source) {
+Taint taint_new(Checker *checker, TaintKind kind, int cause, Source **source) {
     __typeof__(checker->sources[0]) *sources = &checker->sources[kind];
     uint32_t place = 0;
     while (place < sources->count &&
@@ -23,9 +23,9 @@ Taint new_taint(Checker *checker, TaintKind kind, int cause, Source **source) {
         place++;
     const IrOp *op = checker->event->op;
     if (place == sources->count) {
-        Source added = {
-            op, cause,
-            is_ignored_at(checker->session, checker->job->kernel, TAINT_FINDINGS[kind], op->location)};
+        Source added = {op, cause,
+                        check_is_ignored_at(checker->session, checker->launch->kernel, TAINT_FINDINGS[kind],
+                                            op->location)};
         place = MIN(place, MAX_SOURCES - 1U);
         added.members[place / 64] = (uint64_t)1 << place % 64;
         if (place == sources->count)
@@ -107,7 +107,7 @@ static void spread_by_moving(Checker *checker, const IrValue *result, Taint *out
         }
         return;
     }
-    const Remap remap = remap_of_move(result, sizeof(Taint));
+    const Remap remap = plan_remap_of_move(result, sizeof(Taint));
     checker->cpu->remap(out, taints_of(checker, ir_operand(op, 0)), &remap, 0, result->type->count);
 }
 
@@ -159,8 +159,8 @@ static const Taint *without_zeroed_depths(Checker *checker, const IrOp *dot, uin
                                           const Taint *in) {
     const IrValue *own = ir_operand(dot, operand), *other = ir_operand(dot, !operand);
     const uint32_t last = own->type->rank - 1;
-    const Layout own_axis = axis_layout(own->type, last - operand),
-                 other_axis = axis_layout(other->type, last - !operand);
+    const VaryingBits own_axis = varying_of_axis(own->type, last - operand),
+                      other_axis = varying_of_axis(other->type, last - !operand);
     const unsigned own_shift = log2_of(lowest_bit(own_axis) | !own_axis),
                    other_shift = log2_of(lowest_bit(other_axis) | !other_axis);
     const void *lanes = event_lanes(checker->event, other, checker->rooms[0]);
@@ -194,7 +194,7 @@ static void spread_through_product(Checker *checker, const IrValue *result, uint
 
 static void spread_through_scan(Checker *checker, const IrValue *result, const Taint *in, Taint *out) {
     const IrOp *op = result->definition;
-    const Layout axis = axis_layout(result->type, (uint32_t)ir_integer(op, "axis", 0));
+    const VaryingBits axis = varying_of_axis(result->type, (uint32_t)ir_integer(op, "axis", 0));
     const uint32_t count = result->type->count, flip = ir_integer(op, "reverse", false) ? axis : 0;
     merge_all(checker, out, in, count);
     for (uint32_t i = 0; i < count; i++)
@@ -267,7 +267,7 @@ static bool may_recover(const IrOp *op, uint32_t operand) {
 
 /* `x ^ (x ^ y)` is `y`, which is how tl.flip and tl.sort swap the two halves of an axis. Returns the axis, or
  * 0. */
-static Layout swapped_axis(const IrOp *op) {
+static VaryingBits swapped_axis(const IrOp *op) {
     const IrOp *total = op->code == IR_XORI ? ir_operand(op, 1)->definition : NULL;
     const IrOp *expansion = total && total->code == IR_BROADCAST ? ir_operand(total, 0)->definition : NULL;
     total = expansion && expansion->code == IR_EXPAND_DIMS ? ir_operand(expansion, 0)->definition : NULL;
@@ -275,13 +275,13 @@ static Layout swapped_axis(const IrOp *op) {
         ir_body(total, 0)->ops.count != 2 || ir_body(total, 0)->ops.items[0]->code != IR_XORI ||
         ir_integer(total, "axis", 0) != ir_integer(expansion, "axis", 0))
         return 0;
-    const Layout axis = axis_layout(ir_result(op)->type, (uint32_t)ir_integer(total, "axis", 0));
+    const VaryingBits axis = varying_of_axis(ir_result(op)->type, (uint32_t)ir_integer(total, "axis", 0));
     return is_power_of_two(axis) ? axis : 0;
 }
 
 static void spread_to_result(Checker *checker, const IrValue *result, Taint *out) {
     const IrOp *op = result->definition;
-    const Layout swapped = swapped_axis(op);
+    const VaryingBits swapped = swapped_axis(op);
     if (ir_only_moves(op))
         spread_by_moving(checker, result, out);
     else if (op->code == IR_SELECT)
@@ -308,7 +308,7 @@ static void tidy(Checker *checker, const IrValue *result, Taint *out) {
     const bool keeps_bits = op->code == IR_BITCAST || op->code == IR_ARITH_BITCAST || op->code == IR_SELECT ||
                             ir_only_moves(op) || swapped_axis(op);
     const Taint dropped = (is_float || keeps_bits ? 0 : taint_of_kind(TAINT_NAN)) |
-                          (hides_wrapping(checker, op) ? taint_of_kind(TAINT_WRAPPED) : 0);
+                          (checker_hides_wrapping(checker, op) ? taint_of_kind(TAINT_WRAPPED) : 0);
     Taint any = 0;
     for (uint32_t i = 0; i < count; i++)
         any |= out[i] &= ~dropped;
@@ -324,7 +324,7 @@ static void tidy(Checker *checker, const IrValue *result, Taint *out) {
     checker->program->shadows[result->id].is_tainted = any;
 }
 
-void spread_taints(Checker *checker) {
+void taint_spread(Checker *checker) {
     const IrOp *op = checker->event->op;
     bool has_taint = false;
     EACH (operand, op->operands)
@@ -333,23 +333,23 @@ void spread_taints(Checker *checker) {
         checker->program->shadows[(*result)->id].is_tainted = false;
         if (!has_taint)
             continue;
-        Taint *out = open_taints(checker, *result);
+        Taint *out = taint_open(checker, *result);
         spread_to_result(checker, *result, out);
         tidy(checker, *result, out);
     }
 }
 
-void pass_shadows(Checker *checker) {
+void taint_pass(Checker *checker) {
     const Event *event = checker->event;
-    Shadow *shadows = checker->program->shadows;
+    TaintShadow *shadows = checker->program->shadows;
     for (uint32_t i = 0; i < event->from.count; i++) {
         const IrValue *from = event->from.items[i], *to = event->to.items[i];
         if (from == to)
             continue;
         shadows[to->id].poll = shadows[from->id].poll;
-        shadows[to->id].home = shadows[from->id].home;
+        shadows[to->id].provenance = shadows[from->id].provenance;
         shadows[to->id].is_tainted = false;
         if (shadows[from->id].is_tainted)
-            memcpy(open_taints(checker, to), shadows[from->id].elements, elements_in(to) * sizeof(Taint));
+            memcpy(taint_open(checker, to), shadows[from->id].elements, elements_in(to) * sizeof(Taint));
     }
 }

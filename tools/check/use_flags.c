@@ -10,20 +10,20 @@ enum {
 typedef struct {
     Checker *checker;
     bool has_changed;
-} Analysis;
+} UseAnalysis;
 
-static void add_facts(Analysis *analysis, const IrValue *value, unsigned facts) {
-    uint16_t *known = &analysis->checker->facts[value->id];
-    analysis->has_changed |= (facts & ~*known) != 0;
-    *known |= facts;
+static void add_facts(UseAnalysis *analysis, const IrValue *value, unsigned use_flags) {
+    uint16_t *known = &analysis->checker->use_flags[value->id];
+    analysis->has_changed |= (use_flags & ~*known) != 0;
+    *known |= use_flags;
 }
 
-static unsigned facts_of(const Analysis *analysis, const IrValue *value) {
-    return analysis->checker->facts[value->id];
+static unsigned facts_of(const UseAnalysis *analysis, const IrValue *value) {
+    return analysis->checker->use_flags[value->id];
 }
 
 /* `to` gets the values of `from` through control flow. */
-static void link_values(Analysis *analysis, IrValueList from, uint32_t first_from, IrValueList to,
+static void link_values(UseAnalysis *analysis, IrValueList from, uint32_t first_from, IrValueList to,
                         uint32_t first_to) {
     for (uint32_t i = 0; first_from + i < from.count && first_to + i < to.count; i++) {
         add_facts(analysis, from.items[first_from + i], facts_of(analysis, to.items[first_to + i]) & OF_USES);
@@ -32,7 +32,7 @@ static void link_values(Analysis *analysis, IrValueList from, uint32_t first_fro
     }
 }
 
-static void follow_control(Analysis *analysis, const IrOp *op, const IrOp *owner) {
+static void follow_control(UseAnalysis *analysis, const IrOp *op, const IrOp *owner) {
     EACH (successor, op->successors)
         link_values(analysis, op->operands, successor->first_operand, successor->block->arguments, 0);
     if (op->code == IR_FOR || op->code == IR_WHILE)
@@ -68,12 +68,12 @@ static int64_t known_number(const Checker *checker, const IrValue *value) {
     const IrValueList arguments = ir_entry(&plan_function(checker->plan)->body)->arguments;
     for (uint32_t i = 0; i < arguments.count; i++)
         if (arguments.items[i] == value)
-            return checker->job->arguments[i].lane;
+            return checker->launch->arguments[i].lane;
     return 0;
 }
 
-static bool has_fact(const Checker *checker, const IrValue *value, unsigned facts) {
-    return checker->facts[value->id] & facts;
+static bool has_fact(const Checker *checker, const IrValue *value, unsigned use_flags) {
+    return checker->use_flags[value->id] & use_flags;
 }
 
 static bool is_made_by(const IrValue *value, IrOpcode code) {
@@ -140,7 +140,7 @@ static bool is_equality(const IrOp *op) {
     return op->code == IR_CMPI && ir_choice(op, "predicate", IR_INTEGER_PREDICATES) <= IR_NE;
 }
 
-bool hides_wrapping(const Checker *checker, const IrOp *op) {
+bool checker_hides_wrapping(const Checker *checker, const IrOp *op) {
     const Element element = ir_result(op)->type->element;
     if (element_is_float(element) || !op->operands.count)
         return true;
@@ -171,7 +171,7 @@ bool hides_wrapping(const Checker *checker, const IrOp *op) {
 
 /* How the op reads its operands, given how its result is read. */
 static unsigned reading_of(const Checker *checker, const IrOp *op, unsigned result) {
-    if (!result || hides_wrapping(checker, op))
+    if (!result || checker_hides_wrapping(checker, op))
         return 0;
     if (is_equality(op))
         return INDEXES_AS_EITHER;
@@ -183,7 +183,7 @@ static unsigned reading_of(const Checker *checker, const IrOp *op, unsigned resu
     return is_unsigned ? INDEXES_AS_UNSIGNED : is_signed ? INDEXES_AS_SIGNED : result;
 }
 
-static void follow_op(Analysis *analysis, const IrOp *op) {
+static void follow_op(UseAnalysis *analysis, const IrOp *op) {
     Checker *checker = analysis->checker;
     unsigned uses = 0, making = ir_has_trait(op, IR_READS) ? IS_LOADED
                                 : mixes_bits(checker, op)  ? LOOKS_HASHED
@@ -210,7 +210,7 @@ static void follow_op(Analysis *analysis, const IrOp *op) {
     }
 }
 
-static void follow_region(Analysis *analysis, const IrRegion *region) {
+static void follow_region(UseAnalysis *analysis, const IrRegion *region) {
     for (uint32_t b = region->blocks.count; b-- > 0;) {
         const IrOpList ops = region->blocks.items[b]->ops;
         for (uint32_t i = ops.count; i-- > 0;) {
@@ -223,7 +223,7 @@ static void follow_region(Analysis *analysis, const IrRegion *region) {
 }
 
 /* Facts only grow, and a long chain takes a round for each link, so there is a limit to the rounds. */
-static void settle(Analysis *analysis) {
+static void settle(UseAnalysis *analysis) {
     enum { MOST_ROUNDS = 64 };
     analysis->has_changed = true;
     for (unsigned round = 0; analysis->has_changed && round < MOST_ROUNDS; round++) {
@@ -232,17 +232,17 @@ static void settle(Analysis *analysis) {
     }
 }
 
-void find_facts(Checker *checker) {
-    Analysis analysis = {checker, false};
-    checker->facts = NEW_ARRAY(&checker->arena, uint16_t, plan_value_count(checker->plan));
+void checker_find_use_flags(Checker *checker) {
+    UseAnalysis analysis = {checker, false};
+    checker->use_flags = NEW_ARRAY(&checker->arena, uint16_t, plan_value_count(checker->plan));
     checker->most_lanes = LANE_GROUP;
     settle(&analysis);
     /* What hides wrapping is known only now, so what was concluded from it starts again. */
     for (uint32_t id = 0; id < plan_value_count(checker->plan); id++)
-        checker->facts[id] &= ~INDEXES;
+        checker->use_flags[id] &= ~INDEXES;
     const AccessSites sites = plan_sites(checker->plan);
     EACH (site, sites) {
-        checker->follows_homes |= (*site)->origin < 0;
+        checker->follows_provenance |= (*site)->provenance < 0;
         EACH (operand, (*site)->op->operands)
             if (is_address_or_mask(*site, *operand))
                 add_facts(&analysis, *operand, STEERS | INDEXES_AS_SIGNED);

@@ -19,15 +19,16 @@ static bool comment_ignores(const Kernel *kernel, const Location *location, cons
     return false;
 }
 
-bool is_ignored_at(const Session *session, const Kernel *kernel, const char *kind, const Location *location) {
-    for (unsigned i = 0; FINDING_KINDS[i]; i++)
-        if (session->options.ignored >> i & 1 && same_text(FINDING_KINDS[i], kind))
+bool check_is_ignored_at(const Session *session, const Kernel *kernel, const char *kind,
+                         const Location *location) {
+    for (unsigned i = 0; OPTIONS_FINDING_KINDS[i]; i++)
+        if (session->options.ignored >> i & 1 && same_text(OPTIONS_FINDING_KINDS[i], kind))
             return true;
     return comment_ignores(kernel, location, kind);
 }
 
-bool finding_is_ignored(const Session *session, const Kernel *kernel, const Diagnostic *finding) {
-    bool is_ignored = is_ignored_at(session, kernel, finding->kind, finding->location);
+bool check_finding_is_ignored(const Session *session, const Kernel *kernel, const Diagnostic *finding) {
+    bool is_ignored = check_is_ignored_at(session, kernel, finding->kind, finding->location);
     for (uint32_t i = 0; i < finding->note_count; i++)
         is_ignored |= comment_ignores(kernel, finding->notes[i].location, finding->kind);
     return is_ignored;
@@ -39,10 +40,10 @@ static void locate_at_writes(Diagnostic *finding, const Kernel *kernel, const Pl
     const AccessSites sites = plan_sites(plan);
     EACH (site, sites) {
         const IrOp *op = (*site)->op;
-        const int origin = (*site)->origin;
+        const int provenance = (*site)->provenance;
         if (!ir_has_trait(op, IR_WRITES) ||
-            (argument &&
-             (origin < 0 || !same_text(argument_name(kernel->original, (uint32_t)origin), argument))))
+            (argument && (provenance < 0 ||
+                          !same_text(ir_argument_name(kernel->original, (uint32_t)provenance), argument))))
             continue;
         if (finding->location)
             diagnostic_add_note(finding, op->location, argument ? "writes it too" : "may write it too");
@@ -57,43 +58,43 @@ bool check_add_finding(Session *session, Kernel *kernel, const char *kind, const
     if (!plan)
         return false;
     Diagnostic finding;
-    diagnose(&finding, SEVERITY_FAULT, kind, NULL, "%.*s", (int)strcspn(text, "\n"), text);
+    diagnostic_set(&finding, SEVERITY_FAULT, kind, NULL, "%.*s", (int)strcspn(text, "\n"), text);
     diagnostic_add_detail(&finding, "%s", text + strcspn(text, "\n") + (strchr(text, '\n') != NULL));
     locate_at_writes(&finding, kernel, plan, argument);
     if (!finding.location) /* it is written under another name */
         locate_at_writes(&finding, kernel, plan, NULL);
     finding.location = finding.location ? finding.location : kernel->original->location;
-    if (!finding_is_ignored(session, kernel, &finding)) {
+    if (!check_finding_is_ignored(session, kernel, &finding)) {
         session_announce(session, kernel, &finding, 1);
         session->has_failed = true;
     }
     return true;
 }
 
-static bool check_launch(Session *session, Job *job, Diagnostic *error) {
+static bool check_launch(Session *session, Launch *launch, Diagnostic *error) {
     enum { YIELDING_PROGRAMS = 4 };
-    PlanSettings settings = session_settings(session, job->kernel);
+    PlanSettings settings = session_settings(session, launch->kernel);
     settings.has_events = true;
-    const Plan *plan = kernel_plan(job->kernel, false, settings, error);
-    if (!plan || (session->options.output && !job_remember(job, error)))
+    const Plan *plan = kernel_plan(launch->kernel, false, settings, error);
+    if (!plan || (session->options.output && !launch_remember(launch, error)))
         return false;
-    Launch launch = session_launch(session, job);
-    launch.observe = checker_observe;
-    launch.yielding_programs = YIELDING_PROGRAMS;
-    launch.observer = checker_create(session, job, plan, NULL, NULL);
-    if (!launch.observer)
+    LaunchParams params = session_params(session, launch);
+    params.observe = checker_observe;
+    params.yielding_programs = YIELDING_PROGRAMS;
+    params.observer = checker_create(session, launch, plan, NULL, NULL);
+    if (!params.observer)
         return out_of_memory(error);
     const size_t known = session_finding_count(session);
-    bool ok = session_execute(session, job, plan, &launch, error);
+    bool ok = session_execute(session, launch, plan, &params, error);
     const bool has_faulted = !ok && error->severity == SEVERITY_FAULT;
     if (has_faulted && same_text(error->kind, "deadlock"))
-        explain_deadlock(launch.observer, error);
-    ok &= checker_conclude(launch.observer, session, false, error) >= 0;
-    checker_free(launch.observer);
+        checker_explain_deadlock(params.observer, error);
+    ok &= checker_conclude(params.observer, session, false, error) >= 0;
+    checker_free(params.observer);
     session->has_failed |= has_faulted;
     Diagnostic saving;
     if (session->options.output && (has_faulted || session_finding_count(session) > known) &&
-        !session_save_case(session, job, CPU_NAME, &saving)) {
+        !session_save_case(session, launch, CPU_NAME, &saving)) {
         *error = saving;
         return false;
     }
@@ -112,7 +113,7 @@ static bool finish_check(Session *session, json_t *document, Diagnostic *error) 
                  launches == 1 ? "" : "es");
     if (!session->options.quiet)
         session_report(session, line);
-    return !session->options.sarif || write_sarif(session->options.sarif, session->findings, error);
+    return !session->options.sarif || check_write_sarif(session->options.sarif, session->findings, error);
 }
 
-const Tool CHECK_TOOL = {.launch = check_launch, .finish = finish_check};
+const Tool CHECK_TOOL = {.apply = check_launch, .finish = finish_check};

@@ -5,59 +5,61 @@
 typedef struct {
     Checker *checker;
     const Tensor *tensor; /* NULL if any place in the buffer will do */
-    Home home;
+    Provenance provenance;
     bool has_reported;
-} Walk;
+} ViewWalk;
 
 static void append_action(Diagnostic *finding, const Event *event, uint32_t index) {
-    append_lane_name(finding->detail, sizeof finding->detail, event->site->block, index);
-    append_text(finding->detail, sizeof finding->detail,
+    checker_append_lane_name(finding->detail, sizeof finding->detail, event->site->block, index);
+    text_append(finding->detail, sizeof finding->detail,
                 ir_has_trait(event->op, IR_WRITES) ? " writes " : " reads ");
 }
 
 static void report_misaligned(Checker *checker, MemoryRun run, unsigned size) {
-    Diagnostic *finding = start_finding(checker, "out-of-bounds");
+    Diagnostic *finding = checker_start_finding(checker, "out-of-bounds");
     if (!finding)
         return;
-    append_text(finding->message, sizeof finding->message, "misaligned access: a GPU faults on it");
+    text_append(finding->message, sizeof finding->message, "misaligned access: a GPU faults on it");
     append_action(finding, checker->event, run.index);
-    append_text(
+    text_append(
         finding->detail, sizeof finding->detail, "a %s at an address that is %u past a multiple of %u",
         ELEMENTS[checker->event->site->block->element].user_name, (unsigned)(run.address % size), size);
-    finish_finding(checker, run.index);
+    checker_finish_finding(checker, run.index);
 }
 
 static void report_outside(Checker *checker, const Tensor *tensor, size_t byte, uint32_t index) {
-    Diagnostic *finding = start_finding(checker, "outside-view");
+    Diagnostic *finding = checker_start_finding(checker, "outside-view");
     if (!finding)
         return;
-    append_text(finding->message, sizeof finding->message,
+    text_append(finding->message, sizeof finding->message,
                 "%s `%s` is within its storage, but not among its elements",
                 ir_has_trait(checker->event->op, IR_WRITES) ? "write to" : "load from", tensor->name);
     append_action(finding, checker->event, index);
     const long long distance = (long long)(byte - tensor->offset) / ELEMENTS[tensor->element].bytes;
-    append_text(finding->detail, sizeof finding->detail, "%s %c %lld; `%s` is ", tensor->name,
+    text_append(finding->detail, sizeof finding->detail, "%s %c %lld; `%s` is ", tensor->name,
                 distance < 0 ? '-' : '+', distance < 0 ? -distance : distance, tensor->name);
-    append_tensor_type(finding->detail, sizeof finding->detail, tensor);
-    append_numbers(finding->detail, sizeof finding->detail, " with strides ", tensor->view.strides,
-                   tensor->view.rank);
-    finish_finding(checker, index);
+    tensor_append_type(finding->detail, sizeof finding->detail, tensor);
+    tensor_append_numbers(finding->detail, sizeof finding->detail, " with strides ", tensor->view.strides,
+                          tensor->view.rank);
+    checker_finish_finding(checker, index);
 }
 
-static void report_away_from_home(Checker *checker, Home home, MemoryRun run) {
-    Diagnostic *finding = start_finding(checker, "out-of-bounds");
-    const Job *job = checker->job;
+static void report_away_from_home(Checker *checker, Provenance provenance, MemoryRun run) {
+    Diagnostic *finding = checker_start_finding(checker, "out-of-bounds");
+    const Launch *launch = checker->launch;
     if (!finding)
         return;
-    const uint32_t buffer = buffer_of_address(checker->job, checker->event->site->origin, run.address);
-    append_text(finding->message, sizeof finding->message, "a pointer leaves ");
-    append_text(finding->message, sizeof finding->message, home.argument ? "`%s`" : "%s",
-                home.argument ? job_name(job, home.argument - 1) : "the tensor that it came from");
-    append_text(finding->message, sizeof finding->message, ", and lands in another tensor");
+    const uint32_t buffer =
+        launch_buffer_of_address(checker->launch, checker->event->site->provenance, run.address);
+    text_append(finding->message, sizeof finding->message, "a pointer leaves ");
+    text_append(finding->message, sizeof finding->message, provenance.argument ? "`%s`" : "%s",
+                provenance.argument ? launch_name(launch, provenance.argument - 1)
+                                    : "the tensor that it came from");
+    text_append(finding->message, sizeof finding->message, ", and lands in another tensor");
     append_action(finding, checker->event, run.index);
-    append_element_name(finding->detail, sizeof finding->detail, job, buffer,
-                        run.address - (uintptr_t)job->buffers[buffer].start, -1);
-    finish_finding(checker, run.index);
+    tensor_append_element_name(finding->detail, sizeof finding->detail, launch, buffer,
+                               run.address - (uintptr_t)launch->buffers[buffer].start, -1);
+    checker_finish_finding(checker, run.index);
 }
 
 /* The copy engine that serves descriptors takes only multiples of 16 bytes. */
@@ -78,13 +80,13 @@ static void check_descriptor(Checker *checker) {
     }
     if (bytes % ALIGNMENT == 0 || plan_settings(checker->plan)->capability < FIRST_CAPABILITY)
         return;
-    Diagnostic *finding = start_finding(checker, "out-of-bounds");
+    Diagnostic *finding = checker_start_finding(checker, "out-of-bounds");
     if (!finding)
         return;
-    append_text(finding->message, sizeof finding->message, "misaligned access through a descriptor");
+    text_append(finding->message, sizeof finding->message, "misaligned access through a descriptor");
     diagnostic_add_detail(finding, "its %s is %u bytes past a multiple of %d", part,
                           (unsigned)(bytes % ALIGNMENT), ALIGNMENT);
-    finish_finding(checker, 0);
+    checker_finish_finding(checker, 0);
 }
 
 /* How many bytes from `byte` on are surely the tensor's; 0 if that one is not. */
@@ -108,20 +110,22 @@ static size_t bytes_within(const Tensor *tensor, size_t byte) {
 }
 
 static void check_run(void *context, MemoryRun run) {
-    Walk *walk = context;
+    ViewWalk *walk = context;
     const unsigned size = ELEMENTS[walk->checker->event->site->block->element].bytes;
     if (walk->has_reported)
         return;
     if (run.address & (size - 1)) {
         report_misaligned(walk->checker, run, size);
         walk->has_reported = true;
-    } else if (walk->home.buffer &&
-               walk->home.buffer != 1 + buffer_of_address(walk->checker->job,
-                                                          walk->checker->event->site->origin, run.address)) {
-        report_away_from_home(walk->checker, walk->home, run);
+    } else if (walk->provenance.buffer &&
+               walk->provenance.buffer != 1 + launch_buffer_of_address(walk->checker->launch,
+                                                                       walk->checker->event->site->provenance,
+                                                                       run.address)) {
+        report_away_from_home(walk->checker, walk->provenance, run);
         walk->has_reported = true;
     } else if (walk->tensor) {
-        const size_t start = run.address - (uintptr_t)walk->checker->job->buffers[walk->tensor->buffer].start;
+        const size_t start =
+            run.address - (uintptr_t)walk->checker->launch->buffers[walk->tensor->buffer].start;
         for (size_t done = 0, step = 1; step && done < (size_t)run.count * size; done += step) {
             step = bytes_within(walk->tensor, start + done);
             walk->has_reported = !step;
@@ -133,27 +137,30 @@ static void check_run(void *context, MemoryRun run) {
 }
 
 static bool fills_buffer(const Checker *checker, const Tensor *tensor) {
-    return bytes_within(tensor, 0) >= checker->job->buffers[tensor->buffer].bytes;
+    return bytes_within(tensor, 0) >= checker->launch->buffers[tensor->buffer].bytes;
 }
 
-bool *find_partial_views(Checker *checker) {
-    bool *is_partial = NEW_ARRAY(&checker->arena, bool, checker->job->argument_count);
-    for (uint32_t i = 0; i < checker->job->argument_count; i++)
+bool *checker_find_partial_views(Checker *checker) {
+    bool *is_partial = NEW_ARRAY(&checker->arena, bool, checker->launch->argument_count);
+    for (uint32_t i = 0; i < checker->launch->argument_count; i++)
         is_partial[i] = checker->tensors[i].view.is_known && !fills_buffer(checker, &checker->tensors[i]);
     return is_partial;
 }
 
 void check_placement(Checker *checker) {
     const AccessSite *site = checker->event->site;
-    const Home home = site->origin < 0 ? checker->program->shadows[ir_operand(site->op, 0)->id].home
-                                       : (Home){0, (uint32_t)site->origin + 1};
-    const bool is_partial = home.argument && checker->has_partial_view[home.argument - 1];
+    const Provenance provenance = site->provenance < 0
+                                      ? checker->program->shadows[ir_operand(site->op, 0)->id].provenance
+                                      : (Provenance){0, (uint32_t)site->provenance + 1};
+    const bool is_partial = provenance.argument && checker->has_partial_view[provenance.argument - 1];
     if (site->op->code >= IR_DESCRIPTOR_LOAD)
         check_descriptor(checker);
     /* Without a cast, a pointer moves by whole elements. */
-    if (site->origin >= 0 && !is_partial && !checker->casts_pointers &&
-        (uint64_t)checker->job->arguments[site->origin].lane % ELEMENTS[site->block->element].bytes == 0)
+    if (site->provenance >= 0 && !is_partial && !checker->casts_pointers &&
+        (uint64_t)checker->launch->arguments[site->provenance].lane % ELEMENTS[site->block->element].bytes ==
+            0)
         return;
     event_each_run(checker->event, check_run,
-                   &(Walk){checker, is_partial ? &checker->tensors[home.argument - 1] : NULL, home, false});
+                   &(ViewWalk){checker, is_partial ? &checker->tensors[provenance.argument - 1] : NULL,
+                               provenance, false});
 }

@@ -5,20 +5,20 @@
 
 /* The IR's integers have no sign, so this judges by the op that made the value. */
 static bool looks_unsigned(const Debugger *debugger, const IrValue *value) {
-    const Job *job = debugger->subject.job;
+    const Launch *launch = debugger->subject.launch;
     const IrOp *op = value->definition;
     while (op && (ir_only_moves(op) || op->code == IR_ADDPTR || op->code == IR_LOAD))
         op = (value = ir_operand(op, 0))->definition;
     const IrValueList arguments = ir_entry(&plan_function(debugger->subject.plan)->body)->arguments;
     for (uint32_t i = 0; !op && i < arguments.count; i++)
         if (arguments.items[i] == value)
-            return job->argument_facts[i].is_unsigned;
+            return launch->argument_info[i].is_unsigned;
     return op &&
            (op->code == IR_DIVUI || op->code == IR_REMUI || op->code == IR_SHRUI || op->code == IR_MINUI ||
             op->code == IR_MAXUI || op->code == IR_MULHIUI || op->code == IR_FPTOUI);
 }
 
-Array block_array(const Debugger *debugger, const IrValue *value) {
+Array array_of_block(const Debugger *debugger, const IrValue *value) {
     const IrType *type = value->type;
     Array array = {ARRAY_BLOCK, type->element, .rank = type->rank, .value = value};
     array.is_unsigned = element_is_integer(type->element) && looks_unsigned(debugger, value);
@@ -30,19 +30,19 @@ Array block_array(const Debugger *debugger, const IrValue *value) {
     return array;
 }
 
-Array tensor_array(const Job *job, uint32_t argument) {
-    const Tensor tensor = job_tensor(job, argument);
+Array array_of_tensor(const Launch *launch, uint32_t argument) {
+    const Tensor tensor = launch_tensor(launch, argument);
     Array array = {ARRAY_TENSOR,         tensor.element,
                    tensor.is_unsigned,   tensor.view.rank,
-                   .argument = argument, .memory = job->buffers[tensor.buffer].start + tensor.offset};
+                   .argument = argument, .memory = launch->buffers[tensor.buffer].start + tensor.offset};
     memcpy(array.shape, tensor.view.shape, sizeof tensor.view.shape);
     memcpy(array.strides, tensor.view.strides, sizeof tensor.view.strides);
     return array;
 }
 
-int tensor_named(const Job *job, Text name) {
-    for (uint32_t i = 0; i < job->argument_count; i++)
-        if (is_tensor_type(job_type(job, i)) && text_is(name, job_name(job, i)))
+int debug_tensor_named(const Launch *launch, Text name) {
+    for (uint32_t i = 0; i < launch->argument_count; i++)
+        if (is_tensor_type(launch_type(launch, i)) && text_is(name, launch_name(launch, i)))
             return (int)i;
     return -1;
 }
@@ -51,13 +51,13 @@ static Array constant_array(Debugger *debugger, const char *text) {
     int64_t *lane = NEW(&debugger->scratch, int64_t);
     Array array = {ARRAY_COMPUTED, ELEMENT_I64, .lanes = lane};
     const char *end;
-    const double number = read_double(text, &end);
+    const double number = number_read_double(text, &end);
     if (same_text(text, "True") || same_text(text, "False")) {
         array.element = ELEMENT_I1;
         *lane = lane_from_bits(ELEMENT_I1, *text == 'T');
     } else if (end == text || *end) {
         array = (Array){ARRAY_TEXT, .text = text};
-    } else if (!read_integer(text, 64, lane)) {
+    } else if (!number_read_integer(text, 64, lane)) {
         array.element = ELEMENT_F64;
         *lane = lane_from_double(ELEMENT_F64, number);
     }
@@ -72,33 +72,33 @@ static _Noreturn void complain_of_name(Debugger *debugger, Text name) {
                  "the launch is over, and `%.*s` is none of its arguments; `back` goes into it again", length,
                  name.start);
     EACH (place, subject->places.all)
-        if ((*place)->call == subject->frame->call && find_variable((*place)->variables, name))
+        if ((*place)->call == subject->frame->call && places_find_variable((*place)->variables, name))
             COMPLAIN(debugger, "`%.*s` has no value here, but it has at line %u", length, name.start,
                      (*place)->location.line);
     COMPLAIN(debugger, "there is no variable `%.*s` here; `locals` lists those that there are", length,
              name.start);
 }
 
-Array named_array(Debugger *debugger, Text name, bool is_indexed) {
+Array array_named(Debugger *debugger, Text name, bool is_indexed) {
     const Subject *subject = &debugger->subject;
-    const Job *job = subject->job;
-    const Variable *variable = subject->frame ? find_variable(subject->frame->variables, name) : NULL;
+    const Launch *launch = subject->launch;
+    const Variable *variable = subject->frame ? places_find_variable(subject->frame->variables, name) : NULL;
     const IrValue *value = variable ? variable->value : NULL;
     const IrValueList arguments = ir_entry(&plan_function(subject->plan)->body)->arguments;
     for (uint32_t i = 0; i < arguments.count; i++) {
-        const bool is_named = !variable && text_is(name, job_name(job, i));
-        if ((is_named || value == arguments.items[i]) && is_tensor_type(job_type(job, i)))
-            return tensor_array(job, i);
+        const bool is_named = !variable && text_is(name, launch_name(launch, i));
+        if ((is_named || value == arguments.items[i]) && is_tensor_type(launch_type(launch, i)))
+            return array_of_tensor(launch, i);
         if (is_named)
-            return (Array){ARRAY_COMPUTED, job_type(job, i)->element, job->argument_facts[i].is_unsigned,
-                           .lanes = &job->arguments[i].lane};
+            return (Array){ARRAY_COMPUTED, launch_type(launch, i)->element,
+                           launch->argument_info[i].is_unsigned, .lanes = &launch->arguments[i].lane};
     }
-    const int tensor = tensor_named(job, name);
+    const int tensor = debug_tensor_named(launch, name);
     if (value && is_indexed && tensor >= 0 && is_tensor_type(value->type) && value->type->count == 1)
-        return tensor_array(job, (uint32_t)tensor);
+        return array_of_tensor(launch, (uint32_t)tensor);
     if (value)
-        return block_array(debugger, value);
-    EACH (constant, job->kernel->constants)
+        return array_of_block(debugger, value);
+    EACH (constant, launch->kernel->constants)
         if (text_is(name, constant->name))
             return constant_array(debugger, constant->text);
     if (variable)
@@ -126,12 +126,12 @@ int64_t array_lane(const Debugger *debugger, const Array *array, uint64_t positi
     if (array->kind == ARRAY_BLOCK)
         return event_lane(&debugger->pass.event, array->value, (uint32_t)place);
     if (array->kind == ARRAY_TENSOR)
-        return load_element(array->memory + place * ELEMENTS[array->element].bytes, array->element);
+        return tensor_load(array->memory + place * ELEMENTS[array->element].bytes, array->element);
     return array->lanes[place];
 }
 
 double array_number(const Debugger *debugger, const Array *array, uint64_t position) {
-    return lane_as_number(array->element, array->is_unsigned, array_lane(debugger, array, position));
+    return tensor_lane_as_number(array->element, array->is_unsigned, array_lane(debugger, array, position));
 }
 
 static bool is_conversion(const IrOp *op) { return op->code >= IR_EXTSI && op->code <= IR_FP_TO_FP; }
@@ -144,13 +144,13 @@ static bool was_masked_off(const Debugger *debugger, IrElement element) {
 }
 
 static bool was_never_written(const Debugger *debugger, const Array *array, int64_t place) {
-    const Job *job = debugger->subject.job;
-    const uint32_t buffer = job->arguments[array->argument].buffer;
+    const Launch *launch = debugger->subject.launch;
+    const uint32_t buffer = launch->arguments[array->argument].buffer;
     const size_t bytes = ELEMENTS[array->element].bytes;
     const char *memory = array->memory + place * (int64_t)bytes;
     const uint64_t filler =
-        UNWRITTEN_BITS >> 8 * ((size_t)(memory - job->buffers[buffer].start) % sizeof filler);
-    return job->buffer_facts[buffer].is_fresh && bytes > 1 && memcmp(memory, &filler, bytes) == 0;
+        UNWRITTEN_BITS >> 8 * ((size_t)(memory - launch->buffers[buffer].start) % sizeof filler);
+    return launch->buffer_info[buffer].is_fresh && bytes > 1 && memcmp(memory, &filler, bytes) == 0;
 }
 
 LaneMark array_mark(const Debugger *debugger, const Array *array, uint64_t position) {

@@ -21,13 +21,13 @@ typedef struct {
 typedef enum { LANE_PLAIN, LANE_MASKED, LANE_UNDEFINED } LaneMark;
 
 /* array.c */
-Array block_array(const Debugger *debugger, const IrValue *value);
-Array tensor_array(const Job *job, uint32_t argument);
+Array array_of_block(const Debugger *debugger, const IrValue *value);
+Array array_of_tensor(const Launch *launch, uint32_t argument);
 /* The position of the tensor argument with that name, or -1. */
-int tensor_named(const Job *job, Text name);
+int debug_tensor_named(const Launch *launch, Text name);
 /* The variable that the chosen frame sees, or else a constant of the kernel. An `indexed` pointer with the
  * name of a tensor stands for the tensor. */
-Array named_array(Debugger *debugger, Text name, bool is_indexed);
+Array array_named(Debugger *debugger, Text name, bool is_indexed);
 uint64_t array_count(const Array *array);
 /* Where in the source the element is that is `position`th in row-major order. */
 int64_t array_place(const Array *array, uint64_t position);
@@ -39,12 +39,12 @@ static inline bool is_window(const Array *array) {
 }
 
 /* expression.c */
-Array evaluate(Debugger *debugger, const char *text);
+Array debug_evaluate(Debugger *debugger, const char *text);
 /* A tensor argument with an optional index. */
-Array evaluate_tensor(Debugger *debugger, const char *text);
+Array debug_evaluate_tensor(Debugger *debugger, const char *text);
 /* Whether any of its elements is true. */
-bool condition_holds(Debugger *debugger, const char *text);
+bool debug_condition_holds(Debugger *debugger, const char *text);
 
 /* show.c */
-void show_array(Debugger *debugger, const char *name, const Array *array);
-void show_array_briefly(Debugger *debugger, const char *name, const Array *array);
+void array_show(Debugger *debugger, const char *name, const Array *array);
+void array_show_briefly(Debugger *debugger, const char *name, const Array *array);

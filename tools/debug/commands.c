@@ -13,36 +13,39 @@ typedef struct {
 } CommandInfo;
 
 static const CommandInfo COMMANDS[] = {
-    {"break", " b ", add_breakpoint, 0, "[FILE:]LINE | FUNCTION",
+    {"break", " b ", trap_add_breakpoint, 0, "[FILE:]LINE | FUNCTION",
      "stop there; alone, list all breakpoints and watchpoints",
      "`program X,Y,Z` and `if CONDITION` may follow, as in `break 12 program 3 if max(row) > 2`.\n"
      "A condition on a block holds if it does for any lane.\n"},
-    {"watch", "", add_watchpoint, 0, "TENSOR[INDEX]", "stop after any write to those elements",
+    {"watch", "", trap_add_watchpoint, 0, "TENSOR[INDEX]", "stop after any write to those elements",
      "The index may have slices, or be left out. `program X,Y,Z` and `if CONDITION` may follow.\n"},
-    {"delete", " d clear ", delete_traps, 0, "[NUMBER]", "remove one breakpoint or watchpoint, or all", ""},
-    {"continue", " c cont r run ", go_on, TAKES_NOTHING | REPEATS, "",
+    {"delete", " d clear ", trap_delete, 0, "[NUMBER]", "remove one breakpoint or watchpoint, or all", ""},
+    {"continue", " c cont r run ", debug_go_on, TAKES_NOTHING | REPEATS, "",
      "run to a breakpoint, a watchpoint or a finding", ""},
-    {"step", " s ", go_step, REPEATS, "[COUNT]", "run to the next statement, into calls", ""},
-    {"next", " n ", go_next, REPEATS, "[COUNT]", "run to the next statement, over calls", ""},
-    {"stepi", " si ", go_step_op, REPEATS, "[COUNT]", "run one op of the IR",
+    {"step", " s ", debug_go_step, REPEATS, "[COUNT]", "run to the next statement, into calls", ""},
+    {"next", " n ", debug_go_next, REPEATS, "[COUNT]", "run to the next statement, over calls", ""},
+    {"stepi", " si ", debug_go_step_op, REPEATS, "[COUNT]", "run one op of the IR",
      "`print %NAME` shows a value of the IR.\n"},
-    {"finish", " fin return ", go_out, TAKES_NOTHING | REPEATS, "",
+    {"finish", " fin return ", debug_go_out, TAKES_NOTHING | REPEATS, "",
      "run to the end of the call, then the program, then the launch", ""},
-    {"back", " rs reverse-step ", go_back, REPEATS, "[COUNT]", "go back one statement",
+    {"back", " rs reverse-step ", debug_go_back, REPEATS, "[COUNT]", "go back one statement",
      "The launch runs again from its start, so memory goes back too.\n"},
-    {"program", "", go_to_program, 0, "X[,Y[,Z]]", "go to the start of a program, earlier or later", ""},
-    {"print", " p ", print_expression, 0, "EXPRESSION", "show a variable or a tensor, with NumPy's slicing",
+    {"program", "", debug_go_to_program, 0, "X[,Y[,Z]]", "go to the start of a program, earlier or later",
+     ""},
+    {"print", " p ", debug_print_expression, 0, "EXPRESSION",
+     "show a variable or a tensor, with NumPy's slicing",
      "A lane that a load masked off is in brackets, and an undefined one is `?`.\n"
      "Operators: + - * / // % & | < <= == != >= > not and or\n"
      "Functions: abs isnan isinf any all sum min max\n"},
-    {"locals", "", print_locals, TAKES_NOTHING, "", "show every variable briefly", ""},
-    {"save", "", save_expression, 0, "EXPRESSION FILE.npy", "write the values for NumPy", ""},
-    {"why", "", explain_element, 0, "NAME[INDEX]", "show the lines and inputs that made one element",
+    {"locals", "", debug_print_locals, TAKES_NOTHING, "", "show every variable briefly", ""},
+    {"save", "", debug_save_expression, 0, "EXPRESSION FILE.npy", "write the values for NumPy", ""},
+    {"why", "", debug_explain_element, 0, "NAME[INDEX]", "show the lines and inputs that made one element",
      "It may be of a tensor or of a variable. If nothing has written it yet, `why` looks ahead.\n"},
-    {"list", " l ", list_source, REPEATS, "[LINE]", "show the source", ""},
-    {"backtrace", " bt where w ", print_backtrace, TAKES_NOTHING, "", "show the calls that led here", ""},
-    {"up", " u ", frame_up, TAKES_NOTHING, "", "look at the caller's variables", ""},
-    {"down", "", frame_down, TAKES_NOTHING, "", "look at the callee's again", ""},
+    {"list", " l ", debug_list_source, REPEATS, "[LINE]", "show the source", ""},
+    {"backtrace", " bt where w ", debug_print_backtrace, TAKES_NOTHING, "", "show the calls that led here",
+     ""},
+    {"up", " u ", debug_frame_up, TAKES_NOTHING, "", "look at the caller's variables", ""},
+    {"down", "", debug_frame_down, TAKES_NOTHING, "", "look at the callee's again", ""},
     {"info", " i ", info, 0, "break | locals", "the same as `break` and `locals`", ""},
     {"help", " h ? ", help, 0, "[COMMAND]", "say more about a command", ""},
     {"quit", " q exit ", quit, TAKES_NOTHING, "", "end the launch and the script", ""},
@@ -64,12 +67,12 @@ static void help(Debugger *debugger, const char *words) {
         COMPLAIN(debugger, "there is no command `%s`", words);
     for (const CommandInfo *command = COMMANDS; command < COMMANDS + COUNT_OF(COMMANDS); command++)
         if (!chosen || command == chosen)
-            say(debugger, "%s %-*s %s\n", command->name, USAGE_COLUMNS - (int)strlen(command->name),
-                command->usage, command->summary);
+            debug_say(debugger, "%s %-*s %s\n", command->name, USAGE_COLUMNS - (int)strlen(command->name),
+                      command->usage, command->summary);
     if (chosen)
-        say(debugger, "%s", chosen->details);
+        debug_say(debugger, "%s", chosen->details);
     if (chosen && *chosen->short_names)
-        say(debugger, "Also:%.*s\n", (int)strlen(chosen->short_names) - 1, chosen->short_names);
+        debug_say(debugger, "Also:%.*s\n", (int)strlen(chosen->short_names) - 1, chosen->short_names);
 }
 
 static void quit(Debugger *debugger, const char *words) {
@@ -80,9 +83,9 @@ static void quit(Debugger *debugger, const char *words) {
 
 static void info(Debugger *debugger, const char *words) {
     if (*words && (starts_with("breakpoints", words) || starts_with("watchpoints", words)))
-        add_breakpoint(debugger, "");
+        trap_add_breakpoint(debugger, "");
     else if (same_text(words, "locals") || same_text(words, "args"))
-        print_locals(debugger, "");
+        debug_print_locals(debugger, "");
     else
         COMPLAIN(debugger, "there is `info break` and `info locals`");
 }
@@ -97,11 +100,11 @@ static void run_line(Debugger *debugger, const char *line) {
     const CommandInfo *command = find_command(debugger, line, name_length);
     const Place *frame = debugger->subject.frame;
     const char *repeated = !command || !(command->traits & REPEATS) ? ""
-                           : command->run == list_source            ? "list"
+                           : command->run == debug_list_source      ? "list"
                                                                     : line;
     snprintf(debugger->repeated, sizeof debugger->repeated, "%s", repeated);
-    if (!command && frame && find_variable(frame->variables, leading_name(line)))
-        print_expression(debugger, line);
+    if (!command && frame && places_find_variable(frame->variables, statement_leading_name(line)))
+        debug_print_expression(debugger, line);
     else if (!command)
         COMPLAIN(debugger, "there is no command `%.*s`; `help` lists them", (int)name_length, line);
     else if (*words && command->traits & TAKES_NOTHING)
@@ -110,32 +113,32 @@ static void run_line(Debugger *debugger, const char *line) {
         command->run(debugger, words);
 }
 
-void take_commands(Debugger *debugger) {
+void debug_take_commands(Debugger *debugger) {
     for (debugger->is_stopped = true; debugger->is_stopped;) {
         bool was_typed;
         const char *line = prompt_read(debugger->prompt, &was_typed);
         if (!line) {
             debugger->is_detached = true;
-            go_on(debugger, "");
+            debug_go_on(debugger, "");
             return;
         }
         line = skip_blanks(line);
         if (*line && !was_typed)
-            say(debugger, PROMPT_TEXT "%s\n", line);
+            debug_say(debugger, PROMPT_TEXT "%s\n", line);
         line = !*line && was_typed ? debugger->repeated : line;
         if (*line && *line != '#')
-            attempt_command(debugger, run_line, line);
+            debug_attempt_command(debugger, run_line, line);
     }
 }
 
-const char *complete_word(void *context, bool is_first, size_t index) {
+const char *debug_complete_word(void *context, bool is_first, size_t index) {
     const Subject *subject = &((const Debugger *)context)->subject;
     if (is_first)
         return index < COUNT_OF(COMMANDS) ? COMMANDS[index].name : NULL;
-    if (index < subject->job->argument_count)
-        return job_name(subject->job, (uint32_t)index);
+    if (index < subject->launch->argument_count)
+        return launch_name(subject->launch, (uint32_t)index);
     const Variable *variable = subject->frame ? subject->frame->variables : NULL;
-    for (size_t i = subject->job->argument_count; variable && i < index; i++)
+    for (size_t i = subject->launch->argument_count; variable && i < index; i++)
         variable = variable->older;
     return variable ? variable->name : NULL;
 }

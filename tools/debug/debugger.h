@@ -1,10 +1,10 @@
 /* What the parts of the debugger share. It observes the literal kernel, and goes back by running it again. */
 #pragma once
 
+#include "session/tensor.h"
 #include "tools/check/check.h"
 #include "tools/debug/places.h"
 #include "tools/debug/prompt.h"
-#include "session/tensor.h"
 
 /* A time in a launch. One op can start a statement at each depth of calls, so an event has a moment for each
  * depth, and a last one for the op itself. */
@@ -25,11 +25,11 @@ typedef enum {
     GO_TO_END,
     GO_TO_PROGRAM, /* this and the next pass every trap */
     GO_TO_MOMENT
-} Going;
+} StepMode;
 
 /* Where to stop next. */
 typedef struct {
-    Going going;
+    StepMode mode;
     uint64_t count, program;
     const Place *from;
     Moment moment; /* to go to, or else to go on from */
@@ -61,7 +61,7 @@ typedef struct {
 typedef struct {
     Moment moment;
     uint64_t program;
-} Footprint;
+} StopRecord;
 
 enum { TRAIL_LENGTH = 1 << 12 };
 
@@ -73,7 +73,7 @@ typedef struct {
     uint64_t last_op; /* the event before the latest op */
     uint64_t programs_started;
     uint64_t statements; /* that have started; the latest are in `trail` */
-    Footprint trail[TRAIL_LENGTH];
+    StopRecord trail[TRAIL_LENGTH];
     Event event;           /* as the checker hears it */
     ProgramState *program; /* NULL once the launch is over */
     bool has_finding;
@@ -82,9 +82,9 @@ typedef struct {
 /* The launch that is being debugged. */
 typedef struct {
     Arena arena;
-    Job *job;
+    Launch *launch;
     const Plan *plan;
-    Launch launch;
+    LaunchParams params;
     Places places;
     void *room;        /* for the mask of any access */
     uint64_t furthest; /* event that any pass has reached */
@@ -114,40 +114,42 @@ typedef struct {
 } Debugger;
 
 /* verb.c */
-void say(const Debugger *debugger, const char *format, ...) PRINTF_LIKE(2);
+void debug_say(const Debugger *debugger, const char *format, ...) PRINTF_LIKE(2);
 /* Ends the command that is running. */
-#define COMPLAIN(debugger, ...) refuse(&(debugger)->scratch, "command", NULL, __VA_ARGS__)
+#define COMPLAIN(debugger, ...) arena_throw(&(debugger)->scratch, "command", NULL, __VA_ARGS__)
 /* Runs `work` as a command. If that complains, it says so and returns false. */
 typedef void Command(Debugger *debugger, const char *words);
-bool attempt_command(Debugger *debugger, Command *work, const char *words);
+bool debug_attempt_command(Debugger *debugger, Command *work, const char *words);
 
 /* motion.c */
 bool debugger_observe(void *debugger, const Event *event);
 /* Says where the launch is, and takes commands until one of them moves it. */
-void stop_at(Debugger *debugger, const Place *place);
-Command go_step, go_next, go_step_op, go_out, go_on, go_back, go_to_program;
+void debug_stop_at(Debugger *debugger, const Place *place);
+Command debug_go_step, debug_go_next, debug_go_step_op, debug_go_out, debug_go_on, debug_go_back,
+    debug_go_to_program;
 /* Reads "X[,Y[,Z]]", and returns what follows. */
-const char *read_program(Debugger *debugger, const char *words, uint32_t program[3]);
+const char *debug_read_program(Debugger *debugger, const char *words, uint32_t program[3]);
 /* Reads all of `words` as a positive number. */
-uint32_t read_count(Debugger *debugger, const char *words);
+uint32_t debug_read_count(Debugger *debugger, const char *words);
 
 /* commands.c */
-void take_commands(Debugger *debugger);
-Completer complete_word;
+void debug_take_commands(Debugger *debugger);
+Completer debug_complete_word;
 
 /* traps.c */
-Command add_breakpoint, add_watchpoint, delete_traps;
-void aim_traps(Debugger *debugger);
+Command trap_add_breakpoint, trap_add_watchpoint, trap_delete;
+void trap_aim_all(Debugger *debugger);
 /* These say which trap it is, if they return true. The first is for the start of a statement. */
-bool hits_breakpoint(Debugger *debugger, const Place *place);
-void note_watched_writes(Debugger *debugger);
-bool hits_watchpoint(Debugger *debugger, const Place *place);
+bool trap_hits_breakpoint(Debugger *debugger, const Place *place);
+void trap_note_writes(Debugger *debugger);
+bool trap_hits_watchpoint(Debugger *debugger, const Place *place);
 
 /* inspect.c */
-Command print_expression, print_locals, save_expression, list_source, print_backtrace, frame_up, frame_down;
-void announce_stop(Debugger *debugger);
+Command debug_print_expression, debug_print_locals, debug_save_expression, debug_list_source,
+    debug_print_backtrace, debug_frame_up, debug_frame_down;
+void debug_announce_stop(Debugger *debugger);
 /* A file without its folders. */
-const char *short_name(const char *file);
+const char *debug_short_name(const char *file);
 
 /* why.c */
-Command explain_element;
+Command debug_explain_element;

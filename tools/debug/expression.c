@@ -10,7 +10,7 @@ typedef struct {
     Debugger *debugger;
     const char *at;
     unsigned depth;
-} Reader;
+} ExpressionReader;
 
 typedef enum {
     OR,
@@ -41,16 +41,16 @@ static const struct {
 typedef enum { ABS, ISNAN, ISINF, ANY, ALL, SUM, MINIMUM, MAXIMUM } Function;
 static const char *const FUNCTIONS[] = {"abs", "isnan", "isinf", "any", "all", "sum", "min", "max"};
 
-static bool accept(Reader *reader, const char *token) {
+static bool accept(ExpressionReader *reader, const char *token) {
     reader->at = skip_blanks(reader->at);
-    const bool is_word = text_length(leading_name(token)) > 0;
-    if (is_word ? !text_is(leading_name(reader->at), token) : !starts_with(reader->at, token))
+    const bool is_word = text_length(statement_leading_name(token)) > 0;
+    if (is_word ? !text_is(statement_leading_name(reader->at), token) : !starts_with(reader->at, token))
         return false;
     reader->at += strlen(token);
     return true;
 }
 
-static _Noreturn void expected(const Reader *reader, const char *what) {
+static _Noreturn void expected(const ExpressionReader *reader, const char *what) {
     if (*reader->at)
         COMPLAIN(reader->debugger, "expected %s before `%s`", what, reader->at);
     COMPLAIN(reader->debugger, "expected %s at the end", what);
@@ -60,14 +60,14 @@ static _Noreturn void expected(const Reader *reader, const char *what) {
 
 typedef long double Number;
 
-static Number number_at(const Reader *reader, const Array *array, uint64_t position) {
+static Number number_at(const ExpressionReader *reader, const Array *array, uint64_t position) {
     position = array->rank ? position : 0;
     if (element_is_float(array->element) || array->is_unsigned || array->element == ELEMENT_I1)
         return array_number(reader->debugger, array, position);
     return (Number)array_lane(reader->debugger, array, position);
 }
 
-static int64_t lane_of(const Reader *reader, Element element, Number number) {
+static int64_t lane_of(const ExpressionReader *reader, Element element, Number number) {
     if (element == ELEMENT_I64 && !(number >= (Number)INT64_MIN && number < -(Number)INT64_MIN))
         COMPLAIN(reader->debugger, "the result is no 64-bit integer");
     return element == ELEMENT_F64  ? lane_from_double(element, (double)number)
@@ -75,13 +75,14 @@ static int64_t lane_of(const Reader *reader, Element element, Number number) {
                                    : (int64_t)number;
 }
 
-static Array scalar(const Reader *reader, Element element, Number number) {
+static Array scalar(const ExpressionReader *reader, Element element, Number number) {
     const int64_t lane = lane_of(reader, element, number);
     return (Array){ARRAY_COMPUTED, element,
                    .lanes = arena_copy(&reader->debugger->scratch, &lane, sizeof lane)};
 }
 
-static Array shaped_like(const Reader *reader, const Array *model, Element element, int64_t **lanes) {
+static Array shaped_like(const ExpressionReader *reader, const Array *model, Element element,
+                         int64_t **lanes) {
     *lanes = NEW_ARRAY(&reader->debugger->scratch, int64_t, array_count(model));
     Array array = {ARRAY_COMPUTED, element, .rank = model->rank, .lanes = *lanes};
     int64_t stride = 1;
@@ -92,7 +93,7 @@ static Array shaped_like(const Reader *reader, const Array *model, Element eleme
     return array;
 }
 
-static void need_elements(const Reader *reader, const Array *array) {
+static void need_elements(const ExpressionReader *reader, const Array *array) {
     if (array->kind == ARRAY_TEXT || is_window(array))
         COMPLAIN(reader->debugger, "%s has no elements; it can only be printed",
                  is_window(array) ? "a block pointer or a descriptor" : array->text);
@@ -119,7 +120,8 @@ static Number combine(Operator operation, Number a, Number b) {
     }
 }
 
-static Element result_element(const Reader *reader, Operator operation, const Array *a, const Array *b) {
+static Element result_element(const ExpressionReader *reader, Operator operation, const Array *a,
+                              const Array *b) {
     const bool has_float = element_is_float(a->element) || element_is_float(b->element);
     const bool is_bitwise = operation == BIT_OR || operation == BIT_AND;
     if (is_bitwise && has_float)
@@ -131,14 +133,14 @@ static Element result_element(const Reader *reader, Operator operation, const Ar
 }
 
 /* As in NumPy, a plain number is first rounded to the float type of the other side. */
-static Array rounded_like(const Reader *reader, const Array *number, const Array *other) {
+static Array rounded_like(const ExpressionReader *reader, const Array *number, const Array *other) {
     if (number->kind != ARRAY_COMPUTED || number->rank || !element_is_float(other->element))
         return *number;
     const int64_t lane = lane_from_double(other->element, (double)number_at(reader, number, 0));
     return scalar(reader, ELEMENT_F64, lane_to_double(other->element, lane));
 }
 
-static Array apply(const Reader *reader, Operator operation, Array a, Array b) {
+static Array apply(const ExpressionReader *reader, Operator operation, Array a, Array b) {
     need_elements(reader, &a);
     need_elements(reader, &b);
     if (a.rank && b.rank && (a.rank != b.rank || memcmp(a.shape, b.shape, a.rank * sizeof *a.shape) != 0))
@@ -154,7 +156,7 @@ static Array apply(const Reader *reader, Operator operation, Array a, Array b) {
     return result;
 }
 
-static Array reduce(const Reader *reader, Function function, const Array *array) {
+static Array reduce(const ExpressionReader *reader, Function function, const Array *array) {
     const Element element = function <= ALL                    ? ELEMENT_I1
                             : element_is_float(array->element) ? ELEMENT_F64
                                                                : ELEMENT_I64;
@@ -169,7 +171,7 @@ static Array reduce(const Reader *reader, Function function, const Array *array)
     return scalar(reader, element, total);
 }
 
-static Array call(const Reader *reader, Function function, const Array *array) {
+static Array call(const ExpressionReader *reader, Function function, const Array *array) {
     need_elements(reader, array);
     if (function >= ANY)
         return reduce(reader, function, array);
@@ -190,10 +192,10 @@ static Array call(const Reader *reader, Function function, const Array *array) {
 
 /* Reading */
 
-static Array read_level(Reader *reader, unsigned level);
+static Array read_level(ExpressionReader *reader, unsigned level);
 
 /* Leaves `*index` as it is if the slice omits it. */
-static bool read_index(Reader *reader, int64_t *index) {
+static bool read_index(ExpressionReader *reader, int64_t *index) {
     reader->at = skip_blanks(reader->at);
     if (strchr(":,]", *reader->at))
         return false;
@@ -211,7 +213,7 @@ static int64_t clamp_index(int64_t index, int64_t side, bool descends) {
 }
 
 /* Reads what is chosen along one axis of `from`, and adds it to `to`. */
-static void read_slice(Reader *reader, const Array *from, uint32_t axis, Array *to) {
+static void read_slice(ExpressionReader *reader, const Array *from, uint32_t axis, Array *to) {
     const int64_t side = from->shape[axis];
     int64_t start = 0, stop = 0, step = 1;
     const bool has_start = read_index(reader, &start);
@@ -243,7 +245,7 @@ static void keep_axes(const Array *from, uint32_t first, uint32_t end, Array *to
     }
 }
 
-static Array read_subscripts(Reader *reader, Array from) {
+static Array read_subscripts(ExpressionReader *reader, Array from) {
     while (accept(reader, "[")) {
         need_elements(reader, &from);
         Array to = from;
@@ -270,16 +272,16 @@ static Array read_subscripts(Reader *reader, Array from) {
     return from;
 }
 
-static Array read_bracketed(Reader *reader) {
+static Array read_bracketed(ExpressionReader *reader) {
     const Array inner = read_level(reader, 1);
     if (!accept(reader, ")"))
         expected(reader, "`)`");
     return inner;
 }
 
-static Array read_number(Reader *reader) {
+static Array read_number(ExpressionReader *reader) {
     const char *start = reader->at;
-    const double value = read_double(start, &reader->at);
+    const double value = number_read_double(start, &reader->at);
     char *whole_end;
     const long long whole = strtoll(start, &whole_end, starts_with(start, "0x") ? 16 : 10);
     if (reader->at == start)
@@ -288,10 +290,10 @@ static Array read_number(Reader *reader) {
                                    : scalar(reader, ELEMENT_F64, value);
 }
 
-static Array read_primary(Reader *reader) {
+static Array read_primary(ExpressionReader *reader) {
     if (accept(reader, "("))
         return read_bracketed(reader);
-    Text name = leading_name(reader->at);
+    Text name = statement_leading_name(reader->at);
     if (*name.start == '%')
         name.end += strcspn(name.start, " [],:)");
     if (text_is(name, "True") || text_is(name, "False")) {
@@ -302,7 +304,7 @@ static Array read_primary(Reader *reader) {
         return read_number(reader);
     reader->at = name.end;
     if (!accept(reader, "("))
-        return named_array(reader->debugger, name, *reader->at == '[');
+        return array_named(reader->debugger, name, *reader->at == '[');
     for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++) {
         if (text_is(name, FUNCTIONS[i])) {
             const Array argument = read_bracketed(reader);
@@ -313,7 +315,7 @@ static Array read_primary(Reader *reader) {
              name.start);
 }
 
-static Array read_operand(Reader *reader) {
+static Array read_operand(ExpressionReader *reader) {
     if (accept(reader, "not"))
         return apply(reader, EQ, read_level(reader, NOT_LEVEL), scalar(reader, ELEMENT_I64, 0));
     if (accept(reader, "-"))
@@ -321,7 +323,7 @@ static Array read_operand(Reader *reader) {
     return read_subscripts(reader, read_primary(reader));
 }
 
-static Array read_level(Reader *reader, unsigned level) {
+static Array read_level(ExpressionReader *reader, unsigned level) {
     if (++reader->depth > MAX_DEPTH)
         COMPLAIN(reader->debugger, "the expression nests more than %d deep", MAX_DEPTH);
     Array left = read_operand(reader);
@@ -337,29 +339,29 @@ static Array read_level(Reader *reader, unsigned level) {
     return left;
 }
 
-static Array read_to_end(Reader *reader, Array array) {
+static Array read_to_end(ExpressionReader *reader, Array array) {
     if (*(reader->at = skip_blanks(reader->at)))
         expected(reader, "an operator");
     return array;
 }
 
-Array evaluate(Debugger *debugger, const char *text) {
-    Reader reader = {debugger, text};
+Array debug_evaluate(Debugger *debugger, const char *text) {
+    ExpressionReader reader = {debugger, text};
     return read_to_end(&reader, read_level(&reader, 1));
 }
 
-Array evaluate_tensor(Debugger *debugger, const char *text) {
-    const Job *job = debugger->subject.job;
-    const Text name = leading_name(text);
-    const int argument = tensor_named(job, name);
+Array debug_evaluate_tensor(Debugger *debugger, const char *text) {
+    const Launch *launch = debugger->subject.launch;
+    const Text name = statement_leading_name(text);
+    const int argument = debug_tensor_named(launch, name);
     if (argument < 0)
-        COMPLAIN(debugger, "`%s` has no tensor `%.*s`", job->kernel->original->name, (int)text_length(name),
-                 name.start);
-    Reader reader = {debugger, name.end};
-    return read_to_end(&reader, read_subscripts(&reader, tensor_array(job, (uint32_t)argument)));
+        COMPLAIN(debugger, "`%s` has no tensor `%.*s`", launch->kernel->original->name,
+                 (int)text_length(name), name.start);
+    ExpressionReader reader = {debugger, name.end};
+    return read_to_end(&reader, read_subscripts(&reader, array_of_tensor(launch, (uint32_t)argument)));
 }
 
-bool condition_holds(Debugger *debugger, const char *text) {
-    const Array values = evaluate(debugger, text);
-    return *call(&(Reader){debugger}, ANY, &values).lanes != 0;
+bool debug_condition_holds(Debugger *debugger, const char *text) {
+    const Array values = debug_evaluate(debugger, text);
+    return *call(&(ExpressionReader){debugger}, ANY, &values).lanes != 0;
 }

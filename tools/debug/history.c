@@ -27,33 +27,33 @@ static bool observe_replay(void *context, const Event *event) {
     replay->has_failed = !arena_try(arena, arena->diagnostic, replay->hear, replay);
     arena->escape = escape;
     if (!replay->has_failed && prompt_take_interrupt())
-        replay->has_failed = !reject(arena->diagnostic, "command", "interrupted");
+        replay->has_failed = !diagnostic_reject(arena->diagnostic, "command", "interrupted");
     return !replay->has_failed;
 }
 
 static void run_again(Replay *replay) {
     Debugger *debugger = replay->debugger;
-    Job *job = debugger->subject.job;
+    Launch *launch = debugger->subject.launch;
     Arena *arena = &debugger->scratch;
-    char **present = NEW_ARRAY(arena, char *, job->buffer_count);
-    for (uint32_t i = 0; i < job->buffer_count; i++) {
-        const Buffer *buffer = &job->buffers[i];
-        if (buffer->bytes && memcmp(buffer->start, job->buffer_facts[i].before, buffer->bytes) != 0)
+    char **present = NEW_ARRAY(arena, char *, launch->buffer_count);
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        const Buffer *buffer = &launch->buffers[i];
+        if (buffer->bytes && memcmp(buffer->start, launch->buffer_info[i].before, buffer->bytes) != 0)
             present[i] = arena_copy(arena, buffer->start, buffer->bytes);
     }
-    Launch launch = debugger->subject.launch;
-    launch.print = NULL;
-    launch.observe = observe_replay;
-    launch.observer = replay;
+    LaunchParams params = debugger->subject.params;
+    params.print = NULL;
+    params.observe = observe_replay;
+    params.observer = replay;
     Outcome outcome;
-    job_restore(job);
-    plan_launch(debugger->subject.plan, &launch, &outcome);
+    launch_restore(launch);
+    plan_launch(debugger->subject.plan, &params, &outcome);
     if (replay->memory)
-        replay->write.lane = load_element(replay->memory, replay->element);
-    job_restore(job);
-    for (uint32_t i = 0; i < job->buffer_count; i++)
+        replay->write.lane = tensor_load(replay->memory, replay->element);
+    launch_restore(launch);
+    for (uint32_t i = 0; i < launch->buffer_count; i++)
         if (present[i])
-            memcpy(job->buffers[i].start, present[i], job->buffers[i].bytes);
+            memcpy(launch->buffers[i].start, present[i], launch->buffers[i].bytes);
     if (replay->has_failed)
         arena_escape(arena);
 }
@@ -84,7 +84,7 @@ static void hear_write(void *context) {
         event_each_run(event, look_for_element, context);
 }
 
-LastWrite find_last_write(Debugger *debugger, const char *memory, Element element, uint64_t end) {
+LastWrite history_find_last_write(Debugger *debugger, const char *memory, Element element, uint64_t end) {
     Replay replay = {debugger, hear_write, end, .memory = memory, .element = element};
     run_again(&replay);
     return replay.write;
@@ -92,21 +92,21 @@ LastWrite find_last_write(Debugger *debugger, const char *memory, Element elemen
 
 /* Values */
 
-static Made *record_value(Replay *replay, const IrValue *value) {
+static ValueInstance *record_value(Replay *replay, const IrValue *value) {
     Arena *arena = &replay->debugger->scratch;
-    Made *made = NEW(arena, Made);
-    *made = (Made){value, .previous = replay->history.latest};
+    ValueInstance *made = NEW(arena, ValueInstance);
+    *made = (ValueInstance){value, .previous = replay->history.latest};
     if (value->type->kind == IR_BLOCK) {
         made->stored = event_value(replay->event, value);
         made->stored.lanes = arena_copy(arena, made->stored.lanes,
-                                        (size_t)layout_lanes(made->stored.layout) * made->stored.bytes);
+                                        (size_t)varying_lanes(made->stored.varying) * made->stored.bytes);
     }
     return replay->history.latest = replay->history.current[value->id] = made;
 }
 
 /* Only the arguments of the kernel are used without having been made. */
-static Made **record_operands(Replay *replay, IrValueList values) {
-    Made **operands = NEW_ARRAY(&replay->debugger->scratch, Made *, values.count);
+static ValueInstance **record_operands(Replay *replay, IrValueList values) {
+    ValueInstance **operands = NEW_ARRAY(&replay->debugger->scratch, ValueInstance *, values.count);
     for (uint32_t i = 0; i < values.count; i++) {
         operands[i] = replay->history.current[values.items[i]->id];
         operands[i] = operands[i] ? operands[i] : record_value(replay, values.items[i]);
@@ -122,16 +122,16 @@ static void record_run(void *context, MemoryRun run) {
 }
 
 static void record_results(Replay *replay, const IrOp *op) {
-    Made **operands = record_operands(replay, op->operands);
+    ValueInstance **operands = record_operands(replay, op->operands);
     EACH (result, op->results) {
-        Made *made = record_value(replay, *result);
+        ValueInstance *made = record_value(replay, *result);
         made->operands = operands;
         made->addresses = ir_has_trait(op, IR_READS) ? replay->addresses : NULL;
     }
 }
 
 static void record_pass(Replay *replay, const Event *event) {
-    Made **passed = record_operands(replay, event->from);
+    ValueInstance **passed = record_operands(replay, event->from);
     for (uint32_t i = 0; i < event->to.count; i++) {
         if (event->from.count)
             replay->history.current[event->to.items[i]->id] = passed[i];
@@ -157,9 +157,10 @@ static void hear_values(void *context) {
     }
 }
 
-History record_history(Debugger *debugger, uint64_t program, uint64_t end) {
+History history_record(Debugger *debugger, uint64_t program, uint64_t end) {
     Replay replay = {debugger, hear_values, end, .program = program};
-    replay.history.current = NEW_ARRAY(&debugger->scratch, Made *, plan_value_count(debugger->subject.plan));
+    replay.history.current =
+        NEW_ARRAY(&debugger->scratch, ValueInstance *, plan_value_count(debugger->subject.plan));
     run_again(&replay);
     return replay.history;
 }

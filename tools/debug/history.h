@@ -4,21 +4,21 @@
 #include "tools/debug/debugger.h"
 
 /* A value as one op made it once. */
-typedef struct Made {
+typedef struct ValueInstance {
     const IrValue *value;
     Stored stored;
-    struct Made **operands;
+    struct ValueInstance **operands;
     const uint64_t *addresses; /* of a read: for each element, or 0 where it touched no memory */
-    struct Made *previous;
+    struct ValueInstance *previous;
 
     bool *is_needed; /* by element; NULL if none is */
     uint32_t focus;  /* the element to show */
     bool is_direct;  /* whether it is reached through no reduction */
-} Made;
+} ValueInstance;
 
 typedef struct {
-    Made *latest;
-    Made **current; /* by value id */
+    ValueInstance *latest;
+    ValueInstance **current; /* by value id */
 } History;
 
 enum { MAX_EARLIER_WRITERS = 4 };
@@ -32,6 +32,6 @@ typedef struct {
 } LastWrite;
 
 /* Of the element at `memory`, among the events before `end`. */
-LastWrite find_last_write(Debugger *debugger, const char *memory, Element element, uint64_t end);
+LastWrite history_find_last_write(Debugger *debugger, const char *memory, Element element, uint64_t end);
 /* All that one program makes before event `end`. */
-History record_history(Debugger *debugger, uint64_t program, uint64_t end);
+History history_record(Debugger *debugger, uint64_t program, uint64_t end);

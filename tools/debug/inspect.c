@@ -4,16 +4,16 @@
 
 enum { LISTED_LINES = 11, LONGEST_LINE = 400, MOST_STATEMENT_LINES = 8 };
 
-const char *short_name(const char *file) {
+const char *debug_short_name(const char *file) {
     const char *slash = strrchr(file, '/');
     return slash ? slash + 1 : file;
 }
 
 static bool say_line(const Debugger *debugger, const char *file, uint32_t line, const char *marker) {
     size_t length;
-    const char *text = kernel_source_line(debugger->subject.job->kernel, &(Location){file, line}, &length);
+    const char *text = kernel_source_line(debugger->subject.launch->kernel, &(Location){file, line}, &length);
     if (text)
-        say(debugger, "%2s %4u  %.*s\n", marker, line, (int)MIN(length, (size_t)LONGEST_LINE), text);
+        debug_say(debugger, "%2s %4u  %.*s\n", marker, line, (int)MIN(length, (size_t)LONGEST_LINE), text);
     return text != NULL;
 }
 
@@ -21,64 +21,64 @@ static void say_statement(const Debugger *debugger, const Place *place) {
     const Location *start = &place->location;
     for (uint32_t i = 0; i < MOST_STATEMENT_LINES && start->line + i <= place->last_line; i++)
         if (!say_line(debugger, start->file, start->line + i, i ? "" : "->"))
-            say(debugger, "-> %s:%u\n", short_name(start->file), start->line);
+            debug_say(debugger, "-> %s:%u\n", debug_short_name(start->file), start->line);
 }
 
 static void append_spellings(char *text, size_t size, IrValueList values) {
     EACH (value, values)
-        append_text(text, size, "%s%%%s", value == values.items ? " " : ", ",
+        text_append(text, size, "%s%%%s", value == values.items ? " " : ", ",
                     (*value)->spelling ? (*value)->spelling : "");
 }
 
 static void say_op(const Debugger *debugger, const IrOp *op) {
     char text[LONGEST_LINE] = "";
     append_spellings(text, sizeof text, op->results);
-    append_text(text, sizeof text, "%s %s", op->results.count ? " =" : "", ir_name(op));
+    text_append(text, sizeof text, "%s %s", op->results.count ? " =" : "", ir_name(op));
     append_spellings(text, sizeof text, op->operands);
     if (op->results.count == 1)
-        append_text(text, sizeof text, " : %s", ir_result(op)->type->name);
-    say(debugger, "   next op:%s\n", text);
+        text_append(text, sizeof text, " : %s", ir_result(op)->type->name);
+    debug_say(debugger, "   next op:%s\n", text);
 }
 
-void announce_stop(Debugger *debugger) {
+void debug_announce_stop(Debugger *debugger) {
     Subject *subject = &debugger->subject;
     const Event *event = &debugger->pass.event;
     const Place *place = subject->frame;
-    const uint32_t *grid = subject->job->grid;
+    const uint32_t *grid = subject->launch->grid;
     if (!place) {
-        say(debugger, "The launch of %s is over\n", subject->job->kernel->original->name);
+        debug_say(debugger, "The launch of %s is over\n", subject->launch->kernel->original->name);
         subject->announced = ANY_PROGRAM;
         return;
     }
     if (event->kind == EVENT_FINISH) {
-        say(debugger, "Program (%u, %u, %u) has finished\n", event->program[0], event->program[1],
-            event->program[2]);
+        debug_say(debugger, "Program (%u, %u, %u) has finished\n", event->program[0], event->program[1],
+                  event->program[2]);
         return;
     }
     if (subject->announced != event->number || subject->announced_call != place->call)
-        say(debugger, "%s at %s:%u, program (%u, %u, %u) of (%u, %u, %u)\n", place->call->function,
-            short_name(place->location.file), place->location.line, event->program[0], event->program[1],
-            event->program[2], grid[0], grid[1], grid[2]);
+        debug_say(debugger, "%s at %s:%u, program (%u, %u, %u) of (%u, %u, %u)\n", place->call->function,
+                  debug_short_name(place->location.file), place->location.line, event->program[0],
+                  event->program[1], event->program[2], grid[0], grid[1], grid[2]);
     subject->announced = event->number;
     subject->announced_call = place->call;
     say_statement(debugger, place);
-    if (debugger->motion.going == GO_STEP_OP && event->kind == EVENT_BEFORE_OP)
+    if (debugger->motion.mode == GO_STEP_OP && event->kind == EVENT_BEFORE_OP)
         say_op(debugger, event->op);
 }
 
-void print_expression(Debugger *debugger, const char *words) {
-    const Array array = evaluate(debugger, words);
-    show_array(debugger, words, &array);
+void debug_print_expression(Debugger *debugger, const char *words) {
+    const Array array = debug_evaluate(debugger, words);
+    array_show(debugger, words, &array);
 }
 
 static void print_named(Debugger *debugger, const char *name) {
-    const Array array = named_array(debugger, whole_text(name), false);
-    show_array_briefly(debugger, name, &array);
+    const Array array = array_named(debugger, whole_text(name), false);
+    array_show_briefly(debugger, name, &array);
 }
 
-void print_locals(Debugger *debugger, const char *words) {
+void debug_print_locals(Debugger *debugger, const char *words) {
     (void)words;
-    const Job *job = debugger->subject.job;
+    const Launch *launch = debugger->subject.launch;
     const Place *frame = debugger->subject.frame;
     LIST(const char *) names = {0};
     Table seen = {0};
@@ -89,11 +89,11 @@ void print_locals(Debugger *debugger, const char *words) {
         *known = &seen;
     }
     if (!frame || !frame->call->site)
-        EACH (constant, job->kernel->constants)
+        EACH (constant, launch->kernel->constants)
             if (!table_find(&seen, constant->name, strlen(constant->name)))
-                say(debugger, "%s = %s\n", constant->name, constant->text);
-    for (uint32_t i = 0; !frame && i < job->argument_count; i++)
-        print_named(debugger, job_name(job, i));
+                debug_say(debugger, "%s = %s\n", constant->name, constant->text);
+    for (uint32_t i = 0; !frame && i < launch->argument_count; i++)
+        print_named(debugger, launch_name(launch, i));
     while (names.count)
         print_named(debugger, names.items[--names.count]);
 }
@@ -108,11 +108,12 @@ static int64_t saved_lane(const void *context, uint64_t position) {
     return array_lane(saved->debugger, saved->array, position);
 }
 
-void save_expression(Debugger *debugger, const char *words) {
+void debug_save_expression(Debugger *debugger, const char *words) {
     const char *blank = strrchr(words, ' ');
     if (!blank || !ends_with(blank, ".npy"))
         COMPLAIN(debugger, "`save` wants a value and a file, as in `save row row.npy`");
-    const Array array = evaluate(debugger, arena_text(&debugger->scratch, words, (size_t)(blank - words)));
+    const Array array =
+        debug_evaluate(debugger, arena_text(&debugger->scratch, words, (size_t)(blank - words)));
     if (array.kind == ARRAY_TEXT || is_window(&array))
         COMPLAIN(debugger, "only numbers can be saved");
     const Element element = array.element == ELEMENT_POINTER ? ELEMENT_I64 : array.element;
@@ -120,7 +121,7 @@ void save_expression(Debugger *debugger, const char *words) {
                            array.shape, saved_lane,        &(Saved){debugger, &array}};
     if (!npy_write(&file, blank + 1, debugger->scratch.diagnostic))
         arena_escape(&debugger->scratch);
-    say(debugger, "Saved %s\n", blank + 1);
+    debug_say(debugger, "Saved %s\n", blank + 1);
 }
 
 static const Place *present_frame(Debugger *debugger) {
@@ -129,35 +130,35 @@ static const Place *present_frame(Debugger *debugger) {
     return debugger->subject.frame;
 }
 
-void list_source(Debugger *debugger, const char *words) {
+void debug_list_source(Debugger *debugger, const char *words) {
     Subject *subject = &debugger->subject;
     const Place *frame = subject->frame ? subject->frame : &subject->places.start;
     const Location *here = &frame->location;
-    const uint32_t middle = *words ? read_count(debugger, words) : here->line;
+    const uint32_t middle = *words ? debug_read_count(debugger, words) : here->line;
     const uint32_t first = subject->next_listed && !*words
                                ? subject->next_listed
                                : MAX(middle, LISTED_LINES / 2 + 1U) - LISTED_LINES / 2;
-    if (!kernel_source(subject->job->kernel, here->file))
+    if (!kernel_source(subject->launch->kernel, here->file))
         COMPLAIN(debugger, "the text of %s is neither in the case nor on this machine", here->file);
     uint32_t line = first;
     while (line - first < LISTED_LINES &&
            say_line(debugger, here->file, line, subject->frame && line == here->line ? "->" : ""))
         line++;
     if (line == first)
-        COMPLAIN(debugger, "%s has no line %u", short_name(here->file), first);
+        COMPLAIN(debugger, "%s has no line %u", debug_short_name(here->file), first);
     subject->next_listed = line;
 }
 
-void print_backtrace(Debugger *debugger, const char *words) {
+void debug_print_backtrace(Debugger *debugger, const char *words) {
     (void)words;
     const Place *frame = present_frame(debugger);
     unsigned number = 0;
     for (const Place *place = debugger->subject.place; place; place = place->call->site) {
         const Location *location = &place->location;
         for (; location->caller; location = location->caller)
-            say(debugger, "   #%u inlined at %s:%u\n", number++, location->file, location->line);
-        say(debugger, "%s #%u %s at %s:%u\n", place == frame ? "->" : "  ", number++, place->call->function,
-            location->file, location->line);
+            debug_say(debugger, "   #%u inlined at %s:%u\n", number++, location->file, location->line);
+        debug_say(debugger, "%s #%u %s at %s:%u\n", place == frame ? "->" : "  ", number++,
+                  place->call->function, location->file, location->line);
     }
 }
 
@@ -166,15 +167,15 @@ static void choose_frame(Debugger *debugger, const Place *frame, const char *oth
         COMPLAIN(debugger, "this is the %s frame", otherwise);
     debugger->subject.frame = frame;
     debugger->subject.next_listed = 0;
-    announce_stop(debugger);
+    debug_announce_stop(debugger);
 }
 
-void frame_up(Debugger *debugger, const char *words) {
+void debug_frame_up(Debugger *debugger, const char *words) {
     (void)words;
     choose_frame(debugger, present_frame(debugger)->call->site, "outermost");
 }
 
-void frame_down(Debugger *debugger, const char *words) {
+void debug_frame_down(Debugger *debugger, const char *words) {
     (void)words;
     const uint32_t depth = present_frame(debugger)->call->depth + 1;
     choose_frame(debugger, place_at_depth(debugger->subject.place, depth), "innermost");

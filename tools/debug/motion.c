@@ -17,20 +17,20 @@ static bool is_running(const Debugger *debugger) {
 }
 
 static bool heeds_traps(const Debugger *debugger) {
-    return debugger->motion.going < GO_TO_PROGRAM && !debugger->is_detached && is_running(debugger);
+    return debugger->motion.mode < GO_TO_PROGRAM && !debugger->is_detached && is_running(debugger);
 }
 
-void stop_at(Debugger *debugger, const Place *place) {
+void debug_stop_at(Debugger *debugger, const Place *place) {
     Subject *subject = &debugger->subject;
     const double started = omp_get_wtime();
     if (!debugger->pass.program)
         debugger->pass.now = (Moment){debugger->pass.now.event + 1, AT_OP};
     subject->place = subject->frame = place;
     subject->next_listed = 0;
-    announce_stop(debugger);
-    take_commands(debugger);
-    if (subject->launch.timeout > 0)
-        subject->launch.timeout += omp_get_wtime() - started;
+    debug_announce_stop(debugger);
+    debug_take_commands(debugger);
+    if (subject->params.timeout > 0)
+        subject->params.timeout += omp_get_wtime() - started;
 }
 
 /* Stops */
@@ -40,28 +40,28 @@ static bool follows_program(const Debugger *debugger) {
 }
 
 static bool arrives_at_moment(const Debugger *debugger) {
-    return debugger->motion.going == GO_TO_MOMENT && !is_before(debugger->pass.now, debugger->motion.moment);
+    return debugger->motion.mode == GO_TO_MOMENT && !is_before(debugger->pass.now, debugger->motion.moment);
 }
 
 static bool arrives_at_statement(Debugger *debugger, const Place *place) {
     Motion *motion = &debugger->motion;
-    if (motion->going == GO_TO_MOMENT || !follows_program(debugger))
+    if (motion->mode == GO_TO_MOMENT || !follows_program(debugger))
         return arrives_at_moment(debugger);
     const Place *own = motion->from ? place_at_depth(motion->from, place->call->depth) : place;
-    if (motion->going == GO_STEP || (motion->going == GO_NEXT && own && own->call == place->call)) {
+    if (motion->mode == GO_STEP || (motion->mode == GO_NEXT && own && own->call == place->call)) {
         motion->from = place;
         return --motion->count == 0;
     }
-    return motion->going == GO_TO_PROGRAM;
+    return motion->mode == GO_TO_PROGRAM;
 }
 
 static bool arrives_at_op(Debugger *debugger, const Place *place) {
     Motion *motion = &debugger->motion;
-    if (motion->going == GO_TO_MOMENT || !follows_program(debugger))
+    if (motion->mode == GO_TO_MOMENT || !follows_program(debugger))
         return arrives_at_moment(debugger);
-    if (motion->going == GO_STEP_OP)
+    if (motion->mode == GO_STEP_OP)
         return debugger->pass.now.event > motion->moment.event && --motion->count == 0;
-    if (motion->going != GO_OUT)
+    if (motion->mode != GO_OUT)
         return false;
     const Place *own = place_at_depth(place, motion->from->call->depth);
     return !own || own->call != motion->from->call;
@@ -74,10 +74,10 @@ static bool is_breakpoint_call(const IrOp *op) {
 static void start_statement(Debugger *debugger, const Place *place) {
     Pass *pass = &debugger->pass;
     pass->now.depth = place->call->depth;
-    pass->trail[pass->statements++ % TRAIL_LENGTH] = (Footprint){pass->now, pass->event.number};
-    const bool is_trapped = heeds_traps(debugger) && hits_breakpoint(debugger, place);
+    pass->trail[pass->statements++ % TRAIL_LENGTH] = (StopRecord){pass->now, pass->event.number};
+    const bool is_trapped = heeds_traps(debugger) && trap_hits_breakpoint(debugger, place);
     if (is_running(debugger) && (is_trapped || arrives_at_statement(debugger, place)))
-        stop_at(debugger, place);
+        debug_stop_at(debugger, place);
 }
 
 static void before_op(Debugger *debugger, const Place *place) {
@@ -98,20 +98,20 @@ static bool stops_within(Debugger *debugger, const Place *place) {
     const Event *event = &debugger->pass.event;
     if (heeds_traps(debugger) && debugger->pass.has_finding)
         return true;
-    if (heeds_traps(debugger) && event->kind == EVENT_AFTER_OP && hits_watchpoint(debugger, place))
+    if (heeds_traps(debugger) && event->kind == EVENT_AFTER_OP && trap_hits_watchpoint(debugger, place))
         return true;
     if (event->kind != EVENT_BEFORE_OP)
         return arrives_at_moment(debugger);
     /* A step that has just stopped on its line has done what `breakpoint()` asks. */
-    const bool has_just_stopped = debugger->motion.going != GO_TO_MOMENT && debugger->subject.place &&
+    const bool has_just_stopped = debugger->motion.mode != GO_TO_MOMENT && debugger->subject.place &&
                                   same_statement(debugger->subject.place, place) &&
                                   debugger->pass.now.event <= debugger->motion.moment.event + 2;
     if (heeds_traps(debugger) && is_breakpoint_call(event->op) && !has_just_stopped) {
-        say(debugger, "The kernel calls breakpoint()\n");
+        debug_say(debugger, "The kernel calls breakpoint()\n");
         return true;
     }
     if (heeds_traps(debugger) && prompt_take_interrupt()) {
-        say(debugger, "\nInterrupted\n");
+        debug_say(debugger, "\nInterrupted\n");
         return true;
     }
     return arrives_at_op(debugger, place);
@@ -121,9 +121,9 @@ static void finish_program(Debugger *debugger) {
     Motion *motion = &debugger->motion;
     const Place *last = place_at_depth(debugger->pass.program->place, 0);
     const Place *end = debugger->subject.places.end ? debugger->subject.places.end : last;
-    if (end && (arrives_at_moment(debugger) || (motion->going == GO_OUT && follows_program(debugger)))) {
-        stop_at(debugger, end);
-    } else if (motion->going < GO_OUT && follows_program(debugger)) {
+    if (end && (arrives_at_moment(debugger) || (motion->mode == GO_OUT && follows_program(debugger)))) {
+        debug_stop_at(debugger, end);
+    } else if (motion->mode < GO_OUT && follows_program(debugger)) {
         motion->program = ANY_PROGRAM;
         motion->from = NULL;
     }
@@ -145,10 +145,10 @@ static void note_mask(Debugger *debugger) {
 typedef struct {
     Debugger *debugger;
     const Event *event;
-} Heard;
+} HeardEvent;
 
 static void start_program(void *context) {
-    const Heard *heard = context;
+    const HeardEvent *heard = context;
     Arena *arena = &heard->debugger->pass.arena;
     ProgramState *program = *heard->event->state;
     if (!program) {
@@ -164,7 +164,7 @@ static void note_access(void *context) {
     if (debugger->pass.event.op->results.count)
         note_mask(debugger);
     if (ir_has_trait(debugger->pass.event.op, IR_WRITES))
-        note_watched_writes(debugger);
+        trap_note_writes(debugger);
 }
 
 static void keep_track(Debugger *debugger, void (*work)(void *), void *context) {
@@ -176,7 +176,7 @@ bool debugger_observe(void *context, const Event *event) {
     Debugger *debugger = context;
     Pass *pass = &debugger->pass;
     if (event->kind == EVENT_START)
-        keep_track(debugger, start_program, &(Heard){debugger, event});
+        keep_track(debugger, start_program, &(HeardEvent){debugger, event});
     if (!is_running(debugger))
         return false;
     pass->now = (Moment){pass->now.event + 1, AT_OP};
@@ -195,7 +195,7 @@ bool debugger_observe(void *context, const Event *event) {
         return false;
     debugger->subject.furthest = MAX(debugger->subject.furthest, pass->now.event);
     if (place && stops_within(debugger, place))
-        stop_at(debugger, place);
+        debug_stop_at(debugger, place);
     else if (event->kind == EVENT_FINISH)
         finish_program(debugger);
     return is_running(debugger);
@@ -203,44 +203,48 @@ bool debugger_observe(void *context, const Event *event) {
 
 /* Commands */
 
-uint32_t read_count(Debugger *debugger, const char *words) {
+uint32_t debug_read_count(Debugger *debugger, const char *words) {
     int64_t count = 1;
-    if (*words && (!read_integer(words, 32, &count) || count < 1))
+    if (*words && (!number_read_integer(words, 32, &count) || count < 1))
         COMPLAIN(debugger, "`%s` is not a positive whole number", words);
     return (uint32_t)count;
 }
 
-static void go(Debugger *debugger, Going going, uint32_t count) {
+static void go(Debugger *debugger, StepMode mode, uint32_t count) {
     const Pass *pass = &debugger->pass;
     const bool is_within_program = pass->program && pass->event.kind != EVENT_FINISH;
-    debugger->motion = (Motion){going, count, is_within_program ? pass->event.number : ANY_PROGRAM,
+    debugger->motion = (Motion){mode, count, is_within_program ? pass->event.number : ANY_PROGRAM,
                                 is_within_program ? debugger->subject.frame : NULL, pass->now};
-    if (going == GO_OUT && !is_within_program)
-        debugger->motion.going = GO_TO_END;
+    if (mode == GO_OUT && !is_within_program)
+        debugger->motion.mode = GO_TO_END;
     debugger->is_stopped = false;
 }
 
-void go_step(Debugger *debugger, const char *words) { go(debugger, GO_STEP, read_count(debugger, words)); }
-void go_next(Debugger *debugger, const char *words) { go(debugger, GO_NEXT, read_count(debugger, words)); }
-void go_step_op(Debugger *debugger, const char *words) {
-    go(debugger, GO_STEP_OP, read_count(debugger, words));
+void debug_go_step(Debugger *debugger, const char *words) {
+    go(debugger, GO_STEP, debug_read_count(debugger, words));
+}
+void debug_go_next(Debugger *debugger, const char *words) {
+    go(debugger, GO_NEXT, debug_read_count(debugger, words));
+}
+void debug_go_step_op(Debugger *debugger, const char *words) {
+    go(debugger, GO_STEP_OP, debug_read_count(debugger, words));
 }
 
-void go_out(Debugger *debugger, const char *words) {
+void debug_go_out(Debugger *debugger, const char *words) {
     (void)words;
     go(debugger, GO_OUT, 1);
 }
 
-void go_on(Debugger *debugger, const char *words) {
+void debug_go_on(Debugger *debugger, const char *words) {
     (void)words;
     go(debugger, GO_ON, 1);
 }
 
 /* The last statement before `now`: of the same program, unless that had none. */
-static const Footprint *footprint_before(const Pass *pass, Footprint now) {
-    const Footprint *latest = NULL;
+static const StopRecord *footprint_before(const Pass *pass, StopRecord now) {
+    const StopRecord *latest = NULL;
     for (uint64_t i = pass->statements; i > 0 && pass->statements - i < TRAIL_LENGTH; i--) {
-        const Footprint *footprint = &pass->trail[(i - 1) % TRAIL_LENGTH];
+        const StopRecord *footprint = &pass->trail[(i - 1) % TRAIL_LENGTH];
         if (!is_before(footprint->moment, now.moment))
             continue;
         if (footprint->program == now.program)
@@ -250,10 +254,10 @@ static const Footprint *footprint_before(const Pass *pass, Footprint now) {
     return latest;
 }
 
-void go_back(Debugger *debugger, const char *words) {
+void debug_go_back(Debugger *debugger, const char *words) {
     const Pass *pass = &debugger->pass;
-    const uint32_t count = read_count(debugger, words);
-    const Footprint *target = footprint_before(pass, (Footprint){pass->now, pass->event.number}), *earlier;
+    const uint32_t count = debug_read_count(debugger, words);
+    const StopRecord *target = footprint_before(pass, (StopRecord){pass->now, pass->event.number}), *earlier;
     if (!target)
         COMPLAIN(debugger, "this is the start of the launch");
     for (uint32_t i = 1; i < count && (earlier = footprint_before(pass, *target)); i++)
@@ -263,7 +267,7 @@ void go_back(Debugger *debugger, const char *words) {
     debugger->is_stopped = false;
 }
 
-const char *read_program(Debugger *debugger, const char *words, uint32_t program[3]) {
+const char *debug_read_program(Debugger *debugger, const char *words, uint32_t program[3]) {
     const char *at = words + (*words == '(');
     memset(program, 0, 3 * sizeof *program);
     for (size_t axis = 0; axis < 3; axis++) {
@@ -280,22 +284,22 @@ const char *read_program(Debugger *debugger, const char *words, uint32_t program
     return skip_blanks(at + (*words == '(' && *at == ')'));
 }
 
-void go_to_program(Debugger *debugger, const char *words) {
-    const Launch *launch = &debugger->subject.launch;
-    const uint32_t *grid = launch->grid;
+void debug_go_to_program(Debugger *debugger, const char *words) {
+    const LaunchParams *params = &debugger->subject.params;
+    const uint32_t *grid = params->grid;
     uint32_t program[3];
     if (!*words) {
         debugger->subject.announced = ANY_PROGRAM;
-        announce_stop(debugger);
+        debug_announce_stop(debugger);
         return;
     }
-    if (*read_program(debugger, words, program))
+    if (*debug_read_program(debugger, words, program))
         COMPLAIN(debugger, "a program is one to three whole numbers, such as 3 or 3,1");
     if (program[0] >= grid[0] || program[1] >= grid[1] || program[2] >= grid[2])
         COMPLAIN(debugger, "the grid is (%u, %u, %u), so it has no program (%u, %u, %u)", grid[0], grid[1],
                  grid[2], program[0], program[1], program[2]);
     const uint64_t number = program[0] + grid[0] * (program[1] + (uint64_t)grid[1] * program[2]);
-    if (number < launch->first_program || number >= launch->end_program)
+    if (number < params->first_program || number >= params->end_program)
         COMPLAIN(debugger, "--programs leaves that program out");
     debugger->motion = (Motion){GO_TO_PROGRAM, .program = number};
     debugger->subject.wants_replay = !debugger->pass.program || number < debugger->pass.programs_started;

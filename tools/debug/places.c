@@ -13,7 +13,7 @@ typedef struct {
     const IrValue **copies; /* by the id of an original value: what stands for it in the present call */
     const char **passed;    /* by the id of a block's argument: the variable that a branch passes to it */
     Table statements_by_file;
-} Walk;
+} PlaceWalk;
 
 /* How far the walk has come in one function. */
 typedef struct {
@@ -27,13 +27,13 @@ typedef struct {
 /* The next op of a literal block. */
 typedef IrOp *const *Cursor;
 
-const Variable *find_variable(const Variable *newest, Text name) {
+const Variable *places_find_variable(const Variable *newest, Text name) {
     while (newest && !text_is(name, newest->name))
         newest = newest->older;
     return newest;
 }
 
-static void bind(Walk *walk, Scope *scope, const char *name, const IrValue *value) {
+static void bind(PlaceWalk *walk, Scope *scope, const char *name, const IrValue *value) {
     if (!name || !*name || (scope->is_library && *name != '%'))
         return;
     scope->place.variables =
@@ -42,11 +42,11 @@ static void bind(Walk *walk, Scope *scope, const char *name, const IrValue *valu
         walk->places.names[value->id] = name;
 }
 
-static void bind_text(Walk *walk, Scope *scope, Text name, const IrValue *value) {
+static void bind_text(PlaceWalk *walk, Scope *scope, Text name, const IrValue *value) {
     bind(walk, scope, arena_text(walk->arena, name.start, text_length(name)), value);
 }
 
-static void pair_values(Walk *walk, Scope *scope, IrValueList originals, IrValueList copies) {
+static void pair_values(PlaceWalk *walk, Scope *scope, IrValueList originals, IrValueList copies) {
     for (uint32_t i = 0; i < originals.count; i++) {
         walk->copies[originals.items[i]->id] = copies.items[i];
         if (copies.items[i]->spelling)
@@ -67,27 +67,27 @@ static const Statement *statement_at(const Scope *scope, uint32_t line) {
 
 static bool is_assignment(const Scope *scope) {
     const Statement *statement = statement_at(scope, scope->place.location.line);
-    return statement && read_assignment(statement).target_count;
+    return statement && statement_read_assignment(statement).target_count;
 }
 
-static const IrValue *only_result(const Walk *walk, const IrOp *op) {
+static const IrValue *only_result(const PlaceWalk *walk, const IrOp *op) {
     return op->results.count == 1 ? walk->copies[ir_result(op)->id] : NULL;
 }
 
-static const IrValue *value_of_part(const Walk *walk, const Scope *scope, const Statement *statement,
+static const IrValue *value_of_part(const PlaceWalk *walk, const Scope *scope, const Statement *statement,
                                     Text part) {
     for (uint32_t i = scope->ops.count; i-- > 0;) {
         const IrOp *op = scope->ops.items[i];
-        const char *at = op->location ? character_at(statement, op->location) : NULL;
+        const char *at = op->location ? statement_character_at(statement, op->location) : NULL;
         if (at && at >= part.start && at < part.end)
             return only_result(walk, op);
     }
-    const Variable *copied = find_variable(scope->place.variables, copied_name(part));
+    const Variable *copied = places_find_variable(scope->place.variables, statement_copied_name(part));
     return copied ? copied->value : NULL;
 }
 
-static void assign(Walk *walk, Scope *scope, const Statement *statement) {
-    const Assignment assignment = read_assignment(statement);
+static void assign(PlaceWalk *walk, Scope *scope, const Statement *statement) {
+    const Assignment assignment = statement_read_assignment(statement);
     const IrOp *last = scope->ops.count ? LAST(scope->ops) : NULL;
     const uint32_t count = assignment.target_count;
     const IrValue *values[MAX_TARGETS] = {0};
@@ -103,7 +103,7 @@ static void assign(Walk *walk, Scope *scope, const Statement *statement) {
         bind_text(walk, scope, assignment.targets[i], values[i]);
 }
 
-static void end_statement(Walk *walk, Scope *scope) {
+static void end_statement(PlaceWalk *walk, Scope *scope) {
     const Statement *statement = statement_at(scope, scope->place.location.line);
     if (statement && scope->ops.count)
         assign(walk, scope, statement);
@@ -113,9 +113,9 @@ static void end_statement(Walk *walk, Scope *scope) {
 typedef enum { NO, MAYBE, YES } Certainty;
 
 /* Only `FLAG:` and `not FLAG:` are understood, for a constant of the kernel. */
-static Certainty judge_condition(const Walk *walk, const Scope *scope, const char *text) {
+static Certainty judge_condition(const PlaceWalk *walk, const Scope *scope, const char *text) {
     const bool is_negated = starts_with(text, "not ");
-    const Text name = leading_name(text + (is_negated ? strlen("not ") : 0));
+    const Text name = statement_leading_name(text + (is_negated ? strlen("not ") : 0));
     if (*name.end != ':' || scope->place.call->site)
         return MAYBE;
     EACH (constant, walk->kernel->constants)
@@ -126,9 +126,9 @@ static Certainty judge_condition(const Walk *walk, const Scope *scope, const cha
 }
 
 /* Whether the block under a statement without ops ran. `*is_open` is whether an `else` still might. */
-static Certainty judge_branch(const Walk *walk, const Scope *scope, const Statement *header,
+static Certainty judge_branch(const PlaceWalk *walk, const Scope *scope, const Statement *header,
                               Certainty *is_open) {
-    const Text word = leading_name(header->text.start);
+    const Text word = statement_leading_name(header->text.start);
     if (text_is(word, "if"))
         *is_open = YES;
     else if (!text_is(word, "elif") && !text_is(word, "else"))
@@ -140,19 +140,19 @@ static Certainty judge_branch(const Walk *walk, const Scope *scope, const Statem
 }
 
 /* Better no value than one that a copy may have replaced. */
-static void doubt(Walk *walk, Scope *scope, const Statement *statement) {
+static void doubt(PlaceWalk *walk, Scope *scope, const Statement *statement) {
     Scope copied = *scope;
     assign(walk, &copied, statement);
     const Variable *const before = scope->place.variables;
     for (const Variable *copy = copied.place.variables; copy != before; copy = copy->older) {
-        const Variable *old = find_variable(before, whole_text(copy->name));
+        const Variable *old = places_find_variable(before, whole_text(copy->name));
         if (copy->value && old && old->value != copy->value)
             bind(walk, scope, copy->name, NULL);
     }
 }
 
 /* Between two statements that ran, those without ops ran too, unless they are in a branch of their own. */
-static void assign_between(Walk *walk, Scope *scope, const Statement *before, const Statement *after) {
+static void assign_between(PlaceWalk *walk, Scope *scope, const Statement *before, const Statement *after) {
     const Statement *header = before;
     Certainty is_open = NO, branch = NO;
     uint32_t indent = before->indent;
@@ -172,8 +172,8 @@ static void assign_between(Walk *walk, Scope *scope, const Statement *before, co
     }
 }
 
-static void move_to(Walk *walk, Scope *scope, const Location *location) {
-    location = users_location(location);
+static void move_to(PlaceWalk *walk, Scope *scope, const Location *location) {
+    location = kernel_users_location(location);
     if (scope->is_library || !location || !location->file || location->line == scope->place.call->first_line)
         return;
     const bool is_own_file = same_text(location->file, scope->place.location.file);
@@ -193,7 +193,7 @@ static void move_to(Walk *walk, Scope *scope, const Location *location) {
 
 /* Control flow */
 
-static Scope walk_region(Walk *walk, Scope scope, const IrRegion *region, const IrRegion *literal);
+static Scope walk_region(PlaceWalk *walk, Scope scope, const IrRegion *region, const IrRegion *literal);
 
 static const char *name_of(const Scope *scope, const IrValue *value) {
     for (const Variable *variable = scope->place.variables; variable; variable = variable->older)
@@ -203,15 +203,15 @@ static const char *name_of(const Scope *scope, const IrValue *value) {
 }
 
 /* A number is part of the name unless there is a variable without it. */
-static const char *name_in_loop(Walk *walk, const Scope *scope, const IrValue *argument) {
+static const char *name_in_loop(PlaceWalk *walk, const Scope *scope, const IrValue *argument) {
     const char *spelling = argument->spelling;
     const size_t length = ir_loop_variable_length(argument);
-    if (length && find_variable(scope->place.variables, (Text){spelling, spelling + length}))
+    if (length && places_find_variable(scope->place.variables, (Text){spelling, spelling + length}))
         return arena_text(walk->arena, spelling, length);
     return length ? spelling : NULL;
 }
 
-static void walk_loop(Walk *walk, Scope *scope, const IrOp *op, const IrOp *literal) {
+static void walk_loop(PlaceWalk *walk, Scope *scope, const IrOp *op, const IrOp *literal) {
     const Statement *header = statement_at(scope, scope->place.location.line);
     const uint32_t counters = op->code == IR_FOR;
     const IrValueList carried = ir_body(literal, 0)->arguments;
@@ -220,8 +220,8 @@ static void walk_loop(Walk *walk, Scope *scope, const IrOp *op, const IrOp *lite
         const IrValueList arguments = ir_body(literal, region)->arguments;
         body.counter_line = counters ? scope->place.location.line : 0;
         for (uint32_t i = 0; i < MIN(arguments.count, carried.count); i++) {
-            if (i < counters && header && read_assignment(header).target_count)
-                bind_text(walk, &body, read_assignment(header).targets[0], arguments.items[i]);
+            if (i < counters && header && statement_read_assignment(header).target_count)
+                bind_text(walk, &body, statement_read_assignment(header).targets[0], arguments.items[i]);
             else
                 bind(walk, &body, name_in_loop(walk, scope, carried.items[i]), arguments.items[i]);
         }
@@ -238,7 +238,7 @@ static bool has_bound(const Variable *newest, const char *name, const IrValue *v
 }
 
 /* The variables at the end of a branch, and those that the rest of the `if` statement might copy. */
-static const Variable *walk_branch(Walk *walk, const Scope *scope, const IrOp *op, const IrOp *literal,
+static const Variable *walk_branch(PlaceWalk *walk, const Scope *scope, const IrOp *op, const IrOp *literal,
                                    uint32_t region) {
     const Statement *header = statement_at(scope, scope->place.location.line);
     Scope end = walk_region(walk, *scope, op->regions.items[region], literal->regions.items[region]);
@@ -250,7 +250,7 @@ static const Variable *walk_branch(Walk *walk, const Scope *scope, const IrOp *o
 }
 
 /* A result belongs to the variable that holds, in each branch, what that branch yields. */
-static void walk_if(Walk *walk, Scope *scope, const IrOp *op, const IrOp *literal) {
+static void walk_if(PlaceWalk *walk, Scope *scope, const IrOp *op, const IrOp *literal) {
     const Variable *before = scope->place.variables;
     const Variable *ends[] = {walk_branch(walk, scope, op, literal, 0),
                               walk_branch(walk, scope, op, literal, 1)};
@@ -268,30 +268,30 @@ static void walk_if(Walk *walk, Scope *scope, const IrOp *op, const IrOp *litera
 
 /* Calls */
 
-static Place *keep_place(Walk *walk, const Scope *scope) {
+static Place *keep_place(PlaceWalk *walk, const Scope *scope) {
     Place *place = arena_copy(walk->arena, &scope->place, sizeof *place);
     PUSH(walk->arena, walk->places.all, place);
     return place;
 }
 
-static void place_op(Walk *walk, const Scope *scope, const IrOp *literal) {
+static void place_op(PlaceWalk *walk, const Scope *scope, const IrOp *literal) {
     Place *place = keep_place(walk, scope);
     *table_place(walk->arena, &walk->places.by_op, (const void *)&literal, sizeof literal) = place;
 }
 
-static Statements statements_of(Walk *walk, const char *file) {
+static Statements statements_of(PlaceWalk *walk, const char *file) {
     const char *source = kernel_source(walk->kernel, file);
     void **known = table_place(walk->arena, &walk->statements_by_file, file, strlen(file) + 1);
     if (!*known) {
         const Statements all =
-            split_statements(walk->arena, source && source != walk->kernel->text ? source : "");
+            statement_split(walk->arena, source && source != walk->kernel->text ? source : "");
         *known = arena_copy(walk->arena, &all, sizeof all);
     }
     return *(const Statements *)*known;
 }
 
 /* Triton's symbol for a helper is `module.name__types`. */
-static const char *function_name(Walk *walk, const IrFunction *function) {
+static const char *function_name(PlaceWalk *walk, const IrFunction *function) {
     const char *name = function->name, *first_dot = strchr(name, '.');
     const char *types = first_dot ? strstr(first_dot + 2 - !first_dot[1], "__") : NULL;
     if (!types)
@@ -300,7 +300,7 @@ static const char *function_name(Walk *walk, const IrFunction *function) {
     return arena_text(walk->arena, start, (size_t)(types - start));
 }
 
-static Scope enter_function(Walk *walk, const IrFunction *function, const Place *site) {
+static Scope enter_function(PlaceWalk *walk, const IrFunction *function, const Place *site) {
     const Location *location = function->location;
     const Location start = {.file = location && location->file ? location->file : walk->kernel->file,
                             .line = location ? location->line : 0};
@@ -309,9 +309,9 @@ static Scope enter_function(Walk *walk, const IrFunction *function, const Place 
                    .statements = statements_of(walk, start.file)};
 }
 
-static void walk_ops(Walk *walk, Scope *scope, const IrBlock *block, Cursor *cursor);
+static void walk_ops(PlaceWalk *walk, Scope *scope, const IrBlock *block, Cursor *cursor);
 
-static void walk_call(Walk *walk, Scope *scope, const IrOp *op, Cursor *cursor) {
+static void walk_call(PlaceWalk *walk, Scope *scope, const IrOp *op, Cursor *cursor) {
     const char *symbol = ir_text(op, "callee");
     const IrFunction *callee = table_find(&walk->kernel->module->functions_by_name, symbol, strlen(symbol));
     const IrBlock *entry = ir_entry(&callee->body);
@@ -341,7 +341,7 @@ static void walk_call(Walk *walk, Scope *scope, const IrOp *op, Cursor *cursor) 
 
 /* Blocks */
 
-static void walk_op(Walk *walk, Scope *scope, const IrOp *op, const IrOp *literal) {
+static void walk_op(PlaceWalk *walk, Scope *scope, const IrOp *op, const IrOp *literal) {
     assert(literal->code == op->code);
     place_op(walk, scope, literal);
     const IrOpList ops = scope->ops;
@@ -369,7 +369,7 @@ static uint32_t count_counter_ops(const IrBlock *block) {
 }
 
 /* All but the terminator. */
-static void walk_ops(Walk *walk, Scope *scope, const IrBlock *block, Cursor *cursor) {
+static void walk_ops(PlaceWalk *walk, Scope *scope, const IrBlock *block, Cursor *cursor) {
     for (Cursor op = block->ops.items; *op != ir_terminator(block); op++) {
         if (op >= block->ops.items + count_counter_ops(block))
             move_to(walk, scope, (*op)->location);
@@ -384,7 +384,7 @@ static void walk_ops(Walk *walk, Scope *scope, const IrBlock *block, Cursor *cur
     end_statement(walk, scope);
 }
 
-static void walk_terminator(Walk *walk, Scope *scope, const IrOp *op) {
+static void walk_terminator(PlaceWalk *walk, Scope *scope, const IrOp *op) {
     if (op->code == IR_CONDITION || op->code == IR_COND_BR) {
         move_to(walk, scope, op->location);
         place_op(walk, scope, op);
@@ -398,7 +398,7 @@ static void walk_terminator(Walk *walk, Scope *scope, const IrOp *op) {
 }
 
 /* Returns the scope at the end of the entry block. */
-static Scope walk_region(Walk *walk, Scope scope, const IrRegion *region, const IrRegion *literal) {
+static Scope walk_region(PlaceWalk *walk, Scope scope, const IrRegion *region, const IrRegion *literal) {
     Scope *ends = NEW_ARRAY(walk->arena, Scope, literal->blocks.count);
     uint32_t index = 0;
     EACH (block, region->blocks) {
@@ -418,17 +418,17 @@ static Scope walk_region(Walk *walk, Scope scope, const IrRegion *region, const 
     return ends[0];
 }
 
-Places find_places(Arena *arena, const Kernel *kernel, const Plan *plan) {
+Places places_find(Arena *arena, const Kernel *kernel, const Plan *plan) {
     const uint32_t values = plan_value_count(plan);
     const IrRegion *body = &plan_function(plan)->body;
-    Walk walk = {arena, kernel, .places.names = NEW_ARRAY(arena, const char *, values),
-                 .copies = NEW_ARRAY(arena, const IrValue *, values),
-                 .passed = NEW_ARRAY(arena, const char *, values)};
+    PlaceWalk walk = {arena, kernel, .places.names = NEW_ARRAY(arena, const char *, values),
+                      .copies = NEW_ARRAY(arena, const IrValue *, values),
+                      .passed = NEW_ARRAY(arena, const char *, values)};
     Scope scope = enter_function(&walk, kernel->original, NULL);
     for (uint32_t i = 0; i < ir_entry(body)->arguments.count; i++) {
-        const char *name = argument_name(kernel->original, i);
+        const char *name = ir_argument_name(kernel->original, i);
         /* A descriptor's shape and strides may bear its name. */
-        if (!find_variable(scope.place.variables, whole_text(name)))
+        if (!places_find_variable(scope.place.variables, whole_text(name)))
             bind(&walk, &scope, name, ir_entry(body)->arguments.items[i]);
     }
     walk.places.start = scope.place;

@@ -1,8 +1,8 @@
 /* Where each op of the literal kernel stands in the source, and which variables can be seen from there. */
 #pragma once
 
-#include "tools/debug/statements.h"
 #include "session/kernel.h"
+#include "tools/debug/statements.h"
 
 /* A list, newest first. Besides the source's names it has the IR's, which start with `%`. */
 typedef struct Variable {
@@ -33,8 +33,8 @@ typedef struct {
     const char **names;      /* by value id: the first variable that it is assigned to */
 } Places;
 
-Places find_places(Arena *arena, const Kernel *kernel, const Plan *plan);
-const Variable *find_variable(const Variable *newest, Text name);
+Places places_find(Arena *arena, const Kernel *kernel, const Plan *plan);
+const Variable *places_find_variable(const Variable *newest, Text name);
 
 static inline const Place *place_of(const Places *places, const IrOp *op) {
     return table_find(&places->by_op, (const void *)&op, sizeof op);

@@ -16,65 +16,65 @@ static void append_cell(char *text, size_t size, const Debugger *debugger, const
                         uint64_t position) {
     const LaneMark mark = array_mark(debugger, array, position);
     const int64_t lane = array_lane(debugger, array, position);
-    append_text(text, size, "%s", mark == LANE_UNDEFINED ? "?" : mark == LANE_MASKED ? "(" : "");
+    text_append(text, size, "%s", mark == LANE_UNDEFINED ? "?" : mark == LANE_MASKED ? "(" : "");
     if (mark == LANE_UNDEFINED)
         return;
     if (array->value && array->value->type->pointee)
-        append_value(text, size, debugger->subject.job, array->value->type, lane);
+        tensor_append_value(text, size, debugger->subject.launch, array->value->type, lane);
     else
-        append_lane(text, size, array->element, array->is_unsigned, lane);
-    append_text(text, size, "%s", mark == LANE_MASKED ? ")" : "");
+        tensor_append_lane(text, size, array->element, array->is_unsigned, lane);
+    text_append(text, size, "%s", mark == LANE_MASKED ? ")" : "");
 }
 
 static void append_type(char *text, size_t size, const Array *array) {
     const IrType *pointee = array->value ? array->value->type->pointee : NULL;
-    append_text(text, size, "%s%s",
+    text_append(text, size, "%s%s",
                 pointee                                              ? "*"
                 : array->is_unsigned && array->element != ELEMENT_I1 ? "u"
                                                                      : "",
                 ELEMENTS[pointee ? pointee->element : array->element].user_name);
     if (array->rank)
-        append_numbers(text, size, "", array->shape, array->rank);
+        tensor_append_numbers(text, size, "", array->shape, array->rank);
 }
 
 static void append_window(char *text, size_t size, const Debugger *debugger, const IrValue *value) {
     const Window *window = event_window(&debugger->pass.event, value);
     const uint32_t rank = value->type->rank;
-    append_text(text, size, " %s at ", value->type->kind == IR_DESCRIPTOR ? "descriptor" : "block pointer");
-    append_value(text, size, debugger->subject.job,
-                 &(IrType){.element = ELEMENT_POINTER, .pointee = value->type}, window->base);
-    append_numbers(text, size, ", shape ", window->shape, rank);
-    append_numbers(text, size, ", strides ", window->strides, rank);
+    text_append(text, size, " %s at ", value->type->kind == IR_DESCRIPTOR ? "descriptor" : "block pointer");
+    tensor_append_value(text, size, debugger->subject.launch,
+                        &(IrType){.element = ELEMENT_POINTER, .pointee = value->type}, window->base);
+    tensor_append_numbers(text, size, ", shape ", window->shape, rank);
+    tensor_append_numbers(text, size, ", strides ", window->strides, rank);
     if (value->type->kind == IR_BLOCK_POINTER)
-        append_numbers(text, size, ", offsets ", window->offsets, rank);
+        tensor_append_numbers(text, size, ", offsets ", window->offsets, rank);
 }
 
 /* Returns whether that is all there is to say. */
 static bool append_heading(char *line, const Debugger *debugger, const char *name, const Array *array) {
     if (array->kind == ARRAY_TEXT) {
-        append_text(line, LINE_BYTES, "%.200s = %s", name, array->text);
+        text_append(line, LINE_BYTES, "%.200s = %s", name, array->text);
         return true;
     }
-    append_text(line, LINE_BYTES, "%.200s: ", name);
+    text_append(line, LINE_BYTES, "%.200s: ", name);
     append_type(line, LINE_BYTES, array);
     if (is_window(array)) {
         append_window(line, LINE_BYTES, debugger, array->value);
     } else if (!array->rank) {
-        append_text(line, LINE_BYTES, " = ");
+        text_append(line, LINE_BYTES, " = ");
         append_cell(line, LINE_BYTES, debugger, array, 0);
     }
     return is_window(array) || !array->rank;
 }
 
-void show_array_briefly(Debugger *debugger, const char *name, const Array *array) {
+void array_show_briefly(Debugger *debugger, const char *name, const Array *array) {
     char line[LINE_BYTES] = "", cells[LINE_BYTES] = "";
     const uint64_t count = append_heading(line, debugger, name, array) ? 0 : array_count(array);
     uint64_t shown = 0;
     for (; shown < count && strlen(cells) < BRIEF_COLUMNS; shown++) {
-        append_text(cells, sizeof cells, shown ? ", " : " = ");
+        text_append(cells, sizeof cells, shown ? ", " : " = ");
         append_cell(cells, sizeof cells, debugger, array, shown);
     }
-    say(debugger, "%s%s%s\n", line, cells, shown < count ? ", ..." : "");
+    debug_say(debugger, "%s%s%s\n", line, cells, shown < count ? ", ..." : "");
 }
 
 /* The values are walked twice: to find the widest, and to print. */
@@ -89,7 +89,7 @@ typedef struct {
 
 static void end_line(Grid *grid, uint32_t indent) {
     if (!grid->is_measuring)
-        say(grid->debugger, "%s\n", grid->line);
+        debug_say(grid->debugger, "%s\n", grid->line);
     snprintf(grid->line, sizeof grid->line, "%*s", (int)indent, "");
 }
 
@@ -97,25 +97,25 @@ static void add_cell(Grid *grid, uint64_t position) {
     char cell[CELL_BYTES] = "";
     append_cell(cell, sizeof cell, grid->debugger, grid->array, position);
     grid->width = MAX(grid->width, strlen(cell));
-    append_text(grid->line, sizeof grid->line, "%*s", (int)grid->width, cell);
+    text_append(grid->line, sizeof grid->line, "%*s", (int)grid->width, cell);
 }
 
 static void add_separator(Grid *grid, uint32_t axis) {
-    append_text(grid->line, sizeof grid->line, ",");
+    text_append(grid->line, sizeof grid->line, ",");
     if (axis + 1 < grid->array->rank || strlen(grid->line) + grid->width + 2 > COLUMNS)
         end_line(grid, axis + 1);
     else
-        append_text(grid->line, sizeof grid->line, " ");
+        text_append(grid->line, sizeof grid->line, " ");
 }
 
 static void add_axis(Grid *grid, uint32_t axis, uint64_t outer) {
     const int64_t side = grid->array->shape[axis];
-    append_text(grid->line, sizeof grid->line, "[");
+    text_append(grid->line, sizeof grid->line, "[");
     for (int64_t i = 0; i < side; i++) {
         if (i)
             add_separator(grid, axis);
         if (i == grid->edge && side > 2 * grid->edge) {
-            append_text(grid->line, sizeof grid->line, "...");
+            text_append(grid->line, sizeof grid->line, "...");
             i = side - grid->edge - 1;
         } else if (axis + 1 < grid->array->rank) {
             add_axis(grid, axis + 1, outer * (uint64_t)side + (uint64_t)i);
@@ -123,7 +123,7 @@ static void add_axis(Grid *grid, uint32_t axis, uint64_t outer) {
             add_cell(grid, outer * (uint64_t)side + (uint64_t)i);
         }
     }
-    append_text(grid->line, sizeof grid->line, "]");
+    text_append(grid->line, sizeof grid->line, "]");
 }
 
 typedef struct {
@@ -155,23 +155,24 @@ static void say_summary(const Debugger *debugger, const Array *array, const Summ
     append_cell(low, sizeof low, debugger, array, summary->lowest);
     append_cell(high, sizeof high, debugger, array, summary->highest);
     if (array->element == ELEMENT_I1)
-        say(debugger, "%.0f of %llu are True\n", summary->sum, (unsigned long long)summary->numbers);
+        debug_say(debugger, "%.0f of %llu are True\n", summary->sum, (unsigned long long)summary->numbers);
     else if (array->element == ELEMENT_POINTER)
-        say(debugger, "from %s to %s\n", low, high);
+        debug_say(debugger, "from %s to %s\n", low, high);
     else
-        say(debugger, "min %s, max %s, mean %.6g\n", low, high, summary->sum / (double)summary->numbers);
+        debug_say(debugger, "min %s, max %s, mean %.6g\n", low, high,
+                  summary->sum / (double)summary->numbers);
 }
 
 static void append_count(char *line, uint64_t count, const char *what) {
     if (count)
-        append_text(line, LINE_BYTES, ", %llu %s", (unsigned long long)count, what);
+        text_append(line, LINE_BYTES, ", %llu %s", (unsigned long long)count, what);
 }
 
-void show_array(Debugger *debugger, const char *name, const Array *array) {
+void array_show(Debugger *debugger, const char *name, const Array *array) {
     const uint64_t most_elements = (uint64_t)1 << 32;
     char line[LINE_BYTES] = "";
     if (append_heading(line, debugger, name, array) || !array_count(array)) {
-        say(debugger, "%s\n", line);
+        debug_say(debugger, "%s\n", line);
         return;
     }
     if (array_count(array) > most_elements)
@@ -180,7 +181,7 @@ void show_array(Debugger *debugger, const char *name, const Array *array) {
     append_count(line, summary.marked[LANE_MASKED], "masked off (in brackets)");
     append_count(line, summary.marked[LANE_UNDEFINED], "undefined (?)");
     append_count(line, summary.nans, "NaN");
-    say(debugger, "%s\n", line);
+    debug_say(debugger, "%s\n", line);
     const bool is_large = array_count(array) > MOST_SHOWN_WHOLE;
     Grid grid = {debugger, array, true, is_large ? EDGE : MOST_SHOWN_WHOLE};
     if (array->rank <= MAX_VIEW_RANK || !is_large) {

@@ -2,7 +2,7 @@
 
 enum { LONGEST_ASSIGNMENT = 1 << 13 };
 
-Text leading_name(const char *text) {
+Text statement_leading_name(const char *text) {
     const char *end = text;
     while (*end == '_' || (*end & 0x80) || ((*end | 0x20) >= 'a' && (*end | 0x20) <= 'z') ||
            (end > text && *end >= '0' && *end <= '9'))
@@ -34,7 +34,7 @@ static const char *find_outside(Text text, const char *wanted) {
     return MIN(at, text.end);
 }
 
-Statements split_statements(Arena *arena, const char *source) {
+Statements statement_split(Arena *arena, const char *source) {
     Statements statements = {0};
     const char *const end = source + strlen(source);
     for (uint32_t line = 1; source < end; line++) {
@@ -64,7 +64,7 @@ const Statement *statement_from(Statements statements, uint32_t line) {
     return statements.items + low;
 }
 
-const char *character_at(const Statement *statement, const Location *location) {
+const char *statement_character_at(const Statement *statement, const Location *location) {
     const char *at = statement->text.start - statement->indent;
     for (uint32_t line = statement->line; line < MIN(location->line, statement->last_line); line++)
         at = strchr(at, '\n') + 1;
@@ -92,12 +92,12 @@ static uint32_t split_tuple(Text text, Text parts[MAX_TARGETS]) {
     return count;
 }
 
-Assignment read_assignment(const Statement *statement) {
-    const Text text = statement->text, first = leading_name(text.start);
+Assignment statement_read_assignment(const Statement *statement) {
+    const Text text = statement->text, first = statement_leading_name(text.start);
     if (text_length(text) > LONGEST_ASSIGNMENT)
         return (Assignment){0};
     if (text_is(first, "for"))
-        return (Assignment){.target_count = 1, .targets = {leading_name(skip_blanks(first.end))}};
+        return (Assignment){.target_count = 1, .targets = {statement_leading_name(skip_blanks(first.end))}};
     const char *equals = find_outside(text, "=");
     if (equals == text.end || equals == text.start || equals[1] == '=' || find_outside(text, ";") < text.end)
         return (Assignment){0};
@@ -108,12 +108,12 @@ Assignment read_assignment(const Statement *statement) {
     assignment.target_count = split_tuple(left, assignment.targets);
     assignment.value_count = split_tuple((Text){equals + 1, text.end}, assignment.values);
     for (uint32_t i = 0; i < assignment.target_count; i++)
-        if (leading_name(assignment.targets[i].start).end != assignment.targets[i].end)
+        if (statement_leading_name(assignment.targets[i].start).end != assignment.targets[i].end)
             return (Assignment){0};
     return text_is(first, "else") ? (Assignment){0} : assignment;
 }
 
-Text copied_name(Text value) {
+Text statement_copied_name(Text value) {
     static const char *const hints[] = {"tl.multiple_of(", "tl.max_contiguous(", "tl.max_constancy("};
     for (size_t i = 0; i < COUNT_OF(hints); i++) {
         if (starts_with(value.start, hints[i])) {
@@ -122,7 +122,7 @@ Text copied_name(Text value) {
             i = (size_t)-1;
         }
     }
-    const Text name = leading_name(value.start);
+    const Text name = statement_leading_name(value.start);
     const bool is_cast = starts_with(name.end, ".to(") && name.end + 4 < value.end &&
                          find_outside((Text){name.end + 4, value.end}, ")") == value.end - 1;
     return name.end == value.end || is_cast ? name : (Text){value.start, value.start};

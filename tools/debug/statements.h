@@ -14,11 +14,11 @@ typedef struct {
 
 typedef LIST(Statement) Statements;
 
-Statements split_statements(Arena *arena, const char *source);
+Statements statement_split(Arena *arena, const char *source);
 /* The first statement that ends on `line` or later; the end of the list if there is none. */
 const Statement *statement_from(Statements statements, uint32_t line);
 /* The character at a location within the statement. */
-const char *character_at(const Statement *statement, const Location *location);
+const char *statement_character_at(const Statement *statement, const Location *location);
 
 enum { MAX_TARGETS = 32 };
 
@@ -29,12 +29,12 @@ typedef struct {
 } Assignment;
 
 /* It has no targets if the statement assigns nothing. */
-Assignment read_assignment(const Statement *statement);
+Assignment statement_read_assignment(const Statement *statement);
 /* The name in `x`, `x.to(...)` or `tl.multiple_of(x, ...)`, which may all be `x` itself. Otherwise empty. */
-Text copied_name(Text value);
+Text statement_copied_name(Text value);
 
 /* The identifier that `text` starts with. */
-Text leading_name(const char *text);
+Text statement_leading_name(const char *text);
 static inline Text whole_text(const char *text) { return (Text){text, text + strlen(text)}; }
 static inline size_t text_length(Text text) { return (size_t)(text.end - text.start); }
 static inline bool text_is(Text text, const char *word) {

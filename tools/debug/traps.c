@@ -40,9 +40,9 @@ static void aim_at_line(Subject *subject, Trap *trap, const char *file, uint32_t
 }
 
 static void aim_at_elements(Debugger *debugger, Trap *trap) {
-    const Job *job = debugger->subject.job;
-    const Array array = evaluate_tensor(debugger, trap->target);
-    const Buffer *buffer = &job->buffers[job->arguments[array.argument].buffer];
+    const Launch *launch = debugger->subject.launch;
+    const Array array = debug_evaluate_tensor(debugger, trap->target);
+    const Buffer *buffer = &launch->buffers[launch->arguments[array.argument].buffer];
     const int64_t size = ELEMENTS[array.element].bytes;
     bool *watched = NEW_ARRAY(&debugger->subject.arena, bool, buffer->bytes / (size_t)size + 1);
     if (array_count(&array) > buffer->bytes + IR_MAX_ELEMENTS)
@@ -55,18 +55,19 @@ static void aim_at_elements(Debugger *debugger, Trap *trap) {
 
 static void aim(Debugger *debugger, Trap *trap) {
     const char *colon = strrchr(trap->target, ':');
-    if (trap->is_watch && tensor_named(debugger->subject.job, leading_name(trap->target)) >= 0)
+    if (trap->is_watch &&
+        debug_tensor_named(debugger->subject.launch, statement_leading_name(trap->target)) >= 0)
         aim_at_elements(debugger, trap);
     else if (!trap->is_watch && colon)
         aim_at_line(&debugger->subject, trap,
                     arena_text(&debugger->scratch, trap->target, (size_t)(colon - trap->target)),
-                    read_count(debugger, colon + 1));
+                    debug_read_count(debugger, colon + 1));
     else if (!trap->is_watch)
         aim_at_function(&debugger->subject, trap);
 }
 
 static Trap **find_trap(Debugger *debugger, const char *words) {
-    const uint32_t number = read_count(debugger, words);
+    const uint32_t number = debug_read_count(debugger, words);
     EACH (trap, debugger->traps)
         if ((*trap)->number == number)
             return trap;
@@ -77,7 +78,7 @@ static void aim_numbered(Debugger *debugger, const char *words) {
     aim(debugger, *find_trap(debugger, words));
 }
 
-void aim_traps(Debugger *debugger) {
+void trap_aim_all(Debugger *debugger) {
     EACH (item, debugger->traps) {
         Trap *trap = *item;
         char number[16];
@@ -85,8 +86,8 @@ void aim_traps(Debugger *debugger) {
         trap->watched = NULL;
         trap->written = 0;
         snprintf(number, sizeof number, "%u", trap->number);
-        if (!debugger->is_detached && !attempt_command(debugger, aim_numbered, number))
-            say(debugger, "%s %u does not apply to this launch\n", kind_of(trap), trap->number);
+        if (!debugger->is_detached && !debug_attempt_command(debugger, aim_numbered, number))
+            debug_say(debugger, "%s %u does not apply to this launch\n", kind_of(trap), trap->number);
     }
 }
 
@@ -109,7 +110,7 @@ static Trap *read_trap(Debugger *debugger, const char *words) {
     trap->condition =
         condition ? keep_trimmed(debugger, skip_blanks(condition + 4), words + strlen(words)) : NULL;
     if (trap->has_program &&
-        read_program(debugger, skip_blanks(program + strlen(" program ")), trap->program) < end)
+        debug_read_program(debugger, skip_blanks(program + strlen(" program ")), trap->program) < end)
         COMPLAIN(debugger, "only `if CONDITION` may follow the program");
     return trap;
 }
@@ -117,32 +118,32 @@ static Trap *read_trap(Debugger *debugger, const char *words) {
 static void say_trap(const Debugger *debugger, const Trap *trap) {
     const Location *found = trap->places.count ? &trap->places.items[0]->location : NULL;
     if (found)
-        say(debugger, "Breakpoint %u at %s:%u%s\n", trap->number, short_name(found->file), found->line,
-            trap->clauses);
+        debug_say(debugger, "Breakpoint %u at %s:%u%s\n", trap->number, debug_short_name(found->file),
+                  found->line, trap->clauses);
     else
-        say(debugger, "%s %u %s %s%s%s\n", kind_of(trap), trap->number, trap->is_watch ? "on" : "at",
-            trap->target, trap->clauses, trap->watched ? "" : ", waiting for a launch that has it");
+        debug_say(debugger, "%s %u %s %s%s%s\n", kind_of(trap), trap->number, trap->is_watch ? "on" : "at",
+                  trap->target, trap->clauses, trap->watched ? "" : ", waiting for a launch that has it");
 }
 
 static void list_traps(const Debugger *debugger) {
     EACH (trap, debugger->traps)
         say_trap(debugger, *trap);
     if (!debugger->traps.count)
-        say(debugger, "No breakpoints or watchpoints\n");
+        debug_say(debugger, "No breakpoints or watchpoints\n");
 }
 
 static void add_trap(Debugger *debugger, Trap *trap) {
-    const Job *job = debugger->subject.job;
+    const Launch *launch = debugger->subject.launch;
     aim(debugger, trap);
-    if (job->is_from_file && !trap->places.count && !trap->watched)
-        COMPLAIN(debugger, "`%s` has no %s `%s`", job->kernel->original->name,
+    if (launch->is_from_file && !trap->places.count && !trap->watched)
+        COMPLAIN(debugger, "`%s` has no %s `%s`", launch->kernel->original->name,
                  trap->is_watch ? "tensor" : "code at", trap->target);
     trap->number = ++debugger->traps_made;
     PUSH(&debugger->arena, debugger->traps, trap);
     say_trap(debugger, trap);
 }
 
-void add_breakpoint(Debugger *debugger, const char *words) {
+void trap_add_breakpoint(Debugger *debugger, const char *words) {
     const Subject *subject = &debugger->subject;
     if (!*words) {
         list_traps(debugger);
@@ -151,19 +152,20 @@ void add_breakpoint(Debugger *debugger, const char *words) {
     Trap *trap = read_trap(debugger, words);
     const Place *here = subject->frame ? subject->frame : &subject->places.start;
     int64_t line;
-    if (read_integer(trap->target, 32, &line))
+    if (number_read_integer(trap->target, 32, &line))
         trap->target = arena_format(&debugger->arena, "%s:%s", here->location.file, trap->target);
-    else if (!strchr(trap->target, ':') && *leading_name(trap->target).end)
+    else if (!strchr(trap->target, ':') && *statement_leading_name(trap->target).end)
         COMPLAIN(debugger, "`%s` is not LINE, FILE:LINE or FUNCTION", trap->target);
     add_trap(debugger, trap);
 }
 
-void add_watchpoint(Debugger *debugger, const char *words) {
+void trap_add_watchpoint(Debugger *debugger, const char *words) {
     const Place *frame = debugger->subject.frame;
-    const Text name = leading_name(words);
+    const Text name = statement_leading_name(words);
     if (!text_length(name))
         COMPLAIN(debugger, "`watch` wants elements of a tensor, as in `watch out[3, 17]`");
-    if (frame && find_variable(frame->variables, name) && tensor_named(debugger->subject.job, name) < 0)
+    if (frame && places_find_variable(frame->variables, name) &&
+        debug_tensor_named(debugger->subject.launch, name) < 0)
         COMPLAIN(
             debugger,
             "`watch` is for the kernel's tensor arguments; for a variable, use `break LINE if CONDITION`");
@@ -172,7 +174,7 @@ void add_watchpoint(Debugger *debugger, const char *words) {
     add_trap(debugger, trap);
 }
 
-void delete_traps(Debugger *debugger, const char *words) {
+void trap_delete(Debugger *debugger, const char *words) {
     if (!*words) {
         debugger->traps.count = 0;
         return;
@@ -185,7 +187,7 @@ void delete_traps(Debugger *debugger, const char *words) {
 /* Hits */
 
 static void test_condition(Debugger *debugger, const char *words) {
-    debugger->is_condition_true = condition_holds(debugger, words);
+    debugger->is_condition_true = debug_condition_holds(debugger, words);
 }
 
 /* A condition that cannot be evaluated stops the launch, as in gdb. */
@@ -193,17 +195,17 @@ static bool applies(Debugger *debugger, const Trap *trap, const Place *place) {
     if (trap->has_program && memcmp(trap->program, debugger->pass.event.program, sizeof trap->program) != 0)
         return false;
     debugger->subject.frame = place;
-    return !trap->condition || !attempt_command(debugger, test_condition, trap->condition) ||
+    return !trap->condition || !debug_attempt_command(debugger, test_condition, trap->condition) ||
            debugger->is_condition_true;
 }
 
-bool hits_breakpoint(Debugger *debugger, const Place *place) {
+bool trap_hits_breakpoint(Debugger *debugger, const Place *place) {
     EACH (trap, debugger->traps) {
         bool is_here = false;
         EACH (own, (*trap)->places)
             is_here |= same_statement(*own, place);
         if (is_here && applies(debugger, *trap, place)) {
-            say(debugger, "Breakpoint %u, ", (*trap)->number);
+            debug_say(debugger, "Breakpoint %u, ", (*trap)->number);
             debugger->subject.announced = ANY_PROGRAM;
             return true;
         }
@@ -213,26 +215,26 @@ bool hits_breakpoint(Debugger *debugger, const Place *place) {
 
 static void note_run(void *context, MemoryRun run) {
     const Debugger *debugger = context;
-    const Job *job = debugger->subject.job;
+    const Launch *launch = debugger->subject.launch;
     const size_t run_bytes = (size_t)run.count * ELEMENTS[debugger->pass.event.site->block->element].bytes;
     EACH (item, debugger->traps) {
         Trap *trap = *item;
         if (!trap->watched)
             continue;
-        const Buffer *buffer = &job->buffers[job->arguments[trap->argument].buffer];
-        const Element element = tensor_element(job_type(job, trap->argument));
+        const Buffer *buffer = &launch->buffers[launch->arguments[trap->argument].buffer];
+        const Element element = tensor_element(launch_type(launch, trap->argument));
         const size_t size = ELEMENTS[element].bytes, start = run.address - (uintptr_t)buffer->start;
         for (size_t i = start / size;
              start < buffer->bytes && i < buffer->bytes / size && i * size < start + run_bytes; i++) {
             if (trap->watched[i] && !trap->written++) {
                 trap->byte = i * size;
-                trap->old_lane = load_element(buffer->start + trap->byte, element);
+                trap->old_lane = tensor_load(buffer->start + trap->byte, element);
             }
         }
     }
 }
 
-void note_watched_writes(Debugger *debugger) {
+void trap_note_writes(Debugger *debugger) {
     bool is_watching = false;
     EACH (trap, debugger->traps) {
         (*trap)->written = 0;
@@ -243,22 +245,22 @@ void note_watched_writes(Debugger *debugger) {
 }
 
 static void say_write(const Debugger *debugger, const Trap *trap) {
-    const Job *job = debugger->subject.job;
-    const Tensor tensor = job_tensor(job, trap->argument);
+    const Launch *launch = debugger->subject.launch;
+    const Tensor tensor = launch_tensor(launch, trap->argument);
     char text[512] = "";
-    append_element_name(text, sizeof text, job, tensor.buffer, trap->byte, (int)trap->argument);
-    append_text(text, sizeof text, " was ");
-    append_lane(text, sizeof text, tensor.element, tensor.is_unsigned, trap->old_lane);
-    append_text(text, sizeof text, " and is now ");
-    append_lane(text, sizeof text, tensor.element, tensor.is_unsigned,
-                load_element(job->buffers[tensor.buffer].start + trap->byte, tensor.element));
+    tensor_append_element_name(text, sizeof text, launch, tensor.buffer, trap->byte, (int)trap->argument);
+    text_append(text, sizeof text, " was ");
+    tensor_append_lane(text, sizeof text, tensor.element, tensor.is_unsigned, trap->old_lane);
+    text_append(text, sizeof text, " and is now ");
+    tensor_append_lane(text, sizeof text, tensor.element, tensor.is_unsigned,
+                       tensor_load(launch->buffers[tensor.buffer].start + trap->byte, tensor.element));
     if (trap->written > 1)
-        append_text(text, sizeof text, ", the first of %llu watched writes",
+        text_append(text, sizeof text, ", the first of %llu watched writes",
                     (unsigned long long)trap->written);
-    say(debugger, "Watchpoint %u: %s\n", trap->number, text);
+    debug_say(debugger, "Watchpoint %u: %s\n", trap->number, text);
 }
 
-bool hits_watchpoint(Debugger *debugger, const Place *place) {
+bool trap_hits_watchpoint(Debugger *debugger, const Place *place) {
     bool is_hit = false;
     EACH (trap, debugger->traps) {
         if (ir_has_trait(debugger->pass.event.op, IR_WRITES) && (*trap)->written &&

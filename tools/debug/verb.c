@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-void say(const Debugger *debugger, const char *format, ...) {
+void debug_say(const Debugger *debugger, const char *format, ...) {
     char *text;
     va_list arguments;
     va_start(arguments, format);
@@ -17,7 +17,7 @@ void say(const Debugger *debugger, const char *format, ...) {
 
 static void report_diagnostic(const Debugger *debugger, const Diagnostic *diagnostic) {
     char *text =
-        render_diagnostic(diagnostic, debugger->subject.job->kernel, session_uses_colour(debugger->session));
+        report_render(diagnostic, debugger->subject.launch->kernel, session_uses_colour(debugger->session));
     fflush(stdout);
     session_report(debugger->session, text ? text : "error[out-of-memory]: out of memory\n");
     free(text);
@@ -27,10 +27,10 @@ typedef struct {
     Debugger *debugger;
     Command *work;
     const char *words;
-} Attempt;
+} CommandCall;
 
 static void run_attempt(void *context) {
-    const Attempt *attempt = context;
+    const CommandCall *attempt = context;
     Debugger *debugger = attempt->debugger;
     /* Running out of the memory that outlasts a command ends the command too. */
     debugger->arena.escape = debugger->subject.arena.escape = debugger->scratch.escape;
@@ -38,13 +38,14 @@ static void run_attempt(void *context) {
     attempt->work(debugger, attempt->words);
 }
 
-bool attempt_command(Debugger *debugger, Command *work, const char *words) {
+bool debug_attempt_command(Debugger *debugger, Command *work, const char *words) {
     Diagnostic error;
-    const bool ok = arena_try(&debugger->scratch, &error, run_attempt, &(Attempt){debugger, work, words});
+    const bool ok = arena_try(&debugger->scratch, &error, run_attempt, &(CommandCall){debugger, work, words});
     arena_free(&debugger->scratch);
     if (!ok)
-        say(debugger, "error: %s\n",
-            same_text(error.kind, "limit") ? "that would take more than 1 GiB of memory" : error.message);
+        debug_say(debugger, "error: %s\n",
+                  same_text(error.kind, "limit") ? "that would take more than 1 GiB of memory"
+                                                 : error.message);
     return ok;
 }
 
@@ -61,7 +62,7 @@ static Debugger *debugger_of(Session *session) {
     Debugger *debugger = session->tool_state ? NULL : calloc(1, sizeof *debugger);
     if (debugger) {
         debugger->session = session;
-        debugger->prompt = prompt_create(session->options.commands, complete_word, debugger);
+        debugger->prompt = prompt_create(session->options.commands, debug_complete_word, debugger);
         pthread_mutex_init(&debugger->lock, NULL);
         if (debugger->prompt)
             session->tool_state = debugger;
@@ -84,17 +85,17 @@ typedef struct {
 static void show_finding(void *context) {
     const Sighting *sighting = context;
     Debugger *debugger = sighting->debugger;
-    const Location *location = users_location(sighting->finding->location);
+    const Location *location = kernel_users_location(sighting->finding->location);
     char key[1024];
     snprintf(key, sizeof key, "%s %u %s", sighting->finding->kind, location ? location->line : 0,
              location ? location->file : "");
     size_t **first =
         (size_t **)table_place(&debugger->arena, &debugger->first_launch_of_finding, key, strlen(key));
-    const size_t launch = debugger->subject.job->number;
+    const size_t params = debugger->subject.launch->number;
     if (!*first)
-        *first = arena_copy(&debugger->arena, &launch, sizeof launch);
+        *first = arena_copy(&debugger->arena, &params, sizeof params);
     const bool is_new = debugger->pass.now.event > debugger->subject.furthest;
-    if (**first != launch || !(is_new || (debugger->motion.going < GO_TO_PROGRAM && !debugger->is_detached)))
+    if (**first != params || !(is_new || (debugger->motion.mode < GO_TO_PROGRAM && !debugger->is_detached)))
         return;
     report_diagnostic(debugger, sighting->finding);
     debugger->pass.has_finding = true;
@@ -122,17 +123,17 @@ static bool host_wants_stop(void *context) {
 static void prepare_subject(void *context) {
     Debugger *debugger = context;
     Subject *subject = &debugger->subject;
-    subject->places = find_places(&subject->arena, subject->job->kernel, subject->plan);
+    subject->places = places_find(&subject->arena, subject->launch->kernel, subject->plan);
     const AccessSites sites = plan_sites(subject->plan);
     uint32_t most_lanes = 0;
     EACH (site, sites)
         most_lanes = MAX(most_lanes, (*site)->block->count);
     subject->room = NEW_ARRAY(&subject->arena, uint64_t, padded_lanes(most_lanes) + LANE_GROUP);
-    subject->launch = session_launch(debugger->session, subject->job);
-    subject->launch.observe = debugger_observe;
-    subject->launch.print = print_once;
-    subject->launch.should_stop = host_wants_stop;
-    subject->launch.observer = subject->launch.context = debugger;
+    subject->params = session_params(debugger->session, subject->launch);
+    subject->params.observe = debugger_observe;
+    subject->params.print = print_once;
+    subject->params.should_stop = host_wants_stop;
+    subject->params.observer = subject->params.context = debugger;
 }
 
 static void end_pass(Pass *pass) {
@@ -151,21 +152,21 @@ static void return_to_fault(Debugger *debugger, const Diagnostic *fault) {
 static bool run_passes(Debugger *debugger, Diagnostic *error) {
     Subject *subject = &debugger->subject;
     Pass *pass = &debugger->pass;
-    for (bool has_shown_fault = false;; job_restore(subject->job)) {
+    for (bool has_shown_fault = false;; launch_restore(subject->launch)) {
         end_pass(pass);
         pass->arena.limit = SIZE_MAX / 2;
         pass->checker =
-            checker_create(debugger->session, subject->job, subject->plan, hear_finding, debugger);
+            checker_create(debugger->session, subject->launch, subject->plan, hear_finding, debugger);
         if (!pass->checker)
             return out_of_memory(error);
         subject->wants_replay = false;
         const bool ok =
-            session_execute(debugger->session, subject->job, subject->plan, &subject->launch, error);
+            session_execute(debugger->session, subject->launch, subject->plan, &subject->params, error);
         pass->program = NULL;
         const bool is_present =
             !subject->wants_replay && !subject->has_failed && !debugger->has_quit && !debugger->is_detached;
-        if (is_present && ok && (debugger->motion.going != GO_ON || subject->job->is_from_file)) {
-            stop_at(debugger, NULL);
+        if (is_present && ok && (debugger->motion.mode != GO_ON || subject->launch->is_from_file)) {
+            debug_stop_at(debugger, NULL);
         } else if (is_present && !ok && error->severity == SEVERITY_FAULT && pass->last_op &&
                    !has_shown_fault && !same_text(error->kind, "timeout")) {
             return_to_fault(debugger, error);
@@ -180,8 +181,8 @@ static bool debug_subject(Debugger *debugger, Diagnostic *error) {
     Subject *subject = &debugger->subject;
     if (!arena_try(&subject->arena, error, prepare_subject, debugger))
         return false;
-    aim_traps(debugger);
-    debugger->motion = (Motion){debugger->motion.going == GO_ON ? GO_ON : GO_STEP, 1, ANY_PROGRAM};
+    trap_aim_all(debugger);
+    debugger->motion = (Motion){debugger->motion.mode == GO_ON ? GO_ON : GO_STEP, 1, ANY_PROGRAM};
     prompt_catch_interrupts(debugger->prompt);
     bool ok = run_passes(debugger, error);
     prompt_release_interrupts(debugger->prompt);
@@ -192,26 +193,26 @@ static bool debug_subject(Debugger *debugger, Diagnostic *error) {
     return ok && !subject->has_failed;
 }
 
-static bool debug_launch(Session *session, Job *job, Diagnostic *error) {
-    PlanSettings settings = session_settings(session, job->kernel);
+static bool debug_launch(Session *session, Launch *launch, Diagnostic *error) {
+    PlanSettings settings = session_settings(session, launch->kernel);
     settings.has_events = true;
     settings.disabled |= FAST_REUSE | FAST_FUSION | FAST_BORROWING;
-    const Plan *plan = kernel_plan(job->kernel, true, settings, error);
-    if (!plan || !job_remember(job, error))
+    const Plan *plan = kernel_plan(launch->kernel, true, settings, error);
+    if (!plan || !launch_remember(launch, error))
         return false;
     Debugger *debugger = debugger_of(session);
     if (!debugger)
         return out_of_memory(error);
     pthread_mutex_lock(&debugger->lock);
-    debugger->subject = (Subject){.job = job, .plan = plan, .announced = ANY_PROGRAM};
+    debugger->subject = (Subject){.launch = launch, .plan = plan, .announced = ANY_PROGRAM};
     const bool ok = !debugger->has_quit && debug_subject(debugger, error), has_quit = debugger->has_quit;
     end_pass(&debugger->pass);
     arena_free(&debugger->subject.arena);
     pthread_mutex_unlock(&debugger->lock);
     if (has_quit)
-        diagnose(error, SEVERITY_INTERRUPTED, "quit", NULL, "the debugger was told to quit");
+        diagnostic_set(error, SEVERITY_INTERRUPTED, "quit", NULL, "the debugger was told to quit");
     session->has_failed |= !ok && error->severity == SEVERITY_FAULT;
     return ok && !has_quit;
 }
 
-const Tool DEBUG_TOOL = {.launch = debug_launch, .free_state = free_debugger};
+const Tool DEBUG_TOOL = {.apply = debug_launch, .free_state = free_debugger};

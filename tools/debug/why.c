@@ -7,7 +7,7 @@ enum { LINE_BYTES = 1024, MOST_LISTED_ELEMENTS = 4, LONGEST_SOURCE = 100 };
 
 /* What one value of the kernel contributes, over all the times that it is made. */
 typedef struct {
-    const Made *latest;
+    const ValueInstance *latest;
     uint64_t times, lanes, masked;
     LIST(uint64_t) addresses; /* that it reads, each once */
     Table seen;
@@ -17,13 +17,14 @@ typedef struct {
     Debugger *debugger;
     Link **by_value;
     LIST(Link *) links; /* the latest first */
-} Chain;
+} Derivation;
 
-static int64_t lane_in(const Made *made, uint32_t index) {
-    return read_lane(made->stored.lanes, lane_of_index(made->stored.layout, index), made->stored.bytes);
+static int64_t lane_in(const ValueInstance *made, uint32_t index) {
+    return read_lane(made->stored.lanes, varying_lane_of_index(made->stored.varying, index),
+                     made->stored.bytes);
 }
 
-static void need(Chain *chain, Made *made, IrElements elements, bool is_direct) {
+static void need(Derivation *chain, ValueInstance *made, IrElements elements, bool is_direct) {
     if (!elements.count)
         return;
     is_direct &= elements.count == 1;
@@ -38,7 +39,7 @@ static void need(Chain *chain, Made *made, IrElements elements, bool is_direct) 
 }
 
 /* The values that were recorded tell which of the possible sources it really was. */
-static IrElements true_sources(const Made *made, uint32_t index, uint32_t operand) {
+static IrElements true_sources(const ValueInstance *made, uint32_t index, uint32_t operand) {
     const IrOp *op = made->value->definition;
     IrElements sources = ir_sources((IrElement){made->value, index}, operand);
     if (op->code == IR_SELECT && operand > 0) {
@@ -64,7 +65,7 @@ static bool picks_extreme(const IrOp *op) {
 }
 
 /* Of the lanes behind a maximum or a minimum, the one to show is the winner. */
-static void focus_on_winner(Chain *chain, const Made *made) {
+static void focus_on_winner(Derivation *chain, const ValueInstance *made) {
     const IrElements line = ir_sources((IrElement){made->value, made->focus}, 0);
     for (uint32_t i = 0; i < line.count; i++) {
         const IrElement candidate = {line.first.value, line.first.index + i * line.step};
@@ -75,7 +76,7 @@ static void focus_on_winner(Chain *chain, const Made *made) {
     }
 }
 
-static void note_read(Chain *chain, Link *link, uint64_t address) {
+static void note_read(Derivation *chain, Link *link, uint64_t address) {
     Arena *arena = &chain->debugger->scratch;
     link->masked += !address;
     void **seen = address ? table_place(arena, &link->seen, &address, sizeof address) : NULL;
@@ -85,7 +86,7 @@ static void note_read(Chain *chain, Link *link, uint64_t address) {
     }
 }
 
-static void follow(Chain *chain, const Made *made) {
+static void follow(Derivation *chain, const ValueInstance *made) {
     Link **link = &chain->by_value[made->value->id];
     if (!*link) {
         *link = arena_copy(&chain->debugger->scratch, &(Link){made}, sizeof(Link));
@@ -111,43 +112,43 @@ static void follow(Chain *chain, const Made *made) {
 
 static void say_source(const Debugger *debugger, const Place *place) {
     size_t length = 0;
-    const char *line = kernel_source_line(debugger->subject.job->kernel, &place->location, &length);
+    const char *line = kernel_source_line(debugger->subject.launch->kernel, &place->location, &length);
     const size_t indent = line ? MIN(strspn(line, " \t"), length) : 0;
-    say(debugger, "  %s:%u  %.*s%s\n", short_name(place->location.file), place->location.line,
-        (int)MIN(length - indent, (size_t)LONGEST_SOURCE), line ? line + indent : "",
-        length - indent > LONGEST_SOURCE || place->last_line > place->location.line ? " ..." : "");
+    debug_say(debugger, "  %s:%u  %.*s%s\n", debug_short_name(place->location.file), place->location.line,
+              (int)MIN(length - indent, (size_t)LONGEST_SOURCE), line ? line + indent : "",
+              length - indent > LONGEST_SOURCE || place->last_line > place->location.line ? " ..." : "");
 }
 
 static void append_variable(char *text, const Debugger *debugger, const char *name, const Link *link) {
-    const Made *made = link->latest;
+    const ValueInstance *made = link->latest;
     const IrType *type = made->value->type;
     int64_t index[IR_MAX_RANK];
     for (uint32_t axis = 0; axis < type->rank; axis++)
-        index[axis] = lane_of_index(axis_layout(type, axis), made->focus);
+        index[axis] = varying_lane_of_index(varying_of_axis(type, axis), made->focus);
     if (type->rank)
-        append_numbers(text, LINE_BYTES, name, index, type->rank);
+        tensor_append_numbers(text, LINE_BYTES, name, index, type->rank);
     else
-        append_text(text, LINE_BYTES, "%s", name);
-    append_text(text, LINE_BYTES, " = ");
+        text_append(text, LINE_BYTES, "%s", name);
+    text_append(text, LINE_BYTES, " = ");
     if (type->pointee)
-        append_value(text, LINE_BYTES, debugger->subject.job, type, lane_in(made, made->focus));
+        tensor_append_value(text, LINE_BYTES, debugger->subject.launch, type, lane_in(made, made->focus));
     else
-        append_lane(text, LINE_BYTES, type->element, block_array(debugger, made->value).is_unsigned,
-                    lane_in(made, made->focus));
+        tensor_append_lane(text, LINE_BYTES, type->element, array_of_block(debugger, made->value).is_unsigned,
+                           lane_in(made, made->focus));
     if (link->lanes > 1)
-        append_text(text, LINE_BYTES, ", and %llu more of its lanes", (unsigned long long)link->lanes - 1);
+        text_append(text, LINE_BYTES, ", and %llu more of its lanes", (unsigned long long)link->lanes - 1);
     if (link->times > 1)
-        append_text(text, LINE_BYTES, ", in the last of %llu turns", (unsigned long long)link->times);
+        text_append(text, LINE_BYTES, ", in the last of %llu turns", (unsigned long long)link->times);
 }
 
 /* The smallest slice of the tensor that holds all the addresses. Fails if one is none of its elements. */
-static bool append_slice(char *text, const Job *job, uint32_t argument, const Link *link) {
-    const Tensor tensor = job_tensor(job, argument);
+static bool append_slice(char *text, const Launch *launch, uint32_t argument, const Link *link) {
+    const Tensor tensor = launch_tensor(launch, argument);
     int64_t low[MAX_VIEW_RANK], high[MAX_VIEW_RANK], index[MAX_VIEW_RANK];
     if (!link->addresses.count)
         return false;
     for (uint32_t i = 0; i < link->addresses.count; i++) {
-        if (!tensor_find(&tensor, link->addresses.items[i] - (uintptr_t)job->buffers[tensor.buffer].start,
+        if (!tensor_find(&tensor, link->addresses.items[i] - (uintptr_t)launch->buffers[tensor.buffer].start,
                          index))
             return false;
         for (uint32_t axis = 0; axis < tensor.view.rank; axis++) {
@@ -158,47 +159,47 @@ static bool append_slice(char *text, const Job *job, uint32_t argument, const Li
     char slice[LINE_BYTES] = "";
     uint64_t volume = 1;
     for (uint32_t axis = 0; axis < tensor.view.rank; axis++) {
-        append_text(slice, sizeof slice, "%s%lld", axis ? ", " : "", (long long)low[axis]);
+        text_append(slice, sizeof slice, "%s%lld", axis ? ", " : "", (long long)low[axis]);
         if (high[axis] > low[axis])
-            append_text(slice, sizeof slice, ":%lld", (long long)high[axis] + 1);
+            text_append(slice, sizeof slice, ":%lld", (long long)high[axis] + 1);
         volume *= (uint64_t)(high[axis] - low[axis] + 1);
     }
     if (volume > link->addresses.count)
-        append_text(text, LINE_BYTES, "%u elements within ", link->addresses.count);
-    append_text(text, LINE_BYTES, "%s[%s]", tensor.name, slice);
+        text_append(text, LINE_BYTES, "%u elements within ", link->addresses.count);
+    text_append(text, LINE_BYTES, "%s[%s]", tensor.name, slice);
     return true;
 }
 
 static void append_reads(char *text, const Debugger *debugger, const Link *link) {
-    const Job *job = debugger->subject.job;
-    const Made *made = link->latest;
+    const Launch *launch = debugger->subject.launch;
+    const ValueInstance *made = link->latest;
     const AccessSites sites = plan_sites(debugger->subject.plan);
-    int origin = ORIGIN_UNKNOWN;
+    int provenance = PROVENANCE_UNKNOWN;
     EACH (site, sites)
-        origin = (*site)->op == made->value->definition ? (*site)->origin : origin;
-    append_text(text, LINE_BYTES, "reads ");
-    if (origin < 0 || !append_slice(text, job, (uint32_t)origin, link)) {
+        provenance = (*site)->op == made->value->definition ? (*site)->provenance : provenance;
+    text_append(text, LINE_BYTES, "reads ");
+    if (provenance < 0 || !append_slice(text, launch, (uint32_t)provenance, link)) {
         for (uint32_t i = 0; i < MIN(link->addresses.count, (uint32_t)MOST_LISTED_ELEMENTS); i++) {
-            append_text(text, LINE_BYTES, "%s", i ? ", " : "");
-            append_value(text, LINE_BYTES, job,
-                         &(IrType){.element = ELEMENT_POINTER, .pointee = made->value->type},
-                         (int64_t)link->addresses.items[i]);
+            text_append(text, LINE_BYTES, "%s", i ? ", " : "");
+            tensor_append_value(text, LINE_BYTES, launch,
+                                &(IrType){.element = ELEMENT_POINTER, .pointee = made->value->type},
+                                (int64_t)link->addresses.items[i]);
         }
         if (link->addresses.count > MOST_LISTED_ELEMENTS)
-            append_text(text, LINE_BYTES, " and %u more", link->addresses.count - MOST_LISTED_ELEMENTS);
-        append_text(text, LINE_BYTES, "%s", link->addresses.count ? "" : "nothing");
+            text_append(text, LINE_BYTES, " and %u more", link->addresses.count - MOST_LISTED_ELEMENTS);
+        text_append(text, LINE_BYTES, "%s", link->addresses.count ? "" : "nothing");
     }
     if (link->addresses.count == 1 && made->addresses[made->focus]) {
-        append_text(text, LINE_BYTES, " = ");
-        append_lane(text, LINE_BYTES, made->value->type->element,
-                    block_array(debugger, made->value).is_unsigned, lane_in(made, made->focus));
+        text_append(text, LINE_BYTES, " = ");
+        tensor_append_lane(text, LINE_BYTES, made->value->type->element,
+                           array_of_block(debugger, made->value).is_unsigned, lane_in(made, made->focus));
     }
     if (link->masked)
-        append_text(text, LINE_BYTES, "; %llu %s masked off or out of bounds",
+        text_append(text, LINE_BYTES, "; %llu %s masked off or out of bounds",
                     (unsigned long long)link->masked, link->masked == 1 ? "lane is" : "lanes are");
 }
 
-static void say_chain(const Chain *chain, const Place *last) {
+static void say_chain(const Derivation *chain, const Place *last) {
     const Debugger *debugger = chain->debugger;
     const Places *places = &debugger->subject.places;
     char scalars[LINE_BYTES] = "";
@@ -213,27 +214,28 @@ static void say_chain(const Chain *chain, const Place *last) {
         if ((*item)->latest->addresses)
             append_reads(reads, debugger, *item);
         if (!place && name && !value->type->pointee)
-            append_text(scalars, sizeof scalars, "%s%s", *scalars ? ", " : "", variable);
+            text_append(scalars, sizeof scalars, "%s%s", *scalars ? ", " : "", variable);
         if (!place || !(*variable || *reads))
             continue;
         if (!last || !same_statement(place, last))
             say_source(debugger, last = place);
         if (*variable)
-            say(debugger, "      %s\n", variable);
+            debug_say(debugger, "      %s\n", variable);
         if (*reads)
-            say(debugger, "      %s\n", reads);
+            debug_say(debugger, "      %s\n", reads);
     }
     if (*scalars)
-        say(debugger, "  arguments: %s\n", scalars);
+        debug_say(debugger, "  arguments: %s\n", scalars);
 }
 
 static void explain_made(Debugger *debugger, History history, const IrValue *value, uint32_t index,
                          const Place *last) {
-    Chain chain = {debugger, NEW_ARRAY(&debugger->scratch, Link *, plan_value_count(debugger->subject.plan))};
+    Derivation chain = {debugger,
+                        NEW_ARRAY(&debugger->scratch, Link *, plan_value_count(debugger->subject.plan))};
     if (!history.current[value->id])
         return;
     need(&chain, history.current[value->id], (IrElements){{value, index}, 1, 1}, true);
-    for (const Made *made = history.latest; made; made = made->previous)
+    for (const ValueInstance *made = history.latest; made; made = made->previous)
         if (made->is_needed)
             follow(&chain, made);
     say_chain(&chain, last);
@@ -242,39 +244,39 @@ static void explain_made(Debugger *debugger, History history, const IrValue *val
 static void say_earlier_writes(const Debugger *debugger, const LastWrite *write) {
     char text[LINE_BYTES] = "";
     for (uint64_t i = 0; i < MIN(write->count - 1, (uint64_t)MAX_EARLIER_WRITERS); i++)
-        append_text(text, sizeof text, "%s(%u, %u, %u)", i ? ", " : "", write->earlier[i][0],
+        text_append(text, sizeof text, "%s(%u, %u, %u)", i ? ", " : "", write->earlier[i][0],
                     write->earlier[i][1], write->earlier[i][2]);
     if (write->count > 1)
-        say(debugger, "That is the last of %llu writes; before it came program%s %s%s\n",
-            (unsigned long long)write->count, write->count > 2 ? "s" : "", text,
-            write->count - 1 > MAX_EARLIER_WRITERS ? ", ..." : "");
+        debug_say(debugger, "That is the last of %llu writes; before it came program%s %s%s\n",
+                  (unsigned long long)write->count, write->count > 2 ? "s" : "", text,
+                  write->count - 1 > MAX_EARLIER_WRITERS ? ", ..." : "");
 }
 
 static void explain_stored(Debugger *debugger, const char *words, const Array *array) {
     const char *memory = array->memory + array_place(array, 0) * ELEMENTS[array->element].bytes;
-    LastWrite write = find_last_write(debugger, memory, array->element, debugger->pass.now.event);
+    LastWrite write = history_find_last_write(debugger, memory, array->element, debugger->pass.now.event);
     const bool looks_ahead = !write.count && debugger->pass.program;
     if (looks_ahead)
-        write = find_last_write(debugger, memory, array->element, UINT64_MAX);
+        write = history_find_last_write(debugger, memory, array->element, UINT64_MAX);
     char value[LINE_BYTES] = "";
-    append_lane(value, sizeof value, array->element, array->is_unsigned, write.lane);
+    tensor_append_lane(value, sizeof value, array->element, array->is_unsigned, write.lane);
     if (!write.count) {
-        say(debugger, "%s = %s, from before the launch: no program writes it\n", words, value);
+        debug_say(debugger, "%s = %s, from before the launch: no program writes it\n", words, value);
         return;
     }
     const Place *place = place_of(&debugger->subject.places, write.site->op);
-    say(debugger, "%s %s %s, %s by program (%u, %u, %u)\n", words,
-        looks_ahead ? "is not written yet; it will be" : "=", value,
-        ir_has_trait(write.site->op, IR_READS) ? "updated" : "stored", write.program[0], write.program[1],
-        write.program[2]);
+    debug_say(debugger, "%s %s %s, %s by program (%u, %u, %u)\n", words,
+              looks_ahead ? "is not written yet; it will be" : "=", value,
+              ir_has_trait(write.site->op, IR_READS) ? "updated" : "stored", write.program[0],
+              write.program[1], write.program[2]);
     say_source(debugger, place);
-    explain_made(debugger, record_history(debugger, write.number, write.event), write.site->data, write.index,
+    explain_made(debugger, history_record(debugger, write.number, write.event), write.site->data, write.index,
                  place);
     say_earlier_writes(debugger, &write);
 }
 
-void explain_element(Debugger *debugger, const char *words) {
-    const Array array = *words ? evaluate(debugger, words) : (Array){ARRAY_TEXT};
+void debug_explain_element(Debugger *debugger, const char *words) {
+    const Array array = *words ? debug_evaluate(debugger, words) : (Array){ARRAY_TEXT};
     if (array.kind == ARRAY_COMPUTED || array.kind == ARRAY_TEXT || is_window(&array) ||
         array_count(&array) != 1)
         COMPLAIN(debugger, "`why` wants one element of a tensor or a variable, as in `why out[3, 17]`");
@@ -282,7 +284,7 @@ void explain_element(Debugger *debugger, const char *words) {
         explain_stored(debugger, words, &array);
         return;
     }
-    show_array_briefly(debugger, words, &array);
-    const History history = record_history(debugger, debugger->pass.event.number, debugger->pass.now.event);
+    array_show_briefly(debugger, words, &array);
+    const History history = history_record(debugger, debugger->pass.event.number, debugger->pass.now.event);
     explain_made(debugger, history, array.value, (uint32_t)array_place(&array, 0), NULL);
 }

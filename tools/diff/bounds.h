@@ -5,9 +5,9 @@
 
 #include "interp/events.h"
 #include "ir/dependence.h"
-#include "tools/diff/judge.h"
-#include "support/range_map.h"
 #include "session/tensor.h"
+#include "support/range_map.h"
+#include "tools/diff/judge.h"
 
 #include <math.h>
 
@@ -21,12 +21,12 @@
 typedef struct {
     double *bounds; /* allocated when first needed */
     bool is_inexact;
-} Shadow;
+} BoundShadow;
 
 typedef struct {
-    Shadow *shadows;   /* by value id */
-    bool has_diverged; /* a branch could have gone the other way */
-} Program;
+    BoundShadow *shadows; /* by value id */
+    bool has_diverged;    /* a branch could have gone the other way */
+} BoundedProgram;
 
 /* An element's allowance may be cut to what the samples did to it, or to the worst that they did in its
  * tensor. */
@@ -65,7 +65,7 @@ struct Reference {
     Diagnostic error;
     bool has_failed;
     const Options *options;
-    const Job *job;
+    const Launch *launch;
     const Plan *plan;
     const Cpu *cpu;
     bool has_atomics, is_in_parts;
@@ -86,7 +86,7 @@ struct Reference {
     uint64_t noise; /* seeds a sample's errors */
 
     const Event *event; /* the present one */
-    Program *program;
+    BoundedProgram *program;
 };
 
 /* Half the relative gap between neighbouring values of a float type. */
@@ -117,7 +117,7 @@ static inline double float_at(const char *memory, size_t index) {
 static inline double number_at(const Memory *memory, const char *at) {
     if (memory->element == ELEMENT_F32)
         return float_at(at, 0);
-    return lane_as_number(memory->element, memory->is_unsigned, load_element(at, memory->element));
+    return tensor_lane_as_number(memory->element, memory->is_unsigned, tensor_load(at, memory->element));
 }
 static inline uint32_t elements_in(const IrValue *value) {
     return value->type->kind == IR_BLOCK ? value->type->count : 1;
@@ -131,23 +131,24 @@ static inline const double *bounds_of(const Reference *r, const IrValue *value) 
 }
 
 /* reference.c */
-void prepare_reference(void *reference);
-bool observe_for_bounds(void *reference, const Event *event);
+void reference_prepare(void *reference);
+bool reference_observe(void *reference, const Event *event);
 /* Where the caller must write all the value's bounds. */
-double *new_bounds(Reference *r, const IrValue *value);
-void set_all_bounds(Reference *r, const IrValue *value, double bound);
+double *bound_open(Reference *r, const IrValue *value);
+void bound_set_all(Reference *r, const IrValue *value, double bound);
 /* The value's elements, in room `room`. It uses the last room on the way. */
-const double *numbers_of(Reference *r, const IrValue *value, unsigned room);
+const double *reference_numbers_of(Reference *r, const IrValue *value, unsigned room);
 /* The greatest of a value's bounds. */
-double largest_bound(const Reference *r, const IrValue *value);
+double bound_largest(const Reference *r, const IrValue *value);
 
-/* runs.c: runs the job again with errors, and leaves that in its buffers. NULL if it faults or never ends. */
-Reference *sample_run(const Reference *reference, Job *job, uint32_t sample);
+/* runs.c: runs the launch again with errors, and leaves that in its buffers. NULL if it faults or never ends.
+ */
+Reference *reference_sample_run(const Reference *reference, Launch *launch, uint32_t sample);
 
 /* samples.c */
 /* Turns the bounds of a result whose operands have none into errors in its value, if they are finite. */
-void disturb(Reference *r, const IrValue *result);
-double sampled_allowance(const Memory *memory, size_t place, double expected);
+void reference_disturb(Reference *r, const IrValue *result);
+double reference_sampled_allowance(const Memory *memory, size_t place, double expected);
 
 /* Each sets the bounds of the current op's results. */
 void bound_elementwise(Reference *r); /* elementwise.c */
@@ -155,9 +156,9 @@ void bound_function(Reference *r);    /* functions.c: libdevice and inline PTX *
 void bound_dot(Reference *r);         /* products.c */
 void bound_along_axis(Reference *r);  /* reductions.c */
 void bound_access(Reference *r);      /* memory.c */
-void plan_memories(Reference *r);
+void reference_plan_memories(Reference *r);
 /* combiners.c: for a reduction or a scan. Returns false if its region has an op that is not followed. */
-bool follow_combiner(Reference *r, AxisSplit split, bool is_reversed);
+bool bound_combiner(Reference *r, AxisSplit split, bool is_reversed);
 /* Whether the region of a reduction, a scan or a map has float arithmetic. */
 bool region_rounds(const IrOp *op);
 /* A bound for a float's bits, read as an integer, and back. */

@@ -10,11 +10,11 @@ typedef struct {
     const IrValue *value;
     double detail;
     uint32_t operands[3]; /* earlier steps */
-} Step;
+} CombinerStep;
 
 /* The combiner's parameters come first. */
 typedef struct {
-    Step steps[MAX_STEPS];
+    CombinerStep steps[MAX_STEPS];
     uint32_t count, width, results[MAX_COMBINED];
     bool subtracts;
     Estimate *blocks[MAX_COMBINED];
@@ -43,7 +43,7 @@ static double detail_of(const IrOp *op) {
         return of_integers[ir_choice(op, "predicate", IR_INTEGER_PREDICATES)];
     if (op->code != IR_CONSTANT)
         return 0;
-    const int64_t lane = lane_of_literal(element, op->literals.items);
+    const int64_t lane = plan_lane_of_literal(element, op->literals.items);
     return element_is_float(element) ? lane_to_double(element, lane) : (double)lane;
 }
 
@@ -54,7 +54,7 @@ static bool find_step(Formula *formula, const IrValue *value, uint32_t *place, u
     const IrOp *op = value->definition;
     if (depth == MAX_STEPS || !is_followed(op) || value->type->rank || value->type->element == ELEMENT_F64)
         return false;
-    Step step = {value, detail_of(op)};
+    CombinerStep step = {value, detail_of(op)};
     formula->subtracts |= op->code == IR_SUBF;
     for (uint32_t i = 0; i < op->operands.count; i++)
         if (!find_step(formula, ir_operand(op, i), &step.operands[i], depth + 1))
@@ -72,7 +72,7 @@ static bool read_formula(Formula *formula, const IrOp *op) {
     EACH (parameter, body->arguments) {
         if (lane_bytes((*parameter)->type->element) == 8)
             return false;
-        formula->steps[formula->count++] = (Step){*parameter};
+        formula->steps[formula->count++] = (CombinerStep){*parameter};
     }
     for (uint32_t i = 0; i < formula->width; i++)
         if (!find_step(formula, ir_operand(ir_terminator(body), i), &formula->results[i], 0))
@@ -158,7 +158,7 @@ typedef Estimate Batch[BATCH];
 static bool evaluate(const Formula *formula, Batch *numbers) {
     bool has_doubt = false;
     for (uint32_t place = 2 * formula->width; place < formula->count; place++) {
-        const Step *step = &formula->steps[place];
+        const CombinerStep *step = &formula->steps[place];
         const IrOpcode code = step->value->definition->code;
         const Element element = step->value->type->element;
         const double unit = 2 * unit_roundoff(element), largest = largest_finite(element),
@@ -236,14 +236,14 @@ static void combine_round(Formula *formula, AxisSplit split, bool is_reversed, s
     combine_waiting(formula);
 }
 
-bool follow_combiner(Reference *r, AxisSplit split, bool is_reversed) {
+bool bound_combiner(Reference *r, AxisSplit split, bool is_reversed) {
     const IrOp *op = r->event->op;
     Formula formula = {.width = op->operands.count};
     if (!read_formula(&formula, op))
         return false;
     for (uint32_t which = 0; which < formula.width; which++) {
         const IrValue *operand = ir_operand(op, which);
-        const double *values = numbers_of(r, operand, 0), *bounds = bounds_of(r, operand);
+        const double *values = reference_numbers_of(r, operand, 0), *bounds = bounds_of(r, operand);
         if (!r->estimates[which])
             r->estimates[which] = NEW_ARRAY(&r->arena, Estimate, r->most_lanes);
         formula.blocks[which] = r->estimates[which];
@@ -256,8 +256,8 @@ bool follow_combiner(Reference *r, AxisSplit split, bool is_reversed) {
         combine_round(&formula, split, is_reversed, 3 * reach - 1, reach);
     for (uint32_t which = 0; which < formula.width; which++) {
         const IrValue *result = op->results.items[which];
-        const double *own = numbers_of(r, result, 0);
-        double *out = new_bounds(r, result);
+        const double *own = reference_numbers_of(r, result, 0);
+        double *out = bound_open(r, result);
         for (uint32_t i = 0; i < result->type->count; i++) {
             const Estimate exact =
                 formula.blocks[which][op->code == IR_SCAN ? i : index_in(split, false, i, split.length - 1)];

@@ -12,12 +12,12 @@ typedef struct {
     Element element;
     const double *a, *b, *c, *result, *ea, *eb, *ec;
     double *out;
-} Work;
+} LaneWork;
 
 /* Sets each bound to an expression in those names, with v for the result. */
 #define SET_EACH(w, expression)                                                                              \
     do {                                                                                                     \
-        const Work own = *(w);                                                                               \
+        const LaneWork own = *(w);                                                                           \
         _Pragma("omp simd") for (uint32_t i = 0; i < own.count; i++) {                                       \
             __attribute__((unused)) const double a = own.a[i], b = own.b[i], c = own.c[i],                   \
                                                  v = own.result[i];                                          \
@@ -41,13 +41,13 @@ double bound_from_steps(double steps, double value, Element element) {
 }
 
 /* Operands that differ at all may round to different neighbours. */
-static void add_rounding(const Work *w) {
+static void add_rounding(const LaneWork *w) {
     const double relative = 2 * unit_roundoff(w->element), least = least_gap(w->element);
     SET_EACH(w, e != 0 ? e + relative * size_of(v) + least : 0);
 }
 
 /* A GPU's approximation and ours are `units` of roundoff apart at most. It may flush subnormals. */
-static void add_approximation(const Work *w, double units, double absolute) {
+static void add_approximation(const LaneWork *w, double units, double absolute) {
     const double relative = units * unit_roundoff(MAX(w->element, ELEMENT_F32));
     const double least = absolute + (w->element == ELEMENT_F64 ? DBL_MIN : FLT_MIN);
     SET_EACH(w, e + relative * size_of(v) + least);
@@ -55,7 +55,7 @@ static void add_approximation(const Work *w, double units, double absolute) {
         add_rounding(w);
 }
 
-static void bound_product(const Work *w) {
+static void bound_product(const LaneWork *w) {
     SET_EACH(w, ea * size_of(b) + eb * size_of(a) + ea * eb);
     add_rounding(w);
     if (w->op->code != IR_MULF || !w->r->feeds_sum[ir_result(w->op)->id])
@@ -67,7 +67,7 @@ static void bound_product(const Work *w) {
         SET_EACH(w, e + size_of(a * b - v));
 }
 
-static void bound_quotient(const Work *w) {
+static void bound_quotient(const LaneWork *w) {
     SET_EACH(w, ea == 0 && eb == 0 ? 0 : eb < fabs(b) ? (ea + size_of(v) * eb) / (fabs(b) - eb) : INFINITY);
     if (w->op->code == IR_DIVF && w->element != ELEMENT_F64)
         add_approximation(w, 5, 0);
@@ -88,7 +88,7 @@ static double rounded(double value, Element element) {
 }
 
 /* Rounding to a narrow type absorbs a small error, unless a tie lies within it. */
-static void bound_narrowing(const Work *w, bool toward_zero) {
+static void bound_narrowing(const LaneWork *w, bool toward_zero) {
     Reference *r = w->r;
     if (w->element >= ELEMENT_F32 || toward_zero) {
         SET_EACH(w, ea);
@@ -96,14 +96,14 @@ static void bound_narrowing(const Work *w, bool toward_zero) {
         return;
     }
     float *low = (float *)r->rooms[4], *high = (float *)r->rooms[5];
-    const Work copy = *w;
+    const LaneWork copy = *w;
 #pragma omp simd
     for (uint32_t i = 0; i < copy.count; i++) {
         low[i] = (float)(copy.a[i] - copy.ea[i]);
         high[i] = (float)(copy.a[i] + copy.ea[i]);
     }
-    r->cpu->loops[loop_to_normalize(w->element)](low, (Lanes[]){all_lanes(low)}, w->count);
-    r->cpu->loops[loop_to_normalize(w->element)](high, (Lanes[]){all_lanes(high)}, w->count);
+    r->cpu->loops[cpu_loop_to_normalize(w->element)](low, (Lanes[]){all_lanes(low)}, w->count);
+    r->cpu->loops[cpu_loop_to_normalize(w->element)](high, (Lanes[]){all_lanes(high)}, w->count);
     if (plan_settings(r->plan)->capability < 90 && ELEMENTS[w->element].bits == 8)
         for (uint32_t i = 0; i < w->count; i++)
             low[i] = (float)rounded(w->a[i] * (1 - copysign(0x1p-10, w->a[i])) - w->ea[i], w->element);
@@ -133,7 +133,7 @@ static double bound_of_bits(IrOpcode code, double a, double ea, double b, double
     return bits >> (ELEMENTS[element].bits - 1) ? INFINITY : (double)bits;
 }
 
-static void bound_integer(const Work *w) {
+static void bound_integer(const LaneWork *w) {
     const IrOpcode code = w->op->code;
     switch (code) {
     case IR_ANDI:
@@ -160,7 +160,7 @@ static void bound_integer(const Work *w) {
     }
 }
 
-static void bound_bitcast(const Work *w) {
+static void bound_bitcast(const LaneWork *w) {
     const Element from = ir_operand(w->op, 0)->type->element, to = w->element;
     if (element_is_float(from) && !element_is_float(to))
         SET_EACH(w, bound_in_steps(ea, a, from));
@@ -170,14 +170,14 @@ static void bound_bitcast(const Work *w) {
         SET_EACH(w, from == to || ea == 0 ? ea : INFINITY);
 }
 
-static void bound_select(const Work *w) {
+static void bound_select(const LaneWork *w) {
     if (!ir_operand(w->op, 0)->type->rank)
         SET_EACH(w, own.ea[0] != 0 ? (b == c ? 0 : fabs(b - c)) + MAX(eb, ec) : own.a[0] != 0 ? eb : ec);
     else
         SET_EACH(w, ea != 0 ? (b == c ? 0 : fabs(b - c)) + MAX(eb, ec) : a != 0 ? eb : ec);
 }
 
-static void bound_function_of_one(const Work *w) {
+static void bound_function_of_one(const LaneWork *w) {
     const double flushed = w->element == ELEMENT_F64 ? 0 : FLT_MIN;
     switch (w->op->code) {
     case IR_EXP: /* a GPU first multiplies by log2(e), and rounds that */
@@ -212,7 +212,7 @@ static bool fits_narrow(const IrOp *op, double value, double result) {
     return trunc(value) == (op->code == IR_FPTOUI && result < 0 ? result + span : result);
 }
 
-static void apply_rule(const Work *w) {
+static void apply_rule(const LaneWork *w) {
     const IrOp *op = w->op;
     switch (op->code) {
     case IR_ADDI:
@@ -305,12 +305,12 @@ VECTORIZED void bound_elementwise(Reference *r) {
         return;
     const double *numbers[3] = {r->zeros, r->zeros, r->zeros}, *bounds[3] = {r->zeros, r->zeros, r->zeros};
     for (uint32_t i = 0; i < op->operands.count; i++) {
-        numbers[i] = numbers_of(r, ir_operand(op, i), i);
+        numbers[i] = reference_numbers_of(r, ir_operand(op, i), i);
         bounds[i] = bounds_of(r, ir_operand(op, i));
     }
-    const Work work = {r,          op,         result->type->count, result->type->element,
-                       numbers[0], numbers[1], numbers[2],          numbers_of(r, result, 3),
-                       bounds[0],  bounds[1],  bounds[2],           new_bounds(r, result)};
+    const LaneWork work = {r,          op,         result->type->count, result->type->element,
+                           numbers[0], numbers[1], numbers[2],          reference_numbers_of(r, result, 3),
+                           bounds[0],  bounds[1],  bounds[2],           bound_open(r, result)};
     apply_rule(&work);
     /* NaN comes of an unknown error times 0. */
     SET_EACH(&work, e == e ? e : INFINITY);

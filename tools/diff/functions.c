@@ -1,7 +1,7 @@
 /* Error bounds through libdevice, inline PTX and mapped regions, whose insides are not followed. */
 #include "cpu/libdevice.h"
-#include "tools/diff/bounds.h"
 #include "session/tensor.h"
+#include "tools/diff/bounds.h"
 
 #include <float.h>
 
@@ -46,8 +46,8 @@ static void add_inaccuracy(Reference *r, const IrValue *result, Accuracy accurac
     const IrOp *op = result->definition;
     const Element element = result->type->element;
     const double unit = unit_roundoff(element), least = element == ELEMENT_F64 ? DBL_MIN : FLT_MIN;
-    const double *values = numbers_of(r, result, 0),
-                 *first = op->operands.count ? numbers_of(r, ir_operand(op, 0), 1) : r->zeros;
+    const double *values = reference_numbers_of(r, result, 0),
+                 *first = op->operands.count ? reference_numbers_of(r, ir_operand(op, 0), 1) : r->zeros;
     for (uint32_t i = 0; element_is_float(element) && i < result->type->count; i++) {
         const double own = accuracy.units + accuracy.units_per_size * size_of(first[i]);
         if (own != 0 || out[i] != 0)
@@ -56,7 +56,8 @@ static void add_inaccuracy(Reference *r, const IrValue *result, Accuracy accurac
     }
     /* Some functions take a subnormal for zero only halfway, and give nonsense. */
     EACH (operand, op->operands) {
-        const double *numbers = (*operand)->type->element == ELEMENT_F32 ? numbers_of(r, *operand, 1) : NULL;
+        const double *numbers =
+            (*operand)->type->element == ELEMENT_F32 ? reference_numbers_of(r, *operand, 1) : NULL;
         for (uint32_t i = 0;
              numbers && op->code == IR_EXTERN && element == ELEMENT_F32 && i < result->type->count; i++)
             out[i] = numbers[i] != 0 && fabs(numbers[i]) < least ? INFINITY : out[i];
@@ -67,7 +68,7 @@ static void add_inaccuracy(Reference *r, const IrValue *result, Accuracy accurac
 static void add_sensitivity(Reference *r, const IrOp *op, Loop *loop, uint32_t moved, double *out) {
     const IrValue *result = ir_result(op), *operand = ir_operand(op, moved);
     const Element from = operand->type->element, to = result->type->element;
-    const double *bounds = bounds_of(r, operand), *values = numbers_of(r, result, 4);
+    const double *bounds = bounds_of(r, operand), *values = reference_numbers_of(r, result, 4);
     Lanes in[MAX_LOOP_OPERANDS];
     for (uint32_t i = 0; i < op->operands.count; i++)
         in[i] = all_lanes(event_lanes(r->event, ir_operand(op, i), r->rooms[i]));
@@ -85,7 +86,7 @@ static void add_sensitivity(Reference *r, const IrOp *op, Loop *loop, uint32_t m
         }
         loop(results, in, result->type->count);
         for (uint32_t i = 0; i < result->type->count; i++) {
-            const double value = lane_as_number(to, false, read_lane(results, i, lane_bytes(to)));
+            const double value = tensor_lane_as_number(to, false, read_lane(results, i, lane_bytes(to)));
             const double distance = value == values[i] || bounds[i] == 0 || (isnan(value) && isnan(values[i]))
                                         ? 0
                                         : fabs(value - values[i]);
@@ -102,8 +103,8 @@ static void bound_libdevice(Reference *r, const IrOp *op) {
     const IrValue *result = ir_result(op);
     const char *name = ir_text(op, "symbol") + strlen("__nv_");
     const LoopInfo *info;
-    Loop *loop = find_libdevice_loop(r->cpu, name, &info);
-    double *out = memset(new_bounds(r, result), 0, result->type->count * sizeof *out);
+    Loop *loop = cpu_find_libdevice_loop(r->cpu, name, &info);
+    double *out = memset(bound_open(r, result), 0, result->type->count * sizeof *out);
     for (uint32_t i = 0; i < op->operands.count; i++)
         if (is_inexact(r, ir_operand(op, i)))
             add_sensitivity(r, op, loop, i, out);
@@ -115,10 +116,10 @@ static void bound_opaque(Reference *r, const IrValue *result, bool is_smooth, Ac
     const IrOp *op = result->definition;
     const uint32_t count = result->type->count,
                    pack = (uint32_t)MAX(ir_integer(op, "packed_element", 1), ir_integer(op, "pack", 1));
-    const double *values = numbers_of(r, result, 0);
-    double *out = memset(new_bounds(r, result), 0, count * sizeof *out);
+    const double *values = reference_numbers_of(r, result, 0);
+    double *out = memset(bound_open(r, result), 0, count * sizeof *out);
     EACH (operand, op->operands) {
-        const double *bounds = bounds_of(r, *operand), *numbers = numbers_of(r, *operand, 1);
+        const double *bounds = bounds_of(r, *operand), *numbers = reference_numbers_of(r, *operand, 1);
         for (uint32_t i = 0; i < count; i++) {
             if (bounds[i] != 0 && is_smooth && element_is_float((*operand)->type->element))
                 out[i] += bounds[i] * (1 + size_of(values[i]) + size_of(values[i] / numbers[i]));
@@ -164,7 +165,7 @@ void bound_function(Reference *r) {
             accuracy.units = 0x1p-10 / unit_roundoff(ELEMENT_F32);
         if ((is_approximate && !element_is_float(element)) ||
             has_any(code, (const char *[]){"%clock", "%globaltimer", "%smid", NULL}))
-            set_all_bounds(r, *result, INFINITY);
+            bound_set_all(r, *result, INFINITY);
         else
             bound_opaque(r, *result, element_is_float(element) && is_approximate && !strstr(code, "cvt"),
                          accuracy);

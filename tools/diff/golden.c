@@ -7,25 +7,25 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static uint32_t buffer_named(const Job *job, const char *name) {
-    for (uint32_t i = 0; i < job->argument_count; i++)
-        if (same_text(job_name(job, i), name))
-            return job->arguments[i].buffer;
+static uint32_t buffer_named(const Launch *launch, const char *name) {
+    for (uint32_t i = 0; i < launch->argument_count; i++)
+        if (same_text(launch_name(launch, i), name))
+            return launch->arguments[i].buffer;
     return NO_BUFFER;
 }
 
 static bool points_into(const char *entry, const Buffer *buffer) {
-    return (uint64_t)load_element(entry, ELEMENT_I64) - (uintptr_t)buffer->start < buffer->bytes;
+    return (uint64_t)tensor_load(entry, ELEMENT_I64) - (uintptr_t)buffer->start < buffer->bytes;
 }
 
 /* The buffer of `golden` that the same entry of the table `name` leads to. */
-static uint32_t follow_table(const Job *golden, const Job *job, const char *name, uint32_t buffer) {
-    const uint32_t table = buffer_named(job, name), own = buffer_named(golden, name);
-    if (table == NO_BUFFER || own == NO_BUFFER || job->buffer_facts[table].element != ELEMENT_I64)
+static uint32_t follow_table(const Launch *golden, const Launch *launch, const char *name, uint32_t buffer) {
+    const uint32_t table = buffer_named(launch, name), own = buffer_named(golden, name);
+    if (table == NO_BUFFER || own == NO_BUFFER || launch->buffer_info[table].element != ELEMENT_I64)
         return NO_BUFFER;
-    for (size_t at = 0; at + 8 <= MIN(job->buffers[table].bytes, golden->buffers[own].bytes); at += 8)
+    for (size_t at = 0; at + 8 <= MIN(launch->buffers[table].bytes, golden->buffers[own].bytes); at += 8)
         for (uint32_t i = 0; i < golden->buffer_count &&
-                             points_into(job->buffer_facts[table].before + at, &job->buffers[buffer]);
+                             points_into(launch->buffer_info[table].before + at, &launch->buffers[buffer]);
              i++)
             if (points_into(golden->buffers[own].start + at, &golden->buffers[i]))
                 return i;
@@ -34,52 +34,54 @@ static uint32_t follow_table(const Job *golden, const Job *job, const char *name
 
 /* Tensors are matched by name, so the kernel may have gained or lost other arguments. `*name` is NULL for one
  * that is no argument. */
-static uint32_t counterpart(const Job *golden, const Job *job, uint32_t buffer, const char **name) {
-    for (uint32_t i = 0; i < job->argument_count; i++)
-        if (job->arguments[i].buffer == buffer)
-            return buffer_named(golden, *name = job_name(job, i));
+static uint32_t counterpart(const Launch *golden, const Launch *launch, uint32_t buffer, const char **name) {
+    for (uint32_t i = 0; i < launch->argument_count; i++)
+        if (launch->arguments[i].buffer == buffer)
+            return buffer_named(golden, *name = launch_name(launch, i));
     *name = NULL;
     uint32_t found = NO_BUFFER;
-    for (uint32_t i = 0; found == NO_BUFFER && i < job->argument_count; i++)
-        found = follow_table(golden, job, job_name(job, i), buffer);
+    for (uint32_t i = 0; found == NO_BUFFER && i < launch->argument_count; i++)
+        found = follow_table(golden, launch, launch_name(launch, i), buffer);
     return found;
 }
 
-static bool take_tensor(const Job *job, uint32_t buffer, const Job *golden, const char *path,
+static bool take_tensor(const Launch *launch, uint32_t buffer, const Launch *golden, const char *path,
                         Results *results, Diagnostic *error) {
     const char *name;
-    const uint32_t own = counterpart(golden, job, buffer, &name);
+    const uint32_t own = counterpart(golden, launch, buffer, &name);
     if (own == NO_BUFFER)
-        return !name || reject(error, "golden", "%s has no tensor `%s`; record it anew", path, name);
-    const size_t bytes = job->buffers[buffer].bytes;
+        return !name ||
+               diagnostic_reject(error, "golden", "%s has no tensor `%s`; record it anew", path, name);
+    const size_t bytes = launch->buffers[buffer].bytes;
     if (golden->buffers[own].bytes != bytes)
-        return reject(error, "golden", "`%s` has %zu bytes, but had %zu in %s; record it anew",
-                      name ? name : "memory", bytes, golden->buffers[own].bytes, path);
-    const char *recorded = golden->buffer_facts[own].recorded;
+        return diagnostic_reject(error, "golden", "`%s` has %zu bytes, but had %zu in %s; record it anew",
+                                 name ? name : "memory", bytes, golden->buffers[own].bytes, path);
+    const char *recorded = golden->buffer_info[own].recorded;
     results->buffers[buffer] = malloc(bytes + 1);
     return results->buffers[buffer] ? memcpy(results->buffers[buffer],
                                              recorded ? recorded : golden->buffers[own].start, bytes) != NULL
                                     : out_of_memory(error);
 }
 
-void drop_unwritten(const Job *golden, const Job *job, const Reference *reference, Results *results) {
-    for (uint32_t buffer = 0; buffer < job->buffer_count; buffer++) {
-        const char *name, *today = job->buffer_facts[buffer].before;
-        const uint32_t own = counterpart(golden, job, buffer, &name);
+void diff_drop_unwritten(const Launch *golden, const Launch *launch, const Reference *reference,
+                         Results *results) {
+    for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++) {
+        const char *name, *today = launch->buffer_info[buffer].before;
+        const uint32_t own = counterpart(golden, launch, buffer, &name);
         if (own == NO_BUFFER)
             continue;
-        const size_t bytes = job->buffers[buffer].bytes,
-                     size = ELEMENTS[judged_element(reference, buffer)].bytes;
+        const size_t bytes = launch->buffers[buffer].bytes,
+                     size = ELEMENTS[reference_judged_element(reference, buffer)].bytes;
         char *observed = results->buffers[buffer];
         const bool is_input =
-            !golden->buffer_facts[own].recorded && memcmp(today, job->buffers[buffer].start, bytes) == 0;
+            !golden->buffer_info[own].recorded && memcmp(today, launch->buffers[buffer].start, bytes) == 0;
         if (is_input && memcmp(today, observed, bytes) != 0 && !results->changed_input &&
-            !kernel_makes_pointers(job->kernel))
+            !kernel_makes_pointers(launch->kernel))
             results->changed_input = name;
         for (size_t byte = 0; byte < bytes; byte += size)
             if (memcmp(observed + byte, today + byte, size) != 0 &&
                 memcmp(observed + byte, golden->buffers[own].start + byte, size) == 0 &&
-                !find_write(reference, buffer, byte, &(Write){0}))
+                !reference_find_write(reference, buffer, byte, &(Write){0}))
                 memcpy(observed + byte, today + byte, size);
         if (is_input && memcmp(today, observed, bytes) == 0) {
             free(observed);
@@ -88,29 +90,29 @@ void drop_unwritten(const Job *golden, const Job *job, const Reference *referenc
     }
 }
 
-Job *read_golden(const Session *session, const Job *job, Results *results, Diagnostic *error) {
+Launch *diff_read_golden(const Session *session, const Launch *launch, Results *results, Diagnostic *error) {
     char path[PATH_MAX];
-    format_case_path(path, sizeof path, session->options.against, job->number, job->kernel);
+    session_case_path(path, sizeof path, session->options.against, launch->number, launch->kernel);
     if (access(path, F_OK) != 0) {
-        reject(error, "golden", "there is no %s to compare launch %zu with; record it first", path,
-               job->number);
+        diagnostic_reject(error, "golden", "there is no %s to compare launch %zu with; record it first", path,
+                          launch->number);
         return NULL;
     }
     Contents contents;
-    Job *golden = NULL;
+    Launch *golden = NULL;
     Kernel *kernel = NULL;
-    bool ok = read_file(path, MAX_TENSOR_FILE_BYTES, &contents, error) &&
-              job_read(contents, path, &(Options){0}, &golden, &kernel, error);
+    bool ok = file_read(path, MAX_TENSOR_FILE_BYTES, &contents, error) &&
+              launch_read(contents, path, &(Options){0}, &golden, &kernel, error);
     free(contents.bytes);
     if (!ok) {
         error->location = NULL;
         kernel_free(kernel);
         return NULL;
     }
-    ok = results_create(results, job, golden->observed_on, error);
-    for (uint32_t i = 0; ok && i < job->buffer_count; i++)
-        ok = take_tensor(job, i, golden, path, results, error);
+    ok = results_create(results, launch, golden->observed_on, error);
+    for (uint32_t i = 0; ok && i < launch->buffer_count; i++)
+        ok = take_tensor(launch, i, golden, path, results, error);
     if (!ok)
-        job_free(golden);
+        launch_free(golden);
     return ok ? golden : NULL;
 }

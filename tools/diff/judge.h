@@ -5,9 +5,10 @@
 
 typedef struct Reference Reference;
 
-/* Runs the job from the contents that job_remember kept, and leaves the reference results in its buffers.
- * `executor` names whoever is to be judged, as in a case's `observed_on`. NULL if it fills in `error`. */
-Reference *reference_run(Session *session, Job *job, const char *executor, Diagnostic *error);
+/* Runs the launch from the contents that launch_remember kept, and leaves the reference results in its
+ * buffers. `executor` names whoever is to be judged, as in a case's `observed_on`. NULL if it fills in
+ * `error`. */
+Reference *reference_run(Session *session, Launch *launch, const char *executor, Diagnostic *error);
 /* Whether it would be the same for another executor. */
 bool reference_suits(const Reference *reference, const char *executor);
 void reference_free(Reference *reference);
@@ -20,13 +21,14 @@ typedef enum {
 } Judgement;
 
 /* Judges the element at `byte` of `observed`, which is what some executor left in the buffer.
- * The job's buffers must still hold the reference. */
-Judgement judge_element(const Reference *reference, uint32_t buffer, size_t byte, const char *observed);
+ * The launch's buffers must still hold the reference. */
+Judgement reference_judge_element(const Reference *reference, uint32_t buffer, size_t byte,
+                                  const char *observed);
 /* The type by which a buffer is judged. */
-Element judged_element(const Reference *reference, uint32_t buffer);
-bool judged_as_unsigned(const Reference *reference, uint32_t buffer);
+Element reference_judged_element(const Reference *reference, uint32_t buffer);
+bool reference_judged_as_unsigned(const Reference *reference, uint32_t buffer);
 /* It takes --exact, --atol and --rtol into account, and may be infinite. */
-double allowance_of(const Reference *reference, uint32_t buffer, size_t byte);
+double reference_allowance_of(const Reference *reference, uint32_t buffer, size_t byte);
 
 typedef struct {
     const IrOp *op;
@@ -36,4 +38,4 @@ typedef struct {
 } Write;
 
 /* The last write to an element in the reference run. Returns false if there was none. */
-bool find_write(const Reference *reference, uint32_t buffer, size_t byte, Write *write);
+bool reference_find_write(const Reference *reference, uint32_t buffer, size_t byte, Write *write);

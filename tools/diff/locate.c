@@ -6,35 +6,38 @@
 #include <stdlib.h>
 
 /* The same launch of the probed kernel, on the same memory. */
-static Job *probed_job(const Job *job, const Probed *probed, Diagnostic *error) {
+static Launch *probed_job(const Launch *launch, const Probed *probed, Diagnostic *error) {
     Kernel *kernel;
-    Job *copy = kernel_parse(&kernel, probed->text, strlen(probed->text), job->kernel->file, NULL, error)
-                    ? job_create(kernel)
-                    : NULL;
+    Launch *copy =
+        kernel_parse(&kernel, probed->text, strlen(probed->text), launch->kernel->file, NULL, error)
+            ? launch_create(kernel)
+            : NULL;
     if (!copy) {
-        reject(error, "unsupported", "--locate cannot add its probes to `%s`", job->kernel->original->name);
+        diagnostic_reject(error, "unsupported", "--locate cannot add its probes to `%s`",
+                          launch->kernel->original->name);
         kernel_free(kernel);
         return NULL;
     }
-    kernel->warps = job->kernel->warps;
-    kernel->capability = job->kernel->capability;
-    copy->session = job->session;
+    kernel->warps = launch->kernel->warps;
+    kernel->capability = launch->kernel->capability;
+    copy->session = launch->session;
     copy->is_from_file = copy->has_grid = true;
-    memcpy(copy->grid, job->grid, sizeof job->grid);
-    memcpy(copy->arguments, job->arguments, job->argument_count * sizeof(Argument));
-    memcpy(copy->argument_facts, job->argument_facts, job->argument_count * sizeof(ArgumentFacts));
+    memcpy(copy->grid, launch->grid, sizeof launch->grid);
+    memcpy(copy->arguments, launch->arguments, launch->argument_count * sizeof(Argument));
+    memcpy(copy->argument_info, launch->argument_info, launch->argument_count * sizeof(ArgumentInfo));
     bool ok = true;
-    for (uint32_t i = 0; ok && i < job->buffer_count; i++) {
-        ok = job_add_buffer(copy, job->buffers[i].start, job->buffers[i].bytes) == i || out_of_memory(error);
+    for (uint32_t i = 0; ok && i < launch->buffer_count; i++) {
+        ok = launch_add_buffer(copy, launch->buffers[i].start, launch->buffers[i].bytes) == i ||
+             out_of_memory(error);
         if (ok)
-            copy->buffer_facts[i].element = job->buffer_facts[i].element;
+            copy->buffer_info[i].element = launch->buffer_info[i].element;
     }
     const uint32_t buffer =
-        ok ? job_allocate_buffer(copy, probed->elements * sizeof(double), error) : NO_BUFFER;
-    if (buffer != NO_BUFFER && job_set_pointer(copy, job->argument_count, buffer, 0, error) &&
-        job_remember(copy, error))
+        ok ? launch_allocate_buffer(copy, probed->elements * sizeof(double), error) : NO_BUFFER;
+    if (buffer != NO_BUFFER && launch_set_pointer(copy, launch->argument_count, buffer, 0, error) &&
+        launch_remember(copy, error))
         return copy;
-    job_free(copy);
+    launch_free(copy);
     return NULL;
 }
 
@@ -58,8 +61,9 @@ static const Location *own_location(const IrRegion *region, const Location *want
     return NULL;
 }
 
-static void describe(const Job *job, const Job *copy, const Probed *probed, const Reference *reference,
-                     const Results *results, uint64_t element, Diagnostic *found) {
+static void describe(const Launch *launch, const Launch *copy, const Probed *probed,
+                     const Reference *reference, const Results *results, uint64_t element,
+                     Diagnostic *found) {
     const uint32_t buffer = copy->buffer_count - 1;
     const Probe *probe = probed->probes;
     while (probe + 1 < probed->probes + probed->count && probe[1].start <= element)
@@ -67,30 +71,30 @@ static void describe(const Job *job, const Job *copy, const Probed *probed, cons
     const IrValue *value = probe->value;
     const uint64_t place = element - probe->start, turn = place / value->type->count;
     const size_t byte = element * sizeof(double);
-    found->location = own_location(&job->kernel->simplified->body, value->definition->location);
-    append_text(found->message, sizeof found->message, "%s first leaves the reference here, in `%s`",
+    found->location = own_location(&launch->kernel->simplified->body, value->definition->location);
+    text_append(found->message, sizeof found->message, "%s first leaves the reference here, in `%s`",
                 results->name, ir_name(value->definition));
-    append_text(found->detail, sizeof found->detail, value->type->rank ? "lane " : "it");
-    append_block_index(found->detail, sizeof found->detail, value->type,
-                       (uint32_t)(place % value->type->count));
+    text_append(found->detail, sizeof found->detail, value->type->rank ? "lane " : "it");
+    ir_append_index(found->detail, sizeof found->detail, value->type, (uint32_t)(place % value->type->count));
     double numbers[2];
     memcpy(&numbers[0], observed_in(copy, results, buffer) + byte, sizeof(double));
     memcpy(&numbers[1], copy->buffers[buffer].start + byte, sizeof(double));
-    append_text(found->detail, sizeof found->detail,
+    text_append(found->detail, sizeof found->detail,
                 " is %.9g, and the reference has %.9g, give or take %.2g", numbers[0], numbers[1],
-                allowance_of(reference, buffer, byte));
+                reference_allowance_of(reference, buffer, byte));
     if (probe->turns > 1 && turn + 1 < probe->turns)
         diagnostic_add_detail(found, "this is on turn %" PRIu64 " of the loop, counted from 0", turn);
 }
 
 /* The wrong probe that the reference wrote first, or UINT64_MAX. */
-static uint64_t first_wrong(const Job *copy, const Reference *reference, const Results *results) {
+static uint64_t first_wrong(const Launch *copy, const Reference *reference, const Results *results) {
     const uint32_t buffer = copy->buffer_count - 1;
     uint64_t first = UINT64_MAX, earliest = UINT64_MAX;
     for (size_t byte = 0; byte < copy->buffers[buffer].bytes; byte += sizeof(double)) {
         Write write;
-        if (judge_element(reference, buffer, byte, observed_in(copy, results, buffer)) == JUDGED_WRONG &&
-            find_write(reference, buffer, byte, &write) && write.time < earliest) {
+        if (reference_judge_element(reference, buffer, byte, observed_in(copy, results, buffer)) ==
+                JUDGED_WRONG &&
+            reference_find_write(reference, buffer, byte, &write) && write.time < earliest) {
             earliest = write.time;
             first = byte / sizeof(double);
         }
@@ -98,28 +102,29 @@ static uint64_t first_wrong(const Job *copy, const Reference *reference, const R
     return first;
 }
 
-static void explain_no_probe(const Job *copy, const Reference *reference, Results *results,
+static void explain_no_probe(const Launch *copy, const Reference *reference, Results *results,
                              Diagnostic *found) {
     results_judge(results, copy, reference);
     found->severity = SEVERITY_WARNING;
     if (results->totals[JUDGED_WRONG])
-        append_text(found->message, sizeof found->message,
+        text_append(found->message, sizeof found->message,
                     "every value that this program computes agrees, so %s goes wrong in a store, or in "
                     "another program",
                     results->name);
     else
-        append_text(
+        text_append(
             found->message, sizeof found->message,
             "%s agrees once its intermediate values are stored, which points to an optimization or a race",
             results->name);
 }
 
-bool locate(Session *session, Job *job, Executor *execute, const char *executor, const uint32_t program[3],
-            Diagnostic *found, Diagnostic *error) {
+bool diff_locate(Session *session, Launch *launch, Executor *execute, const char *executor,
+                 const uint32_t program[3], Diagnostic *found, Diagnostic *error) {
     Probed probed;
     Results results = {0};
-    job_restore(job);
-    Job *copy = add_probes(job->kernel, program, &probed, error) ? probed_job(job, &probed, error) : NULL;
+    launch_restore(launch);
+    Launch *copy =
+        diff_add_probes(launch->kernel, program, &probed, error) ? probed_job(launch, &probed, error) : NULL;
     const bool has_run = copy && execute(session, copy, true, error) &&
                          results_create(&results, copy, executor, error) &&
                          results_take(&results, copy, error);
@@ -131,7 +136,7 @@ bool locate(Session *session, Job *job, Executor *execute, const char *executor,
         if (element == UINT64_MAX)
             explain_no_probe(copy, reference, &results, found);
         else
-            describe(job, copy, &probed, reference, &results, element, found);
+            describe(launch, copy, &probed, reference, &results, element, found);
     } else {
         error->location = NULL;
         error->note_count = 0;
@@ -139,7 +144,7 @@ bool locate(Session *session, Job *job, Executor *execute, const char *executor,
     reference_free(reference);
     if (copy)
         results_free(&results, copy);
-    job_free(copy);
-    probed_free(&probed);
+    launch_free(copy);
+    diff_probed_free(&probed);
     return reference != NULL;
 }

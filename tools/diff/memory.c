@@ -1,37 +1,37 @@
 /* Error bounds through memory, and the judgement of what is in it at the end. */
-#include "tools/diff/bounds.h"
 #include "session/tensor.h"
+#include "tools/diff/bounds.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 
 enum { INDEX_BITS = 20 }; /* a write's mark is its number, and its block's index less the element's */
 
-void plan_memories(Reference *r) {
-    const Job *job = r->job;
+void reference_plan_memories(Reference *r) {
+    const Launch *launch = r->launch;
     const AccessSites sites = plan_sites(r->plan);
-    r->memories = NEW_ARRAY(&r->arena, Memory, job->buffer_count);
-    for (uint32_t buffer = 0; buffer < job->buffer_count; buffer++) {
+    r->memories = NEW_ARRAY(&r->arena, Memory, launch->buffer_count);
+    for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++) {
         Memory *memory = &r->memories[buffer];
-        const BufferFacts *facts = &job->buffer_facts[buffer];
+        const BufferInfo *facts = &launch->buffer_info[buffer];
         *memory = (Memory){facts->element == ELEMENT_COUNT ? ELEMENT_I8 : facts->element, facts->is_unsigned};
         EACH (site, sites) {
-            const int origin = (*site)->origin;
+            const int provenance = (*site)->provenance;
             r->has_atomics |= ir_has_trait((*site)->op, IR_READS) && ir_has_trait((*site)->op, IR_WRITES);
             if (!ir_has_trait((*site)->op, IR_WRITES) ||
-                (origin >= 0 && job->arguments[origin].buffer != buffer))
+                (provenance >= 0 && launch->arguments[provenance].buffer != buffer))
                 continue;
             if (!memory->is_written &&
-                (origin >= 0 || facts->element == ELEMENT_COUNT || ELEMENTS[facts->element].bytes == 1))
-                memory->element =
-                    origin >= 0 ? tensor_element(job_type(job, (uint32_t)origin)) : (*site)->block->element;
-            memory->is_unsigned |= origin >= 0 && job->argument_facts[origin].is_unsigned;
+                (provenance >= 0 || facts->element == ELEMENT_COUNT || ELEMENTS[facts->element].bytes == 1))
+                memory->element = provenance >= 0 ? tensor_element(launch_type(launch, (uint32_t)provenance))
+                                                  : (*site)->block->element;
+            memory->is_unsigned |= provenance >= 0 && launch->argument_info[provenance].is_unsigned;
             memory->is_written = true;
         }
-        if (job->buffers[buffer].bytes % ELEMENTS[memory->element].bytes)
+        if (launch->buffers[buffer].bytes % ELEMENTS[memory->element].bytes)
             memory->element = ELEMENT_I8;
         memory->writes =
-            range_map(&r->arena, job->buffers[buffer].bytes / ELEMENTS[memory->element].bytes + 1);
+            range_map_create(&r->arena, launch->buffers[buffer].bytes / ELEMENTS[memory->element].bytes + 1);
     }
 }
 
@@ -43,7 +43,7 @@ typedef struct {
     double *loaded; /* the result's bounds, once any is not 0 */
     double least;   /* of every bound that is written */
     bool adds;
-} Visit;
+} MemoryVisit;
 
 /* Faulting in small pages would take longer than a simple kernel's bounds. */
 static double *allocate_bounds(size_t count) {
@@ -64,11 +64,11 @@ static double *open_bounds(Reference *r, uint32_t buffer) {
     {
         if (!shared->shared_bounds)
             shared->shared_bounds =
-                allocate_bounds(r->job->buffers[buffer].bytes / ELEMENTS[memory->element].bytes + 1);
+                allocate_bounds(r->launch->buffers[buffer].bytes / ELEMENTS[memory->element].bytes + 1);
         memory->bounds = shared->shared_bounds;
     }
     if (!memory->bounds)
-        refuse(&r->arena, "out-of-memory", NULL, "there is not enough memory for the allowances");
+        arena_throw(&r->arena, "out-of-memory", NULL, "there is not enough memory for the allowances");
     return memory->bounds;
 }
 
@@ -80,12 +80,12 @@ static double convert_bound(double bound, const char *memory, Element from, Elem
         return INFINITY;
     const Element real = element_is_float(from) ? from : to;
     return (real == from ? bound_in_steps
-                         : bound_from_steps)(bound, lane_to_double(real, load_element(memory, real)), real);
+                         : bound_from_steps)(bound, lane_to_double(real, tensor_load(memory, real)), real);
 }
 
-static double *open_loaded(Visit *visit) {
+static double *open_loaded(MemoryVisit *visit) {
     if (!visit->loaded)
-        visit->loaded = memset(new_bounds(visit->r, ir_result(visit->site->op)), 0,
+        visit->loaded = memset(bound_open(visit->r, ir_result(visit->site->op)), 0,
                                visit->site->block->count * sizeof(double));
     return visit->loaded;
 }
@@ -99,16 +99,16 @@ VECTORIZED static void read_bounds(double *out, const char *memory, const double
 }
 
 static void read_run(void *context, MemoryRun run) {
-    Visit *visit = context;
+    MemoryVisit *visit = context;
     Reference *r = visit->r;
-    const uint32_t buffer = buffer_of_address(r->job, visit->site->origin, run.address);
+    const uint32_t buffer = launch_buffer_of_address(r->launch, visit->site->provenance, run.address);
     const Memory *memory = &r->memories[buffer];
     const Element element = visit->site->block->element;
     /* What programs add up under a lock comes in any order. */
     const double reordering = r->has_atomics && memory->is_written ? 2 * unit_roundoff(element) : 0;
     if (!memory->bounds && !memory->is_unstable && reordering == 0)
         return;
-    const size_t start = run.address - (uintptr_t)r->job->buffers[buffer].start,
+    const size_t start = run.address - (uintptr_t)r->launch->buffers[buffer].start,
                  size = ELEMENTS[element].bytes;
     const unsigned shift = log2_of(ELEMENTS[memory->element].bytes);
     double *out = open_loaded(visit) + run.index;
@@ -125,7 +125,7 @@ static void read_run(void *context, MemoryRun run) {
             bound = MAX(bound, memory->bounds[place]);
         out[i] =
             convert_bound(bound, at, memory->element, element) +
-            (reordering == 0 ? 0 : reordering * size_of(lane_to_double(element, load_element(at, element))));
+            (reordering == 0 ? 0 : reordering * size_of(lane_to_double(element, tensor_load(at, element))));
     }
 }
 
@@ -134,18 +134,18 @@ static inline double bound_after_addition(Element element, double old, double ol
     return fabs(old) + old_bound == 0 ? 0 : old_bound + rounding;
 }
 
-static double bound_after_update(const Visit *visit, double old_bound, double bound, const char *at,
+static double bound_after_update(const MemoryVisit *visit, double old_bound, double bound, const char *at,
                                  double operand) {
     const IrOp *op = visit->site->op;
     const Element element = visit->site->block->element;
     const int kind = op->code == IR_ATOMIC_CAS ? IR_ATOMIC_EXCHANGE : ir_choice(op, "kind", IR_ATOMIC_KINDS);
     if (kind == IR_ATOMIC_EXCHANGE)
-        return job_programs(visit->r->job) > 1 ? INFINITY : old_bound + bound;
+        return launch_programs(visit->r->launch) > 1 ? INFINITY : old_bound + bound;
     if (kind >= IR_ATOMIC_MAX)
         return MAX(old_bound, bound);
     if (kind < IR_ATOMIC_ADD)
         return old_bound + bound == 0 ? 0 : INFINITY;
-    const double old = element_is_float(element) ? lane_to_double(element, load_element(at, element)) : 0;
+    const double old = element_is_float(element) ? lane_to_double(element, tensor_load(at, element)) : 0;
     return bound_after_addition(element, old, old_bound, operand) + bound;
 }
 
@@ -158,7 +158,7 @@ VECTORIZED static void add_bounds(double *bounds, const char *memory, const doub
             bound_after_addition(ELEMENT_F32, float_at(memory, i), bounds[i], terms[i]) + inherited[i];
 }
 
-static void write_bounds(const Visit *visit, MemoryRun run, uint32_t buffer, size_t start) {
+static void write_bounds(const MemoryVisit *visit, MemoryRun run, uint32_t buffer, size_t start) {
     Reference *r = visit->r;
     const Memory *memory = &r->memories[buffer];
     const Element element = visit->site->block->element;
@@ -178,7 +178,7 @@ static void write_bounds(const Visit *visit, MemoryRun run, uint32_t buffer, siz
     for (size_t i = 0; i < run.count; i++) {
         char stored[sizeof(int64_t)] = {0};
         if (element != memory->element)
-            store_element(stored, element, event_lane(r->event, visit->site->data, run.index + (uint32_t)i));
+            tensor_store(stored, element, event_lane(r->event, visit->site->data, run.index + (uint32_t)i));
         const double own = convert_bound(MAX(visit->data_bounds[run.index + i], visit->least), stored,
                                          element, memory->element);
         for (size_t place = (start + i * size) >> shift; place << shift < start + (i + 1) * size; place++)
@@ -191,24 +191,24 @@ static void write_bounds(const Visit *visit, MemoryRun run, uint32_t buffer, siz
 }
 
 static void write_run(void *context, MemoryRun run) {
-    const Visit *visit = context;
+    const MemoryVisit *visit = context;
     Reference *r = visit->r;
-    const uint32_t buffer = buffer_of_address(r->job, visit->site->origin, run.address);
+    const uint32_t buffer = launch_buffer_of_address(r->launch, visit->site->provenance, run.address);
     Memory *memory = &r->memories[buffer];
-    const size_t start = run.address - (uintptr_t)r->job->buffers[buffer].start,
+    const size_t start = run.address - (uintptr_t)r->launch->buffers[buffer].start,
                  unit = ELEMENTS[memory->element].bytes;
     const size_t end = start + (size_t)run.count * ELEMENTS[visit->site->block->element].bytes;
     const uint64_t mark =
         (uint64_t)r->writes.count << INDEX_BITS | ((run.index - start / unit) & (IR_MAX_ELEMENTS - 1));
-    range_map_set(&memory->writes, start / unit, (MIN(end, r->job->buffers[buffer].bytes) + unit - 1) / unit,
-                  mark);
-    if (end <= r->job->buffers[buffer].bytes &&
+    range_map_set(&memory->writes, start / unit,
+                  (MIN(end, r->launch->buffers[buffer].bytes) + unit - 1) / unit, mark);
+    if (end <= r->launch->buffers[buffer].bytes &&
         (memory->bounds || visit->data_bounds != r->zeros || visit->least != 0 || visit->data))
         write_bounds(visit, run, buffer, start);
 }
 
 /* A lane whose mask could flip may or may not happen. One whose address is in doubt could go anywhere. */
-static void apply_doubts(Visit *visit, const int32_t *mask) {
+static void apply_doubts(MemoryVisit *visit, const int32_t *mask) {
     Reference *r = visit->r;
     const AccessSite *site = visit->site;
     const bool writes = ir_has_trait(site->op, IR_WRITES);
@@ -222,19 +222,19 @@ static void apply_doubts(Visit *visit, const int32_t *mask) {
                    is_per_lane = elements_in(*operand) == site->block->count;
         const uint64_t *addresses =
             writes && is_mask ? event_addresses(r->event, (uint64_t *)r->rooms[2]) : NULL;
-        const double everywhere = is_per_lane ? 0 : largest_bound(r, *operand);
+        const double everywhere = is_per_lane ? 0 : bound_largest(r, *operand);
         for (uint32_t i = 0; i < site->block->count; i++) {
             if ((is_per_lane ? bounds_of(r, *operand)[i] : everywhere) == 0 || (!is_mask && mask && !mask[i]))
                 continue;
             if (site->op->results.count)
                 open_loaded(visit)[i] = INFINITY;
-            for (uint32_t buffer = 0; writes && buffer < r->job->buffer_count; buffer++) {
-                const Buffer *own = &r->job->buffers[buffer];
+            for (uint32_t buffer = 0; writes && buffer < r->launch->buffer_count; buffer++) {
+                const Buffer *own = &r->launch->buffers[buffer];
                 Memory *memory = &r->memories[buffer];
                 if (!is_mask)
-                    memory->is_unstable |= site->origin < 0
+                    memory->is_unstable |= site->provenance < 0
                                                ? memory->is_written
-                                               : r->job->arguments[site->origin].buffer == buffer;
+                                               : r->launch->arguments[site->provenance].buffer == buffer;
                 else if (addresses[i] - (uintptr_t)own->start < own->bytes)
                     open_bounds(
                         r, buffer)[(addresses[i] - (uintptr_t)own->start) / ELEMENTS[memory->element].bytes] =
@@ -247,17 +247,17 @@ static void apply_doubts(Visit *visit, const int32_t *mask) {
 void bound_access(Reference *r) {
     const AccessSite *site = r->event->site;
     const IrOp *op = site->op;
-    Visit visit = {r, site, .least = r->program->has_diverged ? INFINITY : 0};
+    MemoryVisit visit = {r, site, .least = r->program->has_diverged ? INFINITY : 0};
     if (op->results.count)
         r->program->shadows[ir_result(op)->id].is_inexact = false;
     if (!ir_has_trait(op, IR_WRITES)) {
         event_each_run(r->event, read_run, &visit);
     } else {
         if (r->writes.count == UINT32_MAX / 2 || site->number > UINT16_MAX)
-            refuse(&r->arena, "limit", NULL, "this launch has too many stores to follow");
+            arena_throw(&r->arena, "limit", NULL, "this launch has too many stores to follow");
         PUSH(&r->arena, r->writes, (WriteRecord){r->event->number, site->number});
         visit.data_bounds = bounds_of(r, site->data);
-        visit.data = ir_has_trait(op, IR_READS) ? numbers_of(r, site->data, 0) : NULL;
+        visit.data = ir_has_trait(op, IR_READS) ? reference_numbers_of(r, site->data, 0) : NULL;
         visit.adds = op->code == IR_ATOMIC_RMW && ir_choice(op, "kind", IR_ATOMIC_KINDS) == IR_ATOMIC_FADD;
         event_each_run(r->event, write_run, &visit);
         /* What an atomic returns depends on who came first. */
@@ -279,22 +279,22 @@ void bound_access(Reference *r) {
 
 /* Judging */
 
-Element judged_element(const Reference *reference, uint32_t buffer) {
+Element reference_judged_element(const Reference *reference, uint32_t buffer) {
     return reference->memories[buffer].element;
 }
-bool judged_as_unsigned(const Reference *reference, uint32_t buffer) {
+bool reference_judged_as_unsigned(const Reference *reference, uint32_t buffer) {
     return reference->memories[buffer].is_unsigned;
 }
 
-bool find_write(const Reference *reference, uint32_t buffer, size_t byte, Write *write) {
+bool reference_find_write(const Reference *reference, uint32_t buffer, size_t byte, Write *write) {
     const Memory *memory = &reference->memories[buffer];
     const uint64_t place = byte / ELEMENTS[memory->element].bytes,
                    mark = range_map_get(&memory->writes, place, &(uint64_t){place + 1});
     if (!mark)
-        return reference->next_helper && find_write(reference->next_helper, buffer, byte, write);
+        return reference->next_helper && reference_find_write(reference->next_helper, buffer, byte, write);
     const WriteRecord record = reference->writes.items[(mark >> INDEX_BITS) - 1];
     const AccessSite *site = plan_sites(reference->plan).items[record.site];
-    const uint32_t *grid = reference->job->grid;
+    const uint32_t *grid = reference->launch->grid;
     const uint64_t program = record.program;
     *write = (Write){site->op,
                      {(uint32_t)(program % grid[0]), (uint32_t)(program / grid[0] % grid[1]),
@@ -304,35 +304,37 @@ bool find_write(const Reference *reference, uint32_t buffer, size_t byte, Write 
     return true;
 }
 
-double allowance_of(const Reference *reference, uint32_t buffer, size_t byte) {
+double reference_allowance_of(const Reference *reference, uint32_t buffer, size_t byte) {
     const Options *options = reference->options;
     const Memory *memory = &reference->memories[buffer];
     if (options->is_exact)
         return 0;
     if (options->has_tolerance)
         return options->atol +
-               options->rtol * size_of(number_at(memory, reference->job->buffers[buffer].start + byte));
+               options->rtol * size_of(number_at(memory, reference->launch->buffers[buffer].start + byte));
     const size_t place = byte >> log2_of(ELEMENTS[memory->element].bytes);
-    const bool is_unknown = memory->is_unstable ||
-                            (memory->has_unknown_writes && !find_write(reference, buffer, byte, &(Write){0}));
+    const bool is_unknown =
+        memory->is_unstable ||
+        (memory->has_unknown_writes && !reference_find_write(reference, buffer, byte, &(Write){0}));
     double bound = is_unknown ? INFINITY : memory->bounds ? memory->bounds[place] : 0;
     if (memory->narrowing)
-        bound =
-            fmin(bound, sampled_allowance(memory, place,
-                                          number_at(memory, reference->job->buffers[buffer].start + byte)));
+        bound = fmin(bound,
+                     reference_sampled_allowance(
+                         memory, place, number_at(memory, reference->launch->buffers[buffer].start + byte)));
     return bound < 0x1p100 || memory->element == ELEMENT_F64 ? bound : INFINITY;
 }
 
-Judgement judge_element(const Reference *reference, uint32_t buffer, size_t byte, const char *observed) {
+Judgement reference_judge_element(const Reference *reference, uint32_t buffer, size_t byte,
+                                  const char *observed) {
     const double widest_rounding = 0x1p-8;
     const Memory *memory = &reference->memories[buffer];
-    const char *expected = reference->job->buffers[buffer].start + byte;
+    const char *expected = reference->launch->buffers[buffer].start + byte;
     const double wanted = number_at(memory, expected), seen = number_at(memory, observed + byte);
     const bool is_float = element_is_float(memory->element);
     if ((isnan(wanted) && isnan(seen)) ||
         (wanted == seen && memcmp(expected, observed + byte, ELEMENTS[memory->element].bytes) == 0))
         return JUDGED_EQUAL;
-    const double allowance = allowance_of(reference, buffer, byte),
+    const double allowance = reference_allowance_of(reference, buffer, byte),
                  distance = is_float ? fabs(seen - wanted) : MAX(fabs(seen - wanted), 1);
     if (reference->options->is_exact || !(distance <= allowance || !(allowance < INFINITY)))
         return JUDGED_WRONG;

@@ -14,7 +14,7 @@ typedef struct {
     Extent indices[MAX_VIEW_RANK], programs[3], places[IR_MAX_RANK];
     const IrOp *op;
     bool has_one_op;
-} Spread;
+} Occupancy;
 
 static void widen(Extent *extent, int64_t value, bool is_first) {
     *extent =
@@ -25,7 +25,7 @@ static const IrType *block_of(const IrOp *op) {
     return (op->code == IR_STORE || op->code == IR_ATOMIC_RMW ? ir_operand(op, 1) : LAST(op->operands))->type;
 }
 
-static void add_write(Spread *spread, const Write *write) {
+static void add_write(Occupancy *spread, const Write *write) {
     const bool is_first = !spread->op;
     spread->has_one_op = is_first || (spread->has_one_op && spread->op == write->op);
     spread->op = write->op;
@@ -33,26 +33,27 @@ static void add_write(Spread *spread, const Write *write) {
         widen(&spread->programs[axis], write->program[axis], is_first);
     const IrType *block = block_of(write->op);
     for (uint32_t axis = 0; axis < block->rank; axis++)
-        widen(&spread->places[axis], lane_of_index(axis_layout(block, axis), write->index), is_first);
+        widen(&spread->places[axis], varying_lane_of_index(varying_of_axis(block, axis), write->index),
+              is_first);
 }
 
-static Spread find_spread(const Job *job, const Reference *reference, uint32_t buffer, const char *observed,
-                          const Tensor *tensor) {
-    const size_t size = ELEMENTS[judged_element(reference, buffer)].bytes;
-    Spread spread = {.is_outside = !tensor};
-    for (size_t byte = 0; byte < job->buffers[buffer].bytes; byte += size) {
-        if (judge_element(reference, buffer, byte, observed) != JUDGED_WRONG)
+static Occupancy find_spread(const Launch *launch, const Reference *reference, uint32_t buffer,
+                             const char *observed, const Tensor *tensor) {
+    const size_t size = ELEMENTS[reference_judged_element(reference, buffer)].bytes;
+    Occupancy spread = {.is_outside = !tensor};
+    for (size_t byte = 0; byte < launch->buffers[buffer].bytes; byte += size) {
+        if (reference_judge_element(reference, buffer, byte, observed) != JUDGED_WRONG)
             continue;
         int64_t index[MAX_VIEW_RANK];
         spread.is_outside = spread.is_outside || !tensor_find(tensor, byte, index);
         for (uint32_t axis = 0; tensor && !spread.is_outside && axis < tensor->view.rank; axis++)
             widen(&spread.indices[axis], index[axis], !spread.count);
         Write write;
-        if (find_write(reference, buffer, byte, &write))
+        if (reference_find_write(reference, buffer, byte, &write))
             add_write(&spread, &write);
         else
             spread.unwritten++;
-        spread.untouched += memcmp(observed + byte, job->buffer_facts[buffer].before + byte, size) == 0;
+        spread.untouched += memcmp(observed + byte, launch->buffer_info[buffer].before + byte, size) == 0;
         spread.count++;
     }
     return spread;
@@ -65,23 +66,23 @@ static bool append_slice(char *text, size_t size, const Extent *extents, const i
     for (uint32_t axis = 0; axis < rank; axis++) {
         const Extent extent = extents[axis];
         const bool is_whole = extent.least == 0 && extent.most == shape[axis] - 1;
-        append_text(text, size, axis ? ", " : "[");
+        text_append(text, size, axis ? ", " : "[");
         if (is_whole)
-            append_text(text, size, ":");
+            text_append(text, size, ":");
         else if (extent.least == extent.most)
-            append_text(text, size, "%" PRId64, extent.least);
+            text_append(text, size, "%" PRId64, extent.least);
         else
-            append_text(text, size, "%" PRId64 ":%" PRId64, extent.least, extent.most + 1);
+            text_append(text, size, "%" PRId64 ":%" PRId64, extent.least, extent.most + 1);
         is_part |= 4 * (extent.most - extent.least + 1) <= 3 * shape[axis];
     }
-    append_text(text, size, "]");
+    text_append(text, size, "]");
     return is_part;
 }
 
-static void add_tiling(const Spread *spread, const Job *job, Diagnostic *report) {
+static void add_tiling(const Occupancy *spread, const Launch *launch, Diagnostic *report) {
     const Extent *programs = spread->programs;
     const bool is_shared = ir_has_trait(spread->op, IR_READS); /* only the last update is known */
-    if (job_programs(job) > 1 && !is_shared && programs[0].least == programs[0].most &&
+    if (launch_programs(launch) > 1 && !is_shared && programs[0].least == programs[0].most &&
         programs[1].least == programs[1].most && programs[2].least == programs[2].most) {
         diagnostic_add_detail(report, "this one program wrote them all");
         return;
@@ -101,20 +102,20 @@ static void add_tiling(const Spread *spread, const Job *job, Diagnostic *report)
                               is_edge ? ", on its edge" : "");
 }
 
-void add_pattern(const Results *results, const Job *job, const Reference *reference, uint32_t buffer,
-                 Diagnostic *report) {
+void diff_add_pattern(const Results *results, const Launch *launch, const Reference *reference,
+                      uint32_t buffer, Diagnostic *report) {
     Tensor tensor = {0};
-    for (uint32_t i = job->argument_count; i-- > 0;)
-        if (job->arguments[i].buffer == buffer)
-            tensor = job_tensor(job, i);
-    const Spread spread =
-        find_spread(job, reference, buffer, observed_in(job, results, buffer), tensor.name ? &tensor : NULL);
+    for (uint32_t i = launch->argument_count; i-- > 0;)
+        if (launch->arguments[i].buffer == buffer)
+            tensor = launch_tensor(launch, i);
+    const Occupancy spread = find_spread(launch, reference, buffer, observed_in(launch, results, buffer),
+                                         tensor.name ? &tensor : NULL);
     char slice[300] = "";
     if (spread.count > 1 && !spread.is_outside &&
         append_slice(slice, sizeof slice, spread.indices, tensor.view.shape, tensor.view.rank))
         diagnostic_add_detail(report, "all lie within %s%s", tensor.name, slice);
     if (spread.count > 1 && !spread.unwritten)
-        add_tiling(&spread, job, report);
+        add_tiling(&spread, launch, report);
     if (spread.unwritten)
         diagnostic_add_detail(report, "the reference does not write %" PRIu64 " of them at all",
                               spread.unwritten);

@@ -175,7 +175,7 @@ static void write_head(Copier *copier, const IrFunction *function, const uint32_
                 axis, IR_GRID_AXES[axis], axis, program[axis], axis, axis, axis, axis + 1, axis, axis);
 }
 
-bool add_probes(Kernel *kernel, const uint32_t program[3], Probed *probed, Diagnostic *error) {
+bool diff_add_probes(Kernel *kernel, const uint32_t program[3], Probed *probed, Diagnostic *error) {
     *probed = (Probed){.probes = calloc(MOST_PROBES, sizeof(Probe))};
     char *printed = probed->probes ? kernel_as_ir(kernel, error) : NULL;
     /* Read back, the values have the names that the text gives them. */
@@ -193,7 +193,7 @@ bool add_probes(Kernel *kernel, const uint32_t program[3], Probed *probed, Diagn
     return probed->text || ((ok || !probed->probes) && out_of_memory(error));
 }
 
-void probed_free(Probed *probed) {
+void diff_probed_free(Probed *probed) {
     free(probed->text);
     free(probed->probes);
     kernel_free(probed->printed);

@@ -54,7 +54,7 @@ static double as_tf32(double value) { return float_of_bits(bits_of_float((float)
 static double *sizes_of(Reference *r, const IrValue *factor, unsigned room) {
     const size_t count = factor->type->count;
     double *sizes = r->rooms[room];
-    numbers_of(r, factor, room);
+    reference_numbers_of(r, factor, room);
 #pragma omp simd
     for (size_t i = 0; i < count; i++)
         sizes[i] = size_of(sizes[i]);
@@ -68,7 +68,7 @@ static const double *errors_of(Reference *r, const IrValue *factor, bool is_tf32
     if (!is_tf32)
         return bounds;
     double *errors = r->rooms[room];
-    numbers_of(r, factor, room);
+    reference_numbers_of(r, factor, room);
 #pragma omp simd
     for (size_t i = 0; i < count; i++) {
         const double stepped = as_tf32(errors[i] + bounds[i]) - as_tf32(errors[i] - bounds[i]);
@@ -95,12 +95,12 @@ static double loss_of(const Reference *r, const IrOp *op, size_t depth, IrDotPre
  */
 static void bound_scaled(Reference *r, const IrOp *op, const Shape *shape) {
     const IrValue *result = ir_result(op), *sum = LAST(op->operands);
-    const double *values = numbers_of(r, result, 0), *before = numbers_of(r, sum, 1),
+    const double *values = reference_numbers_of(r, result, 0), *before = reference_numbers_of(r, sum, 1),
                  *inherited = bounds_of(r, sum);
     const size_t depth = ir_scaled_factor(op, 0).depth;
-    double loss = 2 * loss_of(r, op, depth, IR_IEEE), *out = new_bounds(r, result);
+    double loss = 2 * loss_of(r, op, depth, IR_IEEE), *out = bound_open(r, result);
     for (uint32_t i = 0; i + 1 < op->operands.count; i++)
-        loss = largest_bound(r, ir_operand(op, i)) != 0 ? INFINITY : loss;
+        loss = bound_largest(r, ir_operand(op, i)) != 0 ? INFINITY : loss;
     for (size_t start = 0; start < result->type->count; start += shape->columns) {
         double largest = FLT_MIN;
         for (size_t i = start; i < start + shape->columns; i++)
@@ -126,7 +126,7 @@ VECTORIZED void bound_dot(Reference *r) {
     const bool is_modelled =
         settings->numerics == NUMERICS_HARDWARE && ELEMENTS[left->type->element].bits == 8;
     if ((is_modelled || !element_is_float(type->element)) &&
-        largest_bound(r, left) + largest_bound(r, right) + largest_bound(r, sum) == 0)
+        bound_largest(r, left) + bound_largest(r, right) + bound_largest(r, sum) == 0)
         return;
     const bool has_choice = left->type->element == ELEMENT_F32 && settings->numerics != NUMERICS_IEEE &&
                             settings->capability >= 80;
@@ -134,9 +134,9 @@ VECTORIZED void bound_dot(Reference *r) {
         has_choice ? (IrDotPrecision)MAX(ir_choice(op, "inputPrecision", IR_DOT_PRECISIONS), 0) : IR_IEEE;
     const double loss = loss_of(r, op, shape.depth, precision),
                  least = least_gap(type->element) * (double)shape.depth;
-    const double *before = numbers_of(r, sum, 0), *after = numbers_of(r, result, 1),
+    const double *before = reference_numbers_of(r, sum, 0), *after = reference_numbers_of(r, result, 1),
                  *inherited = bounds_of(r, sum);
-    double *out = new_bounds(r, result);
+    double *out = bound_open(r, result);
     const size_t count = type->count, left_count = left->type->count;
 #pragma omp simd
     for (size_t i = 0; i < count; i++)

@@ -7,9 +7,9 @@ typedef struct {
     double relative;      /* the sum of the bounds, each over its element's size */
     double growth, decay; /* the products of the sizes above 1, and of those below */
     double highest;       /* of the bounds */
-} Tally;
+} LineTally;
 
-typedef enum { COMBINER_SUM, COMBINER_PRODUCT, COMBINER_CHOICE, COMBINER_OTHER } Combiner;
+typedef enum { COMBINER_SUM, COMBINER_PRODUCT, COMBINER_CHOICE, COMBINER_OTHER } CombinerKind;
 
 static bool has_op(const IrOp *op, IrOpcode first, IrOpcode last) {
     EACH (inner, ir_body(op, 0)->ops)
@@ -18,7 +18,7 @@ static bool has_op(const IrOp *op, IrOpcode first, IrOpcode last) {
     return false;
 }
 
-static Combiner combiner_of(const IrOp *op) {
+static CombinerKind combiner_of(const IrOp *op) {
     const IrOpList body = ir_body(op, 0)->ops;
     const IrOpcode only = op->operands.count == 1 && body.count == 2 ? body.items[0]->code : IR_OPCODE_COUNT;
     if (only == IR_ADDF || only == IR_ADDI)
@@ -32,18 +32,18 @@ static Combiner combiner_of(const IrOp *op) {
 }
 
 typedef struct {
-    Combiner combiner;
+    CombinerKind combiner;
     AxisSplit split;
     bool is_scan, is_reversed;
     Element element;
     double unit, depth; /* of roundoff, and of a tree over the axis */
-} Walk;
+} AxisWalk;
 
 enum { SUM_WIDTH = 16 };
 
 /* Our own error is known, as the total is kept in more bits. In another order, a partial sum could overflow.
  */
-static inline double bound_of_sum(const Walk *walk, double inherited, double sizes, double own_error,
+static inline double bound_of_sum(const AxisWalk *walk, double inherited, double sizes, double own_error,
                                   size_t count) {
     if (walk->unit == 0 || count == 1)
         return inherited;
@@ -52,7 +52,7 @@ static inline double bound_of_sum(const Walk *walk, double inherited, double siz
                : INFINITY;
 }
 
-static double bound_of(const Walk *walk, const Tally *tally, double result, size_t count) {
+static double bound_of(const AxisWalk *walk, const LineTally *tally, double result, size_t count) {
     if (walk->combiner == COMBINER_SUM)
         return bound_of_sum(walk, tally->bounds, tally->sizes, result - tally->total, count);
     const double reordering = count > 1 ? walk->unit * walk->depth : 0;
@@ -77,22 +77,22 @@ static double bound_of(const Walk *walk, const Tally *tally, double result, size
     }
 }
 
-static void add_to_tally(Tally *tally, double value, double bound) {
+static void add_to_tally(LineTally *tally, double value, double bound) {
     tally->bounds += bound;
     tally->sizes += size_of(value);
     tally->total += value;
     tally->highest = MAX(tally->highest, bound);
 }
 
-static void add_factor(Tally *tally, double value, double bound) {
+static void add_factor(LineTally *tally, double value, double bound) {
     tally->relative += bound == 0 ? 0 : bound / fabs(value);
     *(fabs(value) < 1 ? &tally->decay : &tally->growth) *= fabs(value);
 }
 
 /* Plain sums are most of the work, so they go a vector at a time: along a line, or across neighbouring ones.
  */
-static void tally_sums(const Walk *walk, const double *values, const double *bounds, const double *results,
-                       double *out) {
+static void tally_sums(const AxisWalk *walk, const double *values, const double *bounds,
+                       const double *results, double *out) {
     const size_t length = walk->split.length, inner = walk->split.inner;
     for (size_t line = 0; line < walk->split.outer * inner; line += inner == 1 ? 1 : SUM_WIDTH) {
         const size_t start = line / inner * length * inner + line % inner;
@@ -129,17 +129,18 @@ static void take_highest(const double *bounds, AxisSplit split, double *out) {
 }
 
 /* Bounds result `which` by the operand in the same place. */
-VECTORIZED static void walk_lines(Reference *r, const Walk *walk, uint32_t which) {
+VECTORIZED static void walk_lines(Reference *r, const AxisWalk *walk, uint32_t which) {
     const IrOp *op = r->event->op;
     const IrValue *result = op->results.items[which];
     const double *bounds = bounds_of(r, ir_operand(op, which));
     const size_t length = walk->split.length, inner = walk->split.inner;
-    double *out = new_bounds(r, result);
+    double *out = bound_open(r, result);
     if (walk->combiner == COMBINER_CHOICE && inner == 1 && !walk->is_scan) {
         take_highest(bounds, walk->split, out);
         return;
     }
-    const double *values = numbers_of(r, ir_operand(op, which), 0), *results = numbers_of(r, result, 1);
+    const double *values = reference_numbers_of(r, ir_operand(op, which), 0),
+                 *results = reference_numbers_of(r, result, 1);
     if (walk->combiner == COMBINER_SUM &&
         (inner >= SUM_WIDTH || (inner == 1 && length >= SUM_WIDTH && !walk->is_scan))) {
         tally_sums(walk, values, bounds, results, out);
@@ -147,7 +148,7 @@ VECTORIZED static void walk_lines(Reference *r, const Walk *walk, uint32_t which
     }
     for (size_t line = 0; line < walk->split.outer * inner; line++) {
         const size_t start = line / inner * length * inner + line % inner;
-        Tally tally = {.growth = 1, .decay = 1};
+        LineTally tally = {.growth = 1, .decay = 1};
         for (size_t i = 0; i < length; i++) {
             const size_t at = start + (walk->is_reversed ? length - 1 - i : i) * inner;
             add_to_tally(&tally, values[at], bounds[at]);
@@ -162,11 +163,11 @@ VECTORIZED static void walk_lines(Reference *r, const Walk *walk, uint32_t which
 }
 
 /* In an argmax and its like, the first operand decides which element the others are taken from. */
-static void doubt_close_choices(Reference *r, const Walk *walk) {
+static void doubt_close_choices(Reference *r, const AxisWalk *walk) {
     const IrOp *op = r->event->op;
     const IrValue *keys = ir_operand(op, 0);
-    const double *values = numbers_of(r, keys, 0), *bounds = bounds_of(r, keys),
-                 *chosen = numbers_of(r, ir_result(op), 1);
+    const double *values = reference_numbers_of(r, keys, 0), *bounds = bounds_of(r, keys),
+                 *chosen = reference_numbers_of(r, ir_result(op), 1);
     const bool breaks_ties = has_op(op, IR_CMPI, IR_CMPI) && has_op(op, IR_ORI, IR_ORI);
     for (uint32_t i = 0; i < ir_result(op)->type->count; i++) {
         const IrElements line = ir_sources((IrElement){ir_result(op), i}, 0);
@@ -176,7 +177,7 @@ static void doubt_close_choices(Reference *r, const Walk *walk) {
              k < line.count && (reach != 0 || !(breaks_ties || walk->is_scan)); k++, at += line.step)
             rivals += values[at] == chosen[i] || fabs(values[at] - chosen[i]) <= reach + bounds[at];
         for (uint32_t which = 1; rivals > 1 && which < op->results.count; which++)
-            new_bounds(r, op->results.items[which])[i] = INFINITY;
+            bound_open(r, op->results.items[which])[i] = INFINITY;
     }
 }
 
@@ -186,10 +187,10 @@ static void share_relative_errors(Reference *r) {
     const uint32_t count = ir_result(op)->type->count;
     double *shared = memset(r->rooms[2], 0, count * sizeof *shared);
     EACH (operand, op->operands) {
-        const double *values = numbers_of(r, *operand, 0), *bounds = bounds_of(r, *operand);
+        const double *values = reference_numbers_of(r, *operand, 0), *bounds = bounds_of(r, *operand);
         for (uint32_t i = 0; is_inexact(r, *operand) && i < count; i++) {
             const IrElements line = ir_sources((IrElement){ir_result(op), i}, 0);
-            Tally tally = {0};
+            LineTally tally = {0};
             for (uint32_t k = 0, at = line.first.index; k < line.count; k++, at += line.step)
                 add_to_tally(&tally, values[at], bounds[at]);
             shared[i] +=
@@ -197,9 +198,9 @@ static void share_relative_errors(Reference *r) {
         }
     }
     for (uint32_t which = 0; which < op->results.count; which++) {
-        const double *values = numbers_of(r, ir_operand(op, which), 0),
-                     *results = numbers_of(r, op->results.items[which], 1);
-        double largest = 0, *out = new_bounds(r, op->results.items[which]);
+        const double *values = reference_numbers_of(r, ir_operand(op, which), 0),
+                     *results = reference_numbers_of(r, op->results.items[which], 1);
+        double largest = 0, *out = bound_open(r, op->results.items[which]);
         for (uint32_t i = 0; i < ir_operand(op, which)->type->count; i++)
             largest = MAX(largest, size_of(values[i]));
         for (uint32_t i = 0; i < count; i++)
@@ -213,20 +214,20 @@ void bound_along_axis(Reference *r) {
     const IrOp *op = r->event->op;
     const IrType *type = ir_operand(op, 0)->type;
     const uint32_t axis = (uint32_t)ir_integer(op, "axis", 0);
-    Walk walk = {combiner_of(op),
-                 {1, type->shape[axis], 1},
-                 op->code == IR_SCAN,
-                 ir_integer(op, "reverse", false),
-                 ELEMENT_I1,
-                 0,
-                 MAX(log2_of(type->shape[axis]), 3U)};
+    AxisWalk walk = {combiner_of(op),
+                     {1, type->shape[axis], 1},
+                     op->code == IR_SCAN,
+                     ir_integer(op, "reverse", false),
+                     ELEMENT_I1,
+                     0,
+                     MAX(log2_of(type->shape[axis]), 3U)};
     for (uint32_t i = 0; i < type->rank; i++)
         *(i < axis ? &walk.split.outer : &walk.split.inner) *= i == axis ? 1 : type->shape[i];
     bool is_exact = !region_rounds(op) && (walk.combiner != COMBINER_CHOICE || op->operands.count == 1);
     EACH (operand, op->operands)
         is_exact &= !is_inexact(r, *operand);
     if (is_exact || (walk.combiner == COMBINER_OTHER && region_rounds(op) &&
-                     follow_combiner(r, walk.split, walk.is_reversed)))
+                     bound_combiner(r, walk.split, walk.is_reversed)))
         return;
     for (uint32_t which = 0; which < op->results.count; which++) {
         walk.element = ir_operand(op, which)->type->element;

@@ -1,22 +1,22 @@
 /* The observer that carries error bounds through a launch. */
 #include "tools/diff/bounds.h"
 
-double *new_bounds(Reference *r, const IrValue *value) {
-    Shadow *shadow = &r->program->shadows[value->id];
+double *bound_open(Reference *r, const IrValue *value) {
+    BoundShadow *shadow = &r->program->shadows[value->id];
     if (!shadow->bounds)
         shadow->bounds = NEW_ARRAY(&r->arena, double, padded_lanes(elements_in(value)));
     shadow->is_inexact = true;
     return shadow->bounds;
 }
 
-void set_all_bounds(Reference *r, const IrValue *value, double bound) {
+void bound_set_all(Reference *r, const IrValue *value, double bound) {
     r->program->shadows[value->id].is_inexact = false;
-    double *bounds = bound == 0 ? NULL : new_bounds(r, value);
+    double *bounds = bound == 0 ? NULL : bound_open(r, value);
     for (uint32_t i = 0; bounds && i < elements_in(value); i++)
         bounds[i] = bound;
 }
 
-const double *numbers_of(Reference *r, const IrValue *value, unsigned room) {
+const double *reference_numbers_of(Reference *r, const IrValue *value, unsigned room) {
     const Element element = value->type->element;
     const LoopId loop = element == ELEMENT_F64      ? LOOP_COPY64
                         : element_is_float(element) ? LOOP_F32_TO_F64
@@ -26,7 +26,7 @@ const double *numbers_of(Reference *r, const IrValue *value, unsigned room) {
     return r->rooms[room];
 }
 
-double largest_bound(const Reference *r, const IrValue *value) {
+double bound_largest(const Reference *r, const IrValue *value) {
     const double *bounds = bounds_of(r, value);
     double largest = 0;
     for (uint32_t i = 0; is_inexact(r, value) && i < elements_in(value); i++)
@@ -43,7 +43,7 @@ static bool has_inexact_operand(const Reference *r, const IrOp *op) {
 
 static void bound_moved(Reference *r, const IrValue *result) {
     const IrOp *op = result->definition;
-    double *out = new_bounds(r, result);
+    double *out = bound_open(r, result);
     if (op->operands.count > 1) {
         for (uint32_t i = 0; i < result->type->count; i++) {
             const IrElement source = ir_moved_from((IrElement){result, i});
@@ -51,14 +51,15 @@ static void bound_moved(Reference *r, const IrValue *result) {
         }
         return;
     }
-    const Remap remap = remap_of_move(result, sizeof(double));
+    const Remap remap = plan_remap_of_move(result, sizeof(double));
     r->cpu->remap(out, bounds_of(r, ir_operand(op, 0)), &remap, 0, result->type->count);
 }
 
 static void bound_gathered(Reference *r, const IrOp *op) {
     const IrValue *result = ir_result(op);
-    const double *places = numbers_of(r, ir_operand(op, 1), 0), *doubts = bounds_of(r, ir_operand(op, 1));
-    double *out = new_bounds(r, result);
+    const double *places = reference_numbers_of(r, ir_operand(op, 1), 0),
+                 *doubts = bounds_of(r, ir_operand(op, 1));
+    double *out = bound_open(r, result);
     for (uint32_t i = 0; i < result->type->count; i++) {
         const IrElements line = ir_sources((IrElement){result, i}, 0);
         const bool is_inside = places[i] >= 0 && places[i] < line.count;
@@ -74,7 +75,7 @@ static void bound_histogram(Reference *r, const IrOp *op) {
     EACH (operand, op->operands)
         for (uint32_t i = 0; i < (*operand)->type->count; i++)
             doubtful += bounds_of(r, *operand)[i] != 0;
-    set_all_bounds(r, ir_result(op), doubtful);
+    bound_set_all(r, ir_result(op), doubtful);
 }
 
 static void bound_results(Reference *r) {
@@ -100,11 +101,11 @@ static void bound_results(Reference *r) {
             if (ir_only_moves(op))
                 bound_moved(r, *result);
             else
-                set_all_bounds(r, *result, INFINITY);
+                bound_set_all(r, *result, INFINITY);
         }
     if (r->sample && !has_inexact_operand(r, op))
         EACH (result, op->results)
-            disturb(r, *result);
+            reference_disturb(r, *result);
 }
 
 /* A branch on what an atomic returned is a lock or a count of arrivals. Who wins does not change the results.
@@ -113,11 +114,11 @@ static void check_branch(Reference *r) {
     const IrOp *op = r->event->op;
     const bool is_branch = op->code == IR_IF || op->code == IR_COND_BR || op->code == IR_CONDITION;
     for (uint32_t i = 0; i < (op->code == IR_FOR ? 3U : is_branch); i++) {
-        const double doubt = largest_bound(r, ir_operand(op, i));
+        const double doubt = bound_largest(r, ir_operand(op, i));
         if (doubt == 0 || (doubt == INFINITY && r->has_atomics))
             continue;
         r->program->has_diverged = true;
-        for (uint32_t buffer = 0; buffer < r->job->buffer_count; buffer++)
+        for (uint32_t buffer = 0; buffer < r->launch->buffer_count; buffer++)
             r->memories[buffer].has_unknown_writes |= r->memories[buffer].is_written;
     }
 }
@@ -127,7 +128,7 @@ static void pass_bounds(Reference *r) {
     for (uint32_t i = 0; i < event->from.count; i++) {
         const IrValue *from = event->from.items[i], *to = event->to.items[i];
         if (from != to && is_inexact(r, from))
-            memcpy(new_bounds(r, to), bounds_of(r, from), elements_in(to) * sizeof(double));
+            memcpy(bound_open(r, to), bounds_of(r, from), elements_in(to) * sizeof(double));
         r->program->shadows[to->id].is_inexact = is_inexact(r, from);
     }
 }
@@ -148,8 +149,8 @@ static void dispatch(void *context) {
     if (event->fault)
         keep_warning(r, event->fault);
     if (!r->program) {
-        *event->state = r->program = NEW(&r->arena, Program);
-        r->program->shadows = NEW_ARRAY(&r->arena, Shadow, plan_value_count(r->plan));
+        *event->state = r->program = NEW(&r->arena, BoundedProgram);
+        r->program->shadows = NEW_ARRAY(&r->arena, BoundShadow, plan_value_count(r->plan));
     }
     if (event->kind == EVENT_START)
         r->program->has_diverged = false;
@@ -163,7 +164,7 @@ static void dispatch(void *context) {
         bound_results(r);
 }
 
-bool observe_for_bounds(void *context, const Event *event) {
+bool reference_observe(void *context, const Event *event) {
     Reference *r = context;
     if (event->kind == EVENT_BEFORE_OP && event->op->code < IR_FOR)
         return true;
@@ -205,7 +206,7 @@ static void survey(Reference *r, const IrRegion *region) {
     }
 }
 
-void prepare_reference(void *context) {
+void reference_prepare(void *context) {
     Reference *r = context;
     r->feeds_sum = NEW_ARRAY(&r->arena, bool, plan_value_count(r->plan));
     r->most_lanes = LANE_GROUP;
@@ -213,5 +214,5 @@ void prepare_reference(void *context) {
     for (size_t i = 0; i < ROOMS; i++)
         r->rooms[i] = NEW_ARRAY(&r->arena, double, r->most_lanes);
     r->zeros = NEW_ARRAY(&r->arena, double, r->most_lanes);
-    plan_memories(r);
+    reference_plan_memories(r);
 }

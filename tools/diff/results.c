@@ -4,17 +4,17 @@
 #include <math.h>
 #include <stdlib.h>
 
-bool results_create(Results *results, const Job *job, const char *name, Diagnostic *error) {
-    *results = (Results){.buffers = calloc(job->buffer_count + 1, sizeof(char *)),
-                         .verdicts = calloc(job->buffer_count + 1, sizeof(BufferVerdict))};
+bool results_create(Results *results, const Launch *launch, const char *name, Diagnostic *error) {
+    *results = (Results){.buffers = calloc(launch->buffer_count + 1, sizeof(char *)),
+                         .verdicts = calloc(launch->buffer_count + 1, sizeof(BufferVerdict))};
     snprintf(results->name, sizeof results->name, "%s", name);
     return (results->buffers && results->verdicts) || out_of_memory(error);
 }
 
-bool results_take(Results *results, const Job *job, Diagnostic *error) {
-    for (uint32_t i = 0; i < job->buffer_count; i++) {
-        const Buffer *buffer = &job->buffers[i];
-        if (!buffer->bytes || memcmp(buffer->start, job->buffer_facts[i].before, buffer->bytes) == 0)
+bool results_take(Results *results, const Launch *launch, Diagnostic *error) {
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        const Buffer *buffer = &launch->buffers[i];
+        if (!buffer->bytes || memcmp(buffer->start, launch->buffer_info[i].before, buffer->bytes) == 0)
             continue;
         results->buffers[i] = malloc(buffer->bytes);
         if (!results->buffers[i])
@@ -24,16 +24,16 @@ bool results_take(Results *results, const Job *job, Diagnostic *error) {
     return true;
 }
 
-void results_free(Results *results, const Job *job) {
-    for (uint32_t i = 0; results->buffers && i < job->buffer_count; i++)
-        if (results->buffers[i] != job->buffer_facts[i].recorded)
+void results_free(Results *results, const Launch *launch) {
+    for (uint32_t i = 0; results->buffers && i < launch->buffer_count; i++)
+        if (results->buffers[i] != launch->buffer_info[i].recorded)
             free(results->buffers[i]);
     free(results->buffers);
     free(results->verdicts);
     *results = (Results){0};
 }
 
-double distance_at(const Reference *reference, uint32_t buffer, const char *a, const char *b) {
+double diff_distance_at(const Reference *reference, uint32_t buffer, const char *a, const char *b) {
     const double x = number_at(&reference->memories[buffer], a),
                  y = number_at(&reference->memories[buffer], b);
     return x == y || (isnan(x) && isnan(y)) ? 0 : isnan(x - y) ? INFINITY : fabs(x - y);
@@ -49,11 +49,12 @@ static void keep_if_worst(BufferVerdict *verdict, Outlier outlier) {
         verdict->worst[place] = outlier;
 }
 
-static void judge_buffer(BufferVerdict *verdict, const Job *job, const Reference *reference, uint32_t buffer,
-                         const char *observed) {
+static void judge_buffer(BufferVerdict *verdict, const Launch *launch, const Reference *reference,
+                         uint32_t buffer, const char *observed) {
     enum { STRETCH_BYTES = 256 };
-    const char *expected = job->buffers[buffer].start;
-    const size_t bytes = job->buffers[buffer].bytes, size = ELEMENTS[judged_element(reference, buffer)].bytes;
+    const char *expected = launch->buffers[buffer].start;
+    const size_t bytes = launch->buffers[buffer].bytes,
+                 size = ELEMENTS[reference_judged_element(reference, buffer)].bytes;
     for (size_t start = 0; start < bytes; start += STRETCH_BYTES) {
         const size_t end = MIN(start + STRETCH_BYTES, bytes);
         if (memcmp(expected + start, observed + start, end - start) == 0) {
@@ -61,14 +62,14 @@ static void judge_buffer(BufferVerdict *verdict, const Job *job, const Reference
             continue;
         }
         for (size_t byte = start; byte < end; byte += size) {
-            const Judgement judgement = judge_element(reference, buffer, byte, observed);
+            const Judgement judgement = reference_judge_element(reference, buffer, byte, observed);
             verdict->counts[judgement]++;
             verdict->unbounded +=
-                judgement == JUDGED_UNSTABLE && !(allowance_of(reference, buffer, byte) < INFINITY);
+                judgement == JUDGED_UNSTABLE && !(reference_allowance_of(reference, buffer, byte) < INFINITY);
             if (judgement != JUDGED_CLOSE && judgement != JUDGED_WRONG)
                 continue;
-            const double distance = distance_at(reference, buffer, expected + byte, observed + byte),
-                         allowance = allowance_of(reference, buffer, byte);
+            const double distance = diff_distance_at(reference, buffer, expected + byte, observed + byte),
+                         allowance = reference_allowance_of(reference, buffer, byte);
             if (judgement == JUDGED_WRONG)
                 keep_if_worst(verdict, (Outlier){byte, distance - allowance});
             else if (allowance > 0)
@@ -77,29 +78,31 @@ static void judge_buffer(BufferVerdict *verdict, const Job *job, const Reference
     }
 }
 
-void results_judge(Results *results, const Job *job, const Reference *reference) {
+void results_judge(Results *results, const Launch *launch, const Reference *reference) {
     memset(results->totals, 0, sizeof results->totals);
     results->unbounded = 0;
-    for (uint32_t i = 0; i < job->buffer_count; i++) {
-        const Buffer *buffer = &job->buffers[i];
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        const Buffer *buffer = &launch->buffers[i];
         results->verdicts[i] = (BufferVerdict){0};
         /* Inputs that both left alone are no part of the result. */
         if (!results->buffers[i] &&
-            (!buffer->bytes || memcmp(buffer->start, job->buffer_facts[i].before, buffer->bytes) == 0))
+            (!buffer->bytes || memcmp(buffer->start, launch->buffer_info[i].before, buffer->bytes) == 0))
             continue;
-        judge_buffer(&results->verdicts[i], job, reference, i, observed_in(job, results, i));
+        judge_buffer(&results->verdicts[i], launch, reference, i, observed_in(launch, results, i));
         for (size_t kind = 0; kind <= JUDGED_WRONG; kind++)
             results->totals[kind] += results->verdicts[i].counts[kind];
         results->unbounded += results->verdicts[i].unbounded;
     }
 }
 
-bool results_agree(const Results *a, const Results *b, const Job *job, const Reference *reference) {
-    for (uint32_t i = 0; i < job->buffer_count; i++) {
-        const size_t size = ELEMENTS[judged_element(reference, i)].bytes;
-        for (size_t byte = 0; (a->buffers[i] || b->buffers[i]) && byte < job->buffers[i].bytes; byte += size)
-            if (distance_at(reference, i, observed_in(job, a, i) + byte, observed_in(job, b, i) + byte) >
-                2 * allowance_of(reference, i, byte))
+bool results_agree(const Results *a, const Results *b, const Launch *launch, const Reference *reference) {
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        const size_t size = ELEMENTS[reference_judged_element(reference, i)].bytes;
+        for (size_t byte = 0; (a->buffers[i] || b->buffers[i]) && byte < launch->buffers[i].bytes;
+             byte += size)
+            if (diff_distance_at(reference, i, observed_in(launch, a, i) + byte,
+                                 observed_in(launch, b, i) + byte) >
+                2 * reference_allowance_of(reference, i, byte))
                 return false;
     }
     return true;

@@ -10,13 +10,13 @@ enum { PARTS = 32 };
 
 typedef struct {
     Reference *leader;
-    Launch launch;
+    LaunchParams params;
     uint32_t parts;
     atomic_uint next_part;
     atomic_bool was_interrupted;
     uint32_t failed_part;
     Diagnostic *error; /* of that part */
-} Team;
+} ReferenceTeam;
 
 static bool multiplies_fp8(const IrOp *op) {
     const Element element = op->code == IR_DOT ? ir_operand(op, 0)->type->element : ELEMENT_I1;
@@ -46,35 +46,35 @@ static Reference *create_reference(const Reference *model, Diagnostic *error) {
         return NULL;
     }
     *r = (Reference){.arena.limit = SIZE_MAX / 2,
-                     .options = &model->job->session->options,
-                     .job = model->job,
+                     .options = &model->launch->session->options,
+                     .launch = model->launch,
                      .plan = model->plan,
                      .cpu = plan_cpu(model->plan),
                      .leader = model->leader ? model->leader : r,
                      .sample = model->sample,
                      .event_limit = model->event_limit};
-    if (arena_try(&r->arena, error, prepare_reference, r))
+    if (arena_try(&r->arena, error, reference_prepare, r))
         return r;
     reference_free(r);
     return NULL;
 }
 
-static bool has_leader_stopped(void *team) { return ((Team *)team)->was_interrupted; }
+static bool has_leader_stopped(void *team) { return ((ReferenceTeam *)team)->was_interrupted; }
 
-static void run_parts(Team *team, Reference *r) {
-    const uint64_t programs = job_programs(r->job), size = (programs + team->parts - 1) / team->parts;
-    Launch launch = team->launch;
-    launch.observer = r;
+static void run_parts(ReferenceTeam *team, Reference *r) {
+    const uint64_t programs = launch_programs(r->launch), size = (programs + team->parts - 1) / team->parts;
+    LaunchParams params = team->params;
+    params.observer = r;
     if (r != team->leader) { /* the host may be asked from its own thread alone */
-        launch.should_stop = has_leader_stopped;
-        launch.context = team;
+        params.should_stop = has_leader_stopped;
+        params.context = team;
     }
     for (uint32_t part = team->next_part++; part < team->parts; part = team->next_part++) {
         Outcome outcome;
-        launch.first_program = part * size;
-        launch.end_program = launch.first_program + size;
+        params.first_program = part * size;
+        params.end_program = params.first_program + size;
         r->noise = (uint64_t)part << 48;
-        plan_launch(r->plan, &launch, &outcome);
+        plan_launch(r->plan, &params, &outcome);
         if (!r->has_failed && outcome.fault.severity == SEVERITY_NONE)
             continue;
         team->next_part = team->parts;
@@ -91,7 +91,7 @@ static void run_parts(Team *team, Reference *r) {
 static void join_helpers(Reference *r) {
     for (const Reference *own = r; own; own = own->next_helper) {
         r->event_count += own == r ? 0 : own->event_count;
-        for (uint32_t i = 0; i < r->job->buffer_count; i++) {
+        for (uint32_t i = 0; i < r->launch->buffer_count; i++) {
             r->memories[i].bounds = r->memories[i].shared_bounds;
             r->memories[i].is_unstable |= own->memories[i].is_unstable;
             r->memories[i].has_unknown_writes |= own->memories[i].has_unknown_writes;
@@ -99,15 +99,15 @@ static void join_helpers(Reference *r) {
     }
 }
 
-static bool run_in_parts(Reference *r, Launch launch, unsigned threads, Diagnostic *error) {
+static bool run_in_parts(Reference *r, LaunchParams params, unsigned threads, Diagnostic *error) {
     Reference *members[PARTS] = {r};
     for (unsigned i = 1; i < threads; i++) {
         members[i] = members[i - 1]->next_helper = create_reference(r, error);
         if (!members[i])
             return false;
     }
-    Team team = {r, launch, (uint32_t)MIN(job_programs(r->job), (uint64_t)PARTS), .failed_part = PARTS,
-                 .error = error};
+    ReferenceTeam team = {r, params, (uint32_t)MIN(launch_programs(r->launch), (uint64_t)PARTS),
+                          .failed_part = PARTS, .error = error};
     if (threads == 1) {
         run_parts(&team, r);
     } else {
@@ -119,57 +119,58 @@ static bool run_in_parts(Reference *r, Launch launch, unsigned threads, Diagnost
 }
 
 static bool execute(Reference *r, Diagnostic *error) {
-    Session *session = r->job->session;
-    Launch launch = session_launch(session, r->job);
-    const unsigned threads = MIN(plan_threads(r->plan, &launch), (unsigned)PARTS);
-    launch.observe = observe_for_bounds;
-    launch.observer = r;
-    launch.print = NULL; /* whoever is judged has printed already */
-    r->is_in_parts = (threads > 1 || r->sample) && !r->has_atomics && launch.timeout == 0 &&
+    Session *session = r->launch->session;
+    LaunchParams params = session_params(session, r->launch);
+    const unsigned threads = MIN(plan_threads(r->plan, &params), (unsigned)PARTS);
+    params.observe = reference_observe;
+    params.observer = r;
+    params.print = NULL; /* whoever is judged has printed already */
+    r->is_in_parts = (threads > 1 || r->sample) && !r->has_atomics && params.timeout == 0 &&
                      !ir_has_op(&plan_function(r->plan)->body, may_wait);
     if (r->is_in_parts)
-        return run_in_parts(r, launch, threads, error);
-    const bool ok = session_execute(session, r->job, r->plan, &launch, error);
+        return run_in_parts(r, params, threads, error);
+    const bool ok = session_execute(session, r->launch, r->plan, &params, error);
     if (r->has_failed)
         *error = r->error;
     return ok && !r->has_failed;
 }
 
-static Reference *run_observed(const Reference *model, Job *job, Diagnostic *error) {
-    job_restore(job);
+static Reference *run_observed(const Reference *model, Launch *launch, Diagnostic *error) {
+    launch_restore(launch);
     Reference *r = create_reference(model, error);
     const bool ok = r && execute(r, error);
     for (const Reference *own = r; own && !own->sample; own = own->next_helper)
         EACH (warning, own->warnings)
-            session_announce(job->session, job->kernel, &warning->first, warning->count);
+            session_announce(launch->session, launch->kernel, &warning->first, warning->count);
     if (!ok)
         reference_free(r);
     return ok ? r : NULL;
 }
 
-Reference *reference_run(Session *session, Job *job, const char *executor, Diagnostic *error) {
-    const Plan *plan = plan_reference(session, job->kernel, executor, error);
-    return plan ? run_observed(&(Reference){.job = job, .plan = plan, .event_limit = UINT64_MAX}, job, error)
+Reference *reference_run(Session *session, Launch *launch, const char *executor, Diagnostic *error) {
+    const Plan *plan = plan_reference(session, launch->kernel, executor, error);
+    return plan ? run_observed(&(Reference){.launch = launch, .plan = plan, .event_limit = UINT64_MAX},
+                               launch, error)
                 : NULL;
 }
 
-Reference *sample_run(const Reference *reference, Job *job, uint32_t sample) {
+Reference *reference_sample_run(const Reference *reference, Launch *launch, uint32_t sample) {
     /* With errors, a loop that waits for convergence may never end. Each part repeats what programs share. */
     const uint64_t limit = 4 * reference->event_count + (uint64_t)PARTS * plan_value_count(reference->plan);
     return run_observed(
-        &(Reference){.job = job, .plan = reference->plan, .sample = sample, .event_limit = limit}, job,
-        &(Diagnostic){0});
+        &(Reference){.launch = launch, .plan = reference->plan, .sample = sample, .event_limit = limit},
+        launch, &(Diagnostic){0});
 }
 
 bool reference_suits(const Reference *reference, const char *executor) {
-    return plan_reference(reference->job->session, reference->job->kernel, executor, &(Diagnostic){0}) ==
-           reference->plan;
+    return plan_reference(reference->launch->session, reference->launch->kernel, executor,
+                          &(Diagnostic){0}) == reference->plan;
 }
 
 void reference_free(Reference *reference) {
     while (reference) {
         Reference *next = reference->next_helper;
-        for (uint32_t i = 0; reference->memories && i < reference->job->buffer_count; i++) {
+        for (uint32_t i = 0; reference->memories && i < reference->launch->buffer_count; i++) {
             free(reference->memories[i].shared_bounds);
             free(reference->memories[i].sampled);
         }

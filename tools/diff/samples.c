@@ -36,9 +36,9 @@ static void bound_cancelled_products(Reference *r, const IrOp *op) {
     EACH (operand, op->operands) {
         if (!(*operand)->definition || (*operand)->definition->code != IR_MULF)
             continue;
-        const double *products = numbers_of(r, *operand, 0), *sums = numbers_of(r, result, 1),
-                     *before = bounds_of(r, result);
-        double *out = new_bounds(r, result);
+        const double *products = reference_numbers_of(r, *operand, 0),
+                     *sums = reference_numbers_of(r, result, 1), *before = bounds_of(r, result);
+        double *out = bound_open(r, result);
         const size_t count = result->type->count;
 #pragma omp simd
         for (size_t i = 0; i < count; i++)
@@ -66,23 +66,23 @@ static bool add_errors(Reference *r, const IrValue *result, double *values) {
     return total < INFINITY;
 }
 
-VECTORIZED void disturb(Reference *r, const IrValue *result) {
+VECTORIZED void reference_disturb(Reference *r, const IrValue *result) {
     const Element element = result->type->element;
     if (r->event->op->code == IR_ADDF || r->event->op->code == IR_SUBF)
         bound_cancelled_products(r, r->event->op);
     if (!is_inexact(r, result) || !element_is_float(element))
         return;
     double *values = r->rooms[0];
-    numbers_of(r, result, 0);
+    reference_numbers_of(r, result, 0);
     if (!add_errors(r, result, values))
         return;
     const Stored stored = event_value(r->event, result);
     void *lanes = (void *)stored.lanes; /* just computed, so nothing shares them */
-    const uint32_t count = layout_lanes(stored.layout);
+    const uint32_t count = varying_lanes(stored.varying);
     if (element == ELEMENT_F32 && count == result->type->count)
         r->cpu->loops[LOOP_F64_TO_F32](lanes, (Lanes[]){all_lanes(values)}, count);
     else
-        for (uint32_t lane = 0, i = 0; lane < count; lane++, i = (i - stored.layout) & stored.layout)
+        for (uint32_t lane = 0, i = 0; lane < count; lane++, i = (i - stored.varying) & stored.varying)
             write_lane(lanes, lane, stored.bytes, lane_from_double(element, values[i]));
     pad_lanes(lanes, count, stored.bytes);
     r->program->shadows[result->id].is_inexact = false;
@@ -92,40 +92,43 @@ static size_t element_bytes(const Reference *r, uint32_t buffer) {
     return ELEMENTS[r->memories[buffer].element].bytes;
 }
 
-/* The job's buffers hold the sample. What it could not turn into errors, it has kept as bounds. */
+/* The launch's buffers hold the sample. What it could not turn into errors, it has kept as bounds. */
 static void add_sample(Reference *r, const Reference *sample, const Results *plain) {
-    for (uint32_t buffer = 0; buffer < r->job->buffer_count; buffer++) {
+    for (uint32_t buffer = 0; buffer < r->launch->buffer_count; buffer++) {
         Memory *memory = &r->memories[buffer];
-        const Buffer *own = &r->job->buffers[buffer];
-        const char *expected = observed_in(r->job, plain, buffer);
+        const Buffer *own = &r->launch->buffers[buffer];
+        const char *expected = observed_in(r->launch, plain, buffer);
         const size_t size = element_bytes(r, buffer);
         for (size_t i = 0; memory->sampled && i < own->bytes / size; i++) {
-            const double reach = MARGIN * distance_at(r, buffer, expected + i * size, own->start + i * size);
-            memory->sampled[i] = MAX(memory->sampled[i], reach + allowance_of(sample, buffer, i * size));
+            const double reach =
+                MARGIN * diff_distance_at(r, buffer, expected + i * size, own->start + i * size);
+            memory->sampled[i] =
+                MAX(memory->sampled[i], reach + reference_allowance_of(sample, buffer, i * size));
             memory->widest_reach = MAX(memory->widest_reach, reach);
         }
     }
 }
 
-static bool take_sample(Reference *r, Job *job, Diagnostic *error) {
+static bool take_sample(Reference *r, Launch *launch, Diagnostic *error) {
     Results plain;
-    bool ok = results_create(&plain, job, "", error) && results_take(&plain, job, error);
-    for (uint32_t buffer = 0; ok && buffer < job->buffer_count; buffer++) {
+    bool ok = results_create(&plain, launch, "", error) && results_take(&plain, launch, error);
+    for (uint32_t buffer = 0; ok && buffer < launch->buffer_count; buffer++) {
         Memory *memory = &r->memories[buffer];
         if (memory->is_written && !memory->sampled)
             memory->sampled =
-                calloc(job->buffers[buffer].bytes / element_bytes(r, buffer) + 1, sizeof(double));
+                calloc(launch->buffers[buffer].bytes / element_bytes(r, buffer) + 1, sizeof(double));
         ok = !memory->is_written || memory->sampled || out_of_memory(error);
     }
-    Reference *sample = ok ? sample_run(r, job, ++r->samples_taken) : NULL;
+    Reference *sample = ok ? reference_sample_run(r, launch, ++r->samples_taken) : NULL;
     r->are_samples_void = !sample;
     if (sample)
         add_sample(r, sample, &plain);
     reference_free(sample);
-    for (uint32_t buffer = 0; ok && buffer < job->buffer_count; buffer++)
-        if (r->memories[buffer].is_written && job->buffers[buffer].bytes)
-            memcpy(job->buffers[buffer].start, observed_in(job, &plain, buffer), job->buffers[buffer].bytes);
-    results_free(&plain, job);
+    for (uint32_t buffer = 0; ok && buffer < launch->buffer_count; buffer++)
+        if (r->memories[buffer].is_written && launch->buffers[buffer].bytes)
+            memcpy(launch->buffers[buffer].start, observed_in(launch, &plain, buffer),
+                   launch->buffers[buffer].bytes);
+    results_free(&plain, launch);
     return ok;
 }
 
@@ -137,8 +140,8 @@ static bool is_suspect(const Reference *r, const Results *results, uint32_t buff
     const bool is_narrow = memory->element < ELEMENT_F32;
     if (!unequal || (is_narrow && unequal > counts[JUDGED_EQUAL] / 8))
         return unequal;
-    const Buffer *own = &r->job->buffers[buffer];
-    const char *observed = observed_in(r->job, results, buffer);
+    const Buffer *own = &r->launch->buffers[buffer];
+    const char *observed = observed_in(r->launch, results, buffer);
     const size_t size = element_bytes(r, buffer);
     const double usual = (is_narrow ? 4 : 256) * unit_roundoff(memory->element);
     double mean = 0;
@@ -146,7 +149,7 @@ static bool is_suspect(const Reference *r, const Results *results, uint32_t buff
         mean += size_of(number_at(memory, own->start + byte)) * (double)size / (double)own->bytes;
     for (size_t byte = 0; byte < own->bytes; byte += size)
         if (memcmp(own->start + byte, observed + byte, size) != 0 &&
-            distance_at(r, buffer, own->start + byte, observed + byte) >
+            diff_distance_at(r, buffer, own->start + byte, observed + byte) >
                 usual * MAX(mean, size_of(number_at(memory, own->start + byte))))
             return true;
     return false;
@@ -164,7 +167,7 @@ static double own_allowance(const Memory *memory, size_t place, double expected)
            (memory->element < ELEMENT_F32 ? FLT_MIN : two_steps(memory->element, expected));
 }
 
-double sampled_allowance(const Memory *memory, size_t place, double expected) {
+double reference_sampled_allowance(const Memory *memory, size_t place, double expected) {
     return memory->narrowing == NARROWED_BY_ELEMENT
                ? own_allowance(memory, place, expected)
                : memory->sampled[place] + 2 * memory->widest_reach + two_steps(memory->element, expected);
@@ -172,42 +175,43 @@ double sampled_allowance(const Memory *memory, size_t place, double expected) {
 
 static bool has_crowd(const Reference *r, uint32_t buffer, const char *observed) {
     const Memory *memory = &r->memories[buffer];
-    const Buffer *own = &r->job->buffers[buffer];
+    const Buffer *own = &r->launch->buffers[buffer];
     const size_t size = element_bytes(r, buffer);
     size_t inexact = 0, beyond = 0;
     for (size_t i = 0; i < own->bytes / size; i++) {
         const char *expected = own->start + i * size;
-        inexact += allowance_of(r, buffer, i * size) != 0;
-        beyond += distance_at(r, buffer, expected, observed + i * size) >
+        inexact += reference_allowance_of(r, buffer, i * size) != 0;
+        beyond += diff_distance_at(r, buffer, expected, observed + i * size) >
                   own_allowance(memory, i, number_at(memory, expected));
     }
     return beyond >= MAX((size_t)LEAST_CROWD, inexact / CROWD_SHARE);
 }
 
-static void judge_by(Results *results, const Job *job, Reference *r, bool uses_samples) {
-    for (uint32_t buffer = 0; buffer < job->buffer_count; buffer++) {
+static void judge_by(Results *results, const Launch *launch, Reference *r, bool uses_samples) {
+    for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++) {
         Memory *memory = &r->memories[buffer];
         memory->narrowing = NOT_NARROWED;
         if (uses_samples && memory->sampled)
-            memory->narrowing = has_crowd(r, buffer, observed_in(job, results, buffer)) ? NARROWED_BY_ELEMENT
-                                                                                        : NARROWED_BY_TENSOR;
+            memory->narrowing = has_crowd(r, buffer, observed_in(launch, results, buffer))
+                                    ? NARROWED_BY_ELEMENT
+                                    : NARROWED_BY_TENSOR;
     }
-    results_judge(results, job, r);
+    results_judge(results, launch, r);
     results->is_sampled = uses_samples;
 }
 
-bool results_settle(Results *results, Job *job, Reference *r, Diagnostic *error) {
-    judge_by(results, job, r, false);
+bool results_settle(Results *results, Launch *launch, Reference *r, Diagnostic *error) {
+    judge_by(results, launch, r, false);
     if (results->totals[JUDGED_WRONG] || r->options->has_tolerance || r->are_samples_void)
         return true;
     bool is_needed = false;
-    for (uint32_t buffer = 0; buffer < job->buffer_count; buffer++)
+    for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++)
         is_needed = is_needed || is_suspect(r, results, buffer);
     /* Each sample can only widen the allowances, so results that pass need no more. */
     while (is_needed) {
-        if (r->samples_taken < SAMPLES && !take_sample(r, job, error))
+        if (r->samples_taken < SAMPLES && !take_sample(r, launch, error))
             return false;
-        judge_by(results, job, r, !r->are_samples_void);
+        judge_by(results, launch, r, !r->are_samples_void);
         is_needed = results->totals[JUDGED_WRONG] && r->samples_taken < SAMPLES;
     }
     return true;

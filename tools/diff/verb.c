@@ -1,6 +1,6 @@
 /* The verb `diff`. */
-#include "tools/diff/golden.h"
 #include "session/gpu/on_gpu.h"
+#include "tools/diff/golden.h"
 
 #include <stdlib.h>
 
@@ -15,106 +15,107 @@ typedef struct {
 
 typedef struct {
     Session *session;
-    Job *job;
+    Launch *launch;
     Side sides[2];
     size_t count;
-    Job *golden; /* the first side's launch, under --against */
+    Launch *golden; /* the first side's launch, under --against */
     json_t *json;
     bool differs;
-} Comparison;
+} DiffComparison;
 
-static bool execute_ours(Session *session, Job *job, bool is_probed, Diagnostic *error) {
+static bool execute_ours(Session *session, Launch *launch, bool is_probed, Diagnostic *error) {
     (void)is_probed;
-    return run_on_gpu(session, job, error);
+    return device_run(session, launch, error);
 }
 
-static bool add_run(Comparison *c, Executor *execute, const char *name, Diagnostic *error) {
+static bool add_run(DiffComparison *c, Executor *execute, const char *name, Diagnostic *error) {
     Side *side = &c->sides[c->count++];
     side->execute = execute;
-    job_restore(c->job);
-    return results_create(&side->results, c->job, name, error) && execute(c->session, c->job, false, error) &&
-           results_take(&side->results, c->job, error);
+    launch_restore(c->launch);
+    return results_create(&side->results, c->launch, name, error) &&
+           execute(c->session, c->launch, false, error) && results_take(&side->results, c->launch, error);
 }
 
-static bool add_recorded(Comparison *c, Diagnostic *error) {
+static bool add_recorded(DiffComparison *c, Diagnostic *error) {
     Results *results = &c->sides[c->count++].results;
-    const bool ok = results_create(results, c->job, c->job->observed_on, error);
-    for (uint32_t i = 0; ok && i < c->job->buffer_count; i++)
-        results->buffers[i] = c->job->buffer_facts[i].recorded;
+    const bool ok = results_create(results, c->launch, c->launch->observed_on, error);
+    for (uint32_t i = 0; ok && i < c->launch->buffer_count; i++)
+        results->buffers[i] = c->launch->buffer_info[i].recorded;
     return ok;
 }
 
-static bool gather_results(Comparison *c, Diagnostic *error) {
+static bool gather_results(DiffComparison *c, Diagnostic *error) {
     Session *session = c->session;
-    bool ok = job_remember(c->job, error);
+    bool ok = launch_remember(c->launch, error);
     if (ok && session->options.against)
-        ok = (c->golden = read_golden(session, c->job, &c->sides[c->count++].results, error)) != NULL;
-    else if (ok && *c->job->observed_on)
+        ok = (c->golden = diff_read_golden(session, c->launch, &c->sides[c->count++].results, error)) != NULL;
+    else if (ok && *c->launch->observed_on)
         ok = add_recorded(c, error);
     else if (ok && session->host.execute)
         ok = add_run(c, session_execute_on_host, session->host.executor, error);
     char gpu[100], name[128];
     const bool is_live = c->count && c->sides[0].execute;
-    if (ok && (session->options.uses_gpu || (is_live && find_gpu_name(gpu, sizeof gpu)))) {
-        snprintf(name, sizeof name, "tilesim on %s", find_gpu_name(gpu, sizeof gpu) ? gpu : "the GPU");
+    if (ok && (session->options.uses_gpu || (is_live && device_find_name(gpu, sizeof gpu)))) {
+        snprintf(name, sizeof name, "tilesim on %s", device_find_name(gpu, sizeof gpu) ? gpu : "the GPU");
         ok = add_run(c, execute_ours, name, error);
         /* Triton's results can be judged even if our own GPU path lacks something. */
         if (!ok && !session->options.uses_gpu && error->severity == SEVERITY_BAD_INPUT) {
             error->severity = SEVERITY_WARNING;
-            session_announce(session, c->job->kernel, error, 1);
-            results_free(&c->sides[--c->count].results, c->job);
+            session_announce(session, c->launch->kernel, error, 1);
+            results_free(&c->sides[--c->count].results, c->launch);
             ok = true;
         }
     }
     if (ok && !c->count) {
-        ok = reject(error, "usage", "there are no results of `%s` to judge", c->job->kernel->original->name);
+        ok = diagnostic_reject(error, "usage", "there are no results of `%s` to judge",
+                               c->launch->kernel->original->name);
         diagnostic_add_detail(
             error,
-            c->job->is_from_file
+            c->launch->is_from_file
                 ? "pass a case as it was recorded, or --gpu to run this on the GPU"
                 : "this machine has no GPU: run `tilesim record` on one that has, and `diff` its cases here");
     }
     return ok;
 }
 
-static void report_side(Comparison *c, Side *side, const Reference *reference) {
+static void report_side(DiffComparison *c, Side *side, const Reference *reference) {
     const Results *results = &side->results;
     char line[800] = "";
-    for (uint32_t i = 0; i < c->job->buffer_count; i++) {
+    for (uint32_t i = 0; i < c->launch->buffer_count; i++) {
         if (!results->verdicts[i].counts[JUDGED_WRONG])
             continue;
         Diagnostic report;
-        describe_difference(results, c->job, reference, i, &report);
-        session_keep(c->session, c->job->kernel, &report, 1);
-        session_show(c->session, c->job->kernel, &report);
+        results_describe(results, c->launch, reference, i, &report);
+        session_keep(c->session, c->launch->kernel, &report, 1);
+        session_show(c->session, c->launch->kernel, &report);
         if (report.in_program && !side->is_wrong_where_written)
             memcpy(side->wrong_program, report.program, sizeof report.program);
         side->is_wrong_where_written |= report.in_program;
     }
-    append_text(line, sizeof line, "%.200s%s%s: %s %s; ", c->job->kernel->original->name,
-                *c->job->file ? " in " : "", c->job->file, results->name,
+    text_append(line, sizeof line, "%.200s%s%s: %s %s; ", c->launch->kernel->original->name,
+                *c->launch->file ? " in " : "", c->launch->file, results->name,
                 results->totals[JUDGED_WRONG] ? "differs" : "agrees");
-    append_totals(line, sizeof line, results);
+    results_append_totals(line, sizeof line, results);
     session_say(c->session, line);
 }
 
-static void say_who_stands_apart(Comparison *c, const Reference *reference) {
+static void say_who_stands_apart(DiffComparison *c, const Reference *reference) {
     const Results *a = &c->sides[0].results, *b = &c->sides[1].results;
-    const char *apart = !b->totals[JUDGED_WRONG]                 ? a->name
-                        : !a->totals[JUDGED_WRONG]               ? b->name
-                        : results_agree(a, b, c->job, reference) ? "the CPU reference"
-                                                                 : NULL;
+    const char *apart = !b->totals[JUDGED_WRONG]                    ? a->name
+                        : !a->totals[JUDGED_WRONG]                  ? b->name
+                        : results_agree(a, b, c->launch, reference) ? "the CPU reference"
+                                                                    : NULL;
     char line[300];
     snprintf(line, sizeof line,
              apart ? "%s stands apart from the other two"
                    : "all three differ from each other%.0s; `tilesim check` may find a race",
              apart ? apart : "");
     session_say(c->session, line);
-    json_object_set_new(c->json, "apart", apart ? json_text(apart) : json_null());
+    json_object_set_new(c->json, "apart", apart ? report_json_text(apart) : json_null());
 }
 
 /* Each side has a reference of its own only if they differ in how they add fp8. */
-static bool judge_sides(Comparison *c, Diagnostic *error) {
+static bool judge_sides(DiffComparison *c, Diagnostic *error) {
     Reference *reference = NULL;
     json_t *list = json_array();
     json_object_set_new(c->json, "results", list);
@@ -122,17 +123,17 @@ static bool judge_sides(Comparison *c, Diagnostic *error) {
         Side *side = &c->sides[i];
         if (!reference || !reference_suits(reference, side->results.name)) {
             reference_free(reference);
-            reference = reference_run(c->session, c->job, side->results.name, error);
+            reference = reference_run(c->session, c->launch, side->results.name, error);
         }
         if (reference && c->golden && i == 0)
-            drop_unwritten(c->golden, c->job, reference, &side->results);
-        if (!reference || !results_settle(&side->results, c->job, reference, error)) {
+            diff_drop_unwritten(c->golden, c->launch, reference, &side->results);
+        if (!reference || !results_settle(&side->results, c->launch, reference, error)) {
             reference_free(reference);
             return false;
         }
         c->differs |= side->results.totals[JUDGED_WRONG] != 0;
         report_side(c, side, reference);
-        json_array_append_new(list, results_as_json(&side->results, c->job, reference));
+        json_array_append_new(list, results_as_json(&side->results, c->launch, reference));
     }
     if (c->count == 2 && c->differs)
         say_who_stands_apart(c, reference);
@@ -140,7 +141,7 @@ static bool judge_sides(Comparison *c, Diagnostic *error) {
     return true;
 }
 
-static bool locate_sides(Comparison *c, Diagnostic *error) {
+static bool locate_sides(DiffComparison *c, Diagnostic *error) {
     for (size_t i = 0; i < c->count; i++) {
         Side *side = &c->sides[i];
         if (side->is_wrong_where_written && !side->execute)
@@ -151,34 +152,35 @@ static bool locate_sides(Comparison *c, Diagnostic *error) {
                                     "only samples show the difference");
         if (!side->is_wrong_where_written || !side->execute || side->results.is_sampled)
             continue;
-        if (!locate(c->session, c->job, side->execute, side->results.name, side->wrong_program,
-                    &side->first_difference, error))
+        if (!diff_locate(c->session, c->launch, side->execute, side->results.name, side->wrong_program,
+                         &side->first_difference, error))
             return false;
-        session_show(c->session, c->job->kernel, &side->first_difference);
+        session_show(c->session, c->launch->kernel, &side->first_difference);
         json_object_set_new(json_array_get(json_object_get(c->json, "results"), i), "first_difference",
-                            diagnostic_as_json(&side->first_difference, c->job->kernel));
+                            report_as_json(&side->first_difference, c->launch->kernel));
     }
     return true;
 }
 
-static bool diff_launch(Session *session, Job *job, Diagnostic *error) {
+static bool diff_launch(Session *session, Launch *launch, Diagnostic *error) {
     if (session->options.programs.first || session->options.programs.has_end)
-        return reject(error, "usage", "`diff` judges whole launches, so it does not take --programs");
-    Comparison c = {session, job,
-                    .json =
-                        json_pack("{so sn}", "kernel", json_text(job->kernel->original->name), "verdict")};
+        return diagnostic_reject(error, "usage",
+                                 "`diff` judges whole launches, so it does not take --programs");
+    DiffComparison c = {
+        session, launch,
+        .json = json_pack("{so sn}", "kernel", report_json_text(launch->kernel->original->name), "verdict")};
     const bool ok = gather_results(&c, error) && judge_sides(&c, error) &&
                     (!session->options.locates || locate_sides(&c, error));
     if (ok) {
         json_object_set_new(c.json, "verdict", json_string(c.differs ? "differs" : "agrees"));
-        if (*job->file)
-            json_object_set_new(c.json, "case", json_text(job->file));
+        if (*launch->file)
+            json_object_set_new(c.json, "case", report_json_text(launch->file));
         session_keep_verdict(session, c.json);
     }
     json_decref(c.json);
-    job_free(c.golden);
+    launch_free(c.golden);
     for (size_t i = 0; i < c.count; i++)
-        results_free(&c.sides[i].results, job);
+        results_free(&c.sides[i].results, launch);
     return ok;
 }
 
@@ -195,4 +197,4 @@ static bool finish_diff(Session *session, json_t *document, Diagnostic *error) {
     return json_object_set_new(document, "launches", json_deep_copy(launches)) == 0 || out_of_memory(error);
 }
 
-const Tool DIFF_TOOL = {.launch = diff_launch, .finish = finish_diff};
+const Tool DIFF_TOOL = {.apply = diff_launch, .finish = finish_diff};

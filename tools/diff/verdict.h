@@ -1,8 +1,8 @@
 /* How one executor's results compare with the reference, and the report of that. */
 #pragma once
 
-#include "tools/diff/judge.h"
 #include "session/tensor.h"
+#include "tools/diff/judge.h"
 
 enum { WORST_KEPT = 5 };
 
@@ -29,41 +29,41 @@ typedef struct {
     bool is_sampled;           /* samples narrowed the allowances */
 } Results;
 
-static inline const char *observed_in(const Job *job, const Results *results, uint32_t buffer) {
-    return results->buffers[buffer] ? results->buffers[buffer] : job->buffer_facts[buffer].before;
+static inline const char *observed_in(const Launch *launch, const Results *results, uint32_t buffer) {
+    return results->buffers[buffer] ? results->buffers[buffer] : launch->buffer_info[buffer].before;
 }
 
 /* results.c. Even results that fail must be freed. */
-bool results_create(Results *results, const Job *job, const char *name, Diagnostic *error);
-/* Copies the buffers that have changed since job_remember. */
-bool results_take(Results *results, const Job *job, Diagnostic *error);
-void results_free(Results *results, const Job *job);
-void results_judge(Results *results, const Job *job, const Reference *reference);
+bool results_create(Results *results, const Launch *launch, const char *name, Diagnostic *error);
+/* Copies the buffers that have changed since launch_remember. */
+bool results_take(Results *results, const Launch *launch, Diagnostic *error);
+void results_free(Results *results, const Launch *launch);
+void results_judge(Results *results, const Launch *launch, const Reference *reference);
 /* Between two elements of a buffer. Two NaNs are equal. */
-double distance_at(const Reference *reference, uint32_t buffer, const char *a, const char *b);
+double diff_distance_at(const Reference *reference, uint32_t buffer, const char *a, const char *b);
 /* Whether two executors are within the reference's allowances of each other. */
-bool results_agree(const Results *a, const Results *b, const Job *job, const Reference *reference);
+bool results_agree(const Results *a, const Results *b, const Launch *launch, const Reference *reference);
 
 /* samples.c: judges the results, and again with narrower allowances if they pass but look suspect. */
-bool results_settle(Results *results, Job *job, Reference *reference, Diagnostic *error);
+bool results_settle(Results *results, Launch *launch, Reference *reference, Diagnostic *error);
 
 /* describe.c */
 /* For a buffer with wrong elements. */
-void describe_difference(const Results *results, const Job *job, const Reference *reference, uint32_t buffer,
-                         Diagnostic *report);
-void append_totals(char *text, size_t size, const Results *results);
-json_t *results_as_json(const Results *results, const Job *job, const Reference *reference);
+void results_describe(const Results *results, const Launch *launch, const Reference *reference,
+                      uint32_t buffer, Diagnostic *report);
+void results_append_totals(char *text, size_t size, const Results *results);
+json_t *results_as_json(const Results *results, const Launch *launch, const Reference *reference);
 
 /* patterns.c: appends where the wrong elements lie, if there is a pattern to it. */
-void add_pattern(const Results *results, const Job *job, const Reference *reference, uint32_t buffer,
-                 Diagnostic *report);
+void diff_add_pattern(const Results *results, const Launch *launch, const Reference *reference,
+                      uint32_t buffer, Diagnostic *report);
 
 /* locate.c */
-/* Runs a job on the executor in question. */
-typedef bool Executor(Session *session, Job *job, bool is_probed, Diagnostic *error);
+/* Runs a launch on the executor in question. */
+typedef bool Executor(Session *session, Launch *launch, bool is_probed, Diagnostic *error);
 /* Finds where in `program` the executor first leaves the reference. Returns false if it fills in `error`. */
-bool locate(Session *session, Job *job, Executor *execute, const char *executor, const uint32_t program[3],
-            Diagnostic *found, Diagnostic *error);
+bool diff_locate(Session *session, Launch *launch, Executor *execute, const char *executor,
+                 const uint32_t program[3], Diagnostic *found, Diagnostic *error);
 
 /* probes.c */
 typedef struct {
@@ -80,5 +80,5 @@ typedef struct {
     Kernel *printed; /* which the probes' values belong to */
 } Probed;
 
-bool add_probes(Kernel *kernel, const uint32_t program[3], Probed *probed, Diagnostic *error);
-void probed_free(Probed *probed);
+bool diff_add_probes(Kernel *kernel, const uint32_t program[3], Probed *probed, Diagnostic *error);
+void diff_probed_free(Probed *probed);

@@ -4,39 +4,40 @@
 
 static bool wants_folder(const char *path) {
     const char *name = strrchr(path, '/');
-    return is_folder(path) || !strchr(name ? name + 1 : path, '.');
+    return file_is_folder(path) || !strchr(name ? name + 1 : path, '.');
 }
 
-static bool save_results(const Session *session, const Job *job, const char *observed_on, Diagnostic *error) {
+static bool save_results(const Session *session, const Launch *launch, const char *observed_on,
+                         Diagnostic *error) {
     const char *path = session->options.output;
-    const PlanSettings settings = session_settings(session, job->kernel);
-    return wants_folder(path) ? job_write_tensors(job, path, error)
-                              : case_write(job, &settings, observed_on, path, error);
+    const PlanSettings settings = session_settings(session, launch->kernel);
+    return wants_folder(path) ? launch_write_tensors(launch, path, error)
+                              : case_write(launch, &settings, observed_on, path, error);
 }
 
-static void show_tensor(const Session *session, const Job *job, uint32_t argument) {
+static void show_tensor(const Session *session, const Launch *launch, uint32_t argument) {
     enum { VALUES_SHOWN = 6 };
-    const Tensor tensor = job_tensor(job, argument);
+    const Tensor tensor = launch_tensor(launch, argument);
     char line[1024] = "";
-    append_text(line, sizeof line, "%.100s: ", tensor.name);
-    append_tensor_type(line, sizeof line, &tensor);
+    text_append(line, sizeof line, "%.100s: ", tensor.name);
+    tensor_append_type(line, sizeof line, &tensor);
     for (uint64_t i = 0; i < MIN(tensor.count, (uint64_t)VALUES_SHOWN); i++) {
-        append_text(line, sizeof line, i ? ", " : " = ");
-        const char *memory = job->buffers[tensor.buffer].start + tensor_byte(&tensor, i);
-        append_lane(line, sizeof line, tensor.element, tensor.is_unsigned,
-                    load_element(memory, tensor.element));
+        text_append(line, sizeof line, i ? ", " : " = ");
+        const char *memory = launch->buffers[tensor.buffer].start + tensor_byte(&tensor, i);
+        tensor_append_lane(line, sizeof line, tensor.element, tensor.is_unsigned,
+                           tensor_load(memory, tensor.element));
     }
-    append_text(line, sizeof line, tensor.count > VALUES_SHOWN ? ", ...\n" : "\n");
+    text_append(line, sizeof line, tensor.count > VALUES_SHOWN ? ", ...\n" : "\n");
     session_print(session, line);
 }
 
-static void show_results(const Session *session, const Job *job) {
+static void show_results(const Session *session, const Launch *launch) {
     bool has_shown = false;
-    for (uint32_t i = 0; i < job->argument_count; i++) {
-        const uint32_t buffer = job->arguments[i].buffer;
-        if (buffer != NO_BUFFER && memcmp(job->buffer_facts[buffer].before, job->buffers[buffer].start,
-                                          job->buffers[buffer].bytes) != 0) {
-            show_tensor(session, job, i);
+    for (uint32_t i = 0; i < launch->argument_count; i++) {
+        const uint32_t buffer = launch->arguments[i].buffer;
+        if (buffer != NO_BUFFER && memcmp(launch->buffer_info[buffer].before, launch->buffers[buffer].start,
+                                          launch->buffers[buffer].bytes) != 0) {
+            show_tensor(session, launch, i);
             has_shown = true;
         }
     }
@@ -44,34 +45,34 @@ static void show_results(const Session *session, const Job *job) {
         session_print(session, "the launch changed none of its tensors\n");
 }
 
-/* Nobody else can see the results if they are all in the job's own memory. */
-static bool is_self_contained(const Job *job) {
-    for (uint32_t i = 0; i < job->buffer_count; i++)
-        if (!job->buffer_facts[i].is_owned)
+/* Nobody else can see the results if they are all in the launch's own memory. */
+static bool is_self_contained(const Launch *launch) {
+    for (uint32_t i = 0; i < launch->buffer_count; i++)
+        if (!launch->buffer_info[i].is_owned)
             return false;
-    return job->is_from_file;
+    return launch->is_from_file;
 }
 
-static bool run_launch(Session *session, Job *job, Diagnostic *error) {
+static bool run_launch(Session *session, Launch *launch, Diagnostic *error) {
     const char *output = session->options.output;
     if (output && ends_with(output, ".npy"))
-        return reject(
+        return diagnostic_reject(
             error, "usage",
             "a launch has several tensors: give -o a folder for .npy files, or a .safetensors file");
-    const bool shows_results = !output && is_self_contained(job);
-    if ((output || shows_results) && !job_remember(job, error))
+    const bool shows_results = !output && is_self_contained(launch);
+    if ((output || shows_results) && !launch_remember(launch, error))
         return false;
     const bool uses_gpu = session->options.uses_gpu;
-    if (uses_gpu ? !run_on_gpu(session, job, error) : !session_run(session, job, error))
+    if (uses_gpu ? !device_run(session, launch, error) : !session_run(session, launch, error))
         return false;
     if (shows_results)
-        show_results(session, job);
+        show_results(session, launch);
     if (!output)
         return true;
     char executor[128] = CPU_NAME, gpu[100];
-    if (uses_gpu && find_gpu_name(gpu, sizeof gpu))
+    if (uses_gpu && device_find_name(gpu, sizeof gpu))
         snprintf(executor, sizeof executor, "tilesim on %s", gpu);
-    return save_results(session, job, executor, error);
+    return save_results(session, launch, executor, error);
 }
 
-const Tool RUN_TOOL = {.launch = run_launch};
+const Tool RUN_TOOL = {.apply = run_launch};

@@ -6,7 +6,8 @@ typedef enum { LANE_ACTIVE, LANE_MASKED, LANE_STRAY } LaneState;
 /* Addresses differ from run to run, so the page gets each as bytes from the first element of a tensor. */
 static json_t *pack_addresses(Tracer *tracer, const uint64_t *addresses, uint32_t count, int tensor) {
     const Tensor *owner = tensor == NO_TENSOR ? NULL : &tracer->tensors.items[tensor].tensor;
-    const uint64_t start = owner ? (uintptr_t)tracer->job->buffers[owner->buffer].start + owner->offset : 0;
+    const uint64_t start =
+        owner ? (uintptr_t)tracer->launch->buffers[owner->buffer].start + owner->offset : 0;
     for (uint32_t i = 0; i < count; i++)
         tracer->numbers[i] = (int64_t)(addresses[i] - start);
     return heap_add(tracer->heap, tracer->numbers, count);
@@ -14,22 +15,22 @@ static json_t *pack_addresses(Tracer *tracer, const uint64_t *addresses, uint32_
 
 /* A block pointer is shown by its offsets, and a descriptor by the shape of its tensor. */
 static json_t *pack_window(Tracer *tracer, const IrValue *value) {
-    if (layout_lanes(event_value(tracer->event, value).layout) * sizeof(int64_t) < sizeof(Window))
+    if (varying_lanes(event_value(tracer->event, value).varying) * sizeof(int64_t) < sizeof(Window))
         return NULL; /* control flow never set it */
     const Window *window = event_window(tracer->event, value);
     const int64_t *numbers = value->type->kind == IR_DESCRIPTOR ? window->shape : window->offsets;
     return heap_add(tracer->heap, numbers, value->type->rank);
 }
 
-json_t *pack_value(Tracer *tracer, const Variable *variable) {
+json_t *tracer_pack_value(Tracer *tracer, const TracedVariable *variable) {
     const IrType *type = variable->value->type;
     const json_int_t number = variable->number;
     if (type->kind != IR_BLOCK)
         return json_pack("[Io*]", number, pack_window(tracer, variable->value));
     const void *lanes = event_lanes(tracer->event, variable->value, tracer->lanes);
     if (type->pointee) {
-        const int tensor =
-            find_tensor(tracer, variable->origin, *(const uint64_t *)lanes, type->pointee->element);
+        const int tensor = tracer_find_tensor(tracer, variable->provenance, *(const uint64_t *)lanes,
+                                              type->pointee->element);
         return json_pack("[Ioi]", number, pack_addresses(tracer, lanes, type->count, tensor), tensor);
     }
     if (lane_bytes(type->element) == sizeof(int32_t)) {
@@ -57,7 +58,7 @@ static json_t *pack_states(Tracer *tracer, const int32_t *mask) {
     return heap_add(tracer->heap, tracer->numbers, count);
 }
 
-json_t *pack_access(Tracer *tracer) {
+json_t *tracer_pack_access(Tracer *tracer) {
     const Event *event = tracer->event;
     const AccessSite *site = event->site;
     const uint32_t count = site->block->count;
@@ -67,7 +68,7 @@ json_t *pack_access(Tracer *tracer) {
     while (mask && first + 1 < count && !mask[first])
         first++;
     const uint64_t *addresses = event_addresses(event, tracer->lanes);
-    const int tensor = find_tensor(tracer, site->origin, addresses[first], site->block->element);
+    const int tensor = tracer_find_tensor(tracer, site->provenance, addresses[first], site->block->element);
     json_t *offsets = pack_addresses(tracer, addresses, count, tensor);
     if (states && tensor != NO_TENSOR) {
         int64_t reach = tracer->tensors.items[tensor].reach;

@@ -15,18 +15,18 @@ static Line *line_at(Tracer *tracer, const Location *location) {
     return line;
 }
 
-static const Place *place_at(Tracer *tracer, const Location *location) {
-    location = users_location(location);
+static const CallPlace *place_at(Tracer *tracer, const Location *location) {
+    location = kernel_users_location(location);
     if (!location)
         return NULL;
-    const Place *caller = place_at(tracer, location->caller);
+    const CallPlace *caller = place_at(tracer, location->caller);
     if (!location->line)
         return caller;
     Line *line = line_at(tracer, location);
     const void *key[] = {line, caller};
-    Place *place = table_find(&tracer->places_by_line, (const void *)key, sizeof key);
+    CallPlace *place = table_find(&tracer->places_by_line, (const void *)key, sizeof key);
     if (!place) {
-        place = arena_copy(&tracer->arena, &(Place){tracer->places.count, line, caller}, sizeof *place);
+        place = arena_copy(&tracer->arena, &(CallPlace){tracer->places.count, line, caller}, sizeof *place);
         *table_place(&tracer->arena, &tracer->places_by_line, (const void *)key, sizeof key) = place;
         PUSH(&tracer->arena, tracer->places, place);
     }
@@ -73,12 +73,12 @@ static uint32_t position_in(IrValueList values, const IrValue *value) {
 static int origin_of(const Tracer *tracer, const IrValue *value) {
     while (value->type->pointee) {
         if (tracer->variable_of[value->id])
-            return tracer->variable_of[value->id]->origin;
+            return tracer->variable_of[value->id]->provenance;
         const IrOp *op = value->definition ? value->definition : value->block->region->owner;
         const uint32_t position =
             position_in(value->definition ? op->results : value->block->arguments, value);
         if (!op)
-            return value->block->index ? ORIGIN_UNKNOWN : (int)position;
+            return value->block->index ? PROVENANCE_UNKNOWN : (int)position;
         if (op->code == IR_FOR)
             value = ir_operand(op, position + (value->definition ? 3 : 2));
         else if (op->code == IR_ADDPTR || op->code == IR_BITCAST ||
@@ -87,15 +87,15 @@ static int origin_of(const Tracer *tracer, const IrValue *value) {
         else
             break;
     }
-    return ORIGIN_UNKNOWN;
+    return PROVENANCE_UNKNOWN;
 }
 
-static const Variable *add_variable(Tracer *tracer, const IrValue *value, const char *name,
-                                    const Place *place, const AccessSite *site) {
-    const Variable variable = {tracer->variables.count,      value, name,
-                               place ? place->caller : NULL, site,  origin_of(tracer, value)};
+static const TracedVariable *add_variable(Tracer *tracer, const IrValue *value, const char *name,
+                                          const CallPlace *place, const AccessSite *site) {
+    const TracedVariable variable = {tracer->variables.count,      value, name,
+                                     place ? place->caller : NULL, site,  origin_of(tracer, value)};
     PUSH(&tracer->arena, tracer->variables,
-         (Variable *)arena_copy(&tracer->arena, &variable, sizeof variable));
+         (TracedVariable *)arena_copy(&tracer->arena, &variable, sizeof variable));
     return LAST(tracer->variables);
 }
 
@@ -111,9 +111,9 @@ static const char *name_of_carried(Tracer *tracer, const IrValue *value, const I
 static void name_value(Tracer *tracer, const IrOp *op, const IrValue *value, const char *name,
                        const AccessSite *site) {
     const Location *location = op->location;
-    if (users_location(location) != location)
+    if (kernel_users_location(location) != location)
         name = NULL; /* one of Triton's own library */
-    else if (!name && location && value->spelling && same_text(location->file, tracer->job->kernel->file))
+    else if (!name && location && value->spelling && same_text(location->file, tracer->launch->kernel->file))
         name = arena_format(&tracer->arena, "%%%s", value->spelling);
     if (name || site)
         tracer->variable_of[value->id] = add_variable(tracer, value, name, place_at(tracer, location), site);
@@ -133,25 +133,25 @@ static void name_loop_values(Tracer *tracer, const IrOp *op) {
 
 /* The walk */
 
-const OpFacts *facts_of(const Tracer *tracer, const IrOp *op) {
-    return table_find(&tracer->facts_by_op, (const void *)&op, sizeof op);
+const TracedOp *tracer_op_info(const Tracer *tracer, const IrOp *op) {
+    return table_find(&tracer->info_by_op, (const void *)&op, sizeof op);
 }
 
 static void outline_op(Tracer *tracer, const IrOp *op, uint32_t loop_depth, const AccessSite *site) {
-    OpFacts *facts = NEW(&tracer->arena, OpFacts);
-    *facts = (OpFacts){place_at(tracer, op->location), loop_depth, flops_of(op)};
-    *table_place(&tracer->arena, &tracer->facts_by_op, (const void *)&op, sizeof op) = facts;
-    Line *line = facts->place ? facts->place->line : NULL;
+    TracedOp *info = NEW(&tracer->arena, TracedOp);
+    *info = (TracedOp){place_at(tracer, op->location), loop_depth, flops_of(op)};
+    *table_place(&tracer->arena, &tracer->info_by_op, (const void *)&op, sizeof op) = info;
+    Line *line = info->place ? info->place->line : NULL;
     if (line && line->op_names.count < MOST_OP_NAMES && op->code != IR_CONSTANT)
         PUSH(&tracer->arena, line->op_names, ir_name(op));
     if (site && site->data)
-        facts->stored = add_variable(tracer, site->data, NULL, facts->place, site);
+        info->stored = add_variable(tracer, site->data, NULL, info->place, site);
     if (ir_has_trait(op, IR_LOOP))
         name_loop_values(tracer, op);
     EACH (result, op->results) {
         tracer->most_lanes = MAX(tracer->most_lanes, (*result)->type->count);
         if (!ir_has_trait(op, IR_LOOP))
-            name_value(tracer, op, *result, (*result)->variable, facts->stored ? NULL : site);
+            name_value(tracer, op, *result, (*result)->variable, info->stored ? NULL : site);
     }
 }
 
@@ -167,13 +167,13 @@ static void outline_region(Tracer *tracer, const IrRegion *region, uint32_t loop
     }
 }
 
-void outline_kernel(Tracer *tracer) {
+void tracer_outline_kernel(Tracer *tracer) {
     const AccessSites sites = plan_sites(tracer->plan);
     Table sites_by_op = {0};
     EACH (site, sites)
         *table_place(&tracer->arena, &sites_by_op, (const void *)&(*site)->op, sizeof(IrOp *)) =
             (void *)*site;
-    tracer->variable_of = NEW_ARRAY(&tracer->arena, const Variable *, plan_value_count(tracer->plan));
+    tracer->variable_of = NEW_ARRAY(&tracer->arena, const TracedVariable *, plan_value_count(tracer->plan));
     outline_region(tracer, &plan_function(tracer->plan)->body, 0, &sites_by_op);
 }
 
@@ -182,8 +182,8 @@ void outline_kernel(Tracer *tracer) {
 /* Launches share one list of files, in which a name may come with several texts. */
 static json_int_t number_source(const Kernel *kernel, const char *file, json_t *sources) {
     const char *text = kernel_source(kernel, file);
-    json_t *source = json_pack("{so so?}", "name", json_text(file), "text",
-                               text && strlen(text) <= LARGEST_SOURCE ? json_text(text) : NULL);
+    json_t *source = json_pack("{so so?}", "name", report_json_text(file), "text",
+                               text && strlen(text) <= LARGEST_SOURCE ? report_json_text(text) : NULL);
     size_t number = 0;
     while (number < json_array_size(sources) && !json_equal(json_array_get(sources, number), source))
         number++;
@@ -211,14 +211,14 @@ static json_t *describe_lines(const Tracer *tracer, json_t *sources) {
     EACH (line, tracer->lines) {
         if (!file || !same_text(file, (*line)->location->file)) {
             file = (*line)->location->file;
-            source = number_source(tracer->job->kernel, file, sources);
+            source = number_source(tracer->launch->kernel, file, sources);
         }
         json_array_append_new(lines, describe_line(*line, source));
     }
     return lines;
 }
 
-static json_t *number_of_place(const Place *place) { return place ? json_integer(place->number) : NULL; }
+static json_t *number_of_place(const CallPlace *place) { return place ? json_integer(place->number) : NULL; }
 
 static json_t *shape_of(const IrType *type) {
     json_t *shape = json_array();
@@ -227,15 +227,15 @@ static json_t *shape_of(const IrType *type) {
     return shape;
 }
 
-static json_t *describe_variable(const Variable *variable) {
+static json_t *describe_variable(const TracedVariable *variable) {
     const IrType *type = variable->value->type;
     const char *kind = type->kind == IR_BLOCK_POINTER ? "block pointer"
                        : type->kind == IR_DESCRIPTOR  ? "descriptor"
                        : type->pointee                ? "pointer"
                                                       : ELEMENTS[type->element].user_name;
-    return json_pack("{so? ss so so? so?}", "name", variable->name ? json_text(variable->name) : NULL, "type",
-                     kind, "shape", shape_of(type), "caller", number_of_place(variable->caller), "site",
-                     variable->site ? json_integer(variable->site->number) : NULL);
+    return json_pack("{so? ss so so? so?}", "name", variable->name ? report_json_text(variable->name) : NULL,
+                     "type", kind, "shape", shape_of(type), "caller", number_of_place(variable->caller),
+                     "site", variable->site ? json_integer(variable->site->number) : NULL);
 }
 
 static json_t *describe_site(const Tracer *tracer, const AccessSite *site) {
@@ -243,10 +243,10 @@ static json_t *describe_site(const Tracer *tracer, const AccessSite *site) {
                        : ir_has_trait(site->op, IR_READS) ? "atomic"
                                                           : "store";
     return json_pack("{ss so so?}", "kind", kind, "shape", shape_of(site->block), "place",
-                     number_of_place(facts_of(tracer, site->op)->place));
+                     number_of_place(tracer_op_info(tracer, site->op)->place));
 }
 
-void describe_outline(const Tracer *tracer, json_t *launch, json_t *sources) {
+void tracer_describe_outline(const Tracer *tracer, json_t *entry, json_t *sources) {
     json_t *places = json_array(), *variables = json_array(), *sites = json_array();
     EACH (place, tracer->places)
         json_array_append_new(places, json_pack("{sI so?}", "line", (json_int_t)(*place)->line->number,
@@ -256,8 +256,8 @@ void describe_outline(const Tracer *tracer, json_t *launch, json_t *sources) {
     const AccessSites own_sites = plan_sites(tracer->plan);
     EACH (site, own_sites)
         json_array_append_new(sites, describe_site(tracer, *site));
-    json_object_set_new(launch, "lines", describe_lines(tracer, sources));
-    json_object_set_new(launch, "places", places);
-    json_object_set_new(launch, "variables", variables);
-    json_object_set_new(launch, "sites", sites);
+    json_object_set_new(entry, "lines", describe_lines(tracer, sources));
+    json_object_set_new(entry, "places", places);
+    json_object_set_new(entry, "variables", variables);
+    json_object_set_new(entry, "sites", sites);
 }

@@ -32,6 +32,6 @@ static bool print_page(FILE *out, const void *context, Diagnostic *error) {
     return true;
 }
 
-bool write_page(const char *path, const json_t *document, const Heap *heap, Diagnostic *error) {
-    return write_file(path, print_page, &(Data){document, heap}, error);
+bool trace_write_page(const char *path, const json_t *document, const Heap *heap, Diagnostic *error) {
+    return file_write(path, print_page, &(Data){document, heap}, error);
 }

@@ -21,14 +21,14 @@ typedef struct {
 typedef struct {
     json_t *record, *steps; /* NULL if the program is left out */
     json_t *step;           /* NULL if this one is */
-    const Place *place;
+    const CallPlace *place;
     bool is_key, keeps_values;
     Cost spent;
     uint64_t skipped;
     unsigned forced;
     uint32_t loop_depth;
     OpenLoop loops[];
-} Program;
+} TracedProgram;
 
 /* Room */
 
@@ -41,7 +41,7 @@ static Cost share_of_program(const Tracer *tracer) {
     return (Cost){halves * half.steps / 4, halves * half.values / MAX(tracer->keys.count, 1U)};
 }
 
-static void charge(Tracer *tracer, Program *program, Cost cost) {
+static void charge(Tracer *tracer, TracedProgram *program, Cost cost) {
     program->spent.steps += cost.steps;
     program->spent.values += cost.values;
     tracer->spent.steps += program->is_key ? 0 : cost.steps;
@@ -49,7 +49,7 @@ static void charge(Tracer *tracer, Program *program, Cost cost) {
 }
 
 /* The highest turn, among the open loops, that is neither a first nor a last; or 0. */
-static uint64_t latest_middle_turn(const Program *program) {
+static uint64_t latest_middle_turn(const TracedProgram *program) {
     uint64_t latest = 0;
     for (const OpenLoop *loop = program->loops; loop < program->loops + program->loop_depth; loop++)
         if (loop->turn > 1 && loop->turn != loop->turns)
@@ -57,18 +57,18 @@ static uint64_t latest_middle_turn(const Program *program) {
     return latest;
 }
 
-static bool has_room_for_step(const Tracer *tracer, const Program *program) {
+static bool has_room_for_step(const Tracer *tracer, const TracedProgram *program) {
     const uint64_t turn = latest_middle_turn(program);
     const size_t share = share_of_program(tracer).steps;
     return turn <= MOST_TURNS && program->spent.steps < (turn ? share / 2 : share);
 }
 
 /* A step that has begun may overdraw, though not without end. */
-static bool takes_entries(const Tracer *tracer, const Program *program) {
+static bool takes_entries(const Tracer *tracer, const TracedProgram *program) {
     return program->step && program->spent.steps < 3 * share_of_program(tracer).steps;
 }
 
-static bool has_room_for_block(const Tracer *tracer, const Program *program, const IrType *type) {
+static bool has_room_for_block(const Tracer *tracer, const TracedProgram *program, const IrType *type) {
     const size_t share = share_of_program(tracer).values;
     const size_t bytes =
         element_is_float(type->element) ? (size_t)type->count * lane_bytes(type->element) : 0;
@@ -91,26 +91,26 @@ static void start_program(Tracer *tracer) {
     const Event *event = tracer->event;
     if (!*event->state)
         *event->state =
-            arena_allocate(&tracer->arena, 1, sizeof(Program) + tracer->most_loops * sizeof(OpenLoop));
-    Program *program = *event->state;
+            arena_allocate(&tracer->arena, 1, sizeof(TracedProgram) + tracer->most_loops * sizeof(OpenLoop));
+    TracedProgram *program = *event->state;
     const double progress = (double)(event->number - tracer->first_program) /
                             (double)(tracer->end_program - tracer->first_program);
     const double earned = 0.25 + 0.75 * progress;
     const Cost half = half_of_budget(tracer);
-    *program = (Program){.is_key = is_key(tracer, event->number)};
+    *program = (TracedProgram){.is_key = is_key(tracer, event->number)};
     if (!program->is_key && (double)tracer->spent.steps > earned * (double)half.steps)
         return;
     program->keeps_values = program->is_key || (double)tracer->spent.values < earned * (double)half.values;
     json_t *record = json_pack("{sI sb s[]}", "number", (json_int_t)event->number, "keepsValues",
                                program->keeps_values, "steps");
     if (json_array_append_new(tracer->programs, record) != 0)
-        refuse(&tracer->arena, "out-of-memory", NULL, "out of memory");
+        arena_throw(&tracer->arena, "out-of-memory", NULL, "out of memory");
     program->record = record;
     program->steps = json_object_get(record, "steps");
     charge(tracer, program, (Cost){2 * ENTRY_BYTES});
 }
 
-static void open_step(Tracer *tracer, Program *program) {
+static void open_step(Tracer *tracer, TracedProgram *program) {
     const OpenLoop loop = program->loop_depth ? program->loops[program->loop_depth - 1] : (OpenLoop){0};
     json_t *step = json_pack("[IIII]", (json_int_t)program->place->number, (json_int_t)program->skipped,
                              (json_int_t)loop.turn, (json_int_t)(loop.turns & INT64_MAX));
@@ -120,7 +120,7 @@ static void open_step(Tracer *tracer, Program *program) {
     tracer->json_bytes += STEP_BYTES + ENTRY_BYTES;
 }
 
-static void begin_step(Tracer *tracer, Program *program, const Place *place) {
+static void begin_step(Tracer *tracer, TracedProgram *program, const CallPlace *place) {
     if (!place)
         return;
     program->place = place;
@@ -131,13 +131,13 @@ static void begin_step(Tracer *tracer, Program *program, const Place *place) {
         program->skipped++;
 }
 
-static void finish_program(Program *program) {
+static void finish_program(TracedProgram *program) {
     json_object_set_new(program->record, "leftOut", json_integer((json_int_t)program->skipped));
 }
 
 /* Entries */
 
-static void record_value(Tracer *tracer, Program *program, const Variable *variable) {
+static void record_value(Tracer *tracer, TracedProgram *program, const TracedVariable *variable) {
     if (!variable || !takes_entries(tracer, program))
         return;
     const IrType *type = variable->value->type;
@@ -145,14 +145,14 @@ static void record_value(Tracer *tracer, Program *program, const Variable *varia
                           (type->count <= SMALL_BLOCK && !element_is_float(type->element));
     const bool is_kept = is_small || has_room_for_block(tracer, program, type);
     const size_t size = tracer->heap->size;
-    json_array_append_new(program->step, is_kept ? pack_value(tracer, variable)
+    json_array_append_new(program->step, is_kept ? tracer_pack_value(tracer, variable)
                                                  : json_pack("[I]", (json_int_t)variable->number));
     const size_t bytes =
         tracer->heap->size - size + (is_kept && !is_small ? type->count / LANES_PER_BYTE : 0);
     charge(tracer, program, is_small ? (Cost){ENTRY_BYTES + bytes} : (Cost){ENTRY_BYTES / 2, bytes});
 }
 
-static void record_access(Tracer *tracer, Program *program, const OpFacts *facts) {
+static void record_access(Tracer *tracer, TracedProgram *program, const TracedOp *info) {
     const Event *event = tracer->event;
     if (!program->step && program->place && event->fault && program->forced++ < MOST_FORCED_STEPS) {
         program->skipped--;
@@ -161,10 +161,10 @@ static void record_access(Tracer *tracer, Program *program, const OpFacts *facts
     if (!takes_entries(tracer, program))
         return;
     const size_t size = tracer->heap->size;
-    json_array_append_new(program->step, pack_access(tracer));
+    json_array_append_new(program->step, tracer_pack_access(tracer));
     charge(tracer, program,
            (Cost){2 * ENTRY_BYTES + tracer->heap->size - size + event->site->block->count / LANES_PER_BYTE});
-    record_value(tracer, program, facts->stored);
+    record_value(tracer, program, info->stored);
 }
 
 /* Control flow */
@@ -179,46 +179,46 @@ static uint64_t turns_of(const Event *event) {
     return start < end && step > 0 ? ((uint64_t)end - (uint64_t)start - 1) / (uint64_t)step + 1 : 0;
 }
 
-static void before_op(Tracer *tracer, Program *program, const OpFacts *facts) {
+static void before_op(Tracer *tracer, TracedProgram *program, const TracedOp *info) {
     const IrOp *op = tracer->event->op;
-    program->loop_depth = facts->loop_depth;
+    program->loop_depth = info->loop_depth;
     if (ir_has_trait(op, IR_LOOP))
-        program->loops[facts->loop_depth] = (OpenLoop){0, turns_of(tracer->event)};
-    if (facts->place != program->place)
-        begin_step(tracer, program, facts->place);
+        program->loops[info->loop_depth] = (OpenLoop){0, turns_of(tracer->event)};
+    if (info->place != program->place)
+        begin_step(tracer, program, info->place);
 }
 
 /* The first turn shares the step that works out the loop's bounds. */
-static void begin_turn(Tracer *tracer, Program *program, const OpFacts *facts) {
-    program->loop_depth = facts->loop_depth + 1;
-    if (++program->loops[facts->loop_depth].turn > 1 || facts->place != program->place)
-        begin_step(tracer, program, facts->place);
+static void begin_turn(Tracer *tracer, TracedProgram *program, const TracedOp *info) {
+    program->loop_depth = info->loop_depth + 1;
+    if (++program->loops[info->loop_depth].turn > 1 || info->place != program->place)
+        begin_step(tracer, program, info->place);
 }
 
-static void arrive(Tracer *tracer, Program *program, const OpFacts *facts) {
+static void arrive(Tracer *tracer, TracedProgram *program, const TracedOp *info) {
     const Event *event = tracer->event;
     if (event->op->code == IR_FOR && !event->from.count) {
-        begin_turn(tracer, program, facts);
+        begin_turn(tracer, program, info);
     } else if (event->to.items == event->op->results.items) {
-        program->loop_depth = facts->loop_depth;
+        program->loop_depth = info->loop_depth;
         if (!program->step)
-            begin_step(tracer, program, facts->place);
+            begin_step(tracer, program, info->place);
     }
     EACH (value, event->to)
         record_value(tracer, program, tracer->variable_of[(*value)->id]);
 }
 
-static void record(Tracer *tracer, Program *program, const OpFacts *facts) {
+static void record(Tracer *tracer, TracedProgram *program, const TracedOp *info) {
     const Event *event = tracer->event;
     if (event->kind == EVENT_BEFORE_OP && event->op->code == IR_CONDITION) {
-        program->loops[facts->loop_depth - 1].turn++;
+        program->loops[info->loop_depth - 1].turn++;
         program->place = NULL; /* so that a loop of one line has a step for each turn */
     } else if (event->kind == EVENT_BEFORE_OP) {
-        before_op(tracer, program, facts);
+        before_op(tracer, program, info);
     } else if (event->kind == EVENT_ACCESS) {
-        record_access(tracer, program, facts);
+        record_access(tracer, program, info);
     } else if (event->kind == EVENT_PASS && event->has_arrived) {
-        arrive(tracer, program, facts);
+        arrive(tracer, program, info);
     } else if (event->kind == EVENT_AFTER_OP) {
         EACH (result, event->op->results)
             record_value(tracer, program, tracer->variable_of[(*result)->id]);
@@ -228,19 +228,19 @@ static void record(Tracer *tracer, Program *program, const OpFacts *facts) {
 static void dispatch(void *context) {
     Tracer *tracer = context;
     const Event *event = tracer->event;
-    Program *program = *event->state;
-    const OpFacts *facts = event->op ? facts_of(tracer, event->op) : NULL;
-    Line *line = facts && facts->place ? facts->place->line : NULL;
+    TracedProgram *program = *event->state;
+    const TracedOp *info = event->op ? tracer_op_info(tracer, event->op) : NULL;
+    Line *line = info && info->place ? info->place->line : NULL;
     if (event->kind == EVENT_ACCESS)
-        count_access(tracer, line);
+        tracer_count_access(tracer, line);
     if (event->kind == EVENT_AFTER_OP && line)
-        line->flops += facts->flops;
+        line->flops += info->flops;
     if (event->kind == EVENT_START)
         start_program(tracer);
     else if (event->kind == EVENT_FINISH && program->record)
         finish_program(program);
-    else if (facts && program->record)
-        record(tracer, program, facts);
+    else if (info && program->record)
+        record(tracer, program, info);
 }
 
 bool tracer_observe(void *context, const Event *event) {

@@ -19,41 +19,41 @@ typedef struct {
 
 /* Listing */
 
-static Tensor whole_buffer(const Job *job, uint32_t buffer, const char *name, Element element) {
-    const uint64_t count = job->buffers[buffer].bytes / ELEMENTS[element].bytes;
+static Tensor whole_buffer(const Launch *launch, uint32_t buffer, const char *name, Element element) {
+    const uint64_t count = launch->buffers[buffer].bytes / ELEMENTS[element].bytes;
     return (Tensor){name, buffer, 0, element, .view = {true, 1, {(int64_t)count}, {1}}, count};
 }
 
 /* An expanded view has the same elements over and over. */
-static Tensor without_repeats(const Job *job, Tensor tensor) {
+static Tensor without_repeats(const Launch *launch, Tensor tensor) {
     for (uint32_t axis = 0; tensor.count && axis < tensor.view.rank; axis++) {
         if (!tensor.view.strides[axis]) {
             tensor.count /= (uint64_t)tensor.view.shape[axis];
             tensor.view.shape[axis] = 1;
         }
     }
-    const Tensor whole = whole_buffer(job, tensor.buffer, tensor.name, tensor.element);
+    const Tensor whole = whole_buffer(launch, tensor.buffer, tensor.name, tensor.element);
     return tensor.count > whole.count ? whole : tensor;
 }
 
-void list_tensors(Tracer *tracer) {
-    const Job *job = tracer->job;
-    for (uint32_t i = 0; i < job->argument_count && tracer->tensors.count < MOST_TENSORS; i++)
-        if (is_tensor_type(job_type(job, i)))
+void tracer_list_tensors(Tracer *tracer) {
+    const Launch *launch = tracer->launch;
+    for (uint32_t i = 0; i < launch->argument_count && tracer->tensors.count < MOST_TENSORS; i++)
+        if (is_tensor_type(launch_type(launch, i)))
             PUSH(&tracer->arena, tracer->tensors,
-                 (ShownTensor){without_repeats(job, job_tensor(job, i)), (int)i});
+                 (ShownTensor){without_repeats(launch, launch_tensor(launch, i)), (int)i});
 }
 
-int find_tensor(Tracer *tracer, int origin, uint64_t address, Element element) {
-    const uint32_t buffer = origin < 0 ? buffer_at(tracer->job, address) : NO_BUFFER;
+int tracer_find_tensor(Tracer *tracer, int provenance, uint64_t address, Element element) {
+    const uint32_t buffer = provenance < 0 ? tracer_buffer_at(tracer->launch, address) : NO_BUFFER;
     EACH (shown, tracer->tensors)
-        if (origin < 0 ? shown->tensor.buffer == buffer : shown->argument == origin)
+        if (provenance < 0 ? shown->tensor.buffer == buffer : shown->argument == provenance)
             return (int)(shown - tracer->tensors.items);
     if (buffer == NO_BUFFER || tracer->tensors.count == MOST_TENSORS)
         return NO_TENSOR;
     const char *name = arena_format(&tracer->arena, "buffer%u", buffer);
     PUSH(&tracer->arena, tracer->tensors,
-         (ShownTensor){whole_buffer(tracer->job, buffer, name, element), ORIGIN_UNKNOWN});
+         (ShownTensor){whole_buffer(tracer->launch, buffer, name, element), PROVENANCE_UNKNOWN});
     return (int)tracer->tensors.count - 1;
 }
 
@@ -89,7 +89,7 @@ static Sheet lay_out(Tracer *tracer, const Tensor *tensor, uint64_t most_cells) 
 static Mark mark_of(const Tracer *tracer, Writers writers) {
     if (!writers.count)
         return MARK_UNWRITTEN;
-    if (is_atomic_writer(tracer, writers.last) || is_atomic_writer(tracer, writers.earlier))
+    if (tracer_is_atomic_writer(tracer, writers.last) || tracer_is_atomic_writer(tracer, writers.earlier))
         return MARK_ATOMIC;
     return writers.count > 1 ? MARK_TWICE : MARK_NONE;
 }
@@ -112,8 +112,8 @@ static void mark_writes(Sheet *sheet) {
         const size_t start = tensor_byte(tensor, row * sheet->columns);
         for (uint64_t column = 0, next; column < sheet->columns; column = next) {
             const uint64_t byte = start + column * (uint64_t)sheet->column_bytes;
-            uint64_t end = sheet->tracer->job->buffers[tensor->buffer].bytes;
-            const Writers writers = writers_at(sheet->tracer, tensor->buffer, byte, &end);
+            uint64_t end = sheet->tracer->launch->buffers[tensor->buffer].bytes;
+            const Writers writers = tracer_writers_at(sheet->tracer, tensor->buffer, byte, &end);
             next = column +
                    (sheet->column_bytes > 0 ? cells_along(end - byte, (uint64_t)sheet->column_bytes) : 1);
             next = MIN(next, sheet->columns);
@@ -126,12 +126,12 @@ static void mark_writes(Sheet *sheet) {
 static Judgement judgement_at(const Sheet *sheet, size_t byte) {
     const Tracer *tracer = sheet->tracer;
     const uint32_t buffer = sheet->tensor->buffer;
-    const size_t size = ELEMENTS[judged_element(tracer->judged->reference, buffer)].bytes,
+    const size_t size = ELEMENTS[reference_judged_element(tracer->judged->reference, buffer)].bytes,
                  start = byte - byte % size;
-    if (start + size > tracer->job->buffers[buffer].bytes)
+    if (start + size > tracer->launch->buffers[buffer].bytes)
         return JUDGED_EQUAL;
-    return judge_element(tracer->judged->reference, buffer, start,
-                         observed_in(tracer->job, &tracer->judged->recorded, buffer));
+    return reference_judge_element(tracer->judged->reference, buffer, start,
+                                   observed_in(tracer->launch, &tracer->judged->recorded, buffer));
 }
 
 static void mark_differences(Sheet *sheet) {
@@ -168,7 +168,7 @@ static void add_values(const Sheet *sheet, json_t *described, const char *key, c
                        const size_t *bytes) {
     int64_t *lanes = NEW_ARRAY(&sheet->tracer->arena, int64_t, sheet->cells);
     for (uint32_t i = 0; i < sheet->cells; i++)
-        lanes[i] = load_element(memory + bytes[i], sheet->tensor->element);
+        lanes[i] = tensor_load(memory + bytes[i], sheet->tensor->element);
     add_plane(sheet, described, key, lanes);
 }
 
@@ -177,7 +177,8 @@ static void add_writers(const Sheet *sheet, json_t *described, const size_t *byt
     int64_t *last = NEW_ARRAY(&sheet->tracer->arena, int64_t, 4 * (size_t)cells);
     int64_t *earlier = last + cells, *counts = earlier + cells, *marks = counts + cells;
     for (uint32_t i = 0; i < cells; i++) {
-        const Writers writers = writers_at(sheet->tracer, sheet->tensor->buffer, bytes[i], &(uint64_t){0});
+        const Writers writers =
+            tracer_writers_at(sheet->tracer, sheet->tensor->buffer, bytes[i], &(uint64_t){0});
         last[i] = (int64_t)writers.last;
         earlier[i] = (int64_t)writers.earlier;
         counts[i] = writers.count;
@@ -198,25 +199,26 @@ static void add_judgements(const Sheet *sheet, json_t *described, const size_t *
     Tracer *tracer = sheet->tracer;
     const uint32_t buffer = sheet->tensor->buffer;
     const Reference *reference = tracer->judged->reference;
-    const bool has_allowances = judged_element(reference, buffer) == sheet->tensor->element;
+    const bool has_allowances = reference_judged_element(reference, buffer) == sheet->tensor->element;
     int64_t *judgements = NEW_ARRAY(&tracer->arena, int64_t, 2 * (size_t)sheet->cells),
             *allowances = judgements + sheet->cells;
     for (uint32_t i = 0; i < sheet->cells; i++) {
         judgements[i] = judgement_at(sheet, bytes[i]);
         if (has_allowances && judgements[i] != JUDGED_EQUAL)
-            allowances[i] = lane_from_double(ELEMENT_BF16, allowance_of(reference, buffer, bytes[i]));
+            allowances[i] =
+                lane_from_double(ELEMENT_BF16, reference_allowance_of(reference, buffer, bytes[i]));
     }
     add_plane(sheet, described, "judgements", judgements);
     add_plane(sheet, described, "allowances", allowances);
-    add_values(sheet, described, "recorded", observed_in(tracer->job, &tracer->judged->recorded, buffer),
+    add_values(sheet, described, "recorded", observed_in(tracer->launch, &tracer->judged->recorded, buffer),
                bytes);
-    add_values(sheet, described, "expected", tracer->job->buffers[buffer].start, bytes);
+    add_values(sheet, described, "expected", tracer->launch->buffers[buffer].start, bytes);
 }
 
 static bool is_stored_to(const Tracer *tracer, int argument) {
     const AccessSites sites = plan_sites(tracer->plan);
     EACH (site, sites)
-        if (argument >= 0 && (*site)->origin == argument && ir_has_trait((*site)->op, IR_WRITES))
+        if (argument >= 0 && (*site)->provenance == argument && ir_has_trait((*site)->op, IR_WRITES))
             return true;
     return false;
 }
@@ -256,7 +258,7 @@ static void add_tensor(Tracer *tracer, const ShownTensor *shown, uint64_t most_c
     const TensorView *view = &tensor->view;
     Sheet sheet = lay_out(tracer, tensor, most_cells);
     json_t *described =
-        json_pack("{so ss sb si so so sI sI sI sI sI}", "name", json_text(tensor->name), "type",
+        json_pack("{so ss sb si so so sI sI sI sI sI}", "name", report_json_text(tensor->name), "type",
                   ELEMENTS[tensor->element].user_name, "isUnsigned", tensor->is_unsigned, "elementBytes",
                   ELEMENTS[tensor->element].bytes, "shape", describe_numbers(view->shape, view->rank),
                   "strides", describe_numbers(view->strides, view->rank), "rows", (json_int_t)sheet.rows,
@@ -266,11 +268,12 @@ static void add_tensor(Tracer *tracer, const ShownTensor *shown, uint64_t most_c
         add_planes(&sheet, shown, described);
 }
 
-void describe_tensors(Tracer *tracer, json_t *tensors) {
-    const Job *job = tracer->job;
-    for (uint32_t i = 0; i < job->buffer_count; i++)
+void tracer_describe_tensors(Tracer *tracer, json_t *tensors) {
+    const Launch *launch = tracer->launch;
+    for (uint32_t i = 0; i < launch->buffer_count; i++)
         if (tracer->writes[i].is_written)
-            find_tensor(tracer, ORIGIN_UNKNOWN, (uintptr_t)job->buffers[i].start, tracer->writes[i].element);
+            tracer_find_tensor(tracer, PROVENANCE_UNKNOWN, (uintptr_t)launch->buffers[i].start,
+                               tracer->writes[i].element);
     const uint64_t cell_bytes = tracer->judged->reference ? 2 * BYTES_PER_CELL : BYTES_PER_CELL;
     const uint64_t most_cells = tracer->budget / 2 / cell_bytes / MAX(tracer->tensors.count, 3U);
     EACH (shown, tracer->tensors)

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "interp/events.h"
-#include "tools/diff/verdict.h"
-#include "support/range_map.h"
 #include "session/session.h"
 #include "session/tensor.h"
+#include "support/range_map.h"
+#include "tools/diff/verdict.h"
 #include "tools/trace/heap.h"
 
 enum { MAX_KEY_PROGRAMS = 6, NO_TENSOR = -1 };
@@ -25,28 +25,28 @@ typedef struct {
 } Line;
 
 /* A line, as reached through one chain of calls. */
-typedef struct Place {
+typedef struct CallPlace {
     uint32_t number;
     Line *line;
-    const struct Place *caller;
-} Place;
+    const struct CallPlace *caller;
+} CallPlace;
 
 /* A value that the page shows: a variable of the source, or the block that an access moves. */
 typedef struct {
     uint32_t number;
     const IrValue *value;
-    const char *name;       /* or NULL */
-    const Place *caller;    /* of the function that it belongs to */
-    const AccessSite *site; /* or NULL */
-    int origin;             /* of a pointer */
-} Variable;
+    const char *name;        /* or NULL */
+    const CallPlace *caller; /* of the function that it belongs to */
+    const AccessSite *site;  /* or NULL */
+    int provenance;          /* of a pointer */
+} TracedVariable;
 
 typedef struct {
-    const Place *place; /* NULL if the op has no location */
+    const CallPlace *place; /* NULL if the op has no location */
     uint32_t loop_depth;
     uint64_t flops;
-    const Variable *stored;
-} OpFacts;
+    const TracedVariable *stored;
+} TracedOp;
 
 /* Who wrote each byte of a buffer. A writer is 1 + program * sites + site, counting from the first program.
  */
@@ -63,7 +63,7 @@ typedef struct {
 
 typedef struct {
     Tensor tensor;
-    int argument;  /* or ORIGIN_UNKNOWN for memory that only a table of pointers leads to */
+    int argument;  /* or PROVENANCE_UNKNOWN for memory that only a table of pointers leads to */
     int64_t reach; /* the furthest byte from its first element that a recorded lane points to */
 } ShownTensor;
 
@@ -81,7 +81,7 @@ typedef struct {
 
 typedef struct {
     Arena arena;
-    const Job *job;
+    const Launch *launch;
     const Plan *plan;
     Heap *heap;
     char *const *before, *const *after; /* copies of the buffers */
@@ -91,11 +91,11 @@ typedef struct {
     size_t budget; /* bytes of the page */
 
     /* outline.c */
-    Table facts_by_op, lines_by_place, places_by_line;
+    Table info_by_op, lines_by_place, places_by_line;
     LIST(Line *) lines;
-    LIST(Place *) places;
-    LIST(Variable *) variables;
-    const Variable **variable_of; /* by a value's id */
+    LIST(CallPlace *) places;
+    LIST(TracedVariable *) variables;
+    const TracedVariable **variable_of; /* by a value's id */
     uint32_t most_lanes, most_loops;
 
     /* recorder.c */
@@ -116,40 +116,40 @@ typedef struct {
 } Tracer;
 
 /* copies.c. A buffer that no op may write stands for its own copy. NULL if memory ran out. */
-char **copy_buffers(const Job *job, const Plan *plan);
-void put_back(const Job *job, char *const *copies);
-void free_copies(const Job *job, char **copies);
+char **copy_buffers(const Launch *launch, const Plan *plan);
+void put_back(const Launch *launch, char *const *copies);
+void free_copies(const Launch *launch, char **copies);
 
 /* outline.c: what is known before the launch */
-void outline_kernel(Tracer *tracer);
-const OpFacts *facts_of(const Tracer *tracer, const IrOp *op);
-/* Adds "lines", "places", "variables" and "sites" to `launch`, and the files that they name to `sources`. */
-void describe_outline(const Tracer *tracer, json_t *launch, json_t *sources);
+void tracer_outline_kernel(Tracer *tracer);
+const TracedOp *tracer_op_info(const Tracer *tracer, const IrOp *op);
+/* Adds "lines", "places", "variables" and "sites" to `entry`, and the files that they name to `sources`. */
+void tracer_describe_outline(const Tracer *tracer, json_t *entry, json_t *sources);
 
 /* traffic.c: what every program does to memory */
-void prepare_traffic(Tracer *tracer);
-void count_access(Tracer *tracer, Line *line);
+void tracer_prepare_traffic(Tracer *tracer);
+void tracer_count_access(Tracer *tracer, Line *line);
 /* The writers of a byte. Lowers `*end` so that all bytes up to it have the same. */
-Writers writers_at(const Tracer *tracer, uint32_t buffer, uint64_t byte, uint64_t *end);
-bool is_atomic_writer(const Tracer *tracer, uint64_t writer);
+Writers tracer_writers_at(const Tracer *tracer, uint32_t buffer, uint64_t byte, uint64_t *end);
+bool tracer_is_atomic_writer(const Tracer *tracer, uint64_t writer);
 /* The buffer that holds `address`, or NO_BUFFER. */
-uint32_t buffer_at(const Job *job, uint64_t address);
+uint32_t tracer_buffer_at(const Launch *launch, uint64_t address);
 
 /* recorder.c: the steps of the programs that are sampled */
 bool tracer_observe(void *tracer, const Event *event);
 
 /* blocks.c: the current event's blocks, packed */
-json_t *pack_value(Tracer *tracer, const Variable *variable);
-json_t *pack_access(Tracer *tracer);
+json_t *tracer_pack_value(Tracer *tracer, const TracedVariable *variable);
+json_t *tracer_pack_access(Tracer *tracer);
 
 /* tensors.c. Where results were judged, the buffers must hold the reference when they are described. */
-void list_tensors(Tracer *tracer);
-/* The tensor that a pointer from `origin` belongs to, or NO_TENSOR. */
-int find_tensor(Tracer *tracer, int origin, uint64_t address, Element element);
-void describe_tensors(Tracer *tracer, json_t *tensors);
+void tracer_list_tensors(Tracer *tracer);
+/* The tensor that a pointer from `provenance` belongs to, or NO_TENSOR. */
+int tracer_find_tensor(Tracer *tracer, int provenance, uint64_t address, Element element);
+void tracer_describe_tensors(Tracer *tracer, json_t *tensors);
 
-/* replay.c: runs the job, which is as it was `before`, and adds what it does to `launch`. */
-bool trace_replay(Tracer *tracer, Launch replay, json_t *launch, json_t *sources);
+/* replay.c: runs the launch, which is as it was `before`, and adds what it does to `entry`. */
+bool trace_replay(Tracer *tracer, LaunchParams replay, json_t *entry, json_t *sources);
 
 /* page.c */
-bool write_page(const char *path, const json_t *document, const Heap *heap, Diagnostic *error);
+bool trace_write_page(const char *path, const json_t *document, const Heap *heap, Diagnostic *error);

@@ -26,13 +26,13 @@ typedef struct {
 /* One launch on its way to the page. */
 typedef struct {
     Session *session;
-    Job *job;
-    Launch launch;
+    Launch *launch;
+    LaunchParams params;
     json_t *findings;
     KeyPrograms keys;
     char **before, **after;
     Judged judged;
-} Visit;
+} TracedLaunch;
 
 static Page *page_of(Session *session) {
     pthread_mutex_lock(&session->lock);
@@ -69,13 +69,13 @@ static void add_key(KeyPrograms *keys, uint64_t number) {
 
 static void note_finding(void *context, const Event *event, const Diagnostic *finding) {
     (void)event;
-    Visit *visit = context;
-    const uint32_t *grid = visit->job->grid, *program = finding->program;
-    json_t *described = diagnostic_as_json(finding, visit->job->kernel), *notes = json_array();
+    TracedLaunch *visit = context;
+    const uint32_t *grid = visit->launch->grid, *program = finding->program;
+    json_t *described = report_as_json(finding, visit->launch->kernel), *notes = json_array();
     for (const Note *note = finding->notes; note < finding->notes + finding->note_count; note++) {
-        const Location *location = users_location(note->location);
-        json_array_append_new(
-            notes, json_pack("[Io]", (json_int_t)(location ? location->line : 0), json_text(note->text)));
+        const Location *location = kernel_users_location(note->location);
+        json_array_append_new(notes, json_pack("[Io]", (json_int_t)(location ? location->line : 0),
+                                               report_json_text(note->text)));
     }
     json_object_set_new(described, "notes", notes);
     json_array_append_new(visit->findings, described);
@@ -83,84 +83,85 @@ static void note_finding(void *context, const Event *event, const Diagnostic *fi
         add_key(&visit->keys, program[0] + (uint64_t)grid[0] * (program[1] + (uint64_t)grid[1] * program[2]));
 }
 
-static bool check(Visit *visit, const Plan *plan, Diagnostic *error) {
-    Launch launch = visit->launch;
-    launch.observe = checker_observe;
-    launch.observer = checker_create(visit->session, visit->job, plan, note_finding, visit);
-    if (!launch.observer)
+static bool check(TracedLaunch *visit, const Plan *plan, Diagnostic *error) {
+    LaunchParams params = visit->params;
+    params.observe = checker_observe;
+    params.observer = checker_create(visit->session, visit->launch, plan, note_finding, visit);
+    if (!params.observer)
         return out_of_memory(error);
-    bool ok = session_execute(visit->session, visit->job, plan, &launch, error);
+    bool ok = session_execute(visit->session, visit->launch, plan, &params, error);
     if (!ok && error->severity == SEVERITY_FAULT) {
         note_finding(visit, NULL, error);
         visit->session->has_failed = true;
     }
-    ok &= checker_conclude(launch.observer, visit->session, false, error) >= 0;
-    checker_free(launch.observer);
+    ok &= checker_conclude(params.observer, visit->session, false, error) >= 0;
+    checker_free(params.observer);
     return ok;
 }
 
 /* A case's recorded results */
 
-static void note_differences(Visit *visit, json_t *launch) {
-    const Job *job = visit->job;
+static void note_differences(TracedLaunch *visit, json_t *entry) {
+    const Launch *launch = visit->launch;
     const Results *recorded = &visit->judged.recorded;
-    for (uint32_t i = 0; i < job->buffer_count; i++) {
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
         if (!recorded->verdicts[i].counts[JUDGED_WRONG])
             continue;
         Diagnostic difference;
-        describe_difference(recorded, job, visit->judged.reference, i, &difference);
-        session_keep(visit->session, job->kernel, &difference, 1);
-        session_show(visit->session, job->kernel, &difference);
+        results_describe(recorded, launch, visit->judged.reference, i, &difference);
+        session_keep(visit->session, launch->kernel, &difference, 1);
+        session_show(visit->session, launch->kernel, &difference);
         note_finding(visit, NULL, &difference);
         visit->session->has_failed = true;
     }
     char totals[400] = "";
-    append_totals(totals, sizeof totals, recorded);
+    results_append_totals(totals, sizeof totals, recorded);
     if (!recorded->totals[JUDGED_WRONG])
-        json_object_set_new(launch, "verdict",
-                            json_pack("{ss so}", "word", "agrees", "text", json_text(totals)));
+        json_object_set_new(entry, "verdict",
+                            json_pack("{ss so}", "word", "agrees", "text", report_json_text(totals)));
 }
 
 /* Results that cannot be judged leave the rest of the page as it is, and it says why. */
-static bool judge(Visit *visit, const Plan *plan, json_t *launch, Diagnostic *error) {
-    Job *job = visit->job;
+static bool judge(TracedLaunch *visit, const Plan *plan, json_t *entry, Diagnostic *error) {
+    Launch *launch = visit->launch;
     Judged *judged = &visit->judged;
     Diagnostic reason = {.message = "only some programs were run"};
-    json_object_set_new(launch, "observedOn", json_text(job->observed_on));
-    if (!visit->launch.first_program && visit->launch.end_program >= job_programs(job))
-        judged->reference = reference_run(visit->session, job, job->observed_on, &reason);
+    json_object_set_new(entry, "observedOn", report_json_text(launch->observed_on));
+    if (!visit->params.first_program && visit->params.end_program >= launch_programs(launch))
+        judged->reference = reference_run(visit->session, launch, launch->observed_on, &reason);
     if (!judged->reference) {
-        json_object_set_new(launch, "verdict",
-                            json_pack("{ss so}", "word", "not judged", "text", json_text(reason.message)));
+        json_object_set_new(
+            entry, "verdict",
+            json_pack("{ss so}", "word", "not judged", "text", report_json_text(reason.message)));
         *error = reason;
         return reason.severity != SEVERITY_INTERRUPTED;
     }
-    if (!results_create(&judged->recorded, job, job->observed_on, error))
+    if (!results_create(&judged->recorded, launch, launch->observed_on, error))
         return false;
-    for (uint32_t i = 0; i < job->buffer_count; i++)
-        judged->recorded.buffers[i] = job->buffer_facts[i].recorded;
-    if (!results_settle(&judged->recorded, job, judged->reference, error))
+    for (uint32_t i = 0; i < launch->buffer_count; i++)
+        judged->recorded.buffers[i] = launch->buffer_info[i].recorded;
+    if (!results_settle(&judged->recorded, launch, judged->reference, error))
         return false;
-    note_differences(visit, launch);
-    judged->expected = copy_buffers(job, plan);
+    note_differences(visit, entry);
+    judged->expected = copy_buffers(launch, plan);
     return judged->expected || out_of_memory(error);
 }
 
 /* The second run */
 
-static bool replay(Page *page, Visit *visit, json_t *launch, Diagnostic *error) {
-    const Job *job = visit->job;
-    PlanSettings settings = session_settings(visit->session, job->kernel);
+static bool replay(Page *page, TracedLaunch *visit, json_t *entry, Diagnostic *error) {
+    const Launch *launch = visit->launch;
+    PlanSettings settings = session_settings(visit->session, launch->kernel);
     settings.has_events = true;
     const size_t used = MIN(page->heap.size + page->json_bytes, (size_t)PAGE_BYTES);
-    Tracer tracer = {.job = job,
-                     .plan = kernel_plan(job->kernel, true, settings, error),
+    Tracer tracer = {.launch = launch,
+                     .plan = kernel_plan(launch->kernel, true, settings, error),
                      .heap = &page->heap,
                      .before = visit->before,
                      .after = visit->after,
                      .judged = &visit->judged,
-                     .first_program = visit->launch.first_program,
-                     .end_program = MIN(visit->launch.end_program, job_programs(job)),
+                     .first_program = visit->params.first_program,
+                     .end_program = MIN(visit->params.end_program, launch_programs(launch)),
                      .keys = visit->keys,
                      .budget = MAX((PAGE_BYTES - used) / LAUNCHES_IN_REST, (size_t)LEAST_BUDGET),
                      .error = error};
@@ -168,34 +169,34 @@ static bool replay(Page *page, Visit *visit, json_t *launch, Diagnostic *error) 
         return false;
     add_key(&tracer.keys, tracer.first_program);
     add_key(&tracer.keys, tracer.end_program - 1);
-    put_back(job, visit->before);
-    const bool ok = trace_replay(&tracer, visit->launch, launch, page->sources);
+    put_back(launch, visit->before);
+    const bool ok = trace_replay(&tracer, visit->params, entry, page->sources);
     page->json_bytes += tracer.json_bytes;
     return ok;
 }
 
 /* The first few launches of each kernel are shown, and any that has a new finding. */
-static bool add_launch(Page *page, Visit *visit, const Plan *plan, bool has_news, Diagnostic *error) {
-    const char *name = plain_name(visit->job->kernel->original->name, "kernel");
+static bool add_launch(Page *page, TracedLaunch *visit, const Plan *plan, bool has_news, Diagnostic *error) {
+    const char *name = text_plain_name(visit->launch->kernel->original->name, "kernel");
     const json_int_t earlier = json_integer_value(json_object_get(page->launch_counts, name));
-    const size_t number = visit->job->number + 1, shown = json_array_size(page->launches);
+    const size_t number = visit->launch->number + 1, shown = json_array_size(page->launches);
     json_object_set_new(page->launch_counts, name, json_integer(earlier + 1));
     if (has_news ? shown >= 2 * MOST_LAUNCHES : shown >= MOST_LAUNCHES || earlier >= MOST_LAUNCHES_OF_KERNEL)
         return true;
-    visit->after = copy_buffers(visit->job, plan);
-    json_t *launch = json_pack("{sI sO}", "number", (json_int_t)number, "findings", visit->findings);
-    bool ok = (visit->after && launch) || out_of_memory(error);
-    ok = ok && (!*visit->job->observed_on || judge(visit, plan, launch, error)) &&
-         replay(page, visit, launch, error);
+    visit->after = copy_buffers(visit->launch, plan);
+    json_t *entry = json_pack("{sI sO}", "number", (json_int_t)number, "findings", visit->findings);
+    bool ok = (visit->after && entry) || out_of_memory(error);
+    ok = ok && (!*visit->launch->observed_on || judge(visit, plan, entry, error)) &&
+         replay(page, visit, entry, error);
     if (visit->after)
-        put_back(visit->job, visit->after);
+        put_back(visit->launch, visit->after);
     if (ok)
-        json_array_append(page->launches, launch);
-    json_decref(launch);
+        json_array_append(page->launches, entry);
+    json_decref(entry);
     return ok;
 }
 
-static bool visit_launch(Page *page, Visit *visit, const Plan *plan, Diagnostic *error) {
+static bool visit_launch(Page *page, TracedLaunch *visit, const Plan *plan, Diagnostic *error) {
     const size_t known = session_finding_count(visit->session);
     const bool ok = check(visit, plan, error);
     if (!ok && error->severity != SEVERITY_FAULT)
@@ -210,20 +211,20 @@ static bool visit_launch(Page *page, Visit *visit, const Plan *plan, Diagnostic 
     return ok && is_added;
 }
 
-static bool trace_launch(Session *session, Job *job, Diagnostic *error) {
-    PlanSettings settings = session_settings(session, job->kernel);
+static bool trace_launch(Session *session, Launch *launch, Diagnostic *error) {
+    PlanSettings settings = session_settings(session, launch->kernel);
     settings.has_events = true;
-    const Plan *plan = kernel_plan(job->kernel, false, settings, error);
-    if (!plan || (*job->observed_on && !job_remember(job, error)))
+    const Plan *plan = kernel_plan(launch->kernel, false, settings, error);
+    if (!plan || (*launch->observed_on && !launch_remember(launch, error)))
         return false;
     Page *page = page_of(session);
-    Visit visit = {session, job, session_launch(session, job), json_array(),
-                   .before = copy_buffers(job, plan)};
+    TracedLaunch visit = {session, launch, session_params(session, launch), json_array(),
+                          .before = copy_buffers(launch, plan)};
     const bool ok = page && visit.before ? visit_launch(page, &visit, plan, error) : out_of_memory(error);
-    free_copies(job, visit.before);
-    free_copies(job, visit.after);
-    free_copies(job, visit.judged.expected);
-    results_free(&visit.judged.recorded, job);
+    free_copies(launch, visit.before);
+    free_copies(launch, visit.after);
+    free_copies(launch, visit.judged.expected);
+    results_free(&visit.judged.recorded, launch);
     reference_free(visit.judged.reference);
     json_decref(visit.findings);
     return ok;
@@ -232,10 +233,10 @@ static bool trace_launch(Session *session, Job *job, Diagnostic *error) {
 static void report_page(Session *session, const char *path, size_t shown) {
     const size_t launches = session->launch_count, findings = session_finding_count(session);
     char line[1200] = "";
-    append_text(line, sizeof line, "tilesim: wrote %.1024s: ", path);
+    text_append(line, sizeof line, "tilesim: wrote %.1024s: ", path);
     if (shown < launches)
-        append_text(line, sizeof line, "%zu of ", shown);
-    append_text(line, sizeof line, "%zu launch%s, %zu finding%s\n", launches, launches == 1 ? "" : "es",
+        text_append(line, sizeof line, "%zu of ", shown);
+    text_append(line, sizeof line, "%zu launch%s, %zu finding%s\n", launches, launches == 1 ? "" : "es",
                 findings, findings == 1 ? "" : "s");
     session_report(session, line);
 }
@@ -250,7 +251,7 @@ static bool finish_trace(Session *session, json_t *report, Diagnostic *error) {
     json_t *document =
         json_pack("{sI sO sO sO}", "launchCount", (json_int_t)session->launch_count, "launches",
                   page->launches, "sources", page->sources, "findings", session->findings);
-    const bool ok = document ? write_page(path, document, &page->heap, error) : out_of_memory(error);
+    const bool ok = document ? trace_write_page(path, document, &page->heap, error) : out_of_memory(error);
     if (ok && !session->options.quiet)
         report_page(session, path, json_array_size(page->launches));
     pthread_mutex_unlock(&page->lock);
@@ -258,4 +259,4 @@ static bool finish_trace(Session *session, json_t *report, Diagnostic *error) {
     return ok;
 }
 
-const Tool TRACE_TOOL = {.launch = trace_launch, .finish = finish_trace, .free_state = free_page};
+const Tool TRACE_TOOL = {.apply = trace_launch, .finish = finish_trace, .free_state = free_page};

@@ -8,17 +8,19 @@ enum { TO_NEAREST, TOWARD_ZERO };
 
 Term ptx_call_rounded(Planner *p, const char *stem, int rounding, const Term *operands) {
     static const char *const suffixes[] = {"rn", "rz", "rd", "ru"};
-    return call_libdevice(p, arena_format(p->arena, "%s_%s", stem, suffixes[MAX(rounding, 0)]), operands);
+    return term_call_libdevice(p, arena_format(p->arena, "%s_%s", stem, suffixes[MAX(rounding, 0)]),
+                               operands);
 }
 
 Term ptx_clamp(Planner *p, Term value, Element element, bool rectifies, bool saturates) {
     if (rectifies || saturates)
-        value = binary(p, saturates ? LOOP_MAXNUM32 : LOOP_MAXIMUM32, value, float_constant(p, element, 0));
+        value = binary(p, saturates ? LOOP_MAXNUM32 : LOOP_MAXIMUM32, value, term_float(p, element, 0));
     if (saturates)
-        return binary(p, LOOP_MINNUM32, value, float_constant(p, element, 1));
+        return binary(p, LOOP_MINNUM32, value, term_float(p, element, 1));
     /* Narrow results often leave as integers, where the bits of a NaN show. */
     const bool is_narrow = element_is_float(element) && element < ELEMENT_F32;
-    return is_narrow ? select_lanes(p, binary(p, LOOP_FEQ32, value, value), value, constant(p, 4, INT32_MAX))
+    return is_narrow ? term_select_lanes(p, binary(p, LOOP_FEQ32, value, value), value,
+                                         term_constant(p, 4, INT32_MAX))
                      : value;
 }
 
@@ -33,7 +35,8 @@ static Term round_to_whole(Planner *p, Term value, const Conversion *c) {
     if (c->whole_rounding <= TOWARD_ZERO || c->from.element == ELEMENT_F64)
         return unary(p, loops[c->whole_rounding], value);
     /* The float32 loops would flush subnormals. */
-    return apply1(p, LOOP_F64_TO_F32, unary(p, loops[c->whole_rounding], apply1(p, LOOP_F32_TO_F64, value)));
+    return term_apply1(p, LOOP_F64_TO_F32,
+                       unary(p, loops[c->whole_rounding], term_apply1(p, LOOP_F32_TO_F64, value)));
 }
 
 /* `value` is in a lane that can hold both types. */
@@ -46,19 +49,19 @@ static Term saturate_integer(Planner *p, Term value, bool is_signed, PtxType to)
 }
 
 static Term between_integers(Planner *p, Term value, const Conversion *c) {
-    value = convert_integer(p, value, c->from.element, ELEMENT_I64, c->from.is_signed);
+    value = term_convert_integer(p, value, c->from.element, ELEMENT_I64, c->from.is_signed);
     if (c->saturates)
         value = saturate_integer(p, value, c->from.is_signed, c->to);
-    return convert_integer(p, value, ELEMENT_I64, c->to.element, false);
+    return term_convert_integer(p, value, ELEMENT_I64, c->to.element, false);
 }
 
 static Term from_integer(Ptx *ptx, Term value, const Conversion *c) {
     Planner *p = ptx->p;
     if (c->rounding <= TO_NEAREST)
-        return integer_to_float(p, value, c->from.element, c->to.element, c->from.is_signed);
+        return term_integer_to_float(p, value, c->from.element, c->to.element, c->from.is_signed);
     if (c->to.element < ELEMENT_F32)
-        ptx_refuse(ptx, "");
-    value = convert_integer(p, value, c->from.element, ELEMENT_I64, c->from.is_signed);
+        ptx_throw(ptx, "");
+    value = term_convert_integer(p, value, c->from.element, ELEMENT_I64, c->from.is_signed);
     const char *stem = arena_format(p->arena, "%sll2%s", c->from.is_signed ? "" : "u",
                                     c->to.element == ELEMENT_F32 ? "float" : "double");
     return ptx_call_rounded(p, stem, c->rounding, &value);
@@ -66,14 +69,14 @@ static Term from_integer(Ptx *ptx, Term value, const Conversion *c) {
 
 static Term to_tf32(Planner *p, Term value, const Conversion *c) {
     if (c->ties_away)
-        return round_to_tf32(p, value);
+        return term_round_to_tf32(p, value);
     Term rounded = value;
     if (c->rounding == TO_NEAREST) {
         Term is_odd = with_constant(p, LOOP_AND32, with_constant(p, LOOP_SHRU32, value, 13), 1);
         rounded = binary(p, LOOP_ADD32, with_constant(p, LOOP_ADD32, value, 0xfff), is_odd);
     }
-    return select_lanes(p, binary(p, LOOP_FEQ32, value, value),
-                        with_constant(p, LOOP_AND32, rounded, ~0x1fff), constant(p, 4, 0x7fffe000));
+    return term_select_lanes(p, binary(p, LOOP_FEQ32, value, value),
+                             with_constant(p, LOOP_AND32, rounded, ~0x1fff), term_constant(p, 4, 0x7fffe000));
 }
 
 static Term between_floats(Ptx *ptx, Term value, const Conversion *c) {
@@ -83,15 +86,15 @@ static Term between_floats(Ptx *ptx, Term value, const Conversion *c) {
     if (c->from.element == ELEMENT_F64 && c->to.element == ELEMENT_F32)
         return ptx_call_rounded(p, "double2float", c->rounding, &value);
     if (c->rounding > TOWARD_ZERO)
-        ptx_refuse(ptx, "");
+        ptx_throw(ptx, "");
     if (ELEMENTS[c->to.element].bits == 8 && c->from.element != ELEMENT_F64)
-        return normalize(p, value, c->to.element);
-    value = convert_float(p, value, c->from.element, c->to.element, c->rounding == TOWARD_ZERO);
+        return term_normalize(p, value, c->to.element);
+    value = term_convert_float(p, value, c->from.element, c->to.element, c->rounding == TOWARD_ZERO);
     if (!c->stays_finite)
         return value;
     const double largest = c->to.element == ELEMENT_F16 ? 65504 : 0x1.fep127;
-    value = binary(p, LOOP_MINIMUM32, value, float_constant(p, c->to.element, largest));
-    return binary(p, LOOP_MAXIMUM32, value, float_constant(p, c->to.element, -largest));
+    value = binary(p, LOOP_MINIMUM32, value, term_float(p, c->to.element, largest));
+    return binary(p, LOOP_MAXIMUM32, value, term_float(p, c->to.element, -largest));
 }
 
 static Term convert(Ptx *ptx, uint32_t operand, const Conversion *c) {
@@ -110,7 +113,7 @@ static Term convert(Ptx *ptx, uint32_t operand, const Conversion *c) {
     }
     if (!element_is_float(c->from.element))
         return between_integers(p, value, c);
-    value = float_to_integer(p, value, MAX(c->to.element, ELEMENT_I32), c->to.is_signed);
+    value = term_float_to_integer(p, value, MAX(c->to.element, ELEMENT_I32), c->to.is_signed);
     return c->to.element < ELEMENT_I32 ? saturate_integer(p, value, c->to.is_signed, c->to) : value;
 }
 
@@ -118,7 +121,7 @@ void ptx_lower_cvt(Ptx *ptx) {
     static const char *const whole_roundings[] = {"rni", "rzi", "rmi", "rpi", NULL};
     if (ptx->types.count != 2 || ptx->types.items[0].element == ELEMENT_I1 ||
         ptx->types.items[1].element == ELEMENT_I1)
-        ptx_refuse(ptx, "");
+        ptx_throw(ptx, "");
     Conversion c = {.to = ptx->types.items[0], .from = ptx->types.items[1]};
     c.rounding = ptx_take_one_of(ptx, PTX_ROUNDINGS);
     c.whole_rounding = ptx_take_one_of(ptx, whole_roundings);

@@ -12,31 +12,32 @@ typedef struct {
     int rounding, part;
     bool flushes, keeps_nan, clamps, is_left;
     Term in[3];
-} Work;
+} PtxWork;
 
 enum { PART_LOW, PART_HIGH, PART_WIDE };
 
-static Term number(const Work *w, int64_t value) {
-    return constant(w->p, lane_bytes(w->type.element), value);
+static Term number(const PtxWork *w, int64_t value) {
+    return term_constant(w->p, lane_bytes(w->type.element), value);
 }
 
 /* An operand that is a 32-bit count, in a lane like the instruction's. */
-static Term count_operand(const Work *w, uint32_t operand, int64_t mask) {
+static Term count_operand(const PtxWork *w, uint32_t operand, int64_t mask) {
     Term count = with_constant(w->p, LOOP_AND32, ptx_read(w->ptx, operand, ptx_bits(32)), mask);
-    return w->bits == 64 ? apply1(w->p, LOOP_U32_TO_I64, count) : count;
+    return w->bits == 64 ? term_apply1(w->p, LOOP_U32_TO_I64, count) : count;
 }
 
-static Term call(const Work *w, const char *name32, const char *name64) {
-    return call_libdevice(w->p, w->bits == 64 ? name64 : name32, w->in);
+static Term call(const PtxWork *w, const char *name32, const char *name64) {
+    return term_call_libdevice(w->p, w->bits == 64 ? name64 : name32, w->in);
 }
 
 /* Integers */
 
-static Term widen(const Work *w, Term value) {
-    return w->bits == 32 ? apply1(w->p, w->type.is_signed ? LOOP_I32_TO_I64 : LOOP_U32_TO_I64, value) : value;
+static Term widen(const PtxWork *w, Term value) {
+    return w->bits == 32 ? term_apply1(w->p, w->type.is_signed ? LOOP_I32_TO_I64 : LOOP_U32_TO_I64, value)
+                         : value;
 }
 
-static Term multiply(Work *w) {
+static Term multiply(PtxWork *w) {
     Planner *p = w->p;
     if (w->part == PART_WIDE && w->bits < 64) {
         Term product = binary(p, LOOP_MUL32, widen(w, w->in[0]), widen(w, w->in[1]));
@@ -49,21 +50,21 @@ static Term multiply(Work *w) {
     return w->part == PART_HIGH ? with_constant(p, LOOP_SHRU32, product, w->bits) : product;
 }
 
-static Term multiply_and_add(Work *w) {
+static Term multiply_and_add(PtxWork *w) {
     Term product = multiply(w);
     return binary(w->p, LOOP_ADD32, product, ptx_read(w->ptx, 3, w->type));
 }
 
-static Term invert(const Work *w, Term value) { return binary(w->p, LOOP_XOR32, value, number(w, -1)); }
-static Term bitwise_not(Work *w) { return invert(w, w->in[0]); }
-static Term negate(Work *w) { return binary(w->p, LOOP_SUB32, number(w, 0), w->in[0]); }
-static Term shift_left(Work *w) { return binary(w->p, LOOP_SHL32, w->in[0], count_operand(w, 2, -1)); }
+static Term invert(const PtxWork *w, Term value) { return binary(w->p, LOOP_XOR32, value, number(w, -1)); }
+static Term bitwise_not(PtxWork *w) { return invert(w, w->in[0]); }
+static Term negate(PtxWork *w) { return binary(w->p, LOOP_SUB32, number(w, 0), w->in[0]); }
+static Term shift_left(PtxWork *w) { return binary(w->p, LOOP_SHL32, w->in[0], count_operand(w, 2, -1)); }
 
-static Term shift_right(Work *w) {
+static Term shift_right(PtxWork *w) {
     return binary(w->p, w->type.is_signed ? LOOP_SHRS32 : LOOP_SHRU32, w->in[0], count_operand(w, 2, -1));
 }
 
-static Term funnel_shift(Work *w) {
+static Term funnel_shift(PtxWork *w) {
     Planner *p = w->p;
     Term count = with_constant(p, w->clamps ? LOOP_MINU32 : LOOP_AND32, w->in[2], w->clamps ? 32 : 31);
     Term rest = binary(p, LOOP_SUB32, number(w, 32), count);
@@ -71,11 +72,11 @@ static Term funnel_shift(Work *w) {
                   binary(p, LOOP_SHRU32, w->in[0], w->is_left ? rest : count));
 }
 
-static Term low_bits(const Work *w, Term count) {
+static Term low_bits(const PtxWork *w, Term count) {
     return invert(w, binary(w->p, LOOP_SHL32, number(w, -1), count));
 }
 
-static Term extract_field(Work *w) {
+static Term extract_field(PtxWork *w) {
     Planner *p = w->p;
     Term length = count_operand(w, 3, 0xff), ones = low_bits(w, length);
     Term field =
@@ -87,7 +88,7 @@ static Term extract_field(Work *w) {
     return binary(p, LOOP_SUB32, binary(p, LOOP_XOR32, field, sign), sign);
 }
 
-static Term insert_field(Work *w) {
+static Term insert_field(PtxWork *w) {
     Planner *p = w->p;
     Term start = count_operand(w, 3, 0xff),
          where = binary(p, LOOP_SHL32, low_bits(w, count_operand(w, 4, 0xff)), start);
@@ -95,11 +96,11 @@ static Term insert_field(Work *w) {
     return binary(p, LOOP_XOR32, w->in[1], binary(p, LOOP_AND32, changes, where));
 }
 
-static Term look_up_bits(Work *w) {
+static Term look_up_bits(PtxWork *w) {
     Planner *p = w->p;
     Term table = ptx_read(w->ptx, 4, w->type), result = number(w, 0);
     for (unsigned row = 0; row < 8; row++) {
-        Term matches = apply1(p, LOOP_WRAP_I1, with_constant(p, LOOP_SHRU32, table, row));
+        Term matches = term_apply1(p, LOOP_WRAP_I1, with_constant(p, LOOP_SHRU32, table, row));
         for (unsigned i = 0; i < 3; i++)
             matches = binary(p, LOOP_AND32, matches, row >> (2 - i) & 1 ? w->in[i] : invert(w, w->in[i]));
         result = binary(p, LOOP_OR32, result, matches);
@@ -107,59 +108,63 @@ static Term look_up_bits(Work *w) {
     return result;
 }
 
-static Term permute(Work *w) { return call_libdevice(w->p, "prmt", w->in); }
-static Term reverse(Work *w) { return call(w, "brev", "brevll"); }
+static Term permute(PtxWork *w) { return term_call_libdevice(w->p, "prmt", w->in); }
+static Term reverse(PtxWork *w) { return call(w, "brev", "brevll"); }
 
-static Term count_ones(Work *w) {
+static Term count_ones(PtxWork *w) {
     w->type = ptx_bits(32);
     return call(w, "popc", "popcll");
 }
 
-static Term count_leading_zeros(Work *w) {
+static Term count_leading_zeros(PtxWork *w) {
     w->type = ptx_bits(32);
     return call(w, "clz", "clzll");
 }
 
-static Term find_top_bit(Work *w) {
+static Term find_top_bit(PtxWork *w) {
     if (w->type.is_signed)
         w->in[0] = binary(w->p, LOOP_XOR32, w->in[0], with_constant(w->p, LOOP_SHRS32, w->in[0], 63));
-    return binary(w->p, LOOP_SUB32, constant(w->p, 4, w->bits - 1), count_leading_zeros(w));
+    return binary(w->p, LOOP_SUB32, term_constant(w->p, 4, w->bits - 1), count_leading_zeros(w));
 }
 
-static Term dot_of_bytes(Work *w) {
+static Term dot_of_bytes(PtxWork *w) {
     Term total = w->in[2];
     for (uint32_t i = 0; i < 4; i++) {
         Term factors[2];
         for (uint32_t side = 0; side < 2; side++) {
             const bool is_signed = (side ? LAST(w->ptx->types) : w->ptx->types.items[0]).is_signed;
             factors[side] = ptx_unpack(w->p, w->in[side], i, ELEMENT_I8);
-            factors[side] = is_signed ? factors[side] : as_unsigned(w->p, factors[side], ELEMENT_I8);
+            factors[side] = is_signed ? factors[side] : term_as_unsigned(w->p, factors[side], ELEMENT_I8);
         }
         total = binary(w->p, LOOP_ADD32, total, binary(w->p, LOOP_MUL32, factors[0], factors[1]));
     }
     return total;
 }
 
-static Term choose(Work *w) { return select_lanes(w->p, ptx_read(w->ptx, 3, PREDICATE), w->in[0], w->in[1]); }
+static Term choose(PtxWork *w) {
+    return term_select_lanes(w->p, ptx_read(w->ptx, 3, PREDICATE), w->in[0], w->in[1]);
+}
 
 /* Floats */
 
-static Term one_over(const Work *w, Term value) {
-    return binary(w->p, LOOP_FDIV32, float_constant(w->p, w->type.element, 1), value);
+static Term one_over(const PtxWork *w, Term value) {
+    return binary(w->p, LOOP_FDIV32, term_float(w->p, w->type.element, 1), value);
 }
 
-static Term reciprocal(Work *w) { return one_over(w, w->in[0]); }
-static Term reciprocal_root(Work *w) { return one_over(w, unary(w->p, LOOP_PRECISE_SQRT32, w->in[0])); }
-static Term fused(Work *w) { return multiply_add(w->p, w->in[0], w->in[1], w->in[2], w->type.element); }
-static Term minimum(Work *w) {
+static Term reciprocal(PtxWork *w) { return one_over(w, w->in[0]); }
+static Term reciprocal_root(PtxWork *w) { return one_over(w, unary(w->p, LOOP_PRECISE_SQRT32, w->in[0])); }
+static Term fused(PtxWork *w) {
+    return term_multiply_add(w->p, w->in[0], w->in[1], w->in[2], w->type.element);
+}
+static Term minimum(PtxWork *w) {
     return binary(w->p, w->keeps_nan ? LOOP_MINIMUM32 : LOOP_MINNUM32, w->in[0], w->in[1]);
 }
-static Term maximum(Work *w) {
+static Term maximum(PtxWork *w) {
     return binary(w->p, w->keeps_nan ? LOOP_MAXIMUM32 : LOOP_MAXNUM32, w->in[0], w->in[1]);
 }
 
-static Term copy_sign(Work *w) {
-    return call_libdevice(w->p, w->bits == 64 ? "copysign" : "copysignf", (Term[]){w->in[1], w->in[0]});
+static Term copy_sign(PtxWork *w) {
+    return term_call_libdevice(w->p, w->bits == 64 ? "copysign" : "copysignf", (Term[]){w->in[1], w->in[0]});
 }
 
 /* The table */
@@ -171,8 +176,8 @@ typedef struct {
     unsigned types;
     uint8_t operands, inputs; /* so many of the sources have the instruction's type */
     LoopId loop32;
-    Term (*lower)(Work *);  /* in place of the loop */
-    const char *rounded[2]; /* libdevice's float32 and float64 forms with a rounding mode */
+    Term (*lower)(PtxWork *); /* in place of the loop */
+    const char *rounded[2];   /* libdevice's float32 and float64 forms with a rounding mode */
 } Row;
 
 static const Row ROWS[] = {
@@ -221,8 +226,8 @@ static const Row ROWS[] = {
     {"abs", FLOAT, 2, 1, .loop32 = LOOP_FABS32},
     {"neg", FLOAT, 2, 1, .loop32 = LOOP_FNEG32},
     {"copysign", FLOAT, 3, 2, .lower = copy_sign},
-    {"ex2", FLOAT, 2, 1, .loop32 = LOOP_EXP232},
-    {"lg2", FLOAT, 2, 1, .loop32 = LOOP_LOG232},
+    {"ex2", FLOAT, 2, 1, .loop32 = LOOP_EXP2_32},
+    {"lg2", FLOAT, 2, 1, .loop32 = LOOP_LOG2_32},
     {"sin", FLOAT, 2, 1, .loop32 = LOOP_SIN32},
     {"cos", FLOAT, 2, 1, .loop32 = LOOP_COS32},
     {"tanh", FLOAT, 2, 1, .loop32 = LOOP_TANH32},
@@ -239,10 +244,10 @@ static const Row *find_row(Ptx *ptx, PtxType type) {
         if (has_name(ptx, row->name) && row->types & kind && !(row->types & ONLY_32 && bits != 32) &&
             !(row->types & ONLY_WIDE && bits < 32))
             return row;
-    ptx_refuse(ptx, "");
+    ptx_throw(ptx, "");
 }
 
-static Term compute(Work *w, const Row *row) {
+static Term compute(PtxWork *w, const Row *row) {
     Planner *p = w->p;
     for (uint32_t i = 0; i < row->inputs; i++) {
         w->in[i] = ptx_read(w->ptx, 1 + i, w->type);
@@ -252,11 +257,11 @@ static Term compute(Work *w, const Row *row) {
     if (w->rounding > 0 && row->rounded[0] && w->bits >= 32)
         result = ptx_call_rounded(p, row->rounded[w->bits == 64], w->rounding, w->in);
     else if (w->rounding > 0)
-        ptx_refuse(w->ptx, "");
+        ptx_throw(w->ptx, "");
     else
         result = row->lower ? row->lower(w)
-                            : apply(p, loop_for_width(row->loop32, lane_bytes(w->type.element)), w->in);
-    return normalize(p, w->flushes ? unary(p, LOOP_FLUSH32, result) : result, w->type.element);
+                            : term_apply(p, loop_for_width(row->loop32, lane_bytes(w->type.element)), w->in);
+    return term_normalize(p, w->flushes ? unary(p, LOOP_FLUSH32, result) : result, w->type.element);
 }
 
 static void lower_by_row(Ptx *ptx, PtxType type) {
@@ -264,7 +269,7 @@ static void lower_by_row(Ptx *ptx, PtxType type) {
     static const char *const no_difference[] = {"approx", "full", "wrap", "r", NULL};
     const Row *row = find_row(ptx, type);
     const bool is_float = element_is_float(type.element);
-    Work w = {ptx, ptx->p, type, .bits = ELEMENTS[type.element].bits};
+    PtxWork w = {ptx, ptx->p, type, .bits = ELEMENTS[type.element].bits};
     w.rounding = ptx_take_one_of(ptx, PTX_ROUNDINGS);
     w.part = type.is_pair ? PART_LOW : ptx_take_one_of(ptx, parts);
     w.flushes = is_float && type.element != ELEMENT_F16 && ptx_take(ptx, "ftz");
@@ -292,7 +297,7 @@ static void lower_mov(Ptx *ptx, PtxType type) {
     const PtxOperand *to = &ptx->operands.items[0], *from = &ptx->operands.items[1];
     const uint32_t count = MAX(to->count, from->count), bits = ELEMENTS[type.element].bits / count;
     if (count == 3 || (count > 1 && (bits < 8 || to->count == from->count)))
-        ptx_refuse(ptx, "its operands do not fit it");
+        ptx_throw(ptx, "its operands do not fit it");
     const PtxType part = count > 1 ? ptx_bits(bits) : type;
     Term values[PTX_MAX_PARTS] = {0};
     for (uint32_t i = 0; i < from->count; i++)
@@ -317,7 +322,7 @@ static void lower_setp(Ptx *ptx, PtxType type) {
     const int named = ptx_take_one_of(ptx, tests), join = ptx_take_one_of(ptx, joins);
     const int test = named >= FLOAT_TESTS ? named - FLOAT_TESTS + 1 : named;
     if (test < 0 || (element_is_integer(type.element) && test >= (int)COUNT_OF(integer_tests)))
-        ptx_refuse(ptx, "");
+        ptx_throw(ptx, "");
     ptx_need_operands(ptx, join < 0 ? 3 : 4);
     const PtxOperand *targets = &ptx->operands.items[0];
     Term results[2];
@@ -325,10 +330,10 @@ static void lower_setp(Ptx *ptx, PtxType type) {
         const Term a = ptx_read(ptx, 1, type), b = ptx_read(ptx, 2, type);
         Term result;
         if (element_is_float(type.element)) {
-            result = compare_floats(p, (unsigned)test + 1, a, b);
+            result = term_compare_floats(p, (unsigned)test + 1, a, b);
         } else {
             const IrIntegerPredicate predicate = integer_tests[test];
-            result = compare_integers(
+            result = term_compare_integers(
                 p, predicate + (type.is_signed || predicate <= IR_NE ? 0 : IR_ULT - IR_SLT), a, b);
         }
         if (ptx->half && !type.is_pair)
@@ -354,7 +359,7 @@ void ptx_lower_instruction(Ptx *ptx) {
             return;
     ptx->half = 0;
     if (!ptx->types.count)
-        ptx_refuse(ptx, "");
+        ptx_throw(ptx, "");
     if (has_name(ptx, "cvt"))
         ptx_lower_cvt(ptx);
     else if (has_name(ptx, "mov"))
@@ -364,5 +369,5 @@ void ptx_lower_instruction(Ptx *ptx) {
     else
         lower_by_row(ptx, LAST(ptx->types));
     if (ptx->modifiers.count)
-        ptx_refuse(ptx, arena_format(ptx->p->arena, "`.%s` is not understood", ptx->modifiers.items[0]));
+        ptx_throw(ptx, arena_format(ptx->p->arena, "`.%s` is not understood", ptx->modifiers.items[0]));
 }

@@ -50,22 +50,22 @@ static const char *scan_word(Ptx *ptx) {
     while (*ptx->at && (isalnum((unsigned char)*ptx->at) || strchr("_$%.:!+-", *ptx->at)))
         ptx->at++;
     if (ptx->at == start)
-        unsupported(ptx->p, "cannot read this inline PTX at `%.20s`", start);
+        plan_throw_unsupported(ptx->p, "cannot read this inline PTX at `%.20s`", start);
     return arena_text(ptx->p->arena, start, (size_t)(ptx->at - start));
 }
 
 static PtxOperand parse_operand(Ptx *ptx) {
     if (accept(ptx, '['))
-        ptx_refuse(ptx, "inline PTX cannot reach memory here; use `tl.load` and `tl.store`");
+        ptx_throw(ptx, "inline PTX cannot reach memory here; use `tl.load` and `tl.store`");
     PtxOperand operand = {0};
     const bool is_vector = accept(ptx, '{');
     do {
         if (operand.count == PTX_MAX_PARTS)
-            ptx_refuse(ptx, "its vector is too long");
+            ptx_throw(ptx, "its vector is too long");
         operand.parts[operand.count++] = scan_word(ptx);
     } while (accept(ptx, is_vector ? ',' : '|'));
     if (is_vector && !accept(ptx, '}'))
-        ptx_refuse(ptx, "its vector lacks a `}`");
+        ptx_throw(ptx, "its vector lacks a `}`");
     return operand;
 }
 
@@ -96,7 +96,7 @@ bool ptx_next(Ptx *ptx) {
     ptx->predicate = accept(ptx, '@') ? scan_word(ptx) : NULL;
     ptx->opcode = scan_word(ptx);
     if (ends_with(ptx->opcode, ":"))
-        unsupported(ptx->p, "inline PTX with labels and branches is not supported");
+        plan_throw_unsupported(ptx->p, "inline PTX with labels and branches is not supported");
     split_opcode(ptx);
     if (accept(ptx, ';'))
         return true;
@@ -104,6 +104,6 @@ bool ptx_next(Ptx *ptx) {
         PUSH(ptx->p->arena, ptx->operands, parse_operand(ptx));
     while (accept(ptx, ','));
     if (!accept(ptx, ';') && *ptx->at)
-        ptx_refuse(ptx, "its operands cannot be read");
+        ptx_throw(ptx, "its operands cannot be read");
     return true;
 }

@@ -36,7 +36,7 @@ typedef struct {
 bool ptx_next(Ptx *ptx);
 
 /* registers.c */
-_Noreturn void ptx_refuse(Ptx *ptx, const char *reason);
+_Noreturn void ptx_throw(Ptx *ptx, const char *reason);
 /* Whether the instruction has this modifier, which then counts as understood. */
 bool ptx_take(Ptx *ptx, const char *modifier);
 /* The position in `choices`, which ends in NULL, of the modifier that it took; or -1. */

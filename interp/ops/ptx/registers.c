@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <time.h>
 
-void ptx_refuse(Ptx *ptx, const char *reason) {
-    unsupported(ptx->p, "the PTX instruction `%s` is not supported%s%s", ptx->opcode, *reason ? ": " : "",
-                reason);
+void ptx_throw(Ptx *ptx, const char *reason) {
+    plan_throw_unsupported(ptx->p, "the PTX instruction `%s` is not supported%s%s", ptx->opcode,
+                           *reason ? ": " : "", reason);
 }
 
 bool ptx_take(Ptx *ptx, const char *modifier) {
@@ -30,7 +30,7 @@ int ptx_take_one_of(Ptx *ptx, const char *const *choices) {
 
 void ptx_need_operands(Ptx *ptx, uint32_t count) {
     if (ptx->operands.count != count)
-        ptx_refuse(ptx, arena_format(ptx->p->arena, "it should have %u operands", count));
+        ptx_throw(ptx, arena_format(ptx->p->arena, "it should have %u operands", count));
 }
 
 PtxType ptx_bits(unsigned bits) {
@@ -48,7 +48,7 @@ static Element integer_like(Element element) {
 
 static Term with_lane_bytes(Planner *p, Term bits, unsigned bytes) {
     return bytes_of(p, bits) == bytes ? bits
-                                      : apply1(p, bytes == 8 ? LOOP_U32_TO_I64 : LOOP_I64_TO_I32, bits);
+                                      : term_apply1(p, bytes == 8 ? LOOP_U32_TO_I64 : LOOP_I64_TO_I32, bits);
 }
 
 Term ptx_pack(Planner *p, const Term *values, uint32_t count, Element element) {
@@ -56,7 +56,7 @@ Term ptx_pack(Planner *p, const Term *values, uint32_t count, Element element) {
     const unsigned bits = ELEMENTS[element].bits;
     Term packed = {0};
     for (uint32_t i = 0; i < count; i++) {
-        Term part = as_unsigned(p, reinterpret(p, values[i], element, integer), integer);
+        Term part = term_as_unsigned(p, term_reinterpret(p, values[i], element, integer), integer);
         part = with_lane_bytes(p, part, bits * count > 32 ? 8 : 4);
         packed =
             i ? binary(p, LOOP_OR32, packed, with_constant(p, LOOP_SHL32, part, (int64_t)i * bits)) : part;
@@ -68,8 +68,8 @@ Term ptx_unpack(Planner *p, Term bits, uint32_t index, Element element) {
     const Element integer = integer_like(element);
     if (index)
         bits = with_constant(p, LOOP_SHRU32, bits, (int64_t)index * ELEMENTS[element].bits);
-    return reinterpret(p, normalize(p, with_lane_bytes(p, bits, lane_bytes(element)), integer), integer,
-                       element);
+    return term_reinterpret(p, term_normalize(p, with_lane_bytes(p, bits, lane_bytes(element)), integer),
+                            integer, element);
 }
 
 static void read_clock(void *out, const Lanes *in, size_t count) {
@@ -83,12 +83,12 @@ static void read_clock(void *out, const Lanes *in, size_t count) {
 static Term read_special_register(Ptx *ptx, const char *name) {
     static const LoopInfo clock = {.name = "clock", .result_bytes = 8};
     if (same_text(name, "%smid"))
-        return constant(ptx->p, 4, 0);
+        return term_constant(ptx->p, 4, 0);
     if (!same_text(name, "%globaltimer") && !same_text(name, "%clock64") && !same_text(name, "%clock"))
-        ptx_refuse(ptx, arena_format(ptx->p->arena, "`%s` has no value here", name));
-    flush_all(ptx->p);
-    Term now = apply_loop(ptx->p, read_clock, &clock, NULL);
-    flush_all(ptx->p);
+        ptx_throw(ptx, arena_format(ptx->p->arena, "`%s` has no value here", name));
+    chain_flush_all(ptx->p);
+    Term now = term_apply_loop(ptx->p, read_clock, &clock, NULL);
+    chain_flush_all(ptx->p);
     return now;
 }
 
@@ -104,14 +104,14 @@ static Term read_number(Ptx *ptx, const char *text, Element element) {
                 element, lane_from_double(element, lane_to_double(kind == 'f' ? ELEMENT_F32 : ELEMENT_F64,
                                                                   (int64_t)bits)));
     } else if (element_is_float(element) && kind != 'x') {
-        bits = lane_to_bits(element, lane_from_double(element, read_double(text, &end)));
+        bits = lane_to_bits(element, lane_from_double(element, number_read_double(text, &end)));
     } else {
         bits = strtoull(text, &integer_end, 0);
     }
     end = end ? end : integer_end;
     if (!end || (*end && !same_text(end, "U")))
-        ptx_refuse(ptx, arena_format(ptx->p->arena, "`%s` is not a number", text));
-    return constant(ptx->p, lane_bytes(element), (int64_t)bits);
+        ptx_throw(ptx, arena_format(ptx->p->arena, "`%s` is not a number", text));
+    return term_constant(ptx->p, lane_bytes(element), (int64_t)bits);
 }
 
 Term ptx_read_part(Ptx *ptx, const char *part, PtxType type) {
@@ -124,12 +124,12 @@ Term ptx_read_part(Ptx *ptx, const char *part, PtxType type) {
                 : is_number ? read_number(ptx, part, type.element)
                             : read_special_register(ptx, part);
     Term value = ptx_unpack(p, bits, type.is_pair ? ptx->half : 0, type.element);
-    return type.is_signed ? value : as_unsigned(p, value, type.element);
+    return type.is_signed ? value : term_as_unsigned(p, value, type.element);
 }
 
 Term ptx_read(Ptx *ptx, uint32_t operand, PtxType type) {
     if (operand >= ptx->operands.count || ptx->operands.items[operand].count != 1)
-        ptx_refuse(ptx, "its operands do not fit it");
+        ptx_throw(ptx, "its operands do not fit it");
     return ptx_read_part(ptx, ptx->operands.items[operand].parts[0], type);
 }
 
@@ -142,11 +142,11 @@ void ptx_write_part(Ptx *ptx, const char *part, Term value, PtxType type) {
     Planner *p = ptx->p;
     /* A register may be wider than the type, and then holds the value extended. */
     const bool keeps_sign = type.is_signed && element_is_integer(type.element);
-    Term bits = keeps_sign ? normalize(p, value, type.element) : ptx_pack(p, &value, 1, type.element);
+    Term bits = keeps_sign ? term_normalize(p, value, type.element) : ptx_pack(p, &value, 1, type.element);
     const Term *old = table_find(&ptx->registers, part, strlen(part));
     if (ptx->predicate && old) {
         Term condition = ptx_read_part(ptx, ptx->predicate, (PtxType){"", ELEMENT_I1, true, false});
-        bits = select_lanes(p, condition, bits, with_lane_bytes(p, *old, bytes_of(p, bits)));
+        bits = term_select_lanes(p, condition, bits, with_lane_bytes(p, *old, bytes_of(p, bits)));
     }
     set_register(ptx, part, bits);
 }
@@ -160,7 +160,8 @@ static uint32_t elements_per_register(Element element, uint32_t pack) {
 static const char *next_register(Ptx *ptx, const char **constraints, uint32_t *number) {
     const char *constraint = *constraints + strspn(*constraints, " ,\t\n");
     if (!*constraint || *constraint == '~')
-        unsupported(ptx->p, "this inline PTX has too few constraints for its operands and results");
+        plan_throw_unsupported(ptx->p,
+                               "this inline PTX has too few constraints for its operands and results");
     *constraints = constraint + strcspn(constraint, ",");
     const uint32_t own = (*number)++;
     return arena_format(ptx->p->arena, "$%lu",
@@ -175,8 +176,8 @@ void lower_inline_asm(Planner *p) {
     uint32_t number = 0;
     EACH (result, op->results)
         for (uint32_t i = 0; i < pack; i += elements_per_register((*result)->type->element, pack))
-            set_register(&ptx, next_register(&ptx, &constraints, &number), constant(p, 4, 0));
-    const Term *inputs = unpack_terms(p, pack);
+            set_register(&ptx, next_register(&ptx, &constraints, &number), term_constant(p, 4, 0));
+    const Term *inputs = plan_unpack_terms(p, pack);
     for (uint32_t i = 0, count; i < op->operands.count * pack; i += count) {
         const Element element = operand_element(p, i / pack);
         count = elements_per_register(element, pack);
@@ -196,7 +197,7 @@ void lower_inline_asm(Planner *p) {
         number += place == 0;
         const char *name = arena_format(p->arena, "$%u", number - 1);
         const Term *bits = table_find(&ptx.registers, name, strlen(name));
-        outputs[i] = ptx_unpack(p, bits ? *bits : constant(p, 4, 0), place, element);
+        outputs[i] = ptx_unpack(p, bits ? *bits : term_constant(p, 4, 0), place, element);
     }
-    bind_packed_results(p, outputs, pack);
+    plan_bind_packed_results(p, outputs, pack);
 }
