@@ -56,7 +56,7 @@ subdir('interp')
 subdir('gpu')
 subdir('session')
 subdir('tools')
-sources += files('api/error.c', 'api/launch.c', 'api/session.c')
+sources += files('api/adapter.c', 'api/error.c', 'api/launch.c', 'api/session.c')
 command_sources = files('cli/command.c', 'cli/usage.c')
 
 core = static_library('core', sources, link_whole: tiers, pic: true, kwargs: library_options)

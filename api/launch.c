@@ -1,6 +1,7 @@
 /* The public face of launches. */
 #include "api/error.h"
 #include "session/case/case.h"
+#include "session/executor.h"
 #include "session/journal.h"
 
 #include <stdlib.h>
@@ -97,24 +98,22 @@ TilesimError *tilesim_launch_set_text(TilesimLaunch *launch, const char *name, c
 
 static bool apply_verb(Session *session, Launch *launch, Diagnostic *error) {
     launch->number = session->launch_count++;
-    if (session->options.verb != VERB_RUN)
+    if (!session->tool->is_plain)
         journal_add(session, json_pack("{sb}", "launch", true));
-    return session_tool(session)->apply(session, launch, error);
+    return session->tool->apply(session, launch, error);
 }
 
 TilesimError *tilesim_launch_run(TilesimLaunch *launch) {
     Session *session = launch->session;
-    const bool needs_arguments = session->options.verb != VERB_EMIT || !launch->is_from_file;
+    const bool needs_arguments = !session->tool->takes_bare_ir || !launch->is_from_file;
     Diagnostic error;
     bool ok = !needs_arguments || launch_is_complete(launch, &error);
     /* One range serves all of a script's launches, and may be meant for another. */
     ok = ok && (!launch->is_from_file || session_has_programs(session, launch, &error));
     if (ok && session_selects(session, launch->kernel))
         ok = apply_verb(session, launch, &error);
-    else if (ok && session->host.execute)
-        ok = session_execute_on_host(session, launch, false, &error);
     else if (ok)
-        ok = session_run(session, launch, &error);
+        ok = executor_of_host(session)->run(session, launch, &error);
     if (!ok && error.severity == SEVERITY_FAULT)
         session_keep(session, launch->kernel, &error, 1);
     return launch_error(ok, &error, launch);

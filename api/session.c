@@ -7,6 +7,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* Each is defined in the verb.c of its folder in tools/. */
+extern const Tool RUN_TOOL, CHECK_TOOL, DEBUG_TOOL, TRACE_TOOL, RECORD_TOOL, DIFF_TOOL, EMIT_TOOL;
+static const Tool *const TOOLS[] = {&RUN_TOOL,    &CHECK_TOOL, &DEBUG_TOOL, &TRACE_TOOL,
+                                    &RECORD_TOOL, &DIFF_TOOL,  &EMIT_TOOL};
+
 const char *tilesim_version(void) { return TILESIM_VERSION; }
 
 const char *tilesim_vector_tier(void) {
@@ -21,20 +26,30 @@ TilesimSession *tilesim_session_create(void) {
     Session *session = malloc(sizeof *session);
     if (!session)
         return NULL;
-    *session = (Session){.process = getpid(),
-                         .verdicts = json_array(),
-                         .findings = json_array(),
-                         .findings_by_place = json_object()};
+    *session = (Session){
+        .process = getpid(), .tool = &RUN_TOOL, .findings = json_array(), .findings_by_place = json_object()};
     options_init(&session->options);
     pthread_mutex_init(&session->lock, NULL);
     return session;
 }
 
+static bool set_verb(Session *session, const char *name, Diagnostic *error) {
+    if (session->tool_state)
+        return diagnostic_reject(error, "usage", "the verb cannot change after a launch");
+    const char *names[COUNT_OF(TOOLS) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(TOOLS); i++)
+        names[i] = TOOLS[i]->name;
+    unsigned choice;
+    if (!options_choose("verb", name, names, &choice, error))
+        return false;
+    session->tool = TOOLS[choice];
+    return true;
+}
+
 TilesimError *tilesim_session_set(TilesimSession *session, const char *name, const char *value) {
     Diagnostic error;
-    bool ok = session->tool_state && same_text(name, "verb")
-                  ? diagnostic_reject(&error, "usage", "the verb cannot change after a launch")
-                  : options_set(&session->options, name, value, &error);
+    const bool ok = same_text(name, "verb") ? set_verb(session, value, &error)
+                                            : options_set(&session->options, name, value, &error);
     return api_error_unless(ok, &error, NULL, session);
 }
 
@@ -56,7 +71,7 @@ void tilesim_session_set_executor(TilesimSession *session, const char *name, Til
 /* Otherwise a misspelt name would look like a clean run. Other processes do not pass on plain launches. */
 static void warn_if_nothing_was_selected(const Session *session) {
     const Options *options = &session->options;
-    if (!options->kernel || session->launch_count || options->quiet || options->verb == VERB_RUN)
+    if (!options->kernel || session->launch_count || options->quiet || session->tool->is_plain)
         return;
     Diagnostic warning;
     diagnostic_set(&warning, SEVERITY_WARNING, "usage", NULL, "no kernel named `%s` was launched",
@@ -65,7 +80,7 @@ static void warn_if_nothing_was_selected(const Session *session) {
 }
 
 TilesimError *tilesim_session_finish(TilesimSession *session) {
-    const Tool *tool = session_tool(session);
+    const Tool *tool = session->tool;
     Diagnostic error;
     json_t *document = json_pack("{sO}", "findings", session->findings);
     bool ok = (document && !session->has_lost_findings) || out_of_memory(&error);
@@ -87,9 +102,9 @@ void tilesim_session_free(TilesimSession *session) {
     if (!session)
         return;
     if (session->tool_state)
-        session_tool(session)->free_state(session->tool_state);
+        session->tool->free_state(session->tool_state);
     options_free(&session->options);
-    json_decref(session->verdicts);
+
     json_decref(session->findings);
     json_decref(session->findings_by_place);
     pthread_mutex_destroy(&session->lock);

@@ -185,9 +185,9 @@ static AxisInfo window(const Analysis *a, const IrType *type, AxisInfo base, IrV
 }
 
 static AxisInfo transfer(const Analysis *a, const IrOp *op, const IrType *type) {
-    if (ir_has_trait(op, IR_ELEMENTWISE))
+    if (ir_family(op) == IR_ELEMENTWISE)
         return elementwise(a, op);
-    if (ir_only_moves(op) && op->operands.count == 1 && op->results.count == 1)
+    if (ir_family(op) == IR_MOVE && op->operands.count == 1 && op->results.count == 1)
         return moved(op, facts_of(a, op, 0));
     IrValue *const *operands = op->operands.items;
     const int64_t start = ir_integer(op, "start", 0);

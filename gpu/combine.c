@@ -36,12 +36,7 @@ static const char *define_function(Generator *g) {
 }
 
 static Reducer define_combiner(Generator *g) {
-    const IrBlock *body = ir_body(g->op, 0);
-    const IrOp *first = body->ops.items[0];
-    const bool commutes =
-        body->ops.count == 2 && body->arguments.count == 2 && ir_has_trait(first, IR_COMMUTATIVE) &&
-        ir_operand(first, 0) != ir_operand(first, 1) && ir_operand(first, 0)->block == body &&
-        ir_operand(first, 1)->block == body && ir_operand(LAST(body->ops), 0) == ir_result(first);
+    const bool commutes = ir_combiner(g->op).only;
     return (Reducer){define_function(g), g->op->operands.count, commutes};
 }
 

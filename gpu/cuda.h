@@ -13,6 +13,7 @@ typedef struct {
     struct Driver *driver;
     char name[100];
     unsigned capability;
+    const Target *target; /* the newest that is no newer */
     size_t shared_limit;
     bool is_busy; /* with a kernel that was given up on */
 } Gpu;

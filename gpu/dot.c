@@ -42,21 +42,22 @@ static Sides share_among_warps(const Generator *g, Sides s) {
     return warps;
 }
 
+static bool has_mma_for(const Target *gpu, Element format) {
+    if (format == ELEMENT_F32)
+        return gpu->has_tf32;
+    return format == ELEMENT_F16 ? gpu->has_f16_mma : gpu->has_bf16_mma;
+}
+
 static bool suits_tensor_cores(const Generator *g, Sides s, Element format) {
-    if (g->target.is_plain || g->target.capability < (format == ELEMENT_F16 ? 75 : 80) || s.m < 4 ||
-        s.n < 3 || s.k < (format == ELEMENT_F32 ? 3 : 4))
+    if (g->target.is_plain || !has_mma_for(g->target.gpu, format) || s.m < 4 || s.n < 3 ||
+        s.k < (format == ELEMENT_F32 ? 3 : 4))
         return false;
     return 1U << (s.batch + s.m + s.n) >> g->thread_bits <= most_registers(g) &&
            factor_bytes(s, 0, format) + factor_bytes(s, 1, format) <= g->target.shared_limit * 2 / 3;
 }
 
 static IrDotPrecision precision_of(const Generator *g, const IrOp *op) {
-    const bool is_float32 = ir_operand(op, 0)->type->element == ELEMENT_F32 &&
-                            ir_operand(op, 1)->type->element == ELEMENT_F32 &&
-                            ir_result(op)->type->element != ELEMENT_F64;
-    return is_float32 && g->target.allows_tf32
-               ? (IrDotPrecision)MAX(ir_choice(op, "inputPrecision", IR_DOT_PRECISIONS), IR_IEEE)
-               : IR_IEEE;
+    return g->target.allows_tf32 ? ir_dot_precision(op) : IR_IEEE;
 }
 
 /* Every 8-bit float is also a float16. */
@@ -193,7 +194,7 @@ static Value multiply_plainly(Generator *g, GpuProduct p, Value sum) {
     const Sides s = p.sides;
     const bool is_float = element_is_float(sum.element);
     const bool saturates = p.factors[0].element == ELEMENT_I8 && p.factors[1].element == ELEMENT_I8 &&
-                           sum.element == ELEMENT_I32 && g->target.capability >= 80;
+                           sum.element == ELEMENT_I32 && g->target.gpu->has_int8_mma;
     const Element element = MAX(sum.element, is_float ? ELEMENT_F32 : ELEMENT_I32);
     const GpuLayout layout = layout_coalesced(bit_range(0, s.batch + s.m + s.n), 0, 2, g->thread_bits);
     const Value total = gen_copy_of(g, "product", convert(g, sum, element), layout);

@@ -8,7 +8,7 @@
 enum { NOT_READY = 600, ILLEGAL_ADDRESS = 700, MISALIGNED_ADDRESS = 716, NO_MEMORY = 2 };
 enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, MOST_SHARED_BYTES = 97, RESIDENT_THREADS = 39 };
 enum { FUNCTION_LOCAL_BYTES = 3, FUNCTION_REGISTERS = 4, FUNCTION_SHARED_BYTES = 8 };
-enum { OLDEST_CAPABILITY = 75 };
+
 #define SCRATCH_AT_ONCE ((size_t)1 << 30)
 
 typedef struct Driver {
@@ -109,9 +109,10 @@ bool gpu_open(Gpu *gpu, Diagnostic *error) {
     d->device_attribute(&d->resident_threads, RESIDENT_THREADS, device);
     gpu->capability = (unsigned)(major * 10 + minor);
     gpu->shared_limit = (size_t)shared;
-    if (gpu->capability < OLDEST_CAPABILITY)
-        return diagnostic_reject(error, "no-gpu", "the %s is sm_%u; the GPU path needs sm_%d or later",
-                                 gpu->name, gpu->capability, OLDEST_CAPABILITY);
+    gpu->target = target_of_capability(gpu->capability);
+    if (!gpu->target || !gpu->target->has_f16_mma)
+        return diagnostic_reject(error, "no-gpu", "the %s is sm_%u; the GPU path needs sm_75 or later",
+                                 gpu->name, gpu->capability);
     /* The context is never released: making it again would cost each launch a third of a second. */
     void *context = NULL;
     if (!succeeded(gpu, d->retain_context(&context, device), "make a context", error) ||

@@ -91,30 +91,31 @@ const char *gen_float_conversion(Generator *g, Element from, Element to, const c
     return is_narrow(to) ? narrowed(g, wide, to) : FORMAT(g, "%s(%s)", gen_type_name(to), wide);
 }
 
-static const char *conversion(Generator *g, Element from, Element to) {
-    const IrOpcode code = g->op->code;
-    const char *number = widened(g, code == IR_EXTSI || code == IR_SITOFP ? "#0" : "$0", from);
+static const char *integer_conversion(Generator *g, Element from, Element to) {
+    return narrowed(g, widened(g, g->op->code == IR_EXTSI ? "#0" : "$0", from), to);
+}
+
+static const char *float_to_float(Generator *g, Element from, Element to) {
+    if (same_text(ir_text(g->op, "rounding"), "rtz") && ELEMENTS[to].bits < ELEMENTS[from].bits)
+        return FORMAT(g, "toward_zero<%s>(%s)", gen_type_name(to), widened(g, "$0", from));
+    return gen_float_conversion(g, from, to, "$0");
+}
+
+static const char *integer_to_float(Generator *g, Element from, Element to) {
+    const char *number = widened(g, g->op->code == IR_SITOFP ? "#0" : "$0", from);
     const Element exact = to == ELEMENT_F32 || is_narrow(from) ? ELEMENT_F32 : ELEMENT_F64;
-    switch (code) {
-    case IR_EXTSI:
-    case IR_EXTUI:
-    case IR_TRUNCI: return narrowed(g, number, to);
-    case IR_EXTF:
-    case IR_TRUNCF:
-    case IR_FP_TO_FP:
-        if (same_text(ir_text(g->op, "rounding"), "rtz") && ELEMENTS[to].bits < ELEMENTS[from].bits)
-            return FORMAT(g, "toward_zero<%s>(%s)", gen_type_name(to), number);
-        return gen_float_conversion(g, from, to, "$0");
-    case IR_SITOFP:
-    case IR_UITOFP:
-        return gen_float_conversion(g, exact, to, FORMAT(g, "%s(%s)", gen_type_name(exact), number));
-    case IR_FPTOSI:
-    case IR_FPTOUI:
-        return narrowed(
-            g, FORMAT(g, "to_%c%u(%s)", code == IR_FPTOSI ? 'i' : 'u', MAX(ELEMENTS[to].bits, 16U), number),
-            to);
-    default: return FORMAT(g, "bitcast<%s>($0)", gen_type_name(to));
-    }
+    return gen_float_conversion(g, exact, to, FORMAT(g, "%s(%s)", gen_type_name(exact), number));
+}
+
+static const char *float_to_integer(Generator *g, Element from, Element to) {
+    const char sign = g->op->code == IR_FPTOSI ? 'i' : 'u';
+    return narrowed(g, FORMAT(g, "to_%c%u(%s)", sign, MAX(ELEMENTS[to].bits, 16U), widened(g, "$0", from)),
+                    to);
+}
+
+static const char *bitcast(Generator *g, Element from, Element to) {
+    (void)from;
+    return FORMAT(g, "bitcast<%s>($0)", gen_type_name(to));
 }
 
 static const char *flushed(Generator *g, const char *number, Element element) {
@@ -122,7 +123,8 @@ static const char *flushed(Generator *g, const char *number, Element element) {
 }
 
 /* libdevice is linked into every NVRTC program, so a declaration is all that it takes. */
-static const char *external_call(Generator *g, Element result) {
+static const char *external_call(Generator *g, Element from, Element result) {
+    (void)from;
     const char *symbol = ir_text(g->op, "symbol"), *parameters = "", *arguments = "";
     bool is_usable = starts_with(symbol, "__nv_") && *text_plain_name(symbol, "") && !is_narrow(result);
     for (uint32_t i = 0; i < g->op->operands.count; i++) {
@@ -143,40 +145,66 @@ static const char *external_call(Generator *g, Element result) {
     return steps ? FORMAT(g, "step_over_subnormals(%s, %s)", arguments, call) : call;
 }
 
-static const char *float_comparison(Generator *g) {
+static const char *integer_comparison(Generator *g, Element from, Element to) {
+    (void)to;
+    return widened(g, INTEGER_COMPARISONS[ir_choice(g->op, "predicate", IR_INTEGER_PREDICATES)], from);
+}
+
+static const char *float_comparison(Generator *g, Element from, Element to) {
+    (void)to;
     const int outcomes = ir_choice(g->op, "predicate", IR_FLOAT_PREDICATES);
-    return outcomes & IR_IF_UNORDERED ? FORMAT(g, "!(%s)", ORDERED_COMPARISONS[15 - outcomes])
-                                      : ORDERED_COMPARISONS[outcomes];
+    return widened(g,
+                   outcomes & IR_IF_UNORDERED ? FORMAT(g, "!(%s)", ORDERED_COMPARISONS[15 - outcomes])
+                                              : ORDERED_COMPARISONS[outcomes],
+                   from);
+}
+
+static const char *multiply_high(Generator *g, Element from, Element to) {
+    return is_narrow(from) ? narrowed(g, FORMAT(g, "wide($0) * wide($1) >> %u", ELEMENTS[to].bits), to)
+                           : "multiply_high($0, $1)";
+}
+
+/* Float32 would round a narrow result twice. */
+static const char *multiply_add(Generator *g, Element from, Element to) {
+    return narrowed(g, widened(g, is_narrow(to) ? "fma(f64($0), f64($1), f64($2))" : "fma($0, $1, $2)", from),
+                    to);
+}
+
+static const char *clamp(Generator *g, Element from, Element to) {
+    const bool keeps_nan = same_text(ir_text(g->op, "propagateNan"), "all");
+    return narrowed(
+        g, widened(g, keeps_nan ? "minimum(maximum($0, $1), $2)" : "fmin(fmax($0, $1), $2)", from), to);
+}
+
+static const char *add_to_pointer(Generator *g, Element from, Element to) {
+    (void)from, (void)to;
+    return FORMAT(g, "$0 + %uULL * sx($1)", ELEMENTS[ir_result(g->op)->type->pointee->element].bytes);
+}
+
+/* These take any type as it is. */
+static const char *const GENERIC_PATTERNS[IR_OPCODE_COUNT] = {
+    [IR_NEGF] = "negated($0)", [IR_ABSF] = "magnitude($0)", [IR_SELECT] = "choose($0, $1, $2)"};
+
+static const char *(*const PATTERN_MAKERS[IR_OPCODE_COUNT])(Generator *, Element from, Element to) = {
+    [IR_CMPI] = integer_comparison,   [IR_CMPF] = float_comparison,    [IR_EXTERN] = external_call,
+    [IR_MULHIUI] = multiply_high,     [IR_FMA] = multiply_add,         [IR_CLAMPF] = clamp,
+    [IR_ADDPTR] = add_to_pointer,     [IR_EXTSI] = integer_conversion, [IR_EXTUI] = integer_conversion,
+    [IR_TRUNCI] = integer_conversion, [IR_EXTF] = float_to_float,      [IR_TRUNCF] = float_to_float,
+    [IR_FP_TO_FP] = float_to_float,   [IR_SITOFP] = integer_to_float,  [IR_UITOFP] = integer_to_float,
+    [IR_FPTOSI] = float_to_integer,   [IR_FPTOUI] = float_to_integer,  [IR_ARITH_BITCAST] = bitcast,
+    [IR_BITCAST] = bitcast,           [IR_INT_TO_PTR] = bitcast,       [IR_PTR_TO_INT] = bitcast,
+};
+
+bool gen_has_pattern(IrOpcode code) {
+    return PATTERNS[code] || GENERIC_PATTERNS[code] || PATTERN_MAKERS[code];
 }
 
 static const char *pattern_of(Generator *g, Element from, Element to) {
-    const IrOp *op = g->op;
-    const bool is_logic = to == ELEMENT_I1 && op->code >= IR_ANDI && op->code <= IR_XORI;
-    if (PATTERNS[op->code])
-        return is_logic ? PATTERNS[op->code] : narrowed(g, widened(g, PATTERNS[op->code], from), to);
-    switch (op->code) {
-    case IR_CMPI:
-        return widened(g, INTEGER_COMPARISONS[ir_choice(op, "predicate", IR_INTEGER_PREDICATES)], from);
-    case IR_CMPF: return widened(g, float_comparison(g), from);
-    case IR_NEGF: return "negated($0)";
-    case IR_ABSF: return "magnitude($0)";
-    case IR_SELECT: return "choose($0, $1, $2)";
-    case IR_EXTERN: return external_call(g, to);
-    case IR_MULHIUI:
-        return is_narrow(to) ? narrowed(g, FORMAT(g, "wide($0) * wide($1) >> %u", ELEMENTS[to].bits), to)
-                             : "multiply_high($0, $1)";
-    case IR_FMA: /* float32 would round a narrow result twice */
-        return narrowed(
-            g, widened(g, is_narrow(to) ? "fma(f64($0), f64($1), f64($2))" : "fma($0, $1, $2)", from), to);
-    case IR_CLAMPF: {
-        const bool keeps_nan = same_text(ir_text(op, "propagateNan"), "all");
-        return narrowed(
-            g, widened(g, keeps_nan ? "minimum(maximum($0, $1), $2)" : "fmin(fmax($0, $1), $2)", from), to);
-    }
-    case IR_ADDPTR:
-        return FORMAT(g, "$0 + %uULL * sx($1)", ELEMENTS[ir_result(op)->type->pointee->element].bytes);
-    default: return conversion(g, from, to);
-    }
+    const IrOpcode code = g->op->code;
+    const bool is_logic = to == ELEMENT_I1 && ir_has_trait(g->op, IR_BITWISE);
+    if (PATTERNS[code])
+        return is_logic ? PATTERNS[code] : narrowed(g, widened(g, PATTERNS[code], from), to);
+    return GENERIC_PATTERNS[code] ? GENERIC_PATTERNS[code] : PATTERN_MAKERS[code](g, from, to);
 }
 
 void generate_elementwise(Generator *g) {

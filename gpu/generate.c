@@ -5,16 +5,7 @@
 /* The text of the files in device/. */
 extern const char GPU_NUMBERS[], GPU_BLOCK[], GPU_TENSOR_CORES[];
 
-enum { MOST_THREAD_BITS = 10, MOST_PASSES = 5, FIRST_ASYNC_CAPABILITY = 80 };
-
-size_t gpu_shared_limit(unsigned capability) {
-    const bool is_large = capability >= 90 && capability < 120;
-    return (size_t)(capability < 80                        ? 64
-                    : is_large                             ? 227
-                    : capability == 80 || capability == 87 ? 163
-                                                           : 99)
-           << 10;
-}
+enum { MOST_THREAD_BITS = 10, MOST_PASSES = 5 };
 
 static void mark_line(Generator *g, const Location *location) {
     while (location && location->caller)
@@ -76,11 +67,13 @@ static void (*const GENERATORS[IR_OPCODE_COUNT])(Generator *) = {
     [IR_EXECUTE_REGION] = generate_control,
 };
 
+bool gpu_knows_op(IrOpcode code) { return GENERATORS[code] || gen_has_pattern(code); }
+
 void generate_op(Generator *g, const IrOp *op) {
     void (*const generate)(Generator *) =
-        ir_has_trait(op, IR_ELEMENTWISE) ? generate_elementwise : GENERATORS[op->code];
+        ir_family(op) == IR_ELEMENTWISE ? generate_elementwise : GENERATORS[op->code];
     g->op = op;
-    if (!generate)
+    if (!gpu_knows_op(op->code))
         gen_throw_unsupported(g, "it has no code for it");
     EACH (result, op->results)
         if (g->is_per_thread && all_bits((*result)->type))
@@ -186,7 +179,7 @@ GpuProgram gpu_generate(Arena *arena, const IrModule *module, const IrFunction *
     Generator start = {arena,
                        target,
                        axis_info_analyze(arena, module, kernel, target.arguments),
-                       .prefetches = !target.is_plain && target.capability >= FIRST_ASYNC_CAPABILITY,
+                       .prefetches = !target.is_plain && target.gpu->has_async_copy,
                        .preferences = NEW_ARRAY(arena, PreferredLayout, module->value_count),
                        .values = NEW_ARRAY(arena, Value, module->value_count),
                        .indent = 1};

@@ -143,6 +143,7 @@ void generate_op(Generator *g, const IrOp *op);
 void generate_region(Generator *g, const IrRegion *region, const Value *results);
 void generate_control(Generator *g);
 void generate_constant(Generator *g);
+bool gen_has_pattern(IrOpcode code);
 void generate_elementwise(Generator *g);
 void generate_inline_asm(Generator *g);
 void generate_move(Generator *g);

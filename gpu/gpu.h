@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
+#include "support/targets.h"
 
 /* What the code may assume of an argument. A zeroed one promises nothing but that its memory is buffer 0. */
 typedef struct {
@@ -11,7 +12,8 @@ typedef struct {
 } GpuArgument;
 
 typedef struct {
-    unsigned capability, warps;
+    const Target *gpu;
+    unsigned warps;
     size_t shared_limit; /* bytes for one thread block */
     bool allows_tf32;
     bool is_plain;      /* no vectors, formulas, prefetching or tensor cores */
@@ -50,5 +52,5 @@ enum { GPU_INDEX_BITS = 20, GPU_REPORTER_BITS = 12 }; /* the low fields of `fail
 
 /* `kernel` has no calls. What cannot be run is refused through `arena`, which holds the result. */
 GpuProgram gpu_generate(Arena *arena, const IrModule *module, const IrFunction *kernel, GpuTarget target);
-/* The most shared memory that a thread block can have. */
-size_t gpu_shared_limit(unsigned capability);
+/* Calls and terminators are not asked about: inlining and their regions' owners deal with them. */
+bool gpu_knows_op(IrOpcode code);

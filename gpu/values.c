@@ -157,15 +157,14 @@ const char *gen_fill_in(Generator *g, const char *pattern, const Value *operands
 }
 
 static bool is_costly(const IrOp *op) {
-    return op->code == IR_EXTERN || op->code == IR_DIVF || op->code == IR_REMF ||
-           op->code == IR_PRECISE_DIVF || op->code == IR_PRECISE_SQRT ||
-           (op->code >= IR_SQRT && op->code <= IR_ERF);
+    return op->code == IR_EXTERN || op->code == IR_PRECISE_DIVF || op->code == IR_PRECISE_SQRT ||
+           ir_has_trait(op, IR_APPROXIMATE);
 }
 
 static Value compute_held(Generator *g, const char *hint, Element element, const char *pattern,
                           Value *operands, uint32_t count) {
     const Value *best = highest_priority(operands, count);
-    const bool is_free = !best && ir_has_trait(g->op, IR_ELEMENTWISE);
+    const bool is_free = !best && ir_family(g->op) == IR_ELEMENTWISE;
     GpuLayout layout;
     if (is_free) {
         layout = gen_default_layout(g, bits_of_all(operands, count));

@@ -3,6 +3,7 @@
 
 #include "cpu/cpu.h"
 #include "ir/ir.h"
+#include "support/targets.h"
 
 typedef enum { NUMERICS_DEFAULT, NUMERICS_HARDWARE, NUMERICS_IEEE } Numerics;
 
@@ -24,13 +25,15 @@ typedef struct {
     Tier tier;
     unsigned disabled; /* FastPath bits */
     Numerics numerics;
-    unsigned capability; /* 90 for sm_90 */
-    unsigned warps;      /* only tensor cores depend on this */
+    const Target *target;
+    unsigned warps; /* only tensor cores depend on this */
     bool has_events;
 } PlanSettings;
 
 typedef struct Plan Plan;
 
+/* Calls and terminators are not asked about: inlining and their regions' owners deal with them. */
+bool plan_knows_op(IrOpcode code);
 /* `kernel` has no calls. What cannot be run is refused through the module's arena, which holds the plan. */
 const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings settings);
 
@@ -108,5 +111,21 @@ unsigned plan_threads(const Plan *plan, const LaunchParams *params);
 /* A plan may be launched by several threads at once. */
 void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome);
 
-/* The name that the kernel's source gives to an argument. */
-const char *ir_argument_name(const IrFunction *kernel, uint32_t index);
+static inline bool plan_allows_tf32(const PlanSettings *settings) {
+    return settings->numerics != NUMERICS_IEEE && settings->target->has_tf32;
+}
+static inline IrDotPrecision plan_dot_precision(const PlanSettings *settings, const IrOp *dot) {
+    return plan_allows_tf32(settings) ? ir_dot_precision(dot) : IR_IEEE;
+}
+
+/* Programs are numbered with x fastest. */
+static inline uint64_t grid_size(const uint32_t grid[3]) { return (uint64_t)grid[0] * grid[1] * grid[2]; }
+static inline uint64_t grid_number(const uint32_t grid[3], const uint32_t program[3]) {
+    return ((uint64_t)program[2] * grid[1] + program[1]) * grid[0] + program[0];
+}
+static inline void grid_program(const uint32_t grid[3], uint64_t number, uint32_t program[3]) {
+    const uint64_t row = number < grid[0] ? 0 : number / grid[0]; /* most grids need no division */
+    program[0] = (uint32_t)(number - row * grid[0]);
+    program[2] = !row || row < grid[1] ? 0 : (uint32_t)(row / grid[1]);
+    program[1] = (uint32_t)(row - (uint64_t)program[2] * grid[1]);
+}

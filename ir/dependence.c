@@ -1,7 +1,5 @@
 #include "ir/dependence.h"
 
-bool ir_only_moves(const IrOp *op) { return op->code >= IR_SPLAT && op->code <= IR_SPLIT; }
-
 static uint32_t stride_of(const IrType *type, uint32_t axis) {
     uint32_t stride = 1;
     while (++axis < type->rank)
@@ -13,25 +11,44 @@ static uint32_t coordinate(const IrType *type, uint32_t index, uint32_t axis) {
     return index / stride_of(type, axis) % type->shape[axis];
 }
 
+static IrElement moved_in_order(const IrOp *op, IrElement element) {
+    return (IrElement){ir_operand(op, 0), element.index % ir_operand(op, 0)->type->count};
+}
+
+static IrElement moved_by_axes(const IrOp *op, IrElement element) {
+    const IrType *to = element.value->type, *from = ir_operand(op, 0)->type;
+    const IrAttribute *order = op->code == IR_TRANS ? ir_attribute(op, "order") : NULL;
+    IrElement source = {ir_operand(op, 0), 0};
+    for (uint32_t axis = 0; axis < to->rank; axis++) {
+        const uint32_t own = order ? (uint32_t)order->integers.items[axis] : axis;
+        source.index += coordinate(to, element.index, axis) % from->shape[own] * stride_of(from, own);
+    }
+    return source;
+}
+
+static IrElement moved_by_cat(const IrOp *op, IrElement element) {
+    const uint32_t half = ir_operand(op, 0)->type->count;
+    return (IrElement){ir_operand(op, element.index / half), element.index % half};
+}
+
+static IrElement moved_by_join(const IrOp *op, IrElement element) {
+    return (IrElement){ir_operand(op, element.index % 2), element.index / 2};
+}
+
+static IrElement moved_by_split(const IrOp *op, IrElement element) {
+    return (IrElement){ir_operand(op, 0), 2 * element.index + (element.value != ir_result(op))};
+}
+
+static IrElement (*const MOVES[IR_OPCODE_COUNT])(const IrOp *, IrElement) = {
+    [IR_SPLAT] = moved_in_order,   [IR_UNSPLAT] = moved_in_order,  [IR_EXPAND_DIMS] = moved_in_order,
+    [IR_RESHAPE] = moved_in_order, [IR_BROADCAST] = moved_by_axes, [IR_TRANS] = moved_by_axes,
+    [IR_CAT] = moved_by_cat,       [IR_JOIN] = moved_by_join,      [IR_SPLIT] = moved_by_split};
+
+bool ir_knows_sources(IrOpcode code) { return IR_OPS[code].family != IR_MOVE || MOVES[code]; }
+
 IrElement ir_moved_from(IrElement element) {
     const IrOp *op = element.value->definition;
-    const IrType *to = element.value->type, *from = ir_operand(op, 0)->type;
-    const uint32_t index = element.index;
-    IrElement source = {ir_operand(op, 0), 0};
-    switch (op->code) {
-    case IR_CAT: return (IrElement){ir_operand(op, index / from->count), index % from->count};
-    case IR_JOIN: return (IrElement){ir_operand(op, index % 2), index / 2};
-    case IR_SPLIT: return (IrElement){source.value, 2 * index + (element.value != ir_result(op))};
-    case IR_BROADCAST:
-    case IR_TRANS:
-        for (uint32_t axis = 0; axis < to->rank; axis++) {
-            uint32_t own =
-                op->code == IR_TRANS ? (uint32_t)ir_attribute(op, "order")->integers.items[axis] : axis;
-            source.index += coordinate(to, index, axis) % from->shape[own] * stride_of(from, own);
-        }
-        return source;
-    default: return (IrElement){source.value, index % from->count};
-    }
+    return MOVES[op->code](op, element);
 }
 
 static IrElements along_axis(const IrOp *op, IrElement element, const IrValue *operand) {
@@ -68,18 +85,26 @@ static IrElements into_product(const IrOp *op, IrElement element, uint32_t opera
 IrElements ir_sources(IrElement element, uint32_t operand) {
     const IrOp *op = element.value->definition;
     const IrValue *value = ir_operand(op, operand);
-    if (ir_only_moves(op)) {
+    const uint32_t count = ir_element_count(value);
+    const IrElements all = {{value, 0}, count, 1}, same = {{value, element.index}, 1, 1};
+    switch (ir_family(op)) {
+    case IR_MOVE: {
         const IrElement source = ir_moved_from(element);
         return (IrElements){source, source.value == value, 1};
     }
-    if (op->code == IR_REDUCE || op->code == IR_SCAN || (op->code == IR_GATHER && operand == 0))
-        return along_axis(op, element, value);
-    if ((op->code == IR_DOT || op->code == IR_DOT_SCALED) && operand + 1 < op->operands.count)
-        return into_product(op, element, operand);
-    if (op->code != IR_HISTOGRAM && value->type->kind == IR_BLOCK &&
-        value->type->count == element.value->type->count)
-        return (IrElements){{value, element.index}, 1, 1};
-    return (IrElements){{value, 0}, value->type->kind == IR_BLOCK ? value->type->count : 1, 1};
+    case IR_LOOKUP: return operand == 0 ? along_axis(op, element, value) : same;
+    case IR_ALONG_AXIS: return along_axis(op, element, value);
+    case IR_PRODUCT: return operand + 1 < op->operands.count ? into_product(op, element, operand) : same;
+    case IR_ELEMENTWISE: /* a select may have one condition for all */
+    case IR_PACKED:
+    case IR_ACCESS: return count == element.value->type->count ? same : all;
+    case IR_SOURCE:
+    case IR_COUNTING:
+    case IR_WINDOW:
+    case IR_EFFECT:
+    case IR_CONTROL: break;
+    }
+    return all;
 }
 
 static bool is_new_variable(const IrValue *value, const IrElement *named, uint32_t count) {
@@ -108,9 +133,10 @@ uint32_t ir_named_inputs(const IrOp *op, uint32_t index, IrElement named[IR_MAX_
         const IrOp *maker = element.value->definition;
         if (is_new_variable(element.value, named, count))
             named[count++] = element;
-        const bool is_window = maker && maker->code >= IR_MAKE_BLOCK_PTR && maker->code <= IR_MAKE_DESCRIPTOR;
+
         if (!maker || maker->code == IR_CAT || maker->code == IR_JOIN ||
-            !(is_window || ir_only_moves(maker) || ir_has_trait(maker, IR_ELEMENTWISE)))
+            !(ir_family(maker) == IR_WINDOW || ir_family(maker) == IR_MOVE ||
+              ir_family(maker) == IR_ELEMENTWISE))
             continue;
         for (uint32_t i = 0; i < maker->operands.count && queued < MOST_VISITED; i++)
             queue[queued++] = ir_sources(element, i).first;

@@ -9,9 +9,9 @@ typedef struct {
     uint32_t index;
 } IrElement;
 
-/* Whether each element of the op's results is a copy of one of its operands'. */
-bool ir_only_moves(const IrOp *op);
-/* For the result of such an op. */
+/* Whether ir_sources can answer for this row of the op table. */
+bool ir_knows_sources(IrOpcode code);
+/* For the result of an IR_MOVE. */
 IrElement ir_moved_from(IrElement element);
 
 /* `count` elements, `step` apart. */

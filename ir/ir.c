@@ -12,9 +12,16 @@
 #define GENERIC SYNTAX_GENERIC
 
 const IrOpInfo IR_OPS[IR_OPCODE_COUNT] = {
-#define OP(code, name, syntax, operands, results, traits, rule)                                              \
-    {name,  syntax, LEAST(operands), (uint16_t)MOST(operands), LEAST(results), (uint16_t)MOST(results),      \
-     traits},
+#define OP(code, name, syntax, operands, results, family, traits, rule)                                      \
+    {                                                                                                        \
+        name,                                                                                                \
+        syntax,                                                                                              \
+        LEAST(operands),                                                                                     \
+        (uint16_t)MOST(operands),                                                                            \
+        LEAST(results),                                                                                      \
+        (uint16_t)MOST(results),                                                                             \
+        IR_##family,                                                                                         \
+        traits},
 #include "ir/ops.def"
 };
 
@@ -179,4 +186,12 @@ bool ir_has_op(const IrRegion *region, bool (*is_wanted)(const IrOp *)) {
         }
     }
     return false;
+}
+
+IrDotPrecision ir_dot_precision(const IrOp *dot) {
+    const bool is_float32 = ir_operand(dot, 0)->type->element == ELEMENT_F32 &&
+                            ir_operand(dot, 1)->type->element == ELEMENT_F32 &&
+                            ELEMENTS[ir_result(dot)->type->element].bits <= 32;
+    return is_float32 ? (IrDotPrecision)MAX(ir_choice(dot, "inputPrecision", IR_DOT_PRECISIONS), IR_IEEE)
+                      : IR_IEEE;
 }

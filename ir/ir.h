@@ -43,22 +43,52 @@ typedef enum {
     IR_OPCODE_COUNT
 } IrOpcode;
 
+/* How the elements of an op's results depend on its operands'. Code that switches on this has no `default`,
+ * so that the compiler names each place that a new family must be taught to. */
+typedef enum {
+    IR_SOURCE,      /* on nothing */
+    IR_ELEMENTWISE, /* each on that element of the operands */
+    IR_PACKED,      /* likewise, or on a few neighbours, through code of its own */
+    IR_MOVE,        /* each is a copy of one, whose place the op decides */
+    IR_LOOKUP,      /* likewise, but the second operand decides */
+    IR_PRODUCT,     /* on a row, a column and that element of the sum */
+    IR_COUNTING,    /* each on all of them */
+    IR_ALONG_AXIS,  /* on a line of them */
+    IR_ACCESS,      /* on memory */
+    IR_WINDOW,      /* the result is a block pointer or a descriptor */
+    IR_EFFECT,      /* there are no results */
+    IR_CONTROL      /* it passes whole values on */
+} IrFamily;
+
 enum {
     IR_PURE = 1 << 0,        /* no effect but its results, provided that its regions have none */
-    IR_ELEMENTWISE = 1 << 1, /* each element of the result comes from that element of the operands */
-    IR_COMMUTATIVE = 1 << 2, /* and associative, up to rounding */
-    IR_PER_PROGRAM = 1 << 3, /* differs between programs even with equal operands */
-    IR_READS = 1 << 4,
-    IR_WRITES = 1 << 5,
+    IR_COMMUTATIVE = 1 << 1, /* and associative, up to rounding */
+    IR_PER_PROGRAM = 1 << 2, /* differs between programs even with equal operands */
+    IR_READS = 1 << 3,
+    IR_WRITES = 1 << 4,
+    IR_VIA_DESCRIPTOR = 1 << 5,
     IR_TERMINATOR = 1 << 6,
     IR_LOOP = 1 << 7,
-    IR_COMBINES = 1 << 8 /* its region works on single elements */
+    IR_BRANCHES = 1 << 8,       /* on its first operand */
+    IR_COMBINES = 1 << 9,       /* its region works on single elements */
+    IR_CROSSES_LANES = 1 << 10, /* a GPU's threads may have to exchange its operands */
+    IR_SYNCHRONIZES = 1 << 11,  /* the threads of a program */
+    IR_CONVERTS = 1 << 12,
+    IR_PICKS = 1 << 13, /* the greater or the lesser operand */
+    IR_BITWISE = 1 << 14,
+    IR_WRAPS = 1 << 15,       /* its integer result may not fit */
+    IR_DIVIDES = 1 << 16,     /* integers, so it is undefined for a second operand of 0 */
+    IR_SHIFTS = 1 << 17,      /* so it is undefined for a second operand of the type's width or more */
+    IR_ROUNDS = 1 << 18,      /* float arithmetic whose result may be inexact */
+    IR_APPROXIMATE = 1 << 19, /* and which a GPU does not round correctly */
+    IR_MAKES_NAN = 1 << 20    /* from operands that have none */
 };
 
 typedef struct {
     const char *name;
     const char *syntax;
     uint16_t least_operands, most_operands, least_results, most_results;
+    IrFamily family;
     unsigned traits;
 } IrOpInfo;
 
@@ -172,6 +202,8 @@ void ir_find_variables(const IrRegion *region);
 /* The text gives a loop's arguments no location, but spells `acc` as `acc_7`, or as `acc` if it is the first.
  * This is the length of the spelling without such a number, or 0 if the argument has no name. */
 size_t ir_loop_variable_length(const IrValue *argument);
+/* The name that the kernel's source gives to an argument. */
+const char *ir_argument_name(const IrFunction *kernel, uint32_t index);
 /* Interns `type`, whose count and name need not be set. */
 const IrType *ir_type(IrModule *module, IrType type);
 const IrType *ir_scalar_type(IrModule *module, Element element);
@@ -199,6 +231,7 @@ const char *ir_text(const IrOp *op, const char *name);
 int ir_choice(const IrOp *op, const char *name, const char *const *choices);
 
 static inline bool ir_has_trait(const IrOp *op, unsigned traits) { return IR_OPS[op->code].traits & traits; }
+static inline IrFamily ir_family(const IrOp *op) { return IR_OPS[op->code].family; }
 static inline const char *ir_name(const IrOp *op) { return IR_OPS[op->code].name; }
 static inline IrValue *ir_operand(const IrOp *op, uint32_t index) { return op->operands.items[index]; }
 static inline IrValue *ir_result(const IrOp *op) { return op->results.items[0]; }
@@ -245,6 +278,9 @@ extern const char *const IR_ATOMIC_KINDS[];
 typedef enum { IR_IEEE, IR_TF32, IR_TF32X3, IR_BF16X3, IR_BF16X6 } IrDotPrecision;
 extern const char *const IR_DOT_PRECISIONS[];
 
+/* What a dot of float32 asks for. Any other is IR_IEEE. */
+IrDotPrecision ir_dot_precision(const IrOp *dot);
+
 typedef enum { IR_MX_E4M3, IR_MX_E5M2, IR_MX_E2M1, IR_MX_BF16, IR_MX_F16 } IrScaledFormat;
 extern const char *const IR_SCALED_FORMATS[];
 
@@ -260,11 +296,32 @@ typedef struct {
 
 IrScaledFactor ir_scaled_factor(const IrOp *op, unsigned which);
 
+typedef enum {
+    IR_COMBINER_SUM,
+    IR_COMBINER_PRODUCT, /* of floats */
+    IR_COMBINER_CHOICE,  /* it only compares and picks, as a maximum or an argmax does */
+    IR_COMBINER_OTHER
+} IrCombinerKind;
+
+typedef struct {
+    IrCombinerKind kind;
+    const IrOp *only; /* the commutative op on its two arguments that is all of the region, or NULL */
+    bool rounds;
+} IrCombiner;
+
+/* For an op that IR_COMBINES. */
+IrCombiner ir_combiner(const IrOp *op);
+
 /* Whether a call of libdevice takes float32 subnormals for zero, in its operands and its result. */
 bool ir_extern_flushes(const IrOp *op);
 
 /* Whether any op in the region, at any depth, is wanted. */
 bool ir_has_op(const IrRegion *region, bool (*is_wanted)(const IrOp *));
+
+/* The lanes of a value: a window has one. */
+static inline uint32_t ir_element_count(const IrValue *value) {
+    return value->type->kind == IR_BLOCK ? value->type->count : 1;
+}
 
 /* An empty list has no items to point into. */
 static inline IrValueList ir_values_from(IrValueList values, uint32_t first, uint32_t count) {

@@ -1,4 +1,5 @@
 sources += files(
+  'combiner.c',
   'dependence.c',
   'fold.c',
   'fold_dot_sums.c',

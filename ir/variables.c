@@ -38,3 +38,8 @@ size_t ir_loop_variable_length(const IrValue *argument) {
         return 0;
     return stem < length && stem > 1 && spelling[stem - 1] == '_' ? stem - 1 : length;
 }
+
+const char *ir_argument_name(const IrFunction *kernel, uint32_t index) {
+    const IrValue *argument = ir_entry(&kernel->body)->arguments.items[index];
+    return argument->location && argument->location->name ? argument->location->name : argument->spelling;
+}

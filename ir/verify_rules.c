@@ -479,7 +479,7 @@ static void check_branch(V v) {
 
 void verify_types(const Verifier *verifier) {
     static void (*const rules[IR_OPCODE_COUNT])(V) = {
-#define OP(code, name, syntax, operands, results, traits, rule) check_##rule,
+#define OP(code, name, syntax, operands, results, family, traits, rule) check_##rule,
 #include "ir/ops.def"
     };
     rules[verifier->op->code](verifier);

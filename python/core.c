@@ -3,7 +3,7 @@
 #include <Python.h>
 
 #include "cli/command.h"
-#include "include/tilesim.h"
+#include "include/adapter.h"
 #include "python/unwritten.h"
 
 /* Set once, when the module is loaded. */
@@ -105,6 +105,17 @@ static PyObject *has_gpu(PyObject *module, PyObject *nothing) {
 static PyObject *count_launches(PyObject *module, PyObject *session) {
     (void)module;
     return session_in(session) ? PyLong_FromSize_t(tilesim_session_launch_count(session_in(session))) : NULL;
+}
+
+static PyObject *describe_target(PyObject *module, PyObject *arguments) {
+    (void)module;
+    const char *name;
+    if (!PyArg_ParseTuple(arguments, "z", &name))
+        return NULL;
+    char *row = adapter_describe_target(name);
+    PyObject *text = row ? PyUnicode_FromString(row) : PyErr_NoMemory();
+    free(row);
+    return text;
 }
 
 static PyObject *finish_session(PyObject *module, PyObject *capsule) {
@@ -319,6 +330,7 @@ static PyMethodDef FUNCTIONS[] = {
     {"set_option", set_option, METH_VARARGS, NULL},
     {"set_executor", set_executor, METH_VARARGS, NULL},
     {"has_gpu", has_gpu, METH_NOARGS, NULL},
+    {"describe_target", describe_target, METH_VARARGS, NULL},
     {"count_launches", count_launches, METH_O, NULL},
     {"finish_session", finish_session, METH_O, NULL},
     {"parse_kernel", parse_kernel, METH_VARARGS, NULL},

@@ -37,8 +37,7 @@ static void collect_finding(Session *session, json_t *entry) {
     json_object_set_new(kept, "count",
                         json_integer(json_integer_value(json_object_get(kept, "count")) +
                                      json_integer_value(json_object_get(entry, "count"))));
-    session->has_failed |= session->options.verb == VERB_CHECK || session->options.verb == VERB_DEBUG ||
-                           session->options.verb == VERB_TRACE;
+    session->has_failed |= session->tool->checks;
 }
 
 bool journal_collect(Session *session, Diagnostic *error) {
@@ -48,13 +47,12 @@ bool journal_collect(Session *session, Diagnostic *error) {
     if (!file_read(session->options.journal, SIZE_MAX / 4, &contents, error))
         return false;
     for (const char *line = contents.bytes; *line; line += strspn(line, "\n")) {
-        json_t *entry = json_loadb(line, strcspn(line, "\n"), 0, NULL),
-               *verdict = json_object_get(entry, "verdict");
+        json_t *entry = json_loadb(line, strcspn(line, "\n"), 0, NULL);
         collect_finding(session, entry);
         session->launch_count += json_is_true(json_object_get(entry, "launch"));
         session->case_count += json_is_true(json_object_get(entry, "case"));
-        if (verdict)
-            session_keep_verdict(session, verdict);
+        if (session->tool->collect)
+            session->tool->collect(session, entry);
         json_decref(entry);
         line += strcspn(line, "\n");
     }

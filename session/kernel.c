@@ -75,7 +75,7 @@ static void describe(void *context) {
     else if (same_text(key, "num_warps") && number_read_integer(value, 16, &number) && number > 0)
         kernel->warps = (unsigned)number;
     else if (same_text(key, "target"))
-        kernel->capability = capability_of_target(value);
+        kernel->target = target_named(value);
     else if (same_text(key, "triton"))
         kernel->triton_version = value;
     else if (same_text(key, "optimized_ir"))
@@ -112,7 +112,7 @@ void kernel_find_sources(Kernel *kernel) {
 
 static bool same_settings(const PlanSettings *a, const PlanSettings *b) {
     return a->tier == b->tier && a->disabled == b->disabled && a->numerics == b->numerics &&
-           a->capability == b->capability && a->warps == b->warps && a->has_events == b->has_events;
+           a->target == b->target && a->warps == b->warps && a->has_events == b->has_events;
 }
 
 static void prepare(void *context) {

@@ -26,7 +26,8 @@ typedef struct TilesimKernel {
     /* What the compiler knew, for reports and case files */
     NamedTexts sources, constants;
     const char *optimized_text, *triton_version;
-    unsigned warps, capability; /* 0 if unknown */
+    unsigned warps;       /* 0 if unknown */
+    const Target *target; /* likewise NULL */
     atomic_bool was_emitted;
 } Kernel;
 

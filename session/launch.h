@@ -35,7 +35,8 @@ typedef struct TilesimLaunch {
     Kernel *kernel;
     bool is_from_file; /* so it owns its kernel, and no program waits for its results */
     bool has_grid;
-    size_t number; /* among the launches that its session's verb is applied to */
+    bool is_probed; /* it is of other IR than the host knows, and its last buffer is for the probes */
+    size_t number;  /* among the launches that its session's verb is applied to */
     uint32_t grid[3];
     uint32_t argument_count, buffer_count, buffer_capacity;
     Argument *arguments;
@@ -86,6 +87,4 @@ static inline size_t launch_offset(const Launch *launch, uint32_t index) {
     return (size_t)((uint64_t)launch->arguments[index].lane -
                     (uintptr_t)launch->buffers[launch->arguments[index].buffer].start);
 }
-static inline uint64_t launch_programs(const Launch *launch) {
-    return (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
-}
+static inline uint64_t launch_programs(const Launch *launch) { return grid_size(launch->grid); }

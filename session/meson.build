@@ -1,4 +1,5 @@
 sources += files(
+  'executor.c',
   'journal.c',
   'kernel.c',
   'launch.c',

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-const char *const OPTIONS_VERB_NAMES[] = {"run", "check", "debug", "trace", "record", "diff", "emit", NULL};
 const char *const OPTIONS_FINDING_KINDS[] = {"out-of-bounds",
                                              "outside-view",
                                              "overflow",
@@ -51,6 +50,11 @@ static bool set_choice(const Given *given, const char *const *choices, unsigned 
         return wants_one_of(given, choices);
     *place = (unsigned)choice;
     return true;
+}
+
+bool options_choose(const char *name, const char *value, const char *const *choices, unsigned *choice,
+                    Diagnostic *error) {
+    return set_choice(&(Given){name, value, error}, choices, choice);
 }
 
 /* Adds one bit for each choice in a list with commas. */
@@ -111,26 +115,9 @@ static bool set_amount(const Given *given, double *place) {
     return true;
 }
 
-unsigned capability_of_target(const char *target) {
-    static const struct {
-        const char *name;
-        unsigned capability;
-    } gpus[] = {{"t4", 75}, {"a100", 80}, {"rtx3090", 86}, {"l4", 89}, {"h100", 90}};
-    static const unsigned capabilities[] = {70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 103, 110, 120, 121};
-    for (size_t i = 0; i < COUNT_OF(gpus); i++)
-        if (strcasecmp(target, gpus[i].name) == 0)
-            return gpus[i].capability;
-    char *end = NULL;
-    unsigned long number = starts_with(target, "sm_") ? strtoul(target + 3, &end, 10) : 0;
-    for (size_t i = 0; end && i < COUNT_OF(capabilities); i++)
-        if (number == capabilities[i] && (!*end || same_text(end, "a")))
-            return capabilities[i];
-    return 0;
-}
-
 static bool set_target(const Given *given, Options *options) {
-    options->capability = capability_of_target(given->value);
-    return options->capability || wants(given, "t4, a100, rtx3090, l4, h100 or a capability such as sm_86");
+    options->target = target_named(given->value);
+    return options->target || wants(given, "t4, a100, rtx3090, l4, h100 or a capability such as sm_86");
 }
 
 static bool set_programs(const Given *given, ProgramRange *range) {
@@ -181,7 +168,7 @@ bool options_set(Options *options, const char *name, const char *value, Diagnost
 #define OPTION(text, call)                                                                                   \
     if (same_text(name, text))                                                                               \
     return call
-    OPTION("verb", set_choice(given, OPTIONS_VERB_NAMES, &options->verb));
+
     OPTION("target", set_target(given, options));
     OPTION("numerics", set_numerics(given, options));
     OPTION("disable", set_disabled(given, options));

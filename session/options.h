@@ -3,17 +3,7 @@
 
 #include "interp/interp.h"
 
-typedef enum {
-    VERB_RUN,
-    VERB_CHECK,
-    VERB_DEBUG,
-    VERB_TRACE,
-    VERB_RECORD,
-    VERB_DIFF,
-    VERB_EMIT,
-    VERB_COUNT
-} Verb;
-extern const char *const OPTIONS_VERB_NAMES[], *const OPTIONS_FINDING_KINDS[];
+extern const char *const OPTIONS_FINDING_KINDS[];
 
 /* Like a Python slice of the programs, numbered with x fastest. */
 typedef struct {
@@ -22,8 +12,8 @@ typedef struct {
 } ProgramRange;
 
 typedef struct {
-    Verb verb;
-    unsigned capability; /* 0 unless the user chose a target */
+
+    const Target *target; /* NULL unless the user chose one */
     Numerics numerics;
     bool has_numerics;
     Tier tier;
@@ -45,6 +35,7 @@ typedef struct {
 
 void options_init(Options *options);
 void options_free(Options *options);
+/* Sets `*choice` to the position of `value` in `choices`, which ends in NULL. */
+bool options_choose(const char *name, const char *value, const char *const *choices, unsigned *choice,
+                    Diagnostic *error);
 bool options_set(Options *options, const char *name, const char *value, Diagnostic *error);
-/* The compute capability of a target such as "h100" or "sm_86", or 0. */
-unsigned capability_of_target(const char *target);

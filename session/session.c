@@ -9,12 +9,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { DEFAULT_CAPABILITY = 90, DEFAULT_WARPS = 4 };
+enum { DEFAULT_WARPS = 4 };
 
-const Tool *session_tool(const Session *session) {
-    static const Tool *const tools[VERB_COUNT] = {&RUN_TOOL,    &CHECK_TOOL, &DEBUG_TOOL, &TRACE_TOOL,
-                                                  &RECORD_TOOL, &DIFF_TOOL,  &EMIT_TOOL};
-    return tools[session->options.verb];
+void *session_tool_state(Session *session) {
+    pthread_mutex_lock(&session->lock);
+    if (!session->tool_state)
+        session->tool_state = session->tool->create_state(session);
+    void *state = session->tool_state;
+    pthread_mutex_unlock(&session->lock);
+    return state;
 }
 
 void session_report(const Session *session, const char *text) {
@@ -92,15 +95,6 @@ void session_case_path(char *path, size_t size, const char *folder, size_t numbe
              text_plain_name(kernel->original->name, "kernel"));
 }
 
-void session_keep_verdict(Session *session, json_t *verdict) {
-    pthread_mutex_lock(&session->lock);
-    json_array_append(session->verdicts, verdict);
-    pthread_mutex_unlock(&session->lock);
-    const char *word = json_string_value(json_object_get(verdict, "verdict"));
-    session->has_failed |= !word || !same_text(word, "agrees");
-    journal_add(session, json_pack("{sO}", "verdict", verdict));
-}
-
 size_t session_finding_count(Session *session) {
     pthread_mutex_lock(&session->lock);
     const size_t count = json_array_size(session->findings);
@@ -136,11 +130,11 @@ bool session_selects(const Session *session, const Kernel *kernel) {
 
 PlanSettings session_settings(const Session *session, const Kernel *kernel) {
     const Options *options = &session->options;
-    const unsigned capability = options->capability ? options->capability : kernel->capability;
+    const Target *target = options->target ? options->target : kernel->target;
     return (PlanSettings){.tier = options->tier,
                           .disabled = options->disabled,
                           .numerics = options->numerics,
-                          .capability = capability ? capability : DEFAULT_CAPABILITY,
+                          .target = target ? target : target_default(),
                           .warps = kernel->warps ? kernel->warps : DEFAULT_WARPS};
 }
 
@@ -169,8 +163,8 @@ static bool host_wants_stop(void *context) {
 
 static void show_progress(void *context, const char *kernel, double share, double seconds) {
     const Session *session = context;
-    /* The debugger's launches last as long as its user thinks. */
-    if (!session->host.report && !journal_is_subordinate(session) && session->options.verb != VERB_DEBUG)
+
+    if (!session->host.report && !journal_is_subordinate(session) && !session->tool->is_interactive)
         progress_show(text_plain_name(kernel, "kernel"), share, seconds);
 }
 
@@ -212,21 +206,5 @@ bool session_execute(Session *session, const Launch *launch, const Plan *plan, c
     if (outcome.fault.severity == SEVERITY_NONE)
         return true;
     *error = outcome.fault;
-    return false;
-}
-
-bool session_run(Session *session, const Launch *launch, Diagnostic *error) {
-    const Plan *plan = kernel_plan(launch->kernel, false, session_settings(session, launch->kernel), error);
-    const LaunchParams params = session_params(session, launch);
-    return plan && session_execute(session, launch, plan, &params, error);
-}
-
-bool session_execute_on_host(Session *session, Launch *launch, bool is_probed, Diagnostic *error) {
-    const Buffer probes = is_probed ? launch->buffers[launch->buffer_count - 1] : (Buffer){0};
-    if (session->host.execute(session->host.execute_context, is_probed ? launch->kernel->text : NULL,
-                              probes.start, probes.bytes))
-        return true;
-    diagnostic_set(error, SEVERITY_FAULT, "gpu", launch->kernel->original->location,
-                   "the launch failed on %s", session->host.executor);
     return false;
 }

@@ -17,7 +17,27 @@ typedef struct {
     char executor[128];
 } Host;
 
-typedef struct TilesimSession {
+typedef struct TilesimSession Session;
+
+/* What a verb does. Only `name` and `apply` are required. Each function returns false if it fills in `error`.
+ */
+typedef struct {
+    const char *name;
+    bool (*apply)(Session *session, Launch *launch, Diagnostic *error);
+    /* After the last launch. It may add to the JSON `document`. */
+    bool (*finish)(Session *session, json_t *document, Diagnostic *error);
+    /* Takes in an entry that the same verb added to the journal in another process. */
+    void (*collect)(Session *session, json_t *entry);
+    void *(*create_state)(Session *session);
+    void (*free_state)(void *state);
+    bool is_plain;       /* it only runs kernels, so their number is of no interest */
+    bool checks;         /* every finding counts, not only one that stops a launch */
+    bool is_interactive; /* a launch lasts as long as its user thinks */
+    bool takes_bare_ir;  /* a file needs no grid and no arguments */
+} Tool;
+
+struct TilesimSession {
+    const Tool *tool;
     Options options;
     Host host;
     pthread_mutex_t lock; /* over the rest, as launches may come from several threads */
@@ -26,21 +46,12 @@ typedef struct TilesimSession {
     bool has_lost_findings; /* for lack of memory */
     atomic_bool has_failed; /* the exit status is 1 */
     atomic_size_t launch_count, case_count, next_case_number;
-    json_t *verdicts; /* of `diff`, one for each launch */
     pid_t process;
     void *tool_state;
-} Session;
+};
 
-/* What a verb does. Only `apply` is required. Each returns false if it fills in `error`. */
-typedef struct {
-    bool (*apply)(Session *session, Launch *launch, Diagnostic *error);
-    /* After the last launch. It may add to the JSON `document`. */
-    bool (*finish)(Session *session, json_t *document, Diagnostic *error);
-    void (*free_state)(void *state);
-} Tool;
-
-extern const Tool RUN_TOOL, CHECK_TOOL, DEBUG_TOOL, TRACE_TOOL, RECORD_TOOL, DIFF_TOOL, EMIT_TOOL;
-const Tool *session_tool(const Session *session);
+/* Creates it if need be. NULL if memory ran out. */
+void *session_tool_state(Session *session);
 
 /* Writes to the host's report, or to standard error. */
 void session_report(const Session *session, const char *text);
@@ -55,9 +66,8 @@ void session_show(const Session *session, const Kernel *kernel, const Diagnostic
 /* Keeps it, and reports it if it is the first. */
 void session_announce(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count);
 
-void session_keep_verdict(Session *session, json_t *verdict);
 size_t session_finding_count(Session *session);
-#define CPU_NAME "tilesim on a CPU"
+
 /* Saves a launch that was remembered in the folder that -o names; or the first one as that file. */
 bool session_save_case(Session *session, const Launch *launch, const char *observed_on, Diagnostic *error);
 
@@ -73,8 +83,3 @@ LaunchParams session_params(Session *session, const Launch *launch);
 /* Launches, announces the warnings and passes a fault on. */
 bool session_execute(Session *session, const Launch *launch, const Plan *plan, const LaunchParams *params,
                      Diagnostic *error);
-/* A plain run on the CPU. */
-bool session_run(Session *session, const Launch *launch, Diagnostic *error);
-/* Has the host run it. A probed launch is of other IR than the host knows, and its last buffer is for the
- * probes. */
-bool session_execute_on_host(Session *session, Launch *launch, bool is_probed, Diagnostic *error);

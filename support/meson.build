@@ -7,4 +7,5 @@ sources += files(
   'number.c',
   'range_map.c',
   'table.c',
+  'targets.c',
 )

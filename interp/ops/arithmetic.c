@@ -77,7 +77,8 @@ LoopId plan_single_loop(IrOpcode code, Element element) {
                                                : LOOP_COUNT;
 }
 
-static Term lower_by_table(Planner *p, Element element) {
+static Term lower_by_table(Planner *p) {
+    const Element element = ir_result(p->op)->type->element;
     const unsigned needs = LOOP_OF_OP[p->op->code].needs;
     Term operands[3] = {0};
     for (uint32_t i = 0; i < p->op->operands.count; i++) {
@@ -123,7 +124,9 @@ Term term_multiply_add(Planner *p, Term a, Term b, Term c, Element element) {
     return term_convert_float(p, term_apply(p, LOOP_FMA64, wide), ELEMENT_F64, element, false);
 }
 
-static Term multiply_high(Planner *p, Term a, Term b, Element element) {
+static Term lower_multiply_high(Planner *p) {
+    const Term a = operand_term(p, 0), b = operand_term(p, 1);
+    const Element element = operand_element(p, 0);
     unsigned bits = ELEMENTS[element].bits;
     if (bits >= 32)
         return binary(p, LOOP_MULHI32, a, b);
@@ -131,37 +134,64 @@ static Term multiply_high(Planner *p, Term a, Term b, Element element) {
     return term_normalize(p, with_constant(p, LOOP_SHRU32, product, bits), element);
 }
 
-static Term clamp(Planner *p, Term value, Term least, Term most) {
+static Term lower_clamp(Planner *p) {
     bool keeps_nan = same_text(ir_text(p->op, "propagateNan"), "all");
-    Term raised = binary(p, keeps_nan ? LOOP_MAXIMUM32 : LOOP_MAXNUM32, value, least);
-    return binary(p, keeps_nan ? LOOP_MINIMUM32 : LOOP_MINNUM32, raised, most);
+    Term raised =
+        binary(p, keeps_nan ? LOOP_MAXIMUM32 : LOOP_MAXNUM32, operand_term(p, 0), operand_term(p, 1));
+    return binary(p, keeps_nan ? LOOP_MINIMUM32 : LOOP_MINNUM32, raised, operand_term(p, 2));
 }
 
-static Term add_to_pointer(Planner *p, Term pointer, Term offset) {
+static Term lower_add_to_pointer(Planner *p) {
+    const Term offset = operand_term(p, 1);
     unsigned shift = log2_of(ELEMENTS[ir_result(p->op)->type->pointee->element].bytes);
-    return term_apply3(p, loop_for_width(LOOP_ADDPTR32, bytes_of(p, offset)), pointer, offset,
+    return term_apply3(p, loop_for_width(LOOP_ADDPTR32, bytes_of(p, offset)), operand_term(p, 0), offset,
                        term_constant(p, 8, shift));
 }
 
-Term lower_elementwise(Planner *p) {
-    const IrOp *op = p->op;
-    const Element element = ir_result(op)->type->element;
-    if (LOOP_OF_OP[op->code].loop32)
-        return lower_by_table(p, element);
-    Term in[3] = {0};
-    for (uint32_t i = 0; i < op->operands.count; i++)
-        in[i] = operand_term(p, i);
-    switch (op->code) {
-    case IR_CMPI:
-        return term_compare_integers(p, ir_choice(op, "predicate", IR_INTEGER_PREDICATES), in[0], in[1]);
-    case IR_CMPF:
-        return term_compare_floats(p, (unsigned)ir_choice(op, "predicate", IR_FLOAT_PREDICATES), in[0],
-                                   in[1]);
-    case IR_MULHIUI: return multiply_high(p, in[0], in[1], element);
-    case IR_FMA: return term_multiply_add(p, in[0], in[1], in[2], element);
-    case IR_CLAMPF: return clamp(p, in[0], in[1], in[2]);
-    case IR_SELECT: return term_select_lanes(p, in[0], in[1], in[2]);
-    case IR_ADDPTR: return add_to_pointer(p, in[0], in[1]);
-    default: return lower_conversion(p);
-    }
+static Term lower_integer_comparison(Planner *p) {
+    return term_compare_integers(p, ir_choice(p->op, "predicate", IR_INTEGER_PREDICATES), operand_term(p, 0),
+                                 operand_term(p, 1));
+}
+
+static Term lower_float_comparison(Planner *p) {
+    return term_compare_floats(p, (unsigned)ir_choice(p->op, "predicate", IR_FLOAT_PREDICATES),
+                               operand_term(p, 0), operand_term(p, 1));
+}
+
+static Term lower_multiply_add(Planner *p) {
+    return term_multiply_add(p, operand_term(p, 0), operand_term(p, 1), operand_term(p, 2),
+                             operand_element(p, 0));
+}
+
+static Term lower_select(Planner *p) {
+    return term_select_lanes(p, operand_term(p, 0), operand_term(p, 1), operand_term(p, 2));
+}
+
+/* Those that are more than one loop. */
+static DenseLowering *const LOWERING_OF_OP[IR_OPCODE_COUNT] = {
+    [IR_CMPI] = lower_integer_comparison,
+    [IR_CMPF] = lower_float_comparison,
+    [IR_MULHIUI] = lower_multiply_high,
+    [IR_FMA] = lower_multiply_add,
+    [IR_CLAMPF] = lower_clamp,
+    [IR_SELECT] = lower_select,
+    [IR_ADDPTR] = lower_add_to_pointer,
+    [IR_EXTSI] = lower_integer_conversion,
+    [IR_EXTUI] = lower_integer_conversion,
+    [IR_TRUNCI] = lower_integer_conversion,
+    [IR_EXTF] = lower_float_conversion,
+    [IR_TRUNCF] = lower_float_conversion,
+    [IR_FP_TO_FP] = lower_float_conversion,
+    [IR_SITOFP] = lower_integer_to_float,
+    [IR_UITOFP] = lower_integer_to_float,
+    [IR_FPTOSI] = lower_float_to_integer,
+    [IR_FPTOUI] = lower_float_to_integer,
+    [IR_ARITH_BITCAST] = lower_bitcast,
+    [IR_BITCAST] = lower_bitcast,
+    [IR_INT_TO_PTR] = lower_bitcast,
+    [IR_PTR_TO_INT] = lower_bitcast,
+};
+
+DenseLowering *plan_elementwise_lowering(IrOpcode code) {
+    return LOOP_OF_OP[code].loop32 ? lower_by_table : LOWERING_OF_OP[code];
 }

@@ -15,7 +15,7 @@ static bool is_lanewise_op(const IrOp *op, bool is_conditional) {
                is_lanewise_region(op->regions.items[1], true);
     if (op->code == IR_INLINE_ASM)
         return ir_integer(op, "packed_element", 1) == 1;
-    return op->code == IR_CONSTANT || ir_has_trait(op, IR_ELEMENTWISE | IR_TERMINATOR) ||
+    return op->code == IR_CONSTANT || ir_family(op) == IR_ELEMENTWISE || ir_has_trait(op, IR_TERMINATOR) ||
            (op->code == IR_ASSERT && !is_conditional);
 }
 
@@ -115,18 +115,8 @@ static void apply_region(Planner *p, Term *arguments, Term *results, uint32_t co
 
 /* Combiners that are one op */
 
-static const IrOp *symmetric_combiner(const IrOp *op) {
-    const IrBlock *body = ir_body(op, 0);
-    const IrOp *only = body->ops.items[0];
-    if (op->operands.count != 1 || body->ops.count != 2 || !ir_has_trait(only, IR_COMMUTATIVE) ||
-        ir_operand(ir_terminator(body), 0) != ir_result(only))
-        return NULL;
-    const IrValue *a = ir_operand(only, 0), *b = ir_operand(only, 1);
-    return a != b && !a->definition && !b->definition && a->block == body && b->block == body ? only : NULL;
-}
-
 static LoopId combiner_loop(const Planner *p) {
-    const IrOp *only = symmetric_combiner(p->op);
+    const IrOp *only = ir_combiner(p->op).only;
     LoopId loop = only ? plan_single_loop(only->code, operand_element(p, 0)) : LOOP_COUNT;
     return loop != LOOP_COUNT && p->plan->cpu.reductions[loop] ? loop : LOOP_COUNT;
 }
@@ -194,7 +184,7 @@ void lower_reduce(Planner *p) {
         remaining = 0;
     }
     while (remaining) {
-        VaryingBits bit = symmetric_combiner(op) ? remaining & ~(remaining >> 1) : lowest_bit(remaining);
+        VaryingBits bit = ir_combiner(op).only ? remaining & ~(remaining >> 1) : lowest_bit(remaining);
         for (uint32_t i = 0; i < 2 * count; i++)
             pairs[i] = term_slice_bits(p, terms[i % count], bit, i < count ? 0 : bit);
         apply_region(p, pairs, terms, count);

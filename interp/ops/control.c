@@ -189,7 +189,7 @@ static void mark_what_matters(const IrOp *loop, const IrRegion *region, bool *ma
                 for (uint32_t k = 0; k < op->operands.count; k++)
                     matters[ir_operand(op, k)->id] |=
                         k < is_test || matters[ir_body(loop, is_test)->arguments.items[k - is_test]->id];
-            } else if (!ir_has_trait(op, IR_ELEMENTWISE) || matters[ir_result(op)->id]) {
+            } else if (ir_family(op) != IR_ELEMENTWISE || matters[ir_result(op)->id]) {
                 mark_all(op->operands, matters);
             }
             EACH (inner, op->regions)

@@ -25,8 +25,9 @@ Term term_convert_float(Planner *p, Term term, Element from, Element to, bool to
         term = term_apply1(p, LOOP_F64_TO_ODD_F32, term);
     else if (always_fits(from, to))
         return term;
-    /* Before sm_90, Triton reaches fp8 through a truncated float16. */
-    if (ELEMENTS[to].bits == 8 && ELEMENTS[from].bits >= 32 && p->plan->settings.capability < 90)
+
+    if (ELEMENTS[to].bits == 8 && ELEMENTS[from].bits >= 32 &&
+        p->plan->settings.target->converts_fp8_through_f16)
         term = term_apply1(p, LOOP_TRUNCATE_F16, term);
     return term_apply1(p, loop_for_format(toward_zero ? LOOP_TRUNCATE_E4M3 : LOOP_ROUND_E4M3, to), term);
 }
@@ -71,22 +72,27 @@ Term term_round_to_tf32(Planner *p, Term term) {
                              with_constant(p, LOOP_AND32, term, ~0x1fff));
 }
 
-Term lower_conversion(Planner *p) {
-    const IrOpcode code = p->op->code;
-    const Element from = operand_element(p, 0), to = ir_result(p->op)->type->element;
-    const Term term = operand_term(p, 0);
-    switch (code) {
-    case IR_EXTSI:
-    case IR_EXTUI:
-    case IR_TRUNCI: return term_convert_integer(p, term, from, to, code == IR_EXTSI);
-    case IR_EXTF:
-    case IR_TRUNCF:
-    case IR_FP_TO_FP:
-        return term_convert_float(p, term, from, to, same_text(ir_text(p->op, "rounding"), "rtz"));
-    case IR_SITOFP:
-    case IR_UITOFP: return term_integer_to_float(p, term, from, to, code == IR_SITOFP);
-    case IR_FPTOSI:
-    case IR_FPTOUI: return term_float_to_integer(p, term, to, code == IR_FPTOSI);
-    default: return term_reinterpret(p, term, from, to);
-    }
+static Element result_element(const Planner *p) { return ir_result(p->op)->type->element; }
+
+Term lower_integer_conversion(Planner *p) {
+    return term_convert_integer(p, operand_term(p, 0), operand_element(p, 0), result_element(p),
+                                p->op->code == IR_EXTSI);
+}
+
+Term lower_float_conversion(Planner *p) {
+    return term_convert_float(p, operand_term(p, 0), operand_element(p, 0), result_element(p),
+                              same_text(ir_text(p->op, "rounding"), "rtz"));
+}
+
+Term lower_integer_to_float(Planner *p) {
+    return term_integer_to_float(p, operand_term(p, 0), operand_element(p, 0), result_element(p),
+                                 p->op->code == IR_SITOFP);
+}
+
+Term lower_float_to_integer(Planner *p) {
+    return term_float_to_integer(p, operand_term(p, 0), result_element(p), p->op->code == IR_FPTOSI);
+}
+
+Term lower_bitcast(Planner *p) {
+    return term_reinterpret(p, operand_term(p, 0), operand_element(p, 0), result_element(p));
 }

@@ -47,29 +47,30 @@ static int32_t least_exponent(Element format) {
 /* Triton's own rule for when a warp group takes an fp8 dot. */
 static bool uses_warp_groups(const Planner *p, const Product *product) {
     const PlanSettings *settings = &p->plan->settings;
-    return settings->capability / 10 == 9 && ir_result(p->op)->type->rank == 2 && settings->warps % 4 == 0 &&
-           product->rows % 64 == 0 && product->columns % 16 == 0 && product->depth >= 32 &&
+    return settings->target->has_warp_groups && ir_result(p->op)->type->rank == 2 &&
+           settings->warps % 4 == 0 && product->rows % 64 == 0 && product->columns % 16 == 0 &&
+           product->depth >= 32 &&
            (ir_integer(p->op, "maxNumImpreciseAcc", 0) >= 32 ||
             ir_result(p->op)->type->element != ELEMENT_F32);
 }
 
 static const TensorCore *tensor_core_for(Planner *p, const Product *product, Element left, Element right) {
-    const unsigned capability = p->plan->settings.capability;
+    const Target *target = p->plan->settings.target;
+    const Accumulator *accumulator = &target->accumulator;
     const bool is_tf32 = left == ELEMENT_F32, is_fp8 = ELEMENTS[left].bits == 8 && ELEMENTS[right].bits == 8;
-    if (capability < 80 || capability > 90)
+    if (!accumulator->group)
         plan_throw_unsupported(
             p, "`--numerics hardware` knows the tensor cores of sm_80 to sm_90, not those of sm_%u",
-            capability);
-    const bool is_hopper = capability == 90;
-    TensorCore *core = DETAIL(p, TensorCore, .group = (is_hopper ? 16U : 8U) >> is_tf32,
-                              .fraction_bits = is_hopper ? 25 : 24, .result_fraction_bits = 23,
+            target->capability);
+    TensorCore *core = DETAIL(p, TensorCore, .group = accumulator->group >> is_tf32,
+                              .fraction_bits = accumulator->fraction_bits, .result_fraction_bits = 23,
                               .least_exponents = {least_exponent(left), least_exponent(right)},
-                              .least_top_exponent = is_hopper ? -133 : -132,
+                              .least_top_exponent = accumulator->least_top_exponent,
                               .rounds_to_half = ir_result(p->op)->type->element == ELEMENT_F16);
-    if (is_fp8 && (!is_hopper || uses_warp_groups(p, product))) {
+    if (is_fp8 && (!target->has_warp_groups || uses_warp_groups(p, product))) {
         core->group *= 2;
         core->fraction_bits = core->result_fraction_bits = 13;
-        if (is_hopper && !core->rounds_to_half)
+        if (target->has_warp_groups && !core->rounds_to_half)
             core->depth_per_flush = (uint32_t)ir_integer(p->op, "maxNumImpreciseAcc", 0);
     } else if (is_fp8) {
         core->takes_pairs = true;
@@ -187,16 +188,12 @@ void lower_dot(Planner *p) {
     const IrType *left = ir_operand(p->op, 0)->type, *type = ir_result(p->op)->type;
     const PlanSettings *settings = &p->plan->settings;
     const size_t depth = left->shape[left->rank - 1];
-    const bool is_float32 = left->element == ELEMENT_F32 && operand_element(p, 1) == ELEMENT_F32 &&
-                            lane_bytes(type->element) == 4;
-    IrDotPrecision precision = IR_IEEE;
-    if (is_float32 && settings->numerics != NUMERICS_IEEE && settings->capability >= 80)
-        precision = (IrDotPrecision)MAX(ir_choice(p->op, "inputPrecision", IR_DOT_PRECISIONS), IR_IEEE);
+    const IrDotPrecision precision = plan_dot_precision(settings, p->op);
     Term result;
     if (precision > IR_TF32) {
         result = multiply_in_parts(p, precision, depth);
     } else if (left->element == ELEMENT_I8 && operand_element(p, 1) == ELEMENT_I8 &&
-               type->element == ELEMENT_I32 && settings->capability >= 80) {
+               type->element == ELEMENT_I32 && settings->target->has_int8_mma) {
         result = multiply_bytes(p, depth);
     } else {
         const bool is_narrow = element_is_float(left->element) && left->element < ELEMENT_F32 &&

@@ -7,7 +7,7 @@
 
 enum { PASSES_BEFORE_WIDENING_ALL = 12 };
 
-static Term lower_constant(Planner *p) {
+static Term constant_term(Planner *p) {
     const IrOp *op = p->op;
     const IrType *type = ir_result(op)->type;
     const unsigned bytes = lane_bytes(type->element);
@@ -24,11 +24,12 @@ static Term lower_constant(Planner *p) {
     return term;
 }
 
-static Term lower_poison(Planner *p) {
+static void lower_poison(Planner *p) {
     const IrType *type = ir_result(p->op)->type;
     void *lanes;
-    return type->kind == IR_BLOCK ? term_constant(p, lane_bytes(type->element), 0)
-                                  : term_constant_block(p, WINDOW_BITS, 8, &lanes);
+    bind_term(p, ir_result(p->op),
+              type->kind == IR_BLOCK ? term_constant(p, lane_bytes(type->element), 0)
+                                     : term_constant_block(p, WINDOW_BITS, 8, &lanes));
 }
 
 typedef struct {
@@ -44,69 +45,77 @@ static bool run_grid_query(Frame *frame, const Instruction *instruction) {
     return true;
 }
 
-static Term lower_grid_query(Planner *p) {
+static void lower_grid_query(Planner *p) {
     Term result = term_new(p, 0, 4);
     emit_instruction(p, run_grid_query,
                      DETAIL(p, GridQuery, plan_output(p, result), ir_choice(p->op, "axis", IR_GRID_AXES)));
-    return result;
+    bind_term(p, ir_result(p->op), result);
 }
 
-static void lower_by_family(Planner *p, const IrOp *op) {
-    switch (op->code) {
-    case IR_CONSTANT: bind_term(p, ir_result(op), lower_constant(p)); break;
-    case IR_POISON: bind_term(p, ir_result(op), lower_poison(p)); break;
-    case IR_MAKE_RANGE:
-        if (!lower_structured_range(p))
-            bind_term(p, ir_result(op), lower_constant(p));
-        break;
-    case IR_PROGRAM_ID:
-    case IR_NUM_PROGRAMS: bind_term(p, ir_result(op), lower_grid_query(p)); break;
-    case IR_EXTERN: lower_extern(p); break;
-    case IR_INLINE_ASM: lower_inline_asm(p); break;
-    case IR_SPLAT:
-    case IR_UNSPLAT:
-    case IR_EXPAND_DIMS:
-    case IR_BROADCAST:
-    case IR_RESHAPE:
-    case IR_TRANS:
-    case IR_CAT:
-    case IR_JOIN:
-    case IR_SPLIT: lower_shape(p); break;
-    case IR_GATHER: lower_gather(p); break;
-    case IR_HISTOGRAM: lower_histogram(p); break;
-    case IR_DOT: lower_dot(p); break;
-    case IR_DOT_SCALED: lower_dot_scaled(p); break;
-    case IR_REDUCE: lower_reduce(p); break;
-    case IR_SCAN: lower_scan(p); break;
-    case IR_MAP: lower_map(p); break;
-    case IR_LOAD:
-    case IR_DESCRIPTOR_LOAD:
-    case IR_DESCRIPTOR_GATHER: lower_load(p); break;
-    case IR_STORE:
-    case IR_DESCRIPTOR_STORE:
-    case IR_DESCRIPTOR_SCATTER: lower_store(p); break;
-    case IR_ATOMIC_RMW:
-    case IR_ATOMIC_CAS:
-    case IR_DESCRIPTOR_REDUCE: lower_atomic(p); break;
-    case IR_MAKE_BLOCK_PTR:
-    case IR_MAKE_DESCRIPTOR: lower_make_window(p); break;
-    case IR_ADVANCE: lower_advance(p); break;
-    case IR_ASSERT: lower_assert(p); break;
-    case IR_PRINT: lower_print(p); break;
-    case IR_FOR:
-    case IR_WHILE:
-    case IR_IF:
-    case IR_EXECUTE_REGION: lower_control(p); break;
-    case IR_BARRIER: /* a program's lanes move in step */
-    case IR_TTG_BARRIER:
-    case IR_ASSUME: break;
-    default:
-        if (!ir_has_trait(op, IR_ELEMENTWISE))
-            plan_throw_unsupported(p, "`%s` is not supported", ir_name(op));
-        if (!lower_structured(p, lower_elementwise))
-            bind_term(p, ir_result(op), lower_elementwise(p));
-    }
+static void lower_literals(Planner *p) { bind_term(p, ir_result(p->op), constant_term(p)); }
+
+static void lower_range(Planner *p) {
+    if (!lower_structured_range(p))
+        lower_literals(p);
 }
+
+static void lower_elementwise(Planner *p) {
+    DenseLowering *const lower_dense = plan_elementwise_lowering(p->op->code);
+    if (!lower_structured(p, lower_dense))
+        bind_term(p, ir_result(p->op), lower_dense(p));
+}
+
+/* A program's lanes move in step, so it needs no barrier. */
+static void lower_nothing(Planner *p) { (void)p; }
+
+static void (*const LOWERINGS[IR_OPCODE_COUNT])(Planner *) = {
+    [IR_CONSTANT] = lower_literals,
+    [IR_POISON] = lower_poison,
+    [IR_MAKE_RANGE] = lower_range,
+    [IR_PROGRAM_ID] = lower_grid_query,
+    [IR_NUM_PROGRAMS] = lower_grid_query,
+    [IR_EXTERN] = lower_extern,
+    [IR_INLINE_ASM] = lower_inline_asm,
+    [IR_SPLAT] = lower_shape,
+    [IR_UNSPLAT] = lower_shape,
+    [IR_EXPAND_DIMS] = lower_shape,
+    [IR_BROADCAST] = lower_shape,
+    [IR_RESHAPE] = lower_shape,
+    [IR_TRANS] = lower_shape,
+    [IR_CAT] = lower_shape,
+    [IR_JOIN] = lower_shape,
+    [IR_SPLIT] = lower_shape,
+    [IR_GATHER] = lower_gather,
+    [IR_HISTOGRAM] = lower_histogram,
+    [IR_DOT] = lower_dot,
+    [IR_DOT_SCALED] = lower_dot_scaled,
+    [IR_REDUCE] = lower_reduce,
+    [IR_SCAN] = lower_scan,
+    [IR_MAP] = lower_map,
+    [IR_LOAD] = lower_load,
+    [IR_DESCRIPTOR_LOAD] = lower_load,
+    [IR_DESCRIPTOR_GATHER] = lower_load,
+    [IR_STORE] = lower_store,
+    [IR_DESCRIPTOR_STORE] = lower_store,
+    [IR_DESCRIPTOR_SCATTER] = lower_store,
+    [IR_ATOMIC_RMW] = lower_atomic,
+    [IR_ATOMIC_CAS] = lower_atomic,
+    [IR_DESCRIPTOR_REDUCE] = lower_atomic,
+    [IR_MAKE_BLOCK_PTR] = lower_make_window,
+    [IR_MAKE_DESCRIPTOR] = lower_make_window,
+    [IR_ADVANCE] = lower_advance,
+    [IR_ASSERT] = lower_assert,
+    [IR_PRINT] = lower_print,
+    [IR_FOR] = lower_control,
+    [IR_WHILE] = lower_control,
+    [IR_IF] = lower_control,
+    [IR_EXECUTE_REGION] = lower_control,
+    [IR_BARRIER] = lower_nothing,
+    [IR_TTG_BARRIER] = lower_nothing,
+    [IR_ASSUME] = lower_nothing,
+};
+
+bool plan_knows_op(IrOpcode code) { return LOWERINGS[code] || plan_elementwise_lowering(code); }
 
 static bool is_address(const IrType *type) { return type->pointee || type->kind != IR_BLOCK; }
 
@@ -140,12 +149,14 @@ static void poll_after_long_work(Planner *p, bool is_control) {
 
 void lower_op(Planner *p, const IrOp *op) {
     p->op = op;
+    if (!plan_knows_op(op->code))
+        plan_throw_unsupported(p, "`%s` is not supported", ir_name(op));
     const bool combines = ir_has_trait(op, IR_COMBINES), is_control = op->regions.count && !combines;
     if (!is_control)
         pass_on_provenance(p, op);
     emit_op_event(p, false);
     p->combiner_depth += combines;
-    lower_by_family(p, op);
+    (LOWERINGS[op->code] ? LOWERINGS[op->code] : lower_elementwise)(p);
     p->combiner_depth -= combines;
     if (!is_control)
         emit_op_event(p, true);

@@ -3,8 +3,12 @@
 
 #include "interp/plan/planner.h"
 
+/* Returns the result of an elementwise op, without binding it. */
+typedef Term DenseLowering(Planner *p);
+
 /* arithmetic.c */
-Term lower_elementwise(Planner *p);
+/* NULL if there is none. */
+DenseLowering *plan_elementwise_lowering(IrOpcode code);
 /* Brings a lane's result back into the range of a narrow type. */
 Term term_normalize(Planner *p, Term term, Element element);
 Term term_as_unsigned(Planner *p, Term term, Element element);
@@ -27,7 +31,8 @@ static inline Term with_constant(Planner *p, LoopId loop32, Term a, int64_t lane
 }
 
 /* convert.c */
-Term lower_conversion(Planner *p);
+DenseLowering lower_integer_conversion, lower_float_conversion, lower_integer_to_float,
+    lower_float_to_integer, lower_bitcast;
 Term term_convert_integer(Planner *p, Term term, Element from, Element to, bool is_signed);
 Term term_convert_float(Planner *p, Term term, Element from, Element to, bool toward_zero);
 Term term_integer_to_float(Planner *p, Term term, Element from, Element to, bool is_signed);

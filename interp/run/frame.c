@@ -34,12 +34,8 @@ Frame *frame_create(Run *run) {
 void frame_destroy(Frame *frame) { free(frame); }
 
 void frame_start(Frame *frame, uint64_t number) {
-    const uint32_t *grid = frame->run->params->grid;
-    uint64_t row = number < grid[0] ? 0 : number / grid[0];
     frame->number = number;
-    frame->program[0] = (uint32_t)(number - row * grid[0]);
-    frame->program[2] = !row || row < grid[1] ? 0 : (uint32_t)(row / grid[1]);
-    frame->program[1] = (uint32_t)(row - (uint64_t)frame->program[2] * grid[1]);
+    grid_program(frame->run->params->grid, number, frame->program);
     frame->next = MIN(frame->next, frame->run->plan->program_start);
     frame->last_iteration = 0;
 }
@@ -51,11 +47,6 @@ void frame_resume(Frame *frame) {
     do
         instruction = &code[frame->next++];
     while (instruction->execute(frame, instruction));
-}
-
-static uint64_t program_number(const Run *run, const uint32_t program[3]) {
-    const uint32_t *grid = run->params->grid;
-    return ((uint64_t)program[2] * grid[1] + program[1]) * grid[0] + program[0];
 }
 
 void frame_name_program(const Frame *frame, Diagnostic *diagnostic) {
@@ -80,7 +71,7 @@ static Diagnostic *place_for_warning(const Frame *frame, const Location *locatio
     Outcome *outcome = frame->run->outcome;
     for (Diagnostic *known = outcome->warnings; known < outcome->warnings + outcome->warning_count; known++)
         if (known->location == location)
-            return frame->number < program_number(frame->run, known->program) ? known : NULL;
+            return frame->number < grid_number(frame->run->params->grid, known->program) ? known : NULL;
     return outcome->warning_count < MAX_WARNINGS ? &outcome->warnings[outcome->warning_count] : NULL;
 }
 
@@ -108,9 +99,4 @@ void spin_lock_wait(SpinLock *lock) {
     for (unsigned spins = 0; atomic_load_explicit(&lock->is_held, memory_order_relaxed); spins++)
         if (spins >= SPINS_BEFORE_YIELDING)
             sched_yield();
-}
-
-const char *ir_argument_name(const IrFunction *kernel, uint32_t index) {
-    const IrValue *argument = ir_entry(&kernel->body)->arguments.items[index];
-    return argument->location && argument->location->name ? argument->location->name : argument->spelling;
 }

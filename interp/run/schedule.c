@@ -307,7 +307,7 @@ static unsigned choose_threads(const Plan *plan, const LaunchParams *params, uin
 }
 
 unsigned plan_threads(const Plan *plan, const LaunchParams *params) {
-    return choose_threads(plan, params, (uint64_t)params->grid[0] * params->grid[1] * params->grid[2]);
+    return choose_threads(plan, params, grid_size(params->grid));
 }
 
 static void work_in_parallel(Team *team, unsigned threads) {
@@ -328,7 +328,7 @@ static void work_in_parallel(Team *team, unsigned threads) {
 void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome) {
     outcome->fault.severity = SEVERITY_NONE;
     outcome->warning_count = 0;
-    uint64_t end = MIN((uint64_t)params->grid[0] * params->grid[1] * params->grid[2], params->end_program);
+    uint64_t end = MIN(grid_size(params->grid), params->end_program);
     if (params->first_program >= end)
         return;
     Team team = {.run = {.plan = plan, .params = params, .outcome = outcome, .end_program = end},

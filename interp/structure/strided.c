@@ -73,7 +73,7 @@ ALWAYS_INLINE bool short_and(const Frame *frame, const Guard *guard, Structure *
 }
 
 #define DEFINE(shortcut)                                                                                     \
-    bool guard_run_##shortcut(Frame *frame, const Instruction *instruction) {                                      \
+    bool guard_run_##shortcut(Frame *frame, const Instruction *instruction) {                                \
         const Guard *guard = instruction->detail;                                                            \
         Structure *result = structure_in(frame, guard->result);                                              \
         if (!shortcut(frame, guard, result))                                                                 \

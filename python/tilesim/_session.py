@@ -30,7 +30,7 @@ class Session:
                 _core.set_option(self.core, name, os.fsencode(value))
         self.verb = options.get("verb", "run")
         self.checks = self.verb in ("check", "debug", "trace")
-        self.gpu = find_gpu(options.get("target", "h100"))
+        self.gpu = find_gpu(options.get("target"))
         self.enforces_limits = "target" in options
         self.runs_benchmarks = options.get("benchmarks") == "true"
         self._notices: set[str] = set()

@@ -159,7 +159,7 @@ static json_t *launch_json(const Case *c, const PlanSettings *settings, const ch
     json_t *params = json_pack(
         "{so s[III] si so so so so so}", "kernel", report_json_text(kernel->original->name), "grid",
         (json_int_t)launch->grid[0], (json_int_t)launch->grid[1], (json_int_t)launch->grid[2], "num_warps",
-        settings->warps, "target", json_sprintf("sm_%u", settings->capability), "triton",
+        settings->warps, "target", json_sprintf("sm_%u", settings->target->capability), "triton",
         report_json_text(kernel->triton_version ? kernel->triton_version : "unknown"), "observed_on",
         report_json_text(observed_on), "constants", texts_json(kernel->constants), "args", arguments);
     set_unless_empty(params, "pointers", pointers_json(c));

@@ -20,7 +20,7 @@ typedef struct {
     const IrFunction *function;
     const Launch *launch; /* or NULL */
     Arena *arena;
-    unsigned capability;
+    const Target *target;
     size_t shared_limit;
     bool runs_in_parts;
     LIST(Stretch) stretches;
@@ -101,10 +101,10 @@ static void generate(void *context) {
     for (uint32_t i = 0; i < count; i++)
         arguments[i] = describe_argument(r, i);
     const PlanSettings settings = session_settings(r->session, r->kernel);
-    const GpuTarget target = {.capability = r->capability,
+    const GpuTarget target = {.gpu = r->target,
                               .warps = settings.warps,
                               .shared_limit = r->shared_limit,
-                              .allows_tf32 = settings.numerics != NUMERICS_IEEE && settings.capability >= 80,
+                              .allows_tf32 = plan_allows_tf32(&settings),
                               .is_plain = settings.disabled == FAST_ALL,
                               .runs_in_parts = r->runs_in_parts,
                               .arguments = arguments};
@@ -121,10 +121,9 @@ static bool try_to_generate(CodeRequest *r, Diagnostic *error) {
     return ok;
 }
 
-bool device_generate(const Session *session, Kernel *kernel, const Launch *launch, unsigned capability,
+bool device_generate(const Session *session, Kernel *kernel, const Launch *launch, const Target *target,
                      Arena *arena, GpuProgram *program, Diagnostic *error) {
-    CodeRequest request = {session, kernel,     .launch = launch,
-                           arena,   capability, gpu_shared_limit(capability)};
+    CodeRequest request = {session, kernel, .launch = launch, arena, target, target_shared_bytes(target)};
     const bool ok = try_to_generate(&request, error);
     *program = request.program;
     return ok;
@@ -134,7 +133,7 @@ char *kernel_as_cuda(const Session *session, Kernel *kernel, Diagnostic *error) 
     Arena arena = {0};
     GpuProgram program;
     char *text = NULL;
-    if (device_generate(session, kernel, NULL, session_settings(session, kernel).capability, &arena, &program,
+    if (device_generate(session, kernel, NULL, session_settings(session, kernel).target, &arena, &program,
                         error)) {
         text = strdup(program.source);
         if (!text)
@@ -246,9 +245,9 @@ bool device_run(Session *session, Launch *launch, Diagnostic *error) {
     const LaunchParams params = session_params(session, launch);
     bool ok = gpu_open(&gpu, error);
     if (ok)
-        ok = run_request(&(CodeRequest){session, launch->kernel, .launch = launch, &arena, gpu.capability,
-                                        gpu.shared_limit},
-                         &gpu, &params, error);
+        ok = run_request(
+            &(CodeRequest){session, launch->kernel, .launch = launch, &arena, gpu.target, gpu.shared_limit},
+            &gpu, &params, error);
     gpu_close(&gpu);
     arena_free(&arena);
     return ok;

@@ -43,7 +43,7 @@ Session *open_session(const char *const *options) {
     return session;
 }
 
-Launch *open_job(Session *session, const char *path) {
+Launch *open_launch(Session *session, const char *path) {
     Launch *launch;
     must_succeed(tilesim_launch_read(session, path, &launch));
     return launch;

@@ -21,7 +21,7 @@ const RecordedCase *recorded_case(int index);
 void must_succeed(TilesimError *error);
 /* `options` has names and values in turn, and ends in NULL. These fail the test if they fail. */
 Session *open_session(const char *const *options);
-Launch *open_job(Session *session, const char *path);
+Launch *open_launch(Session *session, const char *path);
 void run_job(Launch *launch);
 /* How many elements differ in their bits between `a` and `b`, two contents of a buffer. All NaNs count as
  * equal. */

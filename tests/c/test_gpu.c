@@ -27,10 +27,10 @@ typedef struct {
 } Generated;
 
 static void generate(Generated *g, const char *path, unsigned capability, const char *const *options) {
-    *g = (Generated){open_job(open_session(options), path)};
+    *g = (Generated){open_launch(open_session(options), path)};
     Diagnostic error;
-    ck_assert_msg(device_generate(g->launch->session, g->launch->kernel, g->launch, capability, &g->arena,
-                                  &g->program, &error),
+    ck_assert_msg(device_generate(g->launch->session, g->launch->kernel, g->launch,
+                                  target_of_capability(capability), &g->arena, &g->program, &error),
                   "%s: %s", path, error.message);
 }
 
@@ -59,7 +59,7 @@ START_TEST(every_case_compiles) {
     for (size_t i = 0; i < COUNT_OF(capabilities); i++) {
         Generated g;
         generate(&g, recorded_case(_i)->path, capabilities[i], NULL);
-        ck_assert_uint_le(g.program.shared_bytes, gpu_shared_limit(capabilities[i]));
+        ck_assert_uint_le(g.program.shared_bytes, target_shared_bytes(target_of_capability(capabilities[i])));
         free(compile(&g, capabilities[i]).bytes);
         release(&g);
     }

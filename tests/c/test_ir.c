@@ -212,8 +212,8 @@ END_TEST
 
 START_TEST(a_printed_kernel_gives_the_same_results) {
     Session *session = open_session((const char *[]){"threads", "1", NULL});
-    Launch *original = open_job(session, recorded_case(_i)->path),
-           *again = open_job(session, recorded_case(_i)->path);
+    Launch *original = open_launch(session, recorded_case(_i)->path),
+           *again = open_launch(session, recorded_case(_i)->path);
     expect_stable_print(original->kernel->text);
     char *text = printed(original->kernel->text, false);
     kernel_free(again->kernel);

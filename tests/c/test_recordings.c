@@ -3,7 +3,7 @@
 #include "tests/c/harness.h"
 
 static Launch *run_case(const RecordedCase *recorded, const char *const *options) {
-    Launch *launch = open_job(open_session(options), recorded->path);
+    Launch *launch = open_launch(open_session(options), recorded->path);
     run_job(launch);
     return launch;
 }

@@ -71,7 +71,7 @@ def test_the_c_api_page_follows_the_header_and_the_example():
 def test_dependencies_go_one_way():
     table = ARCHITECTURE.partition("## Folders")[2].partition("\n## ")[0]
     rows = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", table, re.MULTILINE)
-    assert len(rows) == 10
+    assert len(rows) == 11
     for folder, allowed in rows:
         for path in (ROOT / folder).rglob("*.[ch]"):
             used = set(re.findall(r'#include "(\w+)/', path.read_text()))

@@ -105,13 +105,13 @@ static void check_access(Checker *checker) {
 /* To move or combine what they loaded, the threads of a program wait for each other's loads. A reshape
  * leaves every element in its lane. */
 static bool exchanges_loaded_lanes(const Checker *checker, const IrOp *op) {
-    return op->code > IR_RESHAPE && op->code <= IR_SCAN && checker->use_flags[ir_result(op)->id] & IS_LOADED;
+    return ir_has_trait(op, IR_CROSSES_LANES) && checker->use_flags[ir_result(op)->id] & IS_LOADED;
 }
 
 static void after_op(Checker *checker) {
     const IrOp *op = checker->event->op;
     ProgramClock *actor = &checker->program->actor;
-    if (op->code == IR_BARRIER || op->code == IR_TTG_BARRIER || has_ptx(op, "bar.sync"))
+    if (ir_has_trait(op, IR_SYNCHRONIZES) || has_ptx(op, "bar.sync"))
         ordering_pass_barrier(actor);
     else if (op->results.count && exchanges_loaded_lanes(checker, op))
         ordering_finish_reads(actor);
@@ -158,7 +158,7 @@ static void dispatch(void *context) {
 
 bool checker_observe(void *context, const Event *event) {
     Checker *checker = context;
-    if (event->kind == EVENT_BEFORE_OP && event->op->code < IR_ASSERT)
+    if (event->kind == EVENT_BEFORE_OP && ir_family(event->op) != IR_CONTROL && event->op->code != IR_ASSERT)
         return true;
     checker->event = event;
     checker->program = *event->state;

@@ -182,5 +182,5 @@ static inline bool has_ptx(const IrOp *op, const char *word) {
 static inline bool is_address_or_mask(const AccessSite *site, const IrValue *operand) {
     const IrOp *op = site->op;
     return operand == ir_operand(op, 0) || operand == site->mask ||
-           (op->code >= IR_DESCRIPTOR_LOAD && operand != site->data);
+           (ir_has_trait(op, IR_VIA_DESCRIPTOR) && operand != site->data);
 }

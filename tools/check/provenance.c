@@ -52,7 +52,7 @@ static Provenance home_of_result(const Checker *checker, const IrOp *op) {
     case IR_MAKE_BLOCK_PTR:
     case IR_MAKE_DESCRIPTOR:
     case IR_ADVANCE: return left;
-    default: return ir_only_moves(op) && op->operands.count == 1 ? left : (Provenance){0};
+    default: return ir_family(op) == IR_MOVE && op->operands.count == 1 ? left : (Provenance){0};
     }
 }
 

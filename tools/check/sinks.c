@@ -17,7 +17,7 @@ static void append_example(char *text, size_t size, const Source *source) {
     const IrOp *op = source->op;
     const char *symbol = symbol_of(op->code),
                *name = op->code == IR_EXTERN ? ir_text(op, "symbol") : strchr(ir_name(op), '.') + 1;
-    if (!ir_has_trait(op, IR_ELEMENTWISE)) {
+    if (ir_family(op) != IR_ELEMENTWISE) {
         text_append(text, size, "%s",
                     op->code == IR_DOT ? "a dot that multiplies infinity by 0, or adds opposite infinities"
                     : element_is_float(ir_result(op)->type->element) ? "values that are not NaN"
@@ -81,7 +81,7 @@ static void explain(const Checker *checker, TaintKind kind, const Source *source
         text_append(finding->message, sizeof finding->message, "a NaN that the kernel made reaches %s", use);
         diagnostic_add_note(finding, source->op->location, "makes it from %s", example);
     } else {
-        const bool is_shift = source->op->code >= IR_SHLI;
+        const bool is_shift = ir_has_trait(source->op, IR_SHIFTS);
         text_append(finding->message, sizeof finding->message, "the result of %s reaches %s",
                     is_shift ? "a shift by the type's width or more" : "an integer division by zero", use);
         diagnostic_add_note(finding, source->op->location, "has %s in %s", example, type);
@@ -204,8 +204,7 @@ void check_taints_of_branch(Checker *checker) {
             is_spoilt |= check_use(checker, ir_operand(op, i), (Use){.role = "the bounds of a loop"});
         if (!is_spoilt)
             check_last_step(checker);
-    } else if (op->code == IR_IF || op->code == IR_COND_BR || op->code == IR_CONDITION ||
-               op->code == IR_ASSERT) {
+    } else if (ir_has_trait(op, IR_BRANCHES) || op->code == IR_ASSERT) {
         const char *role = op->code == IR_CONDITION ? "the test of a loop"
                            : op->code == IR_ASSERT  ? "an assertion"
                                                     : "a branch";

@@ -18,7 +18,7 @@ static void taint_where(Checker *checker, const IrValue *result, const int32_t *
         first++;
     Source *source;
     const Taint taint = taint_new(checker, kind, cause, &source), own = taint_of_kind(kind);
-    for (uint32_t i = 0; ir_has_trait(op, IR_ELEMENTWISE) && i < MIN(op->operands.count, 3U); i++)
+    for (uint32_t i = 0; ir_family(op) == IR_ELEMENTWISE && i < MIN(op->operands.count, 3U); i++)
         source->operands[i] =
             event_lane(checker->event, ir_operand(op, i), first % ir_operand(op, i)->type->count);
     Taint *out = taint_open(checker, result);
@@ -102,15 +102,10 @@ static void taint_wrapped(Checker *checker, const IrOp *op) {
         taint_wrapped_by(checker, op, use_flags, CAUSE_BELOW_ZERO);
 }
 
-static bool is_sum(const IrOp *op) {
-    return op->results.count == 1 && ir_body(op, 0)->ops.count == 2 &&
-           ir_body(op, 0)->ops.items[0]->code == IR_ADDI;
-}
-
 static void taint_wrapped_sums(Checker *checker, const IrOp *op) {
     const IrValue *result = ir_result(op), *terms = ir_operand(op, 0);
-    if (!(checker->use_flags[result->id] & INDEXES_AS_SIGNED) || !is_sum(op) ||
-        result->type->element == ELEMENT_I64)
+    if (!(checker->use_flags[result->id] & INDEXES_AS_SIGNED) || !element_is_integer(result->type->element) ||
+        ir_combiner(op).kind != IR_COMBINER_SUM || result->type->element == ELEMENT_I64)
         return;
     const int32_t *lanes = event_lanes(checker->event, terms, checker->rooms[0]),
                   *kept = event_lanes(checker->event, result, checker->rooms[1]);
@@ -129,7 +124,8 @@ static void taint_wrapped_sums(Checker *checker, const IrOp *op) {
 }
 
 static bool is_bad_operand(const IrOp *op, int64_t lane) {
-    return op->code >= IR_SHLI ? (uint64_t)lane >= ELEMENTS[ir_result(op)->type->element].bits : lane == 0;
+    return ir_has_trait(op, IR_SHIFTS) ? (uint64_t)lane >= ELEMENTS[ir_result(op)->type->element].bits
+                                       : lane == 0;
 }
 
 static void taint_bad_division(Checker *checker, const IrOp *op) {
@@ -166,7 +162,7 @@ static bool is_nan(const void *lanes, uint32_t index, Element element) {
 static void excuse_inherited(Checker *checker, const IrValue *result, uint32_t operand, int32_t *is_made) {
     const IrValue *value = ir_operand(result->definition, operand);
     const void *lanes = event_lanes(checker->event, value, checker->rooms[0]);
-    const bool is_elementwise = ir_has_trait(result->definition, IR_ELEMENTWISE);
+    const bool is_elementwise = ir_family(result->definition) == IR_ELEMENTWISE;
     for (uint32_t i = 0; i < result->type->count; i++) {
         if (!is_made[i])
             continue;
@@ -193,43 +189,15 @@ static void taint_new_nans(Checker *checker, const IrValue *result) {
 
 void taint_arithmetic(Checker *checker) {
     const IrOp *op = checker->event->op;
-    switch (op->code) {
-    case IR_ADDI:
-    case IR_SUBI:
-    case IR_MULI:
-    case IR_TRUNCI: taint_wrapped(checker, op); break;
-    case IR_SHLI: taint_wrapped(checker, op); /* fall through */
-    case IR_DIVSI:
-    case IR_DIVUI:
-    case IR_REMSI:
-    case IR_REMUI:
-    case IR_SHRSI:
-    case IR_SHRUI: taint_bad_division(checker, op); break;
-    case IR_REDUCE:
-    case IR_SCAN: taint_wrapped_sums(checker, op); /* fall through */
-    case IR_ADDF:
-    case IR_SUBF:
-    case IR_MULF:
-    case IR_DIVF:
-    case IR_REMF:
-    case IR_PRECISE_DIVF:
-    case IR_PRECISE_SQRT:
-    case IR_FMA:
-    case IR_SQRT:
-    case IR_RSQRT:
-    case IR_LOG:
-    case IR_LOG2:
-    case IR_SIN:
-    case IR_COS:
-    case IR_EXTERN:
-    case IR_MAP:
-    case IR_INLINE_ASM:
-    case IR_DOT:
+    if (ir_has_trait(op, IR_WRAPS))
+        taint_wrapped(checker, op);
+    if (ir_has_trait(op, IR_DIVIDES | IR_SHIFTS))
+        taint_bad_division(checker, op);
+    if (ir_family(op) == IR_ALONG_AXIS)
+        taint_wrapped_sums(checker, op);
+    if (ir_has_trait(op, IR_MAKES_NAN))
         EACH (result, op->results)
             taint_new_nans(checker, *result);
-        break;
-    default: break;
-    }
 }
 
 /* Memory */
@@ -322,7 +290,7 @@ static void taint_masked_off(Checker *checker, const int32_t *mask) {
     const IrValue *result = ir_result(op);
     const bool has_other = op->code == IR_LOAD && op->operands.count > 2;
     const Taint *others = has_other ? taints_of(checker, ir_operand(op, 2)) : NULL;
-    if (op->code >= IR_DESCRIPTOR_LOAD || ir_attribute(op, "padding") || (has_other && !others))
+    if (ir_has_trait(op, IR_VIA_DESCRIPTOR) || ir_attribute(op, "padding") || (has_other && !others))
         return;
     Source *source;
     const Taint taint = has_other ? 0 : taint_new(checker, TAINT_UNDEFINED, CAUSE_MASKED_OFF, &source);

@@ -1,16 +1,12 @@
 /* How taints follow values through ops. A clean value costs nothing. */
 #include "tools/check/checker.h"
 
-static uint32_t elements_in(const IrValue *value) {
-    return value->type->kind == IR_BLOCK ? value->type->count : 1;
-}
-
 Taint *taint_open(Checker *checker, const IrValue *value) {
     TaintShadow *shadow = &checker->program->shadows[value->id];
     if (!shadow->elements)
-        shadow->elements = NEW_ARRAY(&checker->arena, Taint, padded_lanes(elements_in(value)));
+        shadow->elements = NEW_ARRAY(&checker->arena, Taint, padded_lanes(ir_element_count(value)));
     if (!shadow->is_tainted)
-        memset(shadow->elements, 0, elements_in(value) * sizeof(Taint));
+        memset(shadow->elements, 0, ir_element_count(value) * sizeof(Taint));
     shadow->is_tainted = true;
     return shadow->elements;
 }
@@ -122,11 +118,11 @@ static void spread_through_select(Checker *checker, const IrOp *op, Taint *out) 
     for (uint32_t i = 1; i < 3; i++)
         if (taints_of(checker, ir_operand(op, i)))
             in[i] = all_lanes(taints_of(checker, ir_operand(op, i)));
-    checker->cpu->loops[LOOP_SELECT32](out, in, elements_in(ir_result(op)));
+    checker->cpu->loops[LOOP_SELECT32](out, in, ir_element_count(ir_result(op)));
     if (taints_of(checker, condition) && condition->type->rank)
         merge_all(checker, out, taints_of(checker, condition), count);
     else if (taints_of(checker, condition))
-        merge_into_all(checker, out, *taints_of(checker, condition), 0, elements_in(ir_result(op)), 1);
+        merge_into_all(checker, out, *taints_of(checker, condition), 0, ir_element_count(ir_result(op)), 1);
 }
 
 /* Whether it is a number whatever its taints: an integer, or a float that was made of one. */
@@ -136,7 +132,7 @@ static bool is_finite(const IrValue *value) {
         return true;
     if (op && (op->code == IR_SITOFP || op->code == IR_UITOFP))
         return value->type->element != ELEMENT_F16 || ELEMENTS[ir_operand(op, 0)->type->element].bits <= 8;
-    return op && op->operands.count == 1 && (ir_only_moves(op) || op->code == IR_EXTF) &&
+    return op && op->operands.count == 1 && (ir_family(op) == IR_MOVE || op->code == IR_EXTF) &&
            is_finite(ir_operand(op, 0));
 }
 
@@ -235,10 +231,10 @@ static void spread_from_operand(Checker *checker, const IrValue *result, uint32_
         spread_through_gather(checker, result, in, out);
     else if (op->code == IR_HISTOGRAM)
         spread_through_histogram(checker, result, operand, in, out);
-    else if (elements_in(ir_operand(op, operand)) == elements_in(result))
-        merge_all(checker, out, in, elements_in(result));
+    else if (ir_element_count(ir_operand(op, operand)) == ir_element_count(result))
+        merge_all(checker, out, in, ir_element_count(result));
     else
-        for (uint32_t i = 0; i < elements_in(result); i++)
+        for (uint32_t i = 0; i < ir_element_count(result); i++)
             out[i] =
                 merged(checker, out[i], merge_line(checker, in, ir_sources((IrElement){result, i}, operand)));
 }
@@ -272,7 +268,7 @@ static VaryingBits swapped_axis(const IrOp *op) {
     const IrOp *expansion = total && total->code == IR_BROADCAST ? ir_operand(total, 0)->definition : NULL;
     total = expansion && expansion->code == IR_EXPAND_DIMS ? ir_operand(expansion, 0)->definition : NULL;
     if (!total || total->code != IR_REDUCE || ir_operand(total, 0) != ir_operand(op, 0) ||
-        ir_body(total, 0)->ops.count != 2 || ir_body(total, 0)->ops.items[0]->code != IR_XORI ||
+        !ir_combiner(total).only || ir_combiner(total).only->code != IR_XORI ||
         ir_integer(total, "axis", 0) != ir_integer(expansion, "axis", 0))
         return 0;
     const VaryingBits axis = varying_of_axis(ir_result(op)->type, (uint32_t)ir_integer(total, "axis", 0));
@@ -282,7 +278,7 @@ static VaryingBits swapped_axis(const IrOp *op) {
 static void spread_to_result(Checker *checker, const IrValue *result, Taint *out) {
     const IrOp *op = result->definition;
     const VaryingBits swapped = swapped_axis(op);
-    if (ir_only_moves(op))
+    if (ir_family(op) == IR_MOVE)
         spread_by_moving(checker, result, out);
     else if (op->code == IR_SELECT)
         spread_through_select(checker, op, out);
@@ -302,11 +298,11 @@ static void spread_to_result(Checker *checker, const IrValue *result, Taint *out
 
 /* Drops what no longer applies, and notices if nothing is left. */
 static void tidy(Checker *checker, const IrValue *result, Taint *out) {
-    const uint32_t count = elements_in(result);
+    const uint32_t count = ir_element_count(result);
     const bool is_float = result->type->kind == IR_BLOCK && element_is_float(result->type->element);
     const IrOp *op = result->definition;
     const bool keeps_bits = op->code == IR_BITCAST || op->code == IR_ARITH_BITCAST || op->code == IR_SELECT ||
-                            ir_only_moves(op) || swapped_axis(op);
+                            ir_family(op) == IR_MOVE || swapped_axis(op);
     const Taint dropped = (is_float || keeps_bits ? 0 : taint_of_kind(TAINT_NAN)) |
                           (checker_hides_wrapping(checker, op) ? taint_of_kind(TAINT_WRAPPED) : 0);
     Taint any = 0;
@@ -350,6 +346,6 @@ void taint_pass(Checker *checker) {
         shadows[to->id].provenance = shadows[from->id].provenance;
         shadows[to->id].is_tainted = false;
         if (shadows[from->id].is_tainted)
-            memcpy(taint_open(checker, to), shadows[from->id].elements, elements_in(to) * sizeof(Taint));
+            memcpy(taint_open(checker, to), shadows[from->id].elements, ir_element_count(to) * sizeof(Taint));
     }
 }

@@ -12,13 +12,13 @@ typedef struct {
     bool has_changed;
 } UseAnalysis;
 
-static void add_facts(UseAnalysis *analysis, const IrValue *value, unsigned use_flags) {
+static void add_flags(UseAnalysis *analysis, const IrValue *value, unsigned use_flags) {
     uint16_t *known = &analysis->checker->use_flags[value->id];
     analysis->has_changed |= (use_flags & ~*known) != 0;
     *known |= use_flags;
 }
 
-static unsigned facts_of(const UseAnalysis *analysis, const IrValue *value) {
+static unsigned flags_of(const UseAnalysis *analysis, const IrValue *value) {
     return analysis->checker->use_flags[value->id];
 }
 
@@ -26,9 +26,9 @@ static unsigned facts_of(const UseAnalysis *analysis, const IrValue *value) {
 static void link_values(UseAnalysis *analysis, IrValueList from, uint32_t first_from, IrValueList to,
                         uint32_t first_to) {
     for (uint32_t i = 0; first_from + i < from.count && first_to + i < to.count; i++) {
-        add_facts(analysis, from.items[first_from + i], facts_of(analysis, to.items[first_to + i]) & OF_USES);
-        add_facts(analysis, to.items[first_to + i],
-                  facts_of(analysis, from.items[first_from + i]) & OF_MAKING);
+        add_flags(analysis, from.items[first_from + i], flags_of(analysis, to.items[first_to + i]) & OF_USES);
+        add_flags(analysis, to.items[first_to + i],
+                  flags_of(analysis, from.items[first_from + i]) & OF_MAKING);
     }
 }
 
@@ -40,11 +40,11 @@ static void follow_control(UseAnalysis *analysis, const IrOp *op, const IrOp *ow
     if (op->code == IR_FOR) {
         link_values(analysis, op->operands, 3, op->results, 0);
         for (uint32_t i = 0; i < 3; i++)
-            add_facts(analysis, ir_operand(op, i),
+            add_flags(analysis, ir_operand(op, i),
                       STEERS | IS_CONSUMED | IS_TESTED |
                           (ir_attribute(op, "unsigned") ? INDEXES_AS_UNSIGNED : INDEXES_AS_SIGNED));
     } else if (op->code == IR_CONDITION) {
-        add_facts(analysis, ir_operand(op, 0), STEERS | INDEXES_AS_SIGNED);
+        add_flags(analysis, ir_operand(op, 0), STEERS | INDEXES_AS_SIGNED);
         link_values(analysis, op->operands, 1, owner->results, 0);
         link_values(analysis, op->operands, 1, ir_body(owner, 1)->arguments, 0);
     } else if (op->code == IR_YIELD) {
@@ -54,7 +54,7 @@ static void follow_control(UseAnalysis *analysis, const IrOp *op, const IrOp *ow
             link_values(analysis, op->operands, 0, ir_body(owner, 0)->arguments, owner->code == IR_FOR);
     } else if (op->code == IR_IF || op->code == IR_COND_BR) {
         /* Such a test usually guards an access. */
-        add_facts(analysis, ir_operand(op, 0), STEERS | INDEXES_AS_SIGNED);
+        add_flags(analysis, ir_operand(op, 0), STEERS | INDEXES_AS_SIGNED);
     }
 }
 
@@ -189,23 +189,23 @@ static void follow_op(UseAnalysis *analysis, const IrOp *op) {
                                 : mixes_bits(checker, op)  ? LOOKS_HASHED
                                                            : 0;
     EACH (result, op->results)
-        uses |= facts_of(analysis, *result);
+        uses |= flags_of(analysis, *result);
     const bool is_pure = ir_has_trait(op, IR_PURE) && op->results.count &&
                          (!op->regions.count || ir_has_trait(op, IR_COMBINES));
     uses = is_pure ? (uses & (STEERS | IS_TESTED | IS_SPREAD)) | reading_of(checker, op, uses & INDEXES) : 0;
     uses |= op->code == IR_CMPI || op->code == IR_CMPF ? IS_TESTED : op->code == IR_SPLAT ? IS_SPREAD : 0;
     checker->has_fences |= has_ptx(op, "fence.") || has_ptx(op, "membar");
-    if (op->code != IR_CMPI && op->code < IR_FOR)
+    if (op->code != IR_CMPI && ir_family(op) != IR_CONTROL)
         uses |= IS_CONSUMED;
     EACH (operand, op->operands) {
-        add_facts(analysis, *operand, IS_USED | uses);
-        making |= is_pure ? facts_of(analysis, *operand) & OF_MAKING : 0;
+        add_flags(analysis, *operand, IS_USED | uses);
+        making |= is_pure ? flags_of(analysis, *operand) & OF_MAKING : 0;
     }
     EACH (result, op->results) {
         const IrType *type = (*result)->type;
         const bool holds_bits = element_is_integer(type->element) && type->element != ELEMENT_I1;
         checker->casts_pointers |= op->code == IR_BITCAST && type->pointee;
-        add_facts(analysis, *result, holds_bits ? making : making & ~LOOKS_HASHED);
+        add_flags(analysis, *result, holds_bits ? making : making & ~LOOKS_HASHED);
         checker->most_lanes = MAX(checker->most_lanes, type->count);
     }
 }
@@ -245,7 +245,7 @@ void checker_find_use_flags(Checker *checker) {
         checker->follows_provenance |= (*site)->provenance < 0;
         EACH (operand, (*site)->op->operands)
             if (is_address_or_mask(*site, *operand))
-                add_facts(&analysis, *operand, STEERS | INDEXES_AS_SIGNED);
+                add_flags(&analysis, *operand, STEERS | INDEXES_AS_SIGNED);
     }
     settle(&analysis);
 }

@@ -1,5 +1,6 @@
 /* The verb `check`. */
 #include "session/case/case.h"
+#include "session/executor.h"
 #include "tools/check/checker.h"
 
 #include <stdlib.h>
@@ -116,4 +117,4 @@ static bool finish_check(Session *session, json_t *document, Diagnostic *error) 
     return !session->options.sarif || check_write_sarif(session->options.sarif, session->findings, error);
 }
 
-const Tool CHECK_TOOL = {.apply = check_launch, .finish = finish_check};
+const Tool CHECK_TOOL = {"check", check_launch, finish_check, .checks = true};

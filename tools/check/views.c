@@ -64,7 +64,7 @@ static void report_away_from_home(Checker *checker, Provenance provenance, Memor
 
 /* The copy engine that serves descriptors takes only multiples of 16 bytes. */
 static void check_descriptor(Checker *checker) {
-    enum { ALIGNMENT = 16, FIRST_CAPABILITY = 90 };
+    enum { ALIGNMENT = 16 };
     const Event *event = checker->event;
     const IrOp *op = event->op;
     const IrType *type = ir_operand(op, 0)->type;
@@ -78,7 +78,7 @@ static void check_descriptor(Checker *checker) {
         bytes = (uint64_t)(is_last ? event_lane(event, column, 0) : window->strides[axis]) * size;
         part = is_last ? "last offset" : "stride";
     }
-    if (bytes % ALIGNMENT == 0 || plan_settings(checker->plan)->capability < FIRST_CAPABILITY)
+    if (bytes % ALIGNMENT == 0 || !plan_settings(checker->plan)->target->has_tma)
         return;
     Diagnostic *finding = checker_start_finding(checker, "out-of-bounds");
     if (!finding)
@@ -153,7 +153,7 @@ void check_placement(Checker *checker) {
                                       ? checker->program->shadows[ir_operand(site->op, 0)->id].provenance
                                       : (Provenance){0, (uint32_t)site->provenance + 1};
     const bool is_partial = provenance.argument && checker->has_partial_view[provenance.argument - 1];
-    if (site->op->code >= IR_DESCRIPTOR_LOAD)
+    if (ir_has_trait(site->op, IR_VIA_DESCRIPTOR))
         check_descriptor(checker);
     /* Without a cast, a pointer moves by whole elements. */
     if (site->provenance >= 0 && !is_partial && !checker->casts_pointers &&

@@ -7,7 +7,7 @@
 static bool looks_unsigned(const Debugger *debugger, const IrValue *value) {
     const Launch *launch = debugger->subject.launch;
     const IrOp *op = value->definition;
-    while (op && (ir_only_moves(op) || op->code == IR_ADDPTR || op->code == IR_LOAD))
+    while (op && (ir_family(op) == IR_MOVE || op->code == IR_ADDPTR || op->code == IR_LOAD))
         op = (value = ir_operand(op, 0))->definition;
     const IrValueList arguments = ir_entry(&plan_function(debugger->subject.plan)->body)->arguments;
     for (uint32_t i = 0; !op && i < arguments.count; i++)
@@ -134,10 +134,9 @@ double array_number(const Debugger *debugger, const Array *array, uint64_t posit
     return tensor_lane_as_number(array->element, array->is_unsigned, array_lane(debugger, array, position));
 }
 
-static bool is_conversion(const IrOp *op) { return op->code >= IR_EXTSI && op->code <= IR_FP_TO_FP; }
-
 static bool was_masked_off(const Debugger *debugger, IrElement element) {
-    for (const IrOp *op; (op = element.value->definition) && (ir_only_moves(op) || is_conversion(op));)
+    for (const IrOp *op;
+         (op = element.value->definition) && (ir_family(op) == IR_MOVE || ir_has_trait(op, IR_CONVERTS));)
         element = ir_sources(element, 0).first;
     const bool *masked = debugger->pass.program->masked[element.value->id];
     return masked && masked[element.index];

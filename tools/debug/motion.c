@@ -241,15 +241,15 @@ void debug_go_on(Debugger *debugger, const char *words) {
 }
 
 /* The last statement before `now`: of the same program, unless that had none. */
-static const StopRecord *footprint_before(const Pass *pass, StopRecord now) {
+static const StopRecord *stop_before(const Pass *pass, StopRecord now) {
     const StopRecord *latest = NULL;
     for (uint64_t i = pass->statements; i > 0 && pass->statements - i < TRAIL_LENGTH; i--) {
-        const StopRecord *footprint = &pass->trail[(i - 1) % TRAIL_LENGTH];
-        if (!is_before(footprint->moment, now.moment))
+        const StopRecord *record = &pass->trail[(i - 1) % TRAIL_LENGTH];
+        if (!is_before(record->moment, now.moment))
             continue;
-        if (footprint->program == now.program)
-            return footprint;
-        latest = latest ? latest : footprint;
+        if (record->program == now.program)
+            return record;
+        latest = latest ? latest : record;
     }
     return latest;
 }
@@ -257,10 +257,10 @@ static const StopRecord *footprint_before(const Pass *pass, StopRecord now) {
 void debug_go_back(Debugger *debugger, const char *words) {
     const Pass *pass = &debugger->pass;
     const uint32_t count = debug_read_count(debugger, words);
-    const StopRecord *target = footprint_before(pass, (StopRecord){pass->now, pass->event.number}), *earlier;
+    const StopRecord *target = stop_before(pass, (StopRecord){pass->now, pass->event.number}), *earlier;
     if (!target)
         COMPLAIN(debugger, "this is the start of the launch");
-    for (uint32_t i = 1; i < count && (earlier = footprint_before(pass, *target)); i++)
+    for (uint32_t i = 1; i < count && (earlier = stop_before(pass, *target)); i++)
         target = earlier;
     debugger->motion = (Motion){GO_TO_MOMENT, .moment = target->moment};
     debugger->subject.wants_replay = true;

@@ -57,21 +57,17 @@ static void free_debugger(void *state) {
     free(debugger);
 }
 
-static Debugger *debugger_of(Session *session) {
-    pthread_mutex_lock(&session->lock);
-    Debugger *debugger = session->tool_state ? NULL : calloc(1, sizeof *debugger);
-    if (debugger) {
-        debugger->session = session;
-        debugger->prompt = prompt_create(session->options.commands, debug_complete_word, debugger);
-        pthread_mutex_init(&debugger->lock, NULL);
-        if (debugger->prompt)
-            session->tool_state = debugger;
-        else
-            free_debugger(debugger);
-    }
-    debugger = session->tool_state;
-    pthread_mutex_unlock(&session->lock);
-    return debugger;
+static void *create_debugger(Session *session) {
+    Debugger *debugger = calloc(1, sizeof *debugger);
+    if (!debugger)
+        return NULL;
+    debugger->session = session;
+    debugger->prompt = prompt_create(session->options.commands, debug_complete_word, debugger);
+    pthread_mutex_init(&debugger->lock, NULL);
+    if (debugger->prompt)
+        return debugger;
+    free_debugger(debugger);
+    return NULL;
 }
 
 /* One launch */
@@ -200,7 +196,7 @@ static bool debug_launch(Session *session, Launch *launch, Diagnostic *error) {
     const Plan *plan = kernel_plan(launch->kernel, true, settings, error);
     if (!plan || !launch_remember(launch, error))
         return false;
-    Debugger *debugger = debugger_of(session);
+    Debugger *debugger = session_tool_state(session);
     if (!debugger)
         return out_of_memory(error);
     pthread_mutex_lock(&debugger->lock);
@@ -215,4 +211,6 @@ static bool debug_launch(Session *session, Launch *launch, Diagnostic *error) {
     return ok && !has_quit;
 }
 
-const Tool DEBUG_TOOL = {.apply = debug_launch, .free_state = free_debugger};
+const Tool DEBUG_TOOL = {
+    "debug",        debug_launch,          .create_state = create_debugger, .free_state = free_debugger,
+    .checks = true, .is_interactive = true};

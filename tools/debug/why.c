@@ -58,10 +58,8 @@ static IrElements true_sources(const ValueInstance *made, uint32_t index, uint32
 }
 
 static bool picks_extreme(const IrOp *op) {
-    if (!op || op->code != IR_REDUCE || op->operands.count != 1)
-        return false;
-    const IrOpcode first = ir_body(op, 0)->ops.items[0]->code;
-    return (first >= IR_MINSI && first <= IR_MAXUI) || (first >= IR_MINNUMF && first <= IR_MAXIMUMF);
+    const IrOp *only = op && op->code == IR_REDUCE ? ir_combiner(op).only : NULL;
+    return only && ir_has_trait(only, IR_PICKS);
 }
 
 /* Of the lanes behind a maximum or a minimum, the one to show is the winner. */

@@ -119,9 +119,6 @@ static inline double number_at(const Memory *memory, const char *at) {
         return float_at(at, 0);
     return tensor_lane_as_number(memory->element, memory->is_unsigned, tensor_load(at, memory->element));
 }
-static inline uint32_t elements_in(const IrValue *value) {
-    return value->type->kind == IR_BLOCK ? value->type->count : 1;
-}
 static inline bool is_inexact(const Reference *r, const IrValue *value) {
     return r->program->shadows[value->id].is_inexact;
 }
@@ -159,8 +156,6 @@ void bound_access(Reference *r);      /* memory.c */
 void reference_plan_memories(Reference *r);
 /* combiners.c: for a reduction or a scan. Returns false if its region has an op that is not followed. */
 bool bound_combiner(Reference *r, AxisSplit split, bool is_reversed);
-/* Whether the region of a reduction, a scan or a map has float arithmetic. */
-bool region_rounds(const IrOp *op);
 /* A bound for a float's bits, read as an integer, and back. */
 double bound_in_steps(double bound, double value, Element element);
 double bound_from_steps(double steps, double value, Element element);

@@ -104,7 +104,7 @@ static void bound_narrowing(const LaneWork *w, bool toward_zero) {
     }
     r->cpu->loops[cpu_loop_to_normalize(w->element)](low, (Lanes[]){all_lanes(low)}, w->count);
     r->cpu->loops[cpu_loop_to_normalize(w->element)](high, (Lanes[]){all_lanes(high)}, w->count);
-    if (plan_settings(r->plan)->capability < 90 && ELEMENTS[w->element].bits == 8)
+    if (plan_settings(r->plan)->target->converts_fp8_through_f16 && ELEMENTS[w->element].bits == 8)
         for (uint32_t i = 0; i < w->count; i++)
             low[i] = (float)rounded(w->a[i] * (1 - copysign(0x1p-10, w->a[i])) - w->ea[i], w->element);
     /* The least of bounds stands for a zero of either sign. */
@@ -290,8 +290,7 @@ static void apply_rule(const LaneWork *w) {
 static bool is_approximate(const Reference *r, const IrOp *op) {
     const bool may_not_fit =
         (op->code == IR_FPTOSI || op->code == IR_FPTOUI) && ir_result(op)->type->element < ELEMENT_I32;
-    return may_not_fit || op->code == IR_DIVF || op->code == IR_REMF ||
-           (op->code >= IR_SQRT && op->code <= IR_ERF) ||
+    return may_not_fit || ir_has_trait(op, IR_APPROXIMATE) ||
            (op->code == IR_MULF && r->feeds_sum[ir_result(op)->id]);
 }
 

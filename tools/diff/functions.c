@@ -131,22 +131,6 @@ static void bound_opaque(Reference *r, const IrValue *result, bool is_smooth, Ac
     add_inaccuracy(r, result, accuracy, out);
 }
 
-static bool rounds_floats(const IrRegion *region) {
-    EACH (block, region->blocks) {
-        EACH (op, (*block)->ops) {
-            if (((*op)->code >= IR_ADDF && (*op)->code <= IR_DIVF) ||
-                ((*op)->code >= IR_SQRT && (*op)->code <= IR_ERF) || (*op)->code == IR_EXTERN)
-                return true;
-            EACH (inner, (*op)->regions)
-                if (rounds_floats(*inner))
-                    return true;
-        }
-    }
-    return false;
-}
-
-bool region_rounds(const IrOp *op) { return rounds_floats(op->regions.items[0]); }
-
 void bound_function(Reference *r) {
     const IrOp *op = r->event->op;
     if (op->code == IR_EXTERN) {
@@ -155,7 +139,7 @@ void bound_function(Reference *r) {
     }
     const char *code = ir_text(op, "asm");
     const bool is_approximate = has_any(code, (const char *[]){".approx", ".full", NULL});
-    const bool may_fuse = op->code == IR_MAP ? region_rounds(op) : strstr(code, "mul.f") != NULL;
+    const bool may_fuse = op->code == IR_MAP ? ir_combiner(op).rounds : strstr(code, "mul.f") != NULL;
     Accuracy accuracy = {is_approximate ? 8 : may_fuse ? 32 : 0, 0, 0};
     if (has_any(code, (const char *[]){"sin.", "cos.", "lg2.", NULL}))
         accuracy.absolute = 0x1p-20;

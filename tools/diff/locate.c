@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* The same launch of the probed kernel, on the same memory. */
-static Launch *probed_job(const Launch *launch, const Probed *probed, Diagnostic *error) {
+static Launch *probed_launch(const Launch *launch, const Probed *probed, Diagnostic *error) {
     Kernel *kernel;
     Launch *copy =
         kernel_parse(&kernel, probed->text, strlen(probed->text), launch->kernel->file, NULL, error)
@@ -19,9 +19,9 @@ static Launch *probed_job(const Launch *launch, const Probed *probed, Diagnostic
         return NULL;
     }
     kernel->warps = launch->kernel->warps;
-    kernel->capability = launch->kernel->capability;
+    kernel->target = launch->kernel->target;
     copy->session = launch->session;
-    copy->is_from_file = copy->has_grid = true;
+    copy->is_from_file = copy->has_grid = copy->is_probed = true;
     memcpy(copy->grid, launch->grid, sizeof launch->grid);
     memcpy(copy->arguments, launch->arguments, launch->argument_count * sizeof(Argument));
     memcpy(copy->argument_info, launch->argument_info, launch->argument_count * sizeof(ArgumentInfo));
@@ -118,17 +118,17 @@ static void explain_no_probe(const Launch *copy, const Reference *reference, Res
             results->name);
 }
 
-bool diff_locate(Session *session, Launch *launch, Executor *execute, const char *executor,
+bool diff_locate(Session *session, Launch *launch, const Executor *executor, const char *name,
                  const uint32_t program[3], Diagnostic *found, Diagnostic *error) {
     Probed probed;
     Results results = {0};
     launch_restore(launch);
-    Launch *copy =
-        diff_add_probes(launch->kernel, program, &probed, error) ? probed_job(launch, &probed, error) : NULL;
-    const bool has_run = copy && execute(session, copy, true, error) &&
-                         results_create(&results, copy, executor, error) &&
-                         results_take(&results, copy, error);
-    Reference *reference = has_run ? reference_run(session, copy, executor, error) : NULL;
+    Launch *copy = diff_add_probes(launch->kernel, program, &probed, error)
+                       ? probed_launch(launch, &probed, error)
+                       : NULL;
+    const bool has_run = copy && executor->run(session, copy, error) &&
+                         results_create(&results, copy, name, error) && results_take(&results, copy, error);
+    Reference *reference = has_run ? reference_run(session, copy, name, error) : NULL;
     if (reference) {
         *found = (Diagnostic){SEVERITY_FAULT, "first-difference", .in_program = true,
                               .program = {program[0], program[1], program[2]}};

@@ -219,7 +219,7 @@ static void apply_doubts(MemoryVisit *visit, const int32_t *mask) {
             (site->op->code == IR_ATOMIC_CAS && *operand != ir_operand(site->op, 0)))
             continue;
         const bool is_mask = *operand == site->mask,
-                   is_per_lane = elements_in(*operand) == site->block->count;
+                   is_per_lane = ir_element_count(*operand) == site->block->count;
         const uint64_t *addresses =
             writes && is_mask ? event_addresses(r->event, (uint64_t *)r->rooms[2]) : NULL;
         const double everywhere = is_per_lane ? 0 : bound_largest(r, *operand);

@@ -131,7 +131,7 @@ static bool is_worth_probing(const IrValue *value) {
     const Element element = value->type->element;
     const bool has_number = value->type->kind == IR_BLOCK && element != ELEMENT_POINTER &&
                             !(element_is_float(element) && ELEMENTS[element].bits == 8);
-    const bool is_trivial = op->code <= IR_NUM_PROGRAMS || op->code == IR_SPLAT || op->code == IR_BROADCAST ||
+    const bool is_trivial = ir_family(op) == IR_SOURCE || op->code == IR_SPLAT || op->code == IR_BROADCAST ||
                             op->code == IR_EXPAND_DIMS;
     return has_number && !is_trivial && !ir_has_trait(op, IR_WRITES) &&
            (!op->regions.count || ir_has_trait(op, IR_COMBINES));

@@ -82,11 +82,12 @@ static double loss_of(const Reference *r, const IrOp *op, size_t depth, IrDotPre
     static const double of_precision[] = {
         [IR_TF32X3] = 0x1p-20, [IR_BF16X3] = 0x1p-15, [IR_BF16X6] = 0x1p-21};
     const Element factor = ir_operand(op, 0)->type->element, sum = ir_result(op)->type->element;
-    const unsigned capability = plan_settings(r->plan)->capability;
+
     double loss = (2 + 0.75 * (double)depth) * unit_roundoff(MAX(sum, ELEMENT_F32)) + of_precision[precision];
     if (sum < ELEMENT_F32)
         loss += (1 + (double)depth / 8) * unit_roundoff(sum);
-    if (op->code == IR_DOT && ELEMENTS[factor].bits == 8 && (capability == 89 || capability == 90))
+    if (op->code == IR_DOT && ELEMENTS[factor].bits == 8 &&
+        plan_settings(r->plan)->target->truncates_fp8_sums)
         loss += 0.5 * (double)depth * 0x1p-13;
     return element_is_float(sum) ? loss : 0;
 }
@@ -128,10 +129,7 @@ VECTORIZED void bound_dot(Reference *r) {
     if ((is_modelled || !element_is_float(type->element)) &&
         bound_largest(r, left) + bound_largest(r, right) + bound_largest(r, sum) == 0)
         return;
-    const bool has_choice = left->type->element == ELEMENT_F32 && settings->numerics != NUMERICS_IEEE &&
-                            settings->capability >= 80;
-    const IrDotPrecision precision =
-        has_choice ? (IrDotPrecision)MAX(ir_choice(op, "inputPrecision", IR_DOT_PRECISIONS), 0) : IR_IEEE;
+    const IrDotPrecision precision = plan_dot_precision(settings, op);
     const double loss = loss_of(r, op, shape.depth, precision),
                  least = least_gap(type->element) * (double)shape.depth;
     const double *before = reference_numbers_of(r, sum, 0), *after = reference_numbers_of(r, result, 1),

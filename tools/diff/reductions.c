@@ -9,30 +9,8 @@ typedef struct {
     double highest;       /* of the bounds */
 } LineTally;
 
-typedef enum { COMBINER_SUM, COMBINER_PRODUCT, COMBINER_CHOICE, COMBINER_OTHER } CombinerKind;
-
-static bool has_op(const IrOp *op, IrOpcode first, IrOpcode last) {
-    EACH (inner, ir_body(op, 0)->ops)
-        if ((*inner)->code >= first && (*inner)->code <= last)
-            return true;
-    return false;
-}
-
-static CombinerKind combiner_of(const IrOp *op) {
-    const IrOpList body = ir_body(op, 0)->ops;
-    const IrOpcode only = op->operands.count == 1 && body.count == 2 ? body.items[0]->code : IR_OPCODE_COUNT;
-    if (only == IR_ADDF || only == IR_ADDI)
-        return COMBINER_SUM;
-    if (only == IR_MULF)
-        return COMBINER_PRODUCT;
-    const bool computes = region_rounds(op) || has_op(op, IR_ADDI, IR_REMUI) ||
-                          has_op(op, IR_XORI, IR_SHRUI) ||
-                          (has_op(op, IR_ANDI, IR_ORI) && !has_op(op, IR_SELECT, IR_SELECT));
-    return computes ? COMBINER_OTHER : COMBINER_CHOICE;
-}
-
 typedef struct {
-    CombinerKind combiner;
+    IrCombinerKind combiner;
     AxisSplit split;
     bool is_scan, is_reversed;
     Element element;
@@ -53,14 +31,14 @@ static inline double bound_of_sum(const AxisWalk *walk, double inherited, double
 }
 
 static double bound_of(const AxisWalk *walk, const LineTally *tally, double result, size_t count) {
-    if (walk->combiner == COMBINER_SUM)
+    if (walk->combiner == IR_COMBINER_SUM)
         return bound_of_sum(walk, tally->bounds, tally->sizes, result - tally->total, count);
     const double reordering = count > 1 ? walk->unit * walk->depth : 0;
-    const double reach = walk->combiner == COMBINER_PRODUCT ? tally->growth : fabs(result);
+    const double reach = walk->combiner == IR_COMBINER_PRODUCT ? tally->growth : fabs(result);
     if (walk->unit != 0 && count > 1 && !(reach <= largest_finite(walk->element)))
         return INFINITY;
     switch (walk->combiner) {
-    case COMBINER_PRODUCT: {
+    case IR_COMBINER_PRODUCT: {
         const double gap = least_gap(walk->element),
                      underflow =
                          tally->decay * walk->unit < gap ? gap * tally->growth * (double)(count - 1) : 0;
@@ -69,7 +47,7 @@ static double bound_of(const AxisWalk *walk, const LineTally *tally, double resu
                          underflow
                    : INFINITY;
     }
-    case COMBINER_CHOICE: return tally->highest;
+    case IR_COMBINER_CHOICE: return tally->highest;
     default:
         return walk->unit == 0 && tally->bounds != 0
                    ? INFINITY
@@ -135,13 +113,13 @@ VECTORIZED static void walk_lines(Reference *r, const AxisWalk *walk, uint32_t w
     const double *bounds = bounds_of(r, ir_operand(op, which));
     const size_t length = walk->split.length, inner = walk->split.inner;
     double *out = bound_open(r, result);
-    if (walk->combiner == COMBINER_CHOICE && inner == 1 && !walk->is_scan) {
+    if (walk->combiner == IR_COMBINER_CHOICE && inner == 1 && !walk->is_scan) {
         take_highest(bounds, walk->split, out);
         return;
     }
     const double *values = reference_numbers_of(r, ir_operand(op, which), 0),
                  *results = reference_numbers_of(r, result, 1);
-    if (walk->combiner == COMBINER_SUM &&
+    if (walk->combiner == IR_COMBINER_SUM &&
         (inner >= SUM_WIDTH || (inner == 1 && length >= SUM_WIDTH && !walk->is_scan))) {
         tally_sums(walk, values, bounds, results, out);
         return;
@@ -152,7 +130,7 @@ VECTORIZED static void walk_lines(Reference *r, const AxisWalk *walk, uint32_t w
         for (size_t i = 0; i < length; i++) {
             const size_t at = start + (walk->is_reversed ? length - 1 - i : i) * inner;
             add_to_tally(&tally, values[at], bounds[at]);
-            if (walk->combiner == COMBINER_PRODUCT)
+            if (walk->combiner == IR_COMBINER_PRODUCT)
                 add_factor(&tally, values[at], bounds[at]);
             if (walk->is_scan)
                 out[at] = bound_of(walk, &tally, results[at], i + 1);
@@ -162,13 +140,17 @@ VECTORIZED static void walk_lines(Reference *r, const AxisWalk *walk, uint32_t w
     }
 }
 
+static bool compares_integers(const IrOp *op) { return op->code == IR_CMPI; }
+static bool is_either(const IrOp *op) { return op->code == IR_ORI; }
+
 /* In an argmax and its like, the first operand decides which element the others are taken from. */
 static void doubt_close_choices(Reference *r, const AxisWalk *walk) {
     const IrOp *op = r->event->op;
     const IrValue *keys = ir_operand(op, 0);
     const double *values = reference_numbers_of(r, keys, 0), *bounds = bounds_of(r, keys),
                  *chosen = reference_numbers_of(r, ir_result(op), 1);
-    const bool breaks_ties = has_op(op, IR_CMPI, IR_CMPI) && has_op(op, IR_ORI, IR_ORI);
+    const bool breaks_ties =
+        ir_has_op(op->regions.items[0], compares_integers) && ir_has_op(op->regions.items[0], is_either);
     for (uint32_t i = 0; i < ir_result(op)->type->count; i++) {
         const IrElements line = ir_sources((IrElement){ir_result(op), i}, 0);
         const double reach = bounds_of(r, ir_result(op))[i];
@@ -214,7 +196,8 @@ void bound_along_axis(Reference *r) {
     const IrOp *op = r->event->op;
     const IrType *type = ir_operand(op, 0)->type;
     const uint32_t axis = (uint32_t)ir_integer(op, "axis", 0);
-    AxisWalk walk = {combiner_of(op),
+    const IrCombiner combiner = ir_combiner(op);
+    AxisWalk walk = {combiner.kind,
                      {1, type->shape[axis], 1},
                      op->code == IR_SCAN,
                      ir_integer(op, "reverse", false),
@@ -223,18 +206,18 @@ void bound_along_axis(Reference *r) {
                      MAX(log2_of(type->shape[axis]), 3U)};
     for (uint32_t i = 0; i < type->rank; i++)
         *(i < axis ? &walk.split.outer : &walk.split.inner) *= i == axis ? 1 : type->shape[i];
-    bool is_exact = !region_rounds(op) && (walk.combiner != COMBINER_CHOICE || op->operands.count == 1);
+    bool is_exact = !combiner.rounds && (walk.combiner != IR_COMBINER_CHOICE || op->operands.count == 1);
     EACH (operand, op->operands)
         is_exact &= !is_inexact(r, *operand);
-    if (is_exact || (walk.combiner == COMBINER_OTHER && region_rounds(op) &&
+    if (is_exact || (walk.combiner == IR_COMBINER_OTHER && combiner.rounds &&
                      bound_combiner(r, walk.split, walk.is_reversed)))
         return;
     for (uint32_t which = 0; which < op->results.count; which++) {
         walk.element = ir_operand(op, which)->type->element;
-        walk.unit = region_rounds(op) ? unit_roundoff(ir_operand(op, which)->type->element) : 0;
+        walk.unit = combiner.rounds ? unit_roundoff(ir_operand(op, which)->type->element) : 0;
         walk_lines(r, &walk, which);
     }
-    if (op->results.count > 1 && walk.combiner == COMBINER_CHOICE)
+    if (op->results.count > 1 && walk.combiner == IR_COMBINER_CHOICE)
         doubt_close_choices(r, &walk);
     else if (op->results.count > 1)
         share_relative_errors(r);

@@ -4,7 +4,7 @@
 double *bound_open(Reference *r, const IrValue *value) {
     BoundShadow *shadow = &r->program->shadows[value->id];
     if (!shadow->bounds)
-        shadow->bounds = NEW_ARRAY(&r->arena, double, padded_lanes(elements_in(value)));
+        shadow->bounds = NEW_ARRAY(&r->arena, double, padded_lanes(ir_element_count(value)));
     shadow->is_inexact = true;
     return shadow->bounds;
 }
@@ -12,7 +12,7 @@ double *bound_open(Reference *r, const IrValue *value) {
 void bound_set_all(Reference *r, const IrValue *value, double bound) {
     r->program->shadows[value->id].is_inexact = false;
     double *bounds = bound == 0 ? NULL : bound_open(r, value);
-    for (uint32_t i = 0; bounds && i < elements_in(value); i++)
+    for (uint32_t i = 0; bounds && i < ir_element_count(value); i++)
         bounds[i] = bound;
 }
 
@@ -29,7 +29,7 @@ const double *reference_numbers_of(Reference *r, const IrValue *value, unsigned 
 double bound_largest(const Reference *r, const IrValue *value) {
     const double *bounds = bounds_of(r, value);
     double largest = 0;
-    for (uint32_t i = 0; is_inexact(r, value) && i < elements_in(value); i++)
+    for (uint32_t i = 0; is_inexact(r, value) && i < ir_element_count(value); i++)
         largest = isnan(bounds[i]) ? INFINITY : MAX(largest, bounds[i]);
     return largest;
 }
@@ -88,7 +88,7 @@ static void bound_results(Reference *r) {
         bound_along_axis(r);
     else if (op->code == IR_EXTERN || op->code == IR_INLINE_ASM || op->code == IR_MAP)
         bound_function(r);
-    else if (ir_has_trait(op, IR_ELEMENTWISE) && ir_result(op)->type->kind == IR_BLOCK)
+    else if (ir_family(op) == IR_ELEMENTWISE && ir_result(op)->type->kind == IR_BLOCK)
         bound_elementwise(r);
     else if (!has_inexact_operand(r, op))
         return;
@@ -98,7 +98,7 @@ static void bound_results(Reference *r) {
         bound_histogram(r, op);
     else
         EACH (result, op->results) {
-            if (ir_only_moves(op))
+            if (ir_family(op) == IR_MOVE)
                 bound_moved(r, *result);
             else
                 bound_set_all(r, *result, INFINITY);
@@ -112,7 +112,7 @@ static void bound_results(Reference *r) {
  */
 static void check_branch(Reference *r) {
     const IrOp *op = r->event->op;
-    const bool is_branch = op->code == IR_IF || op->code == IR_COND_BR || op->code == IR_CONDITION;
+    const bool is_branch = ir_has_trait(op, IR_BRANCHES);
     for (uint32_t i = 0; i < (op->code == IR_FOR ? 3U : is_branch); i++) {
         const double doubt = bound_largest(r, ir_operand(op, i));
         if (doubt == 0 || (doubt == INFINITY && r->has_atomics))
@@ -128,7 +128,7 @@ static void pass_bounds(Reference *r) {
     for (uint32_t i = 0; i < event->from.count; i++) {
         const IrValue *from = event->from.items[i], *to = event->to.items[i];
         if (from != to && is_inexact(r, from))
-            memcpy(bound_open(r, to), bounds_of(r, from), elements_in(to) * sizeof(double));
+            memcpy(bound_open(r, to), bounds_of(r, from), ir_element_count(to) * sizeof(double));
         r->program->shadows[to->id].is_inexact = is_inexact(r, from);
     }
 }
@@ -166,7 +166,7 @@ static void dispatch(void *context) {
 
 bool reference_observe(void *context, const Event *event) {
     Reference *r = context;
-    if (event->kind == EVENT_BEFORE_OP && event->op->code < IR_FOR)
+    if (event->kind == EVENT_BEFORE_OP && ir_family(event->op) != IR_CONTROL)
         return true;
     if (++r->event_count > r->event_limit) {
         r->has_failed = true;
@@ -195,7 +195,7 @@ static void survey(Reference *r, const IrRegion *region) {
                         op->regions.count || ir_has_trait(op, IR_TERMINATOR);
             EACH (result, op->results) {
                 sums |= r->feeds_sum[(*result)->id] &&
-                        (ir_only_moves(op) || op->code == IR_NEGF || op->code == IR_SELECT);
+                        (ir_family(op) == IR_MOVE || op->code == IR_NEGF || op->code == IR_SELECT);
                 r->most_lanes = MAX(r->most_lanes, (*result)->type->count);
             }
             EACH (operand, op->operands)

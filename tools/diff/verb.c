@@ -1,5 +1,6 @@
 /* The verb `diff`. */
 #include "session/gpu/on_gpu.h"
+#include "session/journal.h"
 #include "tools/diff/golden.h"
 
 #include <stdlib.h>
@@ -7,7 +8,7 @@
 /* An executor that is judged: whoever recorded the case or runs the script, and our GPU path. */
 typedef struct {
     Results results;
-    Executor *execute; /* NULL if it cannot be run again */
+    const Executor *executor; /* NULL if it cannot be run again */
     Diagnostic first_difference;
     bool is_wrong_where_written;
     uint32_t wrong_program[3];
@@ -23,17 +24,14 @@ typedef struct {
     bool differs;
 } DiffComparison;
 
-static bool execute_ours(Session *session, Launch *launch, bool is_probed, Diagnostic *error) {
-    (void)is_probed;
-    return device_run(session, launch, error);
-}
-
-static bool add_run(DiffComparison *c, Executor *execute, const char *name, Diagnostic *error) {
+static bool add_run(DiffComparison *c, const Executor *executor, Diagnostic *error) {
     Side *side = &c->sides[c->count++];
-    side->execute = execute;
+    side->executor = executor;
+    char name[EXECUTOR_NAME_BYTES];
+    executor->name(c->session, name);
     launch_restore(c->launch);
     return results_create(&side->results, c->launch, name, error) &&
-           execute(c->session, c->launch, false, error) && results_take(&side->results, c->launch, error);
+           executor->run(c->session, c->launch, error) && results_take(&side->results, c->launch, error);
 }
 
 static bool add_recorded(DiffComparison *c, Diagnostic *error) {
@@ -52,12 +50,11 @@ static bool gather_results(DiffComparison *c, Diagnostic *error) {
     else if (ok && *c->launch->observed_on)
         ok = add_recorded(c, error);
     else if (ok && session->host.execute)
-        ok = add_run(c, session_execute_on_host, session->host.executor, error);
-    char gpu[100], name[128];
-    const bool is_live = c->count && c->sides[0].execute;
+        ok = add_run(c, &EXECUTOR_HOST, error);
+    char gpu[100];
+    const bool is_live = c->count && c->sides[0].executor;
     if (ok && (session->options.uses_gpu || (is_live && device_find_name(gpu, sizeof gpu)))) {
-        snprintf(name, sizeof name, "tilesim on %s", device_find_name(gpu, sizeof gpu) ? gpu : "the GPU");
-        ok = add_run(c, execute_ours, name, error);
+        ok = add_run(c, &EXECUTOR_DEVICE, error);
         /* Triton's results can be judged even if our own GPU path lacks something. */
         if (!ok && !session->options.uses_gpu && error->severity == SEVERITY_BAD_INPUT) {
             error->severity = SEVERITY_WARNING;
@@ -144,15 +141,15 @@ static bool judge_sides(DiffComparison *c, Diagnostic *error) {
 static bool locate_sides(DiffComparison *c, Diagnostic *error) {
     for (size_t i = 0; i < c->count; i++) {
         Side *side = &c->sides[i];
-        if (side->is_wrong_where_written && !side->execute)
+        if (side->is_wrong_where_written && !side->executor)
             session_say(c->session, "--locate must run the kernel again, which a recording cannot; use it on "
                                     "the script, on the GPU's machine");
         else if (side->is_wrong_where_written && side->results.is_sampled)
             session_say(c->session, "--locate has no line to name: each value is within its worst case, and "
                                     "only samples show the difference");
-        if (!side->is_wrong_where_written || !side->execute || side->results.is_sampled)
+        if (!side->is_wrong_where_written || !side->executor || side->results.is_sampled)
             continue;
-        if (!diff_locate(c->session, c->launch, side->execute, side->results.name, side->wrong_program,
+        if (!diff_locate(c->session, c->launch, side->executor, side->results.name, side->wrong_program,
                          &side->first_difference, error))
             return false;
         session_show(c->session, c->launch->kernel, &side->first_difference);
@@ -160,6 +157,21 @@ static bool locate_sides(DiffComparison *c, Diagnostic *error) {
                             report_as_json(&side->first_difference, c->launch->kernel));
     }
     return true;
+}
+
+static void keep_verdict(Session *session, json_t *verdict) {
+    json_t *verdicts = session_tool_state(session);
+    pthread_mutex_lock(&session->lock);
+    session->has_lost_findings |= json_array_append(verdicts, verdict) != 0;
+    pthread_mutex_unlock(&session->lock);
+    const char *word = json_string_value(json_object_get(verdict, "verdict"));
+    session->has_failed |= !word || !same_text(word, "agrees");
+    journal_add(session, json_pack("{sO}", "verdict", verdict));
+}
+
+static void collect_verdict(Session *session, json_t *entry) {
+    if (json_object_get(entry, "verdict"))
+        keep_verdict(session, json_object_get(entry, "verdict"));
 }
 
 static bool diff_launch(Session *session, Launch *launch, Diagnostic *error) {
@@ -175,7 +187,7 @@ static bool diff_launch(Session *session, Launch *launch, Diagnostic *error) {
         json_object_set_new(c.json, "verdict", json_string(c.differs ? "differs" : "agrees"));
         if (*launch->file)
             json_object_set_new(c.json, "case", report_json_text(launch->file));
-        session_keep_verdict(session, c.json);
+        keep_verdict(session, c.json);
     }
     json_decref(c.json);
     launch_free(c.golden);
@@ -185,7 +197,7 @@ static bool diff_launch(Session *session, Launch *launch, Diagnostic *error) {
 }
 
 static bool finish_diff(Session *session, json_t *document, Diagnostic *error) {
-    const json_t *launches = session->verdicts;
+    const json_t *launches = session_tool_state(session);
     size_t differing = 0;
     for (size_t i = 0; i < json_array_size(launches); i++)
         differing +=
@@ -197,4 +209,11 @@ static bool finish_diff(Session *session, json_t *document, Diagnostic *error) {
     return json_object_set_new(document, "launches", json_deep_copy(launches)) == 0 || out_of_memory(error);
 }
 
-const Tool DIFF_TOOL = {.apply = diff_launch, .finish = finish_diff};
+static void *create_verdicts(Session *session) {
+    (void)session;
+    return json_array();
+}
+
+static void free_verdicts(void *verdicts) { json_decref(verdicts); }
+
+const Tool DIFF_TOOL = {"diff", diff_launch, finish_diff, collect_verdict, create_verdicts, free_verdicts};

@@ -1,6 +1,7 @@
 /* How one executor's results compare with the reference, and the report of that. */
 #pragma once
 
+#include "session/executor.h"
 #include "session/tensor.h"
 #include "tools/diff/judge.h"
 
@@ -59,10 +60,8 @@ void diff_add_pattern(const Results *results, const Launch *launch, const Refere
                       uint32_t buffer, Diagnostic *report);
 
 /* locate.c */
-/* Runs a launch on the executor in question. */
-typedef bool Executor(Session *session, Launch *launch, bool is_probed, Diagnostic *error);
 /* Finds where in `program` the executor first leaves the reference. Returns false if it fills in `error`. */
-bool diff_locate(Session *session, Launch *launch, Executor *execute, const char *executor,
+bool diff_locate(Session *session, Launch *launch, const Executor *executor, const char *name,
                  const uint32_t program[3], Diagnostic *found, Diagnostic *error);
 
 /* probes.c */

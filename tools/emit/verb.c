@@ -1,4 +1,5 @@
 /* The verb `emit`: prints each kernel once. */
+#include "session/executor.h"
 #include "session/gpu/on_gpu.h"
 #include "support/file.h"
 
@@ -25,7 +26,7 @@ static bool emit_kernel(const Session *session, Kernel *kernel, Diagnostic *erro
 static bool emit_launch(Session *session, Launch *launch, Diagnostic *error) {
     if (!atomic_exchange(&launch->kernel->was_emitted, true) && !emit_kernel(session, launch->kernel, error))
         return false;
-    return launch->is_from_file || session_run(session, launch, error);
+    return launch->is_from_file || EXECUTOR_CPU.run(session, launch, error);
 }
 
-const Tool EMIT_TOOL = {.apply = emit_launch};
+const Tool EMIT_TOOL = {"emit", emit_launch, .takes_bare_ir = true};

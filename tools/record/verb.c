@@ -1,18 +1,18 @@
 /* The verb `record`. */
-#include "session/session.h"
+#include "session/executor.h"
 
 static bool is_within_limits(Session *session, const Launch *launch) {
     const Options *options = &session->options;
     double bytes = 0;
     for (uint32_t i = 0; i < launch->buffer_count; i++)
         bytes += (double)launch->buffers[i].bytes;
+    json_t *counts = session_tool_state(session);
     pthread_mutex_lock(&session->lock);
-    session->tool_state = session->tool_state ? session->tool_state : json_object();
     const char *name = launch->kernel->original->name;
-    const json_int_t count = json_integer_value(json_object_get(session->tool_state, name));
+    const json_int_t count = json_integer_value(json_object_get(counts, name));
     const bool is_wanted =
         (!options->max_cases || count < options->max_cases) && bytes <= options->max_mib * (1 << 20);
-    json_object_set_new_nocheck(session->tool_state, name, json_integer(count + is_wanted));
+    json_object_set_new_nocheck(counts, name, json_integer(count + is_wanted));
     pthread_mutex_unlock(&session->lock);
     return is_wanted;
 }
@@ -25,16 +25,15 @@ static bool record_launch(Session *session, Launch *launch, Diagnostic *error) {
     session->next_case_number += !is_wanted && !ends_with(session->options.output, ".safetensors");
     if (is_wanted && !launch_remember(launch, error))
         return false;
-    if (!session->host.execute) {
-        if (session_run(session, launch, error))
-            return !is_wanted || session_save_case(session, launch, CPU_NAME, error);
-        /* The launch that faults is the one that is most worth having. */
-        if (is_wanted && error->severity == SEVERITY_FAULT)
-            session_save_case(session, launch, CPU_NAME, &(Diagnostic){0});
-        return false;
-    }
-    return session_execute_on_host(session, launch, false, error) &&
-           (!is_wanted || session_save_case(session, launch, session->host.executor, error));
+    const Executor *executor = executor_of_host(session);
+    char name[EXECUTOR_NAME_BYTES];
+    executor->name(session, name);
+    if (executor->run(session, launch, error))
+        return !is_wanted || session_save_case(session, launch, name, error);
+    /* The launch that faults is the one that is most worth having, unless a GPU has kept its results. */
+    if (is_wanted && error->severity == SEVERITY_FAULT && executor == &EXECUTOR_CPU)
+        session_save_case(session, launch, name, &(Diagnostic){0});
+    return false;
 }
 
 static bool finish_record(Session *session, json_t *document, Diagnostic *error) {
@@ -51,6 +50,13 @@ static bool finish_record(Session *session, json_t *document, Diagnostic *error)
     return true;
 }
 
+/* By kernel. */
+static void *create_counts(Session *session) {
+    (void)session;
+    return json_object();
+}
+
 static void free_counts(void *counts) { json_decref(counts); }
 
-const Tool RECORD_TOOL = {record_launch, finish_record, free_counts};
+const Tool RECORD_TOOL = {"record", record_launch, finish_record, .create_state = create_counts,
+                          .free_state = free_counts};

@@ -1,6 +1,6 @@
 /* The verb `run`. */
 #include "session/case/case.h"
-#include "session/gpu/on_gpu.h"
+#include "session/executor.h"
 
 static bool wants_folder(const char *path) {
     const char *name = strrchr(path, '/');
@@ -62,17 +62,16 @@ static bool run_launch(Session *session, Launch *launch, Diagnostic *error) {
     const bool shows_results = !output && is_self_contained(launch);
     if ((output || shows_results) && !launch_remember(launch, error))
         return false;
-    const bool uses_gpu = session->options.uses_gpu;
-    if (uses_gpu ? !device_run(session, launch, error) : !session_run(session, launch, error))
+    const Executor *executor = session->options.uses_gpu ? &EXECUTOR_DEVICE : &EXECUTOR_CPU;
+    if (!executor->run(session, launch, error))
         return false;
     if (shows_results)
         show_results(session, launch);
     if (!output)
         return true;
-    char executor[128] = CPU_NAME, gpu[100];
-    if (uses_gpu && device_find_name(gpu, sizeof gpu))
-        snprintf(executor, sizeof executor, "tilesim on %s", gpu);
-    return save_results(session, launch, executor, error);
+    char name[EXECUTOR_NAME_BYTES];
+    executor->name(session, name);
+    return save_results(session, launch, name, error);
 }
 
-const Tool RUN_TOOL = {.apply = run_launch};
+const Tool RUN_TOOL = {"run", run_launch, .is_plain = true};

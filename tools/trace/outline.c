@@ -55,8 +55,8 @@ static uint64_t flops_of(const IrOp *op) {
         return 2ULL * result->count * ir_scaled_factor(op, 0).depth;
     if (ir_has_trait(op, IR_COMBINES))
         return flops_within(op) * (first->count - (op->code == IR_REDUCE ? result->count : 0));
-    const bool is_arithmetic = (op->code >= IR_ADDF && op->code < IR_CMPF) ||
-                               (op->code == IR_EXTERN && element_is_float(result->element));
+    const bool is_arithmetic = ir_family(op) == IR_ELEMENTWISE && element_is_float(result->element) &&
+                               !ir_has_trait(op, IR_CONVERTS) && op->code != IR_SELECT;
     return is_arithmetic ? (uint64_t)result->count << (op->code == IR_FMA) : 0;
 }
 
@@ -70,7 +70,7 @@ static uint32_t position_in(IrValueList values, const IrValue *value) {
 }
 
 /* The argument that a pointer is derived from. A loop's is taken to be the one that it starts with. */
-static int origin_of(const Tracer *tracer, const IrValue *value) {
+static int provenance_of(const Tracer *tracer, const IrValue *value) {
     while (value->type->pointee) {
         if (tracer->variable_of[value->id])
             return tracer->variable_of[value->id]->provenance;
@@ -82,7 +82,7 @@ static int origin_of(const Tracer *tracer, const IrValue *value) {
         if (op->code == IR_FOR)
             value = ir_operand(op, position + (value->definition ? 3 : 2));
         else if (op->code == IR_ADDPTR || op->code == IR_BITCAST ||
-                 (op->code >= IR_SPLAT && op->code <= IR_TRANS))
+                 (ir_family(op) == IR_MOVE && op->operands.count == 1))
             value = ir_operand(op, 0);
         else
             break;
@@ -93,7 +93,7 @@ static int origin_of(const Tracer *tracer, const IrValue *value) {
 static const TracedVariable *add_variable(Tracer *tracer, const IrValue *value, const char *name,
                                           const CallPlace *place, const AccessSite *site) {
     const TracedVariable variable = {tracer->variables.count,      value, name,
-                                     place ? place->caller : NULL, site,  origin_of(tracer, value)};
+                                     place ? place->caller : NULL, site,  provenance_of(tracer, value)};
     PUSH(&tracer->arena, tracer->variables,
          (TracedVariable *)arena_copy(&tracer->arena, &variable, sizeof variable));
     return LAST(tracer->variables);

@@ -34,16 +34,15 @@ typedef struct {
     Judged judged;
 } TracedLaunch;
 
-static Page *page_of(Session *session) {
-    pthread_mutex_lock(&session->lock);
-    Page *page = session->tool_state;
-    if (!page && (page = session->tool_state = calloc(1, sizeof *page))) {
+static void *create_page(Session *session) {
+    (void)session;
+    Page *page = calloc(1, sizeof *page);
+    if (page) {
         pthread_mutex_init(&page->lock, NULL);
         page->launches = json_array();
         page->sources = json_array();
         page->launch_counts = json_object();
     }
-    pthread_mutex_unlock(&session->lock);
     return page;
 }
 
@@ -217,7 +216,7 @@ static bool trace_launch(Session *session, Launch *launch, Diagnostic *error) {
     const Plan *plan = kernel_plan(launch->kernel, false, settings, error);
     if (!plan || (*launch->observed_on && !launch_remember(launch, error)))
         return false;
-    Page *page = page_of(session);
+    Page *page = session_tool_state(session);
     TracedLaunch visit = {session, launch, session_params(session, launch), json_array(),
                           .before = copy_buffers(launch, plan)};
     const bool ok = page && visit.before ? visit_launch(page, &visit, plan, error) : out_of_memory(error);
@@ -244,7 +243,7 @@ static void report_page(Session *session, const char *path, size_t shown) {
 static bool finish_trace(Session *session, json_t *report, Diagnostic *error) {
     (void)report;
     const char *path = session->options.output ? session->options.output : "trace.html";
-    Page *page = page_of(session);
+    Page *page = session_tool_state(session);
     if (!page)
         return out_of_memory(error);
     pthread_mutex_lock(&page->lock);
@@ -259,4 +258,6 @@ static bool finish_trace(Session *session, json_t *report, Diagnostic *error) {
     return ok;
 }
 
-const Tool TRACE_TOOL = {.apply = trace_launch, .finish = finish_trace, .free_state = free_page};
+const Tool TRACE_TOOL = {
+    "trace",       trace_launch, finish_trace, .create_state = create_page, .free_state = free_page,
+    .checks = true};

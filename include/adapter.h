@@ -1,0 +1,8 @@
+/* What the Python package needs beyond tilesim.h. It is not installed, and may change in any release. */
+#pragma once
+
+#include "include/tilesim.h"
+
+/* A row of the table of GPUs, as a JSON object that the caller frees. NULL if there is no such row or no
+ * memory. */
+char *adapter_describe_target(const char *name);

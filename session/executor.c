@@ -1,0 +1,38 @@
+#include "session/executor.h"
+
+#include "session/gpu/on_gpu.h"
+
+static bool run_on_cpu(Session *session, Launch *launch, Diagnostic *error) {
+    const Plan *plan = kernel_plan(launch->kernel, false, session_settings(session, launch->kernel), error);
+    const LaunchParams params = session_params(session, launch);
+    return plan && session_execute(session, launch, plan, &params, error);
+}
+
+static void name_cpu(const Session *session, char name[EXECUTOR_NAME_BYTES]) {
+    (void)session;
+    snprintf(name, EXECUTOR_NAME_BYTES, CPU_NAME);
+}
+
+static bool run_on_host(Session *session, Launch *launch, Diagnostic *error) {
+    const Buffer probes = launch->is_probed ? launch->buffers[launch->buffer_count - 1] : (Buffer){0};
+    if (session->host.execute(session->host.execute_context, launch->is_probed ? launch->kernel->text : NULL,
+                              probes.start, probes.bytes))
+        return true;
+    diagnostic_set(error, SEVERITY_FAULT, "gpu", launch->kernel->original->location,
+                   "the launch failed on %s", session->host.executor);
+    return false;
+}
+
+static void name_host(const Session *session, char name[EXECUTOR_NAME_BYTES]) {
+    snprintf(name, EXECUTOR_NAME_BYTES, "%s", session->host.executor);
+}
+
+static void name_device(const Session *session, char name[EXECUTOR_NAME_BYTES]) {
+    (void)session;
+    char gpu[100];
+    snprintf(name, EXECUTOR_NAME_BYTES, "tilesim on %s", device_find_name(gpu, sizeof gpu) ? gpu : "the GPU");
+}
+
+const Executor EXECUTOR_CPU = {run_on_cpu, name_cpu};
+const Executor EXECUTOR_HOST = {run_on_host, name_host};
+const Executor EXECUTOR_DEVICE = {device_run, name_device};
