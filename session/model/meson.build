@@ -1,0 +1,1 @@
+sources += files('triton_compiler.c')
