@@ -172,9 +172,12 @@ typedef struct {
     void (*dot_on_tensor_cores)(const Dot *, const TensorCore *);
 } Cpu;
 
-typedef enum { TIER_PORTABLE, TIER_AVX2, TIER_AVX512 } Tier;
+typedef enum { TIER_PORTABLE, TIER_AVX2, TIER_AVX512, TIER_NEON, TIER_COUNT } Tier;
 
-Tier cpu_best_tier(void);
+bool cpu_has_tier(Tier tier);
+/* `disabled` has a bit for each tier. One that is off takes the wider ones with it. */
+Tier cpu_best_tier_without(unsigned disabled);
+static inline Tier cpu_best_tier(void) { return cpu_best_tier_without(0); }
 /* Fills in the loops of `tier`, which this machine must support. */
 void cpu_select(Cpu *cpu, Tier tier);
 

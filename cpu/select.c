@@ -1,17 +1,30 @@
 /* Chooses a tier at run time. */
 #include "cpu/select.h"
 
-Tier cpu_best_tier(void) {
+bool cpu_has_tier(Tier tier) {
+    switch (tier) {
 #ifdef __x86_64__
     /* Every processor with AVX2 and FMA has F16C, which older compilers cannot ask about. */
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
-        return TIER_PORTABLE;
-    bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    return has_avx512 ? TIER_AVX512 : TIER_AVX2;
-#else
-    return TIER_PORTABLE;
+    case TIER_AVX2: return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    case TIER_AVX512:
+        return cpu_has_tier(TIER_AVX2) && __builtin_cpu_supports("avx512f") &&
+               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+               __builtin_cpu_supports("avx512vl");
 #endif
+    default: return tier == TIER_PORTABLE;
+    }
+}
+
+Tier cpu_best_tier_without(unsigned disabled) {
+    Tier best = TIER_PORTABLE;
+    for (Tier tier = best + 1; tier < TIER_COUNT; tier++) {
+        if (!cpu_has_tier(tier))
+            continue;
+        if (disabled >> tier & 1)
+            break;
+        best = tier;
+    }
+    return best;
 }
 
 void cpu_select(Cpu *cpu, Tier tier) {

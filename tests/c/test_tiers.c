@@ -130,5 +130,7 @@ void add_tests(TCase *tests) {
     const TTest *each[] = {elementwise_loops_agree, reductions_and_scans_agree,
                            rows_agree_and_come_back_whole, dots_agree};
     for (size_t i = 0; i < COUNT_OF(each); i++)
-        tcase_add_loop_test(tests, each[i], TIER_PORTABLE, (int)cpu_best_tier() + 1);
+        for (int tier = 0; tier < TIER_COUNT; tier++)
+            if (cpu_has_tier((Tier)tier))
+                tcase_add_loop_test(tests, each[i], tier, tier + 1);
 }
