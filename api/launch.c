@@ -114,8 +114,10 @@ TilesimError *tilesim_launch_run(TilesimLaunch *launch) {
         ok = apply_verb(session, launch, &error);
     else if (ok)
         ok = executor_of_host(session)->run(session, launch, &error);
-    if (!ok && error.severity == SEVERITY_FAULT)
+    if (!ok && error.severity == SEVERITY_FAULT) {
         session_keep(session, launch->kernel, &error, 1);
+        session->has_failed |= session->tool->checks;
+    }
     return launch_error(ok, &error, launch);
 }
 

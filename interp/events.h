@@ -54,6 +54,9 @@ Stored event_value(const Event *event, const IrValue *value);
 int64_t event_lane(const Event *event, const IrValue *value, uint32_t index);
 /* All the value's elements. They are put in `scratch`, a padded block, unless they are stored that way. */
 const void *event_lanes(const Event *event, const IrValue *value, void *scratch);
+/* Replaces the elements of a result of the op that has just run with a padded block of them. Where the plan
+ * stores several as one, the first counts. */
+void event_overwrite(const Event *event, const IrValue *result, const void *lanes);
 /* Whether an integer value is structured, which it is only while no arithmetic on it wraps. */
 bool event_is_exact(const Event *event, const IrValue *value);
 /* What a block pointer or a descriptor holds. */

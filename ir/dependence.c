@@ -107,6 +107,13 @@ IrElements ir_sources(IrElement element, uint32_t operand) {
     return all;
 }
 
+IrElements ir_gathered_from(IrElement element, int64_t chosen) {
+    const IrElements line = ir_sources(element, 0);
+    const bool is_inside = (uint64_t)chosen < line.count;
+    return (IrElements){
+        {line.first.value, line.first.index + (is_inside ? (uint32_t)chosen * line.step : 0)}, is_inside, 1};
+}
+
 static bool is_new_variable(const IrValue *value, const IrElement *named, uint32_t count) {
     const Element element = value->type->element;
     if (!value->variable || value->type->kind != IR_BLOCK || !element_is_integer(element) ||

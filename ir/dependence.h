@@ -24,6 +24,10 @@ typedef struct {
  * take. */
 IrElements ir_sources(IrElement element, uint32_t operand);
 
+/* What the element of a gather's result really takes from its first operand, where the second has `chosen`.
+ * That is nothing if it is out of range. */
+IrElements ir_gathered_from(IrElement element, int64_t chosen);
+
 enum { IR_MAX_NAMED_INPUTS = 5 };
 
 /* The integer variables of the source that element `index` of the op's operands is computed from, nearest

@@ -191,15 +191,14 @@ LaunchParams session_params(Session *session, const Launch *launch) {
                           .timeout = options->timeout,
                           .should_stop = host_wants_stop,
                           .print = print_to_host,
+                          .progress = show_progress,
                           .context = session};
 }
 
 bool session_execute(Session *session, const Launch *launch, const Plan *plan, const LaunchParams *params,
                      Diagnostic *error) {
     Outcome outcome;
-    LaunchParams watched = *params;
-    watched.progress = show_progress;
-    plan_launch(plan, &watched, &outcome);
+    plan_launch(plan, params, &outcome);
     progress_clear();
     for (uint32_t i = 0; i < outcome.warning_count; i++)
         session_announce(session, launch->kernel, &outcome.warnings[i], 1);

@@ -20,21 +20,25 @@ typedef struct ArenaChunk {
 } ArenaChunk;
 
 bool arena_try(Arena *arena, Diagnostic *diagnostic, void (*work)(void *), void *context) {
-    jmp_buf escape;
+    jmp_buf escape, *const outer_escape = arena->escape;
+    Diagnostic *const outer_diagnostic = arena->diagnostic;
     arena->escape = &escape;
     arena->diagnostic = diagnostic;
-    if (setjmp(escape)) {
-        arena->escape = NULL;
-        return false;
+    volatile bool ok = false;
+    if (!setjmp(escape)) {
+        work(context);
+        ok = true;
     }
-    work(context);
-    arena->escape = NULL;
-    return true;
+    arena->escape = outer_escape;
+    arena->diagnostic = outer_diagnostic;
+    return ok;
 }
 
 void arena_escape(Arena *arena) { longjmp(*arena->escape, 1); }
 
 void arena_throw(Arena *arena, const char *kind, const Location *location, const char *format, ...) {
+    while (!arena->escape)
+        arena = arena->outer;
     va_list arguments;
     va_start(arguments, format);
     diagnostic_set_with_list(arena->diagnostic, SEVERITY_BAD_INPUT, kind, location, format, arguments);
@@ -49,6 +53,17 @@ void arena_free(Arena *arena) {
         arena->chunks = next;
     }
     arena->total_bytes = 0;
+}
+
+void arena_adopt(Arena *arena, Arena *other) {
+    while (other->chunks) {
+        ArenaChunk *chunk = other->chunks;
+        other->chunks = chunk->next;
+        chunk->next = arena->chunks;
+        arena->chunks = chunk;
+    }
+    arena->total_bytes += other->total_bytes;
+    other->total_bytes = 0;
 }
 
 static ArenaChunk *add_chunk(Arena *arena, size_t bytes) {

@@ -18,20 +18,24 @@
 #define ARENA_GAP_BYTES 0
 #endif
 
-typedef struct {
+typedef struct Arena {
     struct ArenaChunk *chunks;
     size_t total_bytes, limit; /* 0 for the limit on reading input */
     jmp_buf *escape;
     Diagnostic *diagnostic;
+    struct Arena *outer; /* outside a try of its own, it throws to this one's */
 } Arena;
 
-/* Runs `work`. Returns false, with `diagnostic` filled in, if it refused its input or ran out of memory. */
+/* Runs `work`. Returns false, with `diagnostic` filled in, if it refused its input or ran out of memory.
+ * Tries may nest. */
 bool arena_try(Arena *arena, Diagnostic *diagnostic, void (*work)(void *), void *context);
 _Noreturn void arena_throw(Arena *arena, const char *kind, const Location *location, const char *format, ...)
     PRINTF_LIKE(4);
 /* Gives up with the diagnostic that the caller has filled in. */
 _Noreturn void arena_escape(Arena *arena);
 void arena_free(Arena *arena);
+/* Takes over all that `other` holds. */
+void arena_adopt(Arena *arena, Arena *other);
 
 /* Zeroed, and aligned to a cache line if it fills one. */
 void *arena_allocate(Arena *arena, size_t count, size_t size);

@@ -90,6 +90,19 @@ const void *event_lanes(const Event *event, const IrValue *value, void *scratch)
     return scratch;
 }
 
+void event_overwrite(const Event *event, const IrValue *result, const void *lanes) {
+    const Term term = term_in(event, result);
+    const uint32_t count = varying_lanes(term.varying), bytes = event->frame->slots[term.slot].bytes;
+    dense_lanes(event->frame, term.slot);
+    void *own = event->frame->lanes[term.slot]; /* just computed, so nothing shares them */
+    if (count == result->type->count)
+        memcpy(own, lanes, (size_t)count * bytes);
+    else
+        for (uint32_t lane = 0, i = 0; lane < count; lane++, i = (i - term.varying) & term.varying)
+            write_lane(own, lane, bytes, read_lane(lanes, i, bytes));
+    pad_lanes(own, count, bytes);
+}
+
 bool event_is_exact(const Event *event, const IrValue *value) {
     const SlotId slot = term_in(event, value).slot;
     return event->frame->slots[slot].dims.rank && structure_in(event->frame, slot)->form == FORM_AFFINE;

@@ -8,7 +8,7 @@ Diagnostic *checker_start_finding(Checker *checker, const char *kind) {
 }
 
 Diagnostic *checker_start_conflict(Checker *checker, const char *kind, const IrOp *other) {
-    const Event *event = checker->event;
+    const Event *event = checker->base.event;
     if (checker->program->has_failed_assert)
         return NULL;
     EACH (known, checker->findings) {
@@ -18,21 +18,21 @@ Diagnostic *checker_start_conflict(Checker *checker, const char *kind, const IrO
             return NULL;
         }
     }
-    Finding *finding = NEW(&checker->arena, Finding);
+    Finding *finding = NEW(&checker->base.arena, Finding);
     *finding = (Finding){event->op, other, 1,
                          .diagnostic = {SEVERITY_FAULT, kind, event->op->location, .in_program = true}};
     memcpy(finding->diagnostic.program, event->program, sizeof finding->diagnostic.program);
-    PUSH(&checker->arena, checker->findings, finding);
+    PUSH(&checker->base.arena, checker->findings, finding);
     return &finding->diagnostic;
 }
 
 static void add_variables(const Checker *checker, Diagnostic *finding, uint32_t index) {
     IrElement named[IR_MAX_NAMED_INPUTS];
     char line[400] = "";
-    for (uint32_t i = 0, count = ir_named_inputs(checker->event->op, index, named); i < count; i++) {
+    for (uint32_t i = 0, count = ir_named_inputs(checker->base.event->op, index, named); i < count; i++) {
         text_append(line, sizeof line, "%s%s = ", i ? ", " : "", named[i].value->variable);
         tensor_append_lane(line, sizeof line, named[i].value->type->element, false,
-                           event_lane(checker->event, named[i].value, named[i].index));
+                           event_lane(checker->base.event, named[i].value, named[i].index));
     }
     if (*line)
         diagnostic_add_detail(finding, "%s", line);
@@ -40,12 +40,12 @@ static void add_variables(const Checker *checker, Diagnostic *finding, uint32_t 
 
 void checker_finish_finding(Checker *checker, uint32_t index) {
     Finding *finding = LAST(checker->findings);
-    if (checker->event->kind != EVENT_PASS)
+    if (checker->base.event->kind != EVENT_PASS)
         add_variables(checker, &finding->diagnostic, index);
-    finding->is_ignored =
-        check_finding_is_ignored(checker->session, checker->launch->kernel, &finding->diagnostic);
+    finding->is_ignored = check_finding_is_ignored(checker->base.launch->session,
+                                                   checker->base.launch->kernel, &finding->diagnostic);
     if (checker->handler && !finding->is_ignored)
-        checker->handler(checker->context, checker->event, &finding->diagnostic);
+        checker->handler(checker->context, checker->base.event, &finding->diagnostic);
 }
 
 void checker_append_lane_name(char *text, size_t size, const IrType *type, uint32_t index) {
@@ -54,9 +54,9 @@ void checker_append_lane_name(char *text, size_t size, const IrType *type, uint3
 }
 
 void checker_append_program_name(char *text, size_t size, const Launch *launch, uint64_t number) {
-    const uint64_t row = number / launch->grid[0];
-    text_append(text, size, "program (%u, %u, %u)", (unsigned)(number % launch->grid[0]),
-                (unsigned)(row % launch->grid[1]), (unsigned)(row / launch->grid[1]));
+    uint32_t program[3];
+    grid_program(launch->grid, number, program);
+    text_append(text, size, "program (%u, %u, %u)", program[0], program[1], program[2]);
 }
 
 bool checker_share_a_line(const Location *a, const Location *b) {
@@ -73,7 +73,7 @@ bool checker_shows_line(const Diagnostic *finding, const Location *location) {
 }
 
 static void report_fault(Checker *checker) {
-    const Event *event = checker->event;
+    const Event *event = checker->base.event;
     Diagnostic *finding = checker_start_finding(checker, event->fault->kind);
     if (finding) {
         *finding = *event->fault;
@@ -82,12 +82,12 @@ static void report_fault(Checker *checker) {
     }
     checker->program->has_failed_assert |=
         event->op->code == IR_ASSERT &&
-        !check_finding_is_ignored(checker->session, checker->launch->kernel, event->fault);
+        !check_finding_is_ignored(checker->base.launch->session, checker->base.launch->kernel, event->fault);
 }
 
 static void check_access(Checker *checker) {
-    const Event *event = checker->event;
-    const int32_t *mask = event_mask(event, checker->rooms[ROOMS - 1]);
+    const Event *event = checker->base.event;
+    const int32_t *mask = observer_mask(&checker->base);
     /* Where an address is spoilt, that is the cause, and whatever it then hits is not. */
     if (!check_taints_of_access(checker, mask)) {
         if (event->fault)
@@ -109,7 +109,7 @@ static bool exchanges_loaded_lanes(const Checker *checker, const IrOp *op) {
 }
 
 static void after_op(Checker *checker) {
-    const IrOp *op = checker->event->op;
+    const IrOp *op = checker->base.event->op;
     ProgramClock *actor = &checker->program->actor;
     if (ir_has_trait(op, IR_SYNCHRONIZES) || has_ptx(op, "bar.sync"))
         ordering_pass_barrier(actor);
@@ -127,52 +127,52 @@ static void after_op(Checker *checker) {
         check_hints(checker);
 }
 
-static void start_program(Checker *checker) {
-    if (!checker->program) {
-        *checker->event->state = checker->program = NEW(&checker->arena, CheckedProgram);
-        checker->program->shadows = NEW_ARRAY(&checker->arena, TaintShadow, plan_value_count(checker->plan));
-        checker_seed_provenance(checker);
-        PUSH(&checker->arena, checker->programs, checker->program);
-    }
-    checker->program->has_failed_assert = false;
-    checker_start_clock(checker);
+static void *create_program(void *self) {
+    Checker *checker = self;
+    Arena *arena = &checker->base.arena;
+    CheckedProgram *program = checker->program = NEW(arena, CheckedProgram);
+    program->taints = shadows_create(&checker->base, sizeof(Taint));
+    program->tags = NEW_ARRAY(arena, ValueTags, plan_value_count(checker->base.plan));
+    checker_seed_provenance(checker);
+    PUSH(arena, checker->programs, program);
+    return program;
 }
 
-static void dispatch(void *context) {
-    Checker *checker = context;
-    switch (checker->event->kind) {
-    case EVENT_START: start_program(checker); break;
+static void pass_values(Checker *checker) {
+    const Event *event = checker->base.event;
+    ValueTags *tags = checker->program->tags,
+              *passed = observer_scratch(&checker->base, event->from.count * sizeof *tags / sizeof(int64_t));
+    for (uint32_t i = 0; i < event->from.count; i++)
+        passed[i] = tags[event->from.items[i]->id];
+    for (uint32_t i = 0; i < event->from.count; i++)
+        tags[event->to.items[i]->id] = passed[i];
+    shadows_pass(&checker->base, &checker->program->taints);
+    if (event->has_arrived && event->op->attributes.count)
+        check_hints(checker);
+}
+
+static void hear(void *self) {
+    Checker *checker = self;
+    checker->program = checker->base.program;
+    switch (checker->base.event->kind) {
+    case EVENT_START:
+        checker->program->has_failed_assert = false;
+        checker_start_clock(checker);
+        break;
     case EVENT_BEFORE_OP: check_taints_of_branch(checker); break;
     case EVENT_ACCESS: check_access(checker); break;
     case EVENT_AFTER_OP: after_op(checker); break;
     case EVENT_FAULT: report_fault(checker); break;
-    case EVENT_PASS:
-        taint_pass(checker);
-        if (checker->event->has_arrived && checker->event->op->attributes.count)
-            check_hints(checker);
-        break;
+    case EVENT_PASS: pass_values(checker); break;
     case EVENT_FINISH: checker->program->poll = NULL; break;
-    default: break;
     }
 }
 
-bool checker_observe(void *context, const Event *event) {
-    Checker *checker = context;
-    if (event->kind == EVENT_BEFORE_OP && ir_family(event->op) != IR_CONTROL && event->op->code != IR_ASSERT)
-        return true;
-    checker->event = event;
-    checker->program = *event->state;
-    checker->has_failed = !arena_try(&checker->arena, &checker->error, dispatch, checker);
-    return !checker->has_failed;
-}
-
-static void prepare(void *context) {
-    Checker *checker = context;
-    const Launch *launch = checker->launch;
+static void prepare(void *self) {
+    Checker *checker = self;
+    const Launch *launch = checker->base.launch;
     checker_find_use_flags(checker);
-    for (size_t i = 0; i < ROOMS; i++)
-        checker->rooms[i] = NEW_ARRAY(&checker->arena, uint64_t, checker->most_lanes);
-    checker->tensors = NEW_ARRAY(&checker->arena, Tensor, launch->argument_count);
+    checker->tensors = NEW_ARRAY(&checker->base.arena, Tensor, launch->argument_count);
     for (uint32_t i = 0; i < launch->argument_count; i++)
         if (is_tensor_type(launch_type(launch, i)))
             checker->tensors[i] = launch_tensor(launch, i);
@@ -180,26 +180,30 @@ static void prepare(void *context) {
     checker->conflicts = checker_plan_conflicts(checker);
 }
 
-Checker *checker_create(const Session *session, const Launch *launch, const Plan *plan,
-                        FindingHandler *handler, void *context) {
+static void explain(void *self, Diagnostic *fault) {
+    if (same_text(fault->kind, "deadlock"))
+        checker_explain_deadlock(self, fault);
+}
+
+Checker *checker_create(Launch *launch, const Plan *plan, FindingHandler *handler, void *context,
+                        Diagnostic *error) {
+    static const ObserverKind kind = {prepare, create_program, hear, explain};
     Checker *checker = malloc(sizeof *checker);
-    if (!checker)
+    if (!checker) {
+        out_of_memory(error);
         return NULL;
-    *checker = (Checker){.arena.limit = SIZE_MAX / 2,
-                         .session = session,
-                         .launch = launch,
-                         .plan = plan,
-                         .cpu = plan_cpu(plan),
-                         .handler = handler,
-                         .context = context};
-    if (arena_try(&checker->arena, &checker->error, prepare, checker))
+    }
+    *checker = (Checker){.handler = handler, .context = context};
+    if (observer_start(&checker->base, &kind, launch, plan, error))
         return checker;
     checker_free(checker);
     return NULL;
 }
 
-int checker_conclude(Checker *checker, Session *session, bool were_shown, Diagnostic *error) {
-    int count = 0;
+Observer *checker_observer(Checker *checker) { return &checker->base; }
+
+void checker_conclude(Checker *checker, bool were_shown) {
+    const Launch *launch = checker->base.launch;
     EACH (item, checker->findings) {
         Finding *finding = *item;
         if (finding->is_ignored)
@@ -208,24 +212,32 @@ int checker_conclude(Checker *checker, Session *session, bool were_shown, Diagno
             diagnostic_add_detail(&finding->diagnostic, "this happens %llu times in the launch",
                                   (unsigned long long)finding->count);
         if (were_shown)
-            session_keep(session, checker->launch->kernel, &finding->diagnostic, finding->count);
+            session_keep(launch->session, launch->kernel, &finding->diagnostic, finding->count);
         else
-            session_announce(session, checker->launch->kernel, &finding->diagnostic, finding->count);
-        session->has_failed = true;
-        count++;
+            session_announce(launch->session, launch->kernel, &finding->diagnostic, finding->count);
+        launch->session->has_failed = true;
     }
-    if (checker->has_failed)
-        *error = checker->error;
-    return checker->has_failed ? -1 : count;
 }
 
 void checker_free(Checker *checker) {
     if (checker)
-        arena_free(&checker->arena);
+        observer_release(&checker->base);
     free(checker);
 }
 
+bool check_run(Launch *launch, FindingHandler *handler, void *context, Diagnostic *error) {
+    const Plan *plan = observer_plan(launch, false, session_settings(launch->session, launch->kernel), error);
+    Checker *checker = plan ? checker_create(launch, plan, handler, context, error) : NULL;
+    if (!checker)
+        return false;
+    LaunchParams params = observer_params(launch);
+    const bool ok = observer_run(&checker->base, &params, error);
+    checker_conclude(checker, false);
+    checker_free(checker);
+    return ok;
+}
+
 bool checker_is_undefined(const Event *event, const IrValue *value, uint32_t index) {
-    const TaintShadow *shadow = &((const CheckedProgram *)*event->state)->shadows[value->id];
-    return shadow->is_tainted && shadow->elements[index] & taint_of_kind(TAINT_UNDEFINED);
+    const Taint *taints = shadows_read(&((const CheckedProgram *)*event->state)->taints, value);
+    return taints && taints[index] & taint_of_kind(TAINT_UNDEFINED);
 }

@@ -5,6 +5,7 @@
 #include "session/tensor.h"
 #include "tools/check/check.h"
 #include "tools/check/ordering.h"
+#include "tools/observe/shadows.h"
 
 /* An element is tainted when it comes from something that is a bug only if it is used. Its taint has a byte
  * for each kind of these, which numbers the place where it arose, or is 0. */
@@ -32,16 +33,16 @@ typedef struct {
     uint32_t buffer, argument;
 } Provenance;
 
+/* What a value carries as a whole. */
 typedef struct {
-    Taint *elements; /* allocated when first needed */
-    bool is_tainted;
     Poll poll;
     Provenance provenance; /* followed only if the plan has lost track of some pointer */
-} TaintShadow;
+} ValueTags;
 
 /* What is known of the program that one frame runs. */
 typedef struct {
-    TaintShadow *shadows; /* by value id */
+    Shadows taints;
+    ValueTags *tags; /* by value id */
     ProgramClock actor;
     const AccessSite *poll; /* the latest read that steers it; NULL once it has finished */
     uint64_t polled_address;
@@ -72,22 +73,14 @@ typedef struct {
 } Finding;
 
 typedef struct Conflicts Conflicts;
-enum { ROOMS = 4 };
 
 struct Checker {
-    Arena arena;
-    Diagnostic error;
-    bool has_failed;
-    const Session *session;
-    const Launch *launch;
-    const Plan *plan;
-    const Cpu *cpu;
+    Observer base;
     FindingHandler *handler;
     void *context;
 
-    uint16_t *use_flags;    /* by value id */
-    uint32_t most_lanes;    /* of any value, padded */
-    void *rooms[ROOMS];     /* for that many lanes of 8 bytes */
+    uint16_t *use_flags; /* by value id */
+
     Tensor *tensors;        /* by argument */
     bool *has_partial_view; /* likewise */
     bool casts_pointers, follows_provenance, has_fences;
@@ -99,8 +92,7 @@ struct Checker {
         Taint a, b, result;
     } last_meeting;
 
-    const Event *event; /* the present one */
-    CheckedProgram *program;
+    CheckedProgram *program; /* of the present event */
 };
 
 /* checker.c */
@@ -137,18 +129,18 @@ bool checker_hides_wrapping(const Checker *checker, const IrOp *op);
 
 /* taint.c */
 static inline const Taint *taints_of(const Checker *checker, const IrValue *value) {
-    const TaintShadow *shadow = &checker->program->shadows[value->id];
-    return shadow->is_tainted ? shadow->elements : NULL;
+    return shadows_read(&checker->program->taints, value);
 }
 /* The value's taints, to be added to. */
-Taint *taint_open(Checker *checker, const IrValue *value);
+static inline Taint *taint_open(Checker *checker, const IrValue *value) {
+    return shadows_edit(&checker->base, &checker->program->taints, value);
+}
 /* The taint for a new example at the current op, whose operands the caller fills in; 0 if it is ignored. */
 Taint taint_new(Checker *checker, TaintKind kind, int cause, Source **source);
 static inline const Source *source_of(const Checker *checker, TaintKind kind, Taint taint) {
     return &checker->sources[kind].items[(taint >> 8 * kind & 0xff) - 1];
 }
 void taint_spread(Checker *checker);
-void taint_pass(Checker *checker);
 
 /* sources.c: both add to the taints of the current op's result */
 void taint_arithmetic(Checker *checker);

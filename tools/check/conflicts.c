@@ -26,7 +26,7 @@ typedef struct {
 } ConflictVisit;
 
 static const AccessSite *site_of(const Checker *checker, Record record) {
-    return plan_sites(checker->plan).items[record.site];
+    return plan_sites(checker->base.plan).items[record.site];
 }
 
 static const char *verb_of(const IrOp *op) {
@@ -41,17 +41,17 @@ static uint32_t index_at(const ConflictVisit *visit, uint64_t place) {
 }
 
 static void append_deed(const ConflictVisit *visit, uint64_t place, Diagnostic *finding) {
-    const Event *event = visit->checker->event;
+    const Event *event = visit->checker->base.event;
     checker_append_lane_name(finding->detail, sizeof finding->detail, event->site->block,
                              index_at(visit, place));
     text_append(finding->detail, sizeof finding->detail, " %s ", verb_of(event->op));
-    tensor_append_element_name(finding->detail, sizeof finding->detail, visit->checker->launch, visit->buffer,
-                               place * visit->history->unit, event->site->provenance);
+    tensor_append_element_name(finding->detail, sizeof finding->detail, visit->checker->base.launch,
+                               visit->buffer, place * visit->history->unit, event->site->provenance);
 }
 
 /* One race often shows from both of its sides. */
 static bool is_seen_from_other_op(const Checker *checker, const IrOp *earlier) {
-    const IrOp *own = checker->event->op;
+    const IrOp *own = checker->base.event->op;
     EACH (item, checker->findings) {
         const Diagnostic *known = &(*item)->diagnostic;
         if ((*item)->op != own && same_text(known->kind, "race") &&
@@ -64,7 +64,7 @@ static bool is_seen_from_other_op(const Checker *checker, const IrOp *earlier) {
 
 static void report_race(ConflictVisit *visit, Record other, uint64_t place) {
     Checker *checker = visit->checker;
-    const IrOp *own = checker->event->op, *earlier = site_of(checker, other)->op;
+    const IrOp *own = checker->base.event->op, *earlier = site_of(checker, other)->op;
     visit->has_race = true;
     Diagnostic *finding =
         is_seen_from_other_op(checker, earlier) ? NULL : checker_start_conflict(checker, "race", earlier);
@@ -78,8 +78,8 @@ static void report_race(ConflictVisit *visit, Record other, uint64_t place) {
                 : !both_write  ? "one program writes and another reads "
                 : either_reads ? "one program stores to and another atomically updates "
                                : "two programs write different values to ");
-    tensor_append_element_name(finding->message, sizeof finding->message, checker->launch, visit->buffer,
-                               place * visit->history->unit, checker->event->site->provenance);
+    tensor_append_element_name(finding->message, sizeof finding->message, checker->base.launch, visit->buffer,
+                               place * visit->history->unit, checker->base.event->site->provenance);
     text_append(finding->message, sizeof finding->message, ", in no fixed order");
     append_deed(visit, place, finding);
     if (checker->conflicts->has_weak_atomics)
@@ -87,7 +87,7 @@ static void report_race(ConflictVisit *visit, Record other, uint64_t place) {
             finding,
             "atomics order other accesses only with sem=\"release\" and then \"acquire\", in scope \"gpu\"");
     char program[80] = "";
-    checker_append_program_name(program, sizeof program, checker->launch, other.program);
+    checker_append_program_name(program, sizeof program, checker->base.launch, other.program);
     diagnostic_add_note(finding, earlier->location, "%s it in %s", verb_of(earlier), program);
     checker_note_weak_signals(checker, finding);
     checker_finish_finding(checker, index_at(visit, place));
@@ -132,16 +132,17 @@ static void report_collision(ConflictVisit *visit, uint32_t other, uint64_t plac
                 "two lanes of one store write different values to one element");
     append_deed(visit, place, finding);
     text_append(finding->detail, sizeof finding->detail, ", and so does ");
-    checker_append_lane_name(finding->detail, sizeof finding->detail, checker->event->site->block, other);
+    checker_append_lane_name(finding->detail, sizeof finding->detail, checker->base.event->site->block,
+                             other);
     diagnostic_add_detail(finding, "either may win; mask one off, or use an atomic");
     checker_finish_finding(checker, index_at(visit, place));
 }
 
 static int64_t stored_lane(ConflictVisit *visit, uint32_t index) {
-    const Checker *checker = visit->checker;
-    const AccessSite *site = checker->event->site;
+    Checker *checker = visit->checker;
+    const AccessSite *site = checker->base.event->site;
     if (!visit->data)
-        visit->data = event_lanes(checker->event, site->data, checker->rooms[0]);
+        visit->data = observer_lanes(&checker->base, site->data);
     return read_lane(visit->data, index, lane_bytes(site->block->element));
 }
 
@@ -149,16 +150,16 @@ static bool changes_memory(ConflictVisit *visit, uint64_t place) {
     const uint32_t index = index_at(visit, place);
     const char *memory =
         memory_at(visit->run.address + (uint64_t)(index - visit->run.index) * visit->element_bytes);
-    return tensor_load(memory, visit->checker->event->site->block->element) != stored_lane(visit, index);
+    return tensor_load(memory, visit->checker->base.event->site->block->element) != stored_lane(visit, index);
 }
 
 /* The lane that left `mark` at `place`, if it did so in the present store; otherwise -1. */
 static int64_t colliding_lane(ConflictVisit *visit, uint64_t mark, uint64_t place) {
-    const Event *event = visit->checker->event;
+    const Event *event = visit->checker->base.event;
     if (record_in(mark) != visit->record)
         return -1;
     if (!visit->addresses)
-        visit->addresses = event_addresses(event, visit->checker->rooms[1]);
+        visit->addresses = observer_addresses(&visit->checker->base);
     const uint32_t own = index_at(visit, place),
                    other =
                        (uint32_t)(lane_key_in(mark) + place * visit->history->unit / visit->element_bytes) &
@@ -188,7 +189,7 @@ static bool is_shared_by_lanes(const AccessSite *load, const AccessSite *store) 
 /* One thread stores a scalar, but all of them load one that is then spread over a block. */
 static bool spreads_stored_scalar(const ConflictVisit *visit, Record record) {
     const Checker *checker = visit->checker;
-    const AccessSite *load = checker->event->site;
+    const AccessSite *load = checker->base.event->site;
     return visit->sync.plane == READS && !load->block->rank &&
            checker->use_flags[ir_result(load->op)->id] & IS_SPREAD &&
            record.phase == checker->program->actor.phase;
@@ -196,7 +197,7 @@ static bool spreads_stored_scalar(const ConflictVisit *visit, Record record) {
 
 static bool may_clash(const ConflictVisit *visit, Plane plane, uint64_t mark, Record record) {
     const ProgramClock *actor = &visit->checker->program->actor;
-    const AccessSite *own = visit->checker->event->site, *earlier = site_of(visit->checker, record);
+    const AccessSite *own = visit->checker->base.event->site, *earlier = site_of(visit->checker, record);
     return !visit->has_clash &&
            record.phase >=
                (plane == READS || plane == EARLIER_READS ? actor->phase : actor->phase_of_barrier) &&
@@ -291,11 +292,12 @@ static void note_shared(ConflictVisit *visit, uint64_t first, uint64_t end) {
 static void visit_run(void *context, MemoryRun run) {
     ConflictVisit *visit = context;
     Checker *checker = visit->checker;
-    visit->buffer = launch_buffer_of_address(checker->launch, checker->event->site->provenance, run.address);
+    visit->buffer =
+        launch_buffer_of_address(checker->base.launch, checker->base.event->site->provenance, run.address);
     visit->history = &checker->conflicts->histories[visit->buffer];
     if (!visit->history->is_written)
         return;
-    const Buffer *buffer = &checker->launch->buffers[visit->buffer];
+    const Buffer *buffer = &checker->base.launch->buffers[visit->buffer];
     const unsigned shift = log2_of(visit->history->unit);
     visit->run = run;
     visit->start = run.address - (uintptr_t)buffer->start;
@@ -317,18 +319,18 @@ static void visit_run(void *context, MemoryRun run) {
 
 void check_conflicts(Checker *checker) {
     Conflicts *conflicts = checker->conflicts;
-    const AccessSite *site = checker->event->site;
+    const AccessSite *site = checker->base.event->site;
     ProgramClock *actor = &checker->program->actor;
     const SyncKind sync = conflicts->syncs[site->number];
     if (site->provenance >= 0 &&
-        !conflicts->histories[checker->launch->arguments[site->provenance].buffer].is_written)
+        !conflicts->histories[checker->base.launch->arguments[site->provenance].buffer].is_written)
         return;
     /* To hand a scalar atomic's result to all its threads, a program passes a barrier. */
     if (sync.plane == UPDATES && !site->block->rank && checker->use_flags[ir_result(site->op)->id] & IS_USED)
         ordering_pass_barrier(actor);
     ConflictVisit visit = {checker, sync, ordering_record_access(&conflicts->ordering, actor, site->number),
                            .element_bytes = ELEMENTS[site->block->element].bytes};
-    event_each_run(checker->event, visit_run, &visit);
+    event_each_run(checker->base.event, visit_run, &visit);
     /* An atomic cannot order itself: it might have come before the release that it acquires. */
     if (sync.is_atomic && conflicts->ordering.has_releases)
         checker_synchronize(checker);

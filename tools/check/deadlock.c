@@ -22,7 +22,7 @@ static void note_address(void *program, MemoryRun run) {
 }
 
 void checker_note_poll(Checker *checker) {
-    const Event *event = checker->event;
+    const Event *event = checker->base.event;
     if (!event->op->results.count || !(checker->use_flags[ir_result(event->op)->id] & STEERS))
         return;
     checker->program->poll = event->site;
@@ -32,7 +32,7 @@ void checker_note_poll(Checker *checker) {
 }
 
 static void append_polled(const Checker *checker, const CheckedProgram *program, char *text, size_t size) {
-    const Launch *launch = checker->launch;
+    const Launch *launch = checker->base.launch;
     const Element element = program->poll->block->element;
     const uint64_t address = program->polled_address;
     const uint32_t buffer = launch_buffer_of_address(launch, program->poll->provenance, address);
@@ -46,13 +46,13 @@ static void append_polled(const Checker *checker, const CheckedProgram *program,
 static void explain_wait(const Checker *checker, const CheckedProgram *program, bool is_first,
                          Diagnostic *fault) {
     const IrOp *poll = program->poll->op,
-               *loop = while_around(poll, &plan_function(checker->plan)->body, NULL);
+               *loop = while_around(poll, &plan_function(checker->base.plan)->body, NULL);
     if (!loop)
         return;
     char polled[160] = "", name[80] = "";
     if (program->polled_address)
         append_polled(checker, program, polled, sizeof polled);
-    checker_append_program_name(name, sizeof name, checker->launch, program->actor.number);
+    checker_append_program_name(name, sizeof name, checker->base.launch, program->actor.number);
     if (is_first && *polled)
         diagnostic_add_detail(fault, "%s", polled);
     if (!is_first && !checker_shows_line(fault, loop->location))
@@ -63,8 +63,7 @@ static void explain_wait(const Checker *checker, const CheckedProgram *program, 
 }
 
 void checker_explain_deadlock(const Checker *checker, Diagnostic *fault) {
-    const uint32_t *grid = checker->launch->grid, *place = fault->program;
-    const uint64_t first = place[0] + grid[0] * (place[1] + (uint64_t)grid[1] * place[2]);
+    const uint64_t first = grid_number(checker->base.launch->grid, fault->program);
     EACH (program, checker->programs)
         if ((*program)->poll && (*program)->actor.number == first)
             explain_wait(checker, *program, true, fault);

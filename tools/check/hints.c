@@ -27,14 +27,15 @@ static void note_hint_line(Checker *checker, const Hint *hint, Diagnostic *findi
     for (uint32_t ahead = 0; made && ahead < LINES_SEARCHED; ahead++) {
         Location place = {made->file, made->line + ahead};
         size_t length;
-        const char *line = kernel_source_line(checker->launch->kernel, &place, &length),
+        const char *line = kernel_source_line(checker->base.launch->kernel, &place, &length),
                    *name = HINTS[hint->kind].function;
         const char *call = line ? memmem(line, length, name, strlen(name)) : NULL;
         if (!call || (ahead && variable && !memmem(line, length, variable, strlen(variable))))
             continue;
         place.column = (uint32_t)(call - line);
         if (ahead)
-            diagnostic_add_note(finding, arena_copy(&checker->arena, &place, sizeof place), "gives the hint");
+            diagnostic_add_note(finding, arena_copy(&checker->base.arena, &place, sizeof place),
+                                "gives the hint");
         return;
     }
 }
@@ -43,7 +44,7 @@ static void append_element(const Checker *checker, const Hint *hint, uint32_t in
     const IrType *type = hint->value->type;
     checker_append_lane_name(finding->detail, sizeof finding->detail, type, index);
     text_append(finding->detail, sizeof finding->detail, " is ");
-    tensor_append_value(finding->detail, sizeof finding->detail, checker->launch, type,
+    tensor_append_value(finding->detail, sizeof finding->detail, checker->base.launch, type,
                         read_lane(hint->lanes, index, lane_bytes(type->element)));
 }
 
@@ -92,7 +93,7 @@ static void check_hint(Checker *checker, HintKind kind, const IrValue *value, Ir
     if (type->kind != IR_BLOCK || (element_is_float(type->element) && kind != MAX_CONSTANCY) ||
         !promises.count)
         return;
-    Hint hint = {kind, value, event_lanes(checker->event, value, checker->rooms[0]), 0};
+    Hint hint = {kind, value, observer_lanes(&checker->base, value), 0};
     int64_t contiguous_axis = -1;
     for (uint32_t axis = 0; kind == MULTIPLE_OF && axis < type->rank; axis++) {
         const uint32_t step = lowest_bit(varying_of_axis(type, axis));
@@ -113,9 +114,9 @@ static void check_hint(Checker *checker, HintKind kind, const IrValue *value, Ir
 }
 
 static void check_assumption(Checker *checker) {
-    const IrValue *condition = ir_operand(checker->event->op, 0);
+    const IrValue *condition = ir_operand(checker->base.event->op, 0);
     Diagnostic *finding =
-        event_lane(checker->event, condition, 0) ? NULL : checker_start_finding(checker, "false-hint");
+        event_lane(checker->base.event, condition, 0) ? NULL : checker_start_finding(checker, "false-hint");
     if (!finding)
         return;
     text_append(finding->message, sizeof finding->message, "the condition of `tl.assume` is false");
@@ -152,14 +153,14 @@ static bool repeats_hint(const IrOp *op, const IrAttribute *hint) {
 }
 
 void check_hints(Checker *checker) {
-    const IrOp *op = checker->event->op;
+    const IrOp *op = checker->base.event->op;
     if (op->code == IR_ASSUME)
         check_assumption(checker);
     EACH (attribute, op->attributes) {
         for (HintKind kind = 0; kind < HINT_KINDS; kind++) {
             const char *name = HINTS[kind].attribute;
             const IrValue *value = starts_with(attribute->name, name)
-                                       ? hinted_value(checker->event, attribute->name + strlen(name))
+                                       ? hinted_value(checker->base.event, attribute->name + strlen(name))
                                        : NULL;
             if (value && !repeats_hint(op, attribute))
                 check_hint(checker, kind, value, attribute->integers);

@@ -2,21 +2,21 @@
  * table or made of an integer. */
 #include "tools/check/checker.h"
 
-static Provenance *home_of(const Checker *checker, const IrValue *value) {
-    return &checker->program->shadows[value->id].provenance;
+static Provenance *provenance_of(const Checker *checker, const IrValue *value) {
+    return &checker->program->tags[value->id].provenance;
 }
 
 void checker_seed_provenance(Checker *checker) {
-    const IrValueList arguments = ir_entry(&plan_function(checker->plan)->body)->arguments;
+    const IrValueList arguments = ir_entry(&plan_function(checker->base.plan)->body)->arguments;
     for (uint32_t i = 0; i < arguments.count; i++)
         if (is_tensor_type(arguments.items[i]->type))
-            *home_of(checker, arguments.items[i]) =
-                (Provenance){checker->launch->arguments[i].buffer + 1, i + 1};
+            *provenance_of(checker, arguments.items[i]) =
+                (Provenance){checker->base.launch->arguments[i].buffer + 1, i + 1};
 }
 
-static Provenance home_by_address(const Checker *checker, const IrValue *value) {
-    const Launch *launch = checker->launch;
-    const Stored stored = event_value(checker->event, value);
+static Provenance provenance_by_address(const Checker *checker, const IrValue *value) {
+    const Launch *launch = checker->base.launch;
+    const Stored stored = event_value(checker->base.event, value);
     const uint64_t *addresses = stored.lanes;
     const uint32_t buffer = launch_buffer_of_address(launch, -1, addresses[0]);
     bool holds_all = buffer < launch->buffer_count;
@@ -25,25 +25,25 @@ static Provenance home_by_address(const Checker *checker, const IrValue *value) 
     return (Provenance){holds_all ? buffer + 1 : 0, 0};
 }
 
-static Provenance home_of_choice(const Checker *checker, const IrOp *op) {
-    const Provenance first = *home_of(checker, ir_operand(op, 1)),
-                     second = *home_of(checker, ir_operand(op, 2));
-    if (!event_value(checker->event, ir_operand(op, 0)).varying)
-        return event_lane(checker->event, ir_operand(op, 0), 0) ? first : second;
+static Provenance provenance_of_choice(const Checker *checker, const IrOp *op) {
+    const Provenance first = *provenance_of(checker, ir_operand(op, 1)),
+                     second = *provenance_of(checker, ir_operand(op, 2));
+    if (!event_value(checker->base.event, ir_operand(op, 0)).varying)
+        return event_lane(checker->base.event, ir_operand(op, 0), 0) ? first : second;
     return first.buffer == second.buffer ? (Provenance){first.buffer, 0} : (Provenance){0};
 }
 
-static Provenance home_of_result(const Checker *checker, const IrOp *op) {
+static Provenance provenance_of_result(const Checker *checker, const IrOp *op) {
     const IrType *type = ir_result(op)->type;
-    const Provenance left = *home_of(checker, ir_operand(op, 0)),
-                     right = *home_of(checker, LAST(op->operands));
+    const Provenance left = *provenance_of(checker, ir_operand(op, 0)),
+                     right = *provenance_of(checker, LAST(op->operands));
     switch (op->code) {
     case IR_LOAD:
         return type->pointee || (type->element == ELEMENT_I64 && !type->rank)
-                   ? home_by_address(checker, ir_result(op))
+                   ? provenance_by_address(checker, ir_result(op))
                    : (Provenance){0};
-    case IR_INT_TO_PTR: return left.buffer ? left : home_by_address(checker, ir_result(op));
-    case IR_SELECT: return home_of_choice(checker, op);
+    case IR_INT_TO_PTR: return left.buffer ? left : provenance_by_address(checker, ir_result(op));
+    case IR_SELECT: return provenance_of_choice(checker, op);
     case IR_ADDI: return !right.buffer ? left : !left.buffer ? right : (Provenance){0};
     case IR_SUBI:
     case IR_ADDPTR: return right.buffer ? (Provenance){0} : left;
@@ -57,7 +57,7 @@ static Provenance home_of_result(const Checker *checker, const IrOp *op) {
 }
 
 void checker_follow_provenance(Checker *checker) {
-    const IrOp *op = checker->event->op;
+    const IrOp *op = checker->base.event->op;
     if (op->results.count == 1 && op->operands.count)
-        *home_of(checker, ir_result(op)) = home_of_result(checker, op);
+        *provenance_of(checker, ir_result(op)) = provenance_of_result(checker, op);
 }

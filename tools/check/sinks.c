@@ -40,8 +40,9 @@ static void explain_undefined(const Checker *checker, const Source *source, Diag
                               const char *use) {
     char element[200] = "";
     if (source->cause == CAUSE_NEVER_WRITTEN) {
-        tensor_append_element_name(element, sizeof element, checker->launch, (uint32_t)source->operands[0],
-                                   (size_t)source->operands[1], (int)source->operands[2]);
+        tensor_append_element_name(element, sizeof element, checker->base.launch,
+                                   (uint32_t)source->operands[0], (size_t)source->operands[1],
+                                   (int)source->operands[2]);
         text_append(finding->message, sizeof finding->message, "memory that nothing has written reaches %s",
                     use);
         diagnostic_add_note(finding, source->op->location, "loads %s, which was allocated without values",
@@ -110,7 +111,7 @@ typedef struct {
 } Use;
 
 static void describe_use(const Checker *checker, const Use *use, char *text, size_t size) {
-    const Event *event = checker->event;
+    const Event *event = checker->base.event;
     text_append(text, size, "%s", use->role);
     if (event->kind != EVENT_ACCESS)
         return;
@@ -121,7 +122,7 @@ static void describe_use(const Checker *checker, const Use *use, char *text, siz
                     !writes ? "from"
                     : reads ? "of"
                             : "to",
-                    launch_name(checker->launch, (uint32_t)event->site->provenance));
+                    launch_name(checker->base.launch, (uint32_t)event->site->provenance));
 }
 
 static void report_use(Checker *checker, const IrValue *value, const Use *use, TaintKind kind) {
@@ -158,7 +159,7 @@ static bool check_use(Checker *checker, const IrValue *value, Use use) {
 }
 
 bool check_taints_of_access(Checker *checker, const int32_t *mask) {
-    const AccessSite *site = checker->event->site;
+    const AccessSite *site = checker->base.event->site;
     const Taint nan = taint_of_kind(TAINT_NAN);
     bool is_spoilt = site->mask && check_use(checker, site->mask, (Use){"the mask of ", nan, NULL});
     EACH (operand, site->op->operands) {
@@ -177,11 +178,11 @@ bool check_taints_of_access(Checker *checker, const int32_t *mask) {
 
 /* A GPU steps the counter in its own width before it tests it, so one that wraps passes the test again. */
 static void check_last_step(Checker *checker) {
-    const IrOp *op = checker->event->op;
+    const IrOp *op = checker->base.event->op;
     const ElementInfo *type = &ELEMENTS[ir_operand(op, 0)->type->element];
-    const int64_t start = event_lane(checker->event, ir_operand(op, 0), 0),
-                  end = event_lane(checker->event, ir_operand(op, 1), 0),
-                  step = event_lane(checker->event, ir_operand(op, 2), 0),
+    const int64_t start = event_lane(checker->base.event, ir_operand(op, 0), 0),
+                  end = event_lane(checker->base.event, ir_operand(op, 1), 0),
+                  step = event_lane(checker->base.event, ir_operand(op, 2), 0),
                   largest = INT64_MAX >> (64 - type->bits);
     if (start >= end || step <= 0 || end - 1 <= largest - step || ir_attribute(op, "unsigned"))
         return;
@@ -197,7 +198,7 @@ static void check_last_step(Checker *checker) {
 }
 
 void check_taints_of_branch(Checker *checker) {
-    const IrOp *op = checker->event->op;
+    const IrOp *op = checker->base.event->op;
     if (op->code == IR_FOR) {
         bool is_spoilt = false;
         for (uint32_t i = 0; i < 3; i++)
@@ -218,8 +219,8 @@ void checker_report_update_of_unwritten(Checker *checker, uint32_t buffer, size_
     if (!finding)
         return;
     text_append(finding->message, sizeof finding->message, "an atomic updates ");
-    tensor_append_element_name(finding->message, sizeof finding->message, checker->launch, buffer, byte,
-                               checker->event->site->provenance);
+    tensor_append_element_name(finding->message, sizeof finding->message, checker->base.launch, buffer, byte,
+                               checker->base.event->site->provenance);
     text_append(finding->message, sizeof finding->message, ", which nothing has written");
     diagnostic_add_detail(finding, "it was allocated without values; allocate it with zeros");
     checker_finish_finding(checker, index);

@@ -20,7 +20,7 @@ static void taint_where(Checker *checker, const IrValue *result, const int32_t *
     const Taint taint = taint_new(checker, kind, cause, &source), own = taint_of_kind(kind);
     for (uint32_t i = 0; ir_family(op) == IR_ELEMENTWISE && i < MIN(op->operands.count, 3U); i++)
         source->operands[i] =
-            event_lane(checker->event, ir_operand(op, i), first % ir_operand(op, i)->type->count);
+            event_lane(checker->base.event, ir_operand(op, i), first % ir_operand(op, i)->type->count);
     Taint *out = taint_open(checker, result);
     for (uint32_t i = 0; i < count; i++)
         out[i] |= is_bad[i] && !(out[i] & own) ? taint : 0;
@@ -49,7 +49,7 @@ ALWAYS_INLINE bool wraps(IrOpcode code, int64_t a, int64_t b, int64_t result, un
 /* Whether all elements are less than `limit`, a power of two, from 0; or with `is_signed` on either side of
  * it. */
 static bool all_small(const Checker *checker, const IrValue *value, int32_t limit, bool is_signed) {
-    const Stored stored = event_value(checker->event, value);
+    const Stored stored = event_value(checker->base.event, value);
     const int32_t *lanes = stored.lanes, sign = is_signed ? -1 : 0;
     uint32_t bits = 0;
     for (uint32_t i = 0, count = varying_lanes(stored.varying); i < count; i++)
@@ -58,7 +58,7 @@ static bool all_small(const Checker *checker, const IrValue *value, int32_t limi
 }
 
 static bool plainly_fits(const Checker *checker, const IrOp *op, bool is_signed) {
-    if (is_signed && event_is_exact(checker->event, ir_result(op)))
+    if (is_signed && event_is_exact(checker->base.event, ir_result(op)))
         return true;
     if (op->code == IR_SHLI || op->code == IR_TRUNCI || ir_result(op)->type->element != ELEMENT_I32)
         return false;
@@ -70,14 +70,12 @@ static bool plainly_fits(const Checker *checker, const IrOp *op, bool is_signed)
 
 /* Taints the lanes whose wrapping has this cause. `use_flags` say how the result is read. */
 static void taint_wrapped_by(Checker *checker, const IrOp *op, unsigned use_flags, int cause) {
-    const Event *event = checker->event;
     const IrValue *result = ir_result(op), *left = ir_operand(op, 0), *right = LAST(op->operands);
-    const void *lefts = event_lanes(event, left, checker->rooms[0]),
-               *rights = event_lanes(event, right, checker->rooms[1]),
-               *results = event_lanes(event, result, checker->rooms[2]);
+    const void *lefts = observer_lanes(&checker->base, left), *rights = observer_lanes(&checker->base, right),
+               *results = observer_lanes(&checker->base, result);
     const ElementInfo *from = &ELEMENTS[left->type->element], *to = &ELEMENTS[result->type->element];
     const unsigned from_bytes = lane_bytes(left->type->element), to_bytes = lane_bytes(result->type->element);
-    int32_t *is_bad = checker->rooms[3];
+    int32_t *is_bad = observer_scratch(&checker->base, result->type->count);
     for (uint32_t i = 0; i < result->type->count; i++) {
         const int64_t a = read_lane(lefts, i, from_bytes), b = read_lane(rights, i, from_bytes),
                       kept = read_lane(results, i, to_bytes);
@@ -107,10 +105,10 @@ static void taint_wrapped_sums(Checker *checker, const IrOp *op) {
     if (!(checker->use_flags[result->id] & INDEXES_AS_SIGNED) || !element_is_integer(result->type->element) ||
         ir_combiner(op).kind != IR_COMBINER_SUM || result->type->element == ELEMENT_I64)
         return;
-    const int32_t *lanes = event_lanes(checker->event, terms, checker->rooms[0]),
-                  *kept = event_lanes(checker->event, result, checker->rooms[1]);
-    int64_t *exact = checker->rooms[2];
-    int32_t *is_bad = checker->rooms[3];
+    const int32_t *lanes = observer_lanes(&checker->base, terms),
+                  *kept = observer_lanes(&checker->base, result);
+    int64_t *exact = observer_scratch(&checker->base, terms->type->count);
+    int32_t *is_bad = observer_scratch(&checker->base, result->type->count);
     const VaryingBits axis = varying_of_axis(terms->type, (uint32_t)ir_integer(op, "axis", 0));
     const uint32_t flip = ir_integer(op, "reverse", false) ? axis : 0;
     for (uint32_t i = 0; i < terms->type->count; i++)
@@ -130,15 +128,15 @@ static bool is_bad_operand(const IrOp *op, int64_t lane) {
 
 static void taint_bad_division(Checker *checker, const IrOp *op) {
     const IrValue *divisor = ir_operand(op, 1);
-    const Stored stored = event_value(checker->event, divisor);
+    const Stored stored = event_value(checker->base.event, divisor);
     bool has_bad = false;
     for (uint32_t i = 0; i < varying_lanes(stored.varying); i++)
         has_bad |= is_bad_operand(op, read_lane(stored.lanes, i, stored.bytes));
     if (!has_bad)
         return;
-    const void *lanes = event_lanes(checker->event, divisor, checker->rooms[0]);
+    const void *lanes = observer_lanes(&checker->base, divisor);
     const Taint *inherited = taints_of(checker, divisor);
-    int32_t *is_bad = checker->rooms[1];
+    int32_t *is_bad = observer_scratch(&checker->base, divisor->type->count);
     for (uint32_t i = 0; i < divisor->type->count; i++)
         is_bad[i] = is_bad_operand(op, read_lane(lanes, i, stored.bytes)) &&
                     !(inherited && inherited[i] & ~taint_of_kind(TAINT_WRAPPED));
@@ -150,8 +148,8 @@ static void taint_bad_division(Checker *checker, const IrOp *op) {
 static bool has_nan(const Checker *checker, const IrValue *value) {
     if (!element_is_float(value->type->element))
         return false;
-    const Stored stored = event_value(checker->event, value);
-    return checker->cpu->has_nan(stored.lanes, varying_lanes(stored.varying), stored.bytes);
+    const Stored stored = event_value(checker->base.event, value);
+    return checker->base.cpu->has_nan(stored.lanes, varying_lanes(stored.varying), stored.bytes);
 }
 
 static bool is_nan(const void *lanes, uint32_t index, Element element) {
@@ -161,7 +159,7 @@ static bool is_nan(const void *lanes, uint32_t index, Element element) {
 
 static void excuse_inherited(Checker *checker, const IrValue *result, uint32_t operand, int32_t *is_made) {
     const IrValue *value = ir_operand(result->definition, operand);
-    const void *lanes = event_lanes(checker->event, value, checker->rooms[0]);
+    const void *lanes = observer_lanes(&checker->base, value);
     const bool is_elementwise = ir_family(result->definition) == IR_ELEMENTWISE;
     for (uint32_t i = 0; i < result->type->count; i++) {
         if (!is_made[i])
@@ -177,8 +175,8 @@ static void taint_new_nans(Checker *checker, const IrValue *result) {
     const IrOp *op = result->definition;
     if (!has_nan(checker, result))
         return;
-    int32_t *is_made = checker->rooms[1];
-    const void *lanes = event_lanes(checker->event, result, checker->rooms[0]);
+    int32_t *is_made = observer_scratch(&checker->base, result->type->count);
+    const void *lanes = observer_lanes(&checker->base, result);
     for (uint32_t i = 0; i < result->type->count; i++)
         is_made[i] = is_nan(lanes, i, result->type->element);
     for (uint32_t i = 0; i < op->operands.count; i++)
@@ -188,7 +186,7 @@ static void taint_new_nans(Checker *checker, const IrValue *result) {
 }
 
 void taint_arithmetic(Checker *checker) {
-    const IrOp *op = checker->event->op;
+    const IrOp *op = checker->base.event->op;
     if (ir_has_trait(op, IR_WRAPS))
         taint_wrapped(checker, op);
     if (ir_has_trait(op, IR_DIVIDES | IR_SHIFTS))
@@ -254,17 +252,18 @@ static bool is_worth_searching(const Launch *launch, uint32_t number, size_t sta
 
 static void find_unwritten(void *context, MemoryRun run) {
     Checker *checker = context;
-    const Event *event = checker->event;
-    const uint32_t number = launch_buffer_of_address(checker->launch, event->site->provenance, run.address);
-    const Buffer *buffer = &checker->launch->buffers[number];
+    const Event *event = checker->base.event;
+    const uint32_t number =
+        launch_buffer_of_address(checker->base.launch, event->site->provenance, run.address);
+    const Buffer *buffer = &checker->base.launch->buffers[number];
     const Element element = event->site->block->element;
     const size_t size = ELEMENTS[element].bytes, start = run.address - (uintptr_t)buffer->start;
     const int provenance = event->site->provenance;
-    const bool is_fresh = checker->launch->buffer_info[number].is_fresh;
+    const bool is_fresh = checker->base.launch->buffer_info[number].is_fresh;
     /* No byte of the filler is a bool. */
     const bool holds_bools =
         is_fresh && provenance >= 0 && checker->tensors[provenance].element == ELEMENT_I1;
-    if (!holds_bools && !is_worth_searching(checker->launch, number, start, run.count * size))
+    if (!holds_bools && !is_worth_searching(checker->base.launch, number, start, run.count * size))
         return;
     Taint taint = 0;
     for (uint32_t i = 0; i < run.count && start + (i + 1) * size <= buffer->bytes; i++) {
@@ -286,7 +285,7 @@ static void find_unwritten(void *context, MemoryRun run) {
 }
 
 static void taint_masked_off(Checker *checker, const int32_t *mask) {
-    const IrOp *op = checker->event->op;
+    const IrOp *op = checker->base.event->op;
     const IrValue *result = ir_result(op);
     const bool has_other = op->code == IR_LOAD && op->operands.count > 2;
     const Taint *others = has_other ? taints_of(checker, ir_operand(op, 2)) : NULL;
@@ -300,9 +299,9 @@ static void taint_masked_off(Checker *checker, const int32_t *mask) {
 }
 
 void taint_loaded(Checker *checker, const int32_t *mask) {
-    const Event *event = checker->event;
+    const Event *event = checker->base.event;
     if (event->op->results.count)
-        checker->program->shadows[ir_result(event->op)->id].is_tainted = false;
+        shadows_clear(&checker->program->taints, ir_result(event->op));
     event_each_run(event, find_unwritten, checker);
     if (mask && event->op->results.count)
         taint_masked_off(checker, mask);

@@ -29,8 +29,8 @@ static bool only_polls(const IrOp *op) {
 
 static void visit_addresses(Checker *checker, MemoryRun run,
                             void (*visit)(Checker *, const AccessHistory *, uint64_t)) {
-    const AccessSite *site = checker->event->site;
-    const uint32_t buffer = launch_buffer_of_address(checker->launch, site->provenance, run.address);
+    const AccessSite *site = checker->base.event->site;
+    const uint32_t buffer = launch_buffer_of_address(checker->base.launch, site->provenance, run.address);
     const AccessHistory *history = &checker->conflicts->histories[buffer];
     if (history->is_acquired && history->has_one_chain)
         visit(checker, history, buffer);
@@ -39,14 +39,14 @@ static void visit_addresses(Checker *checker, MemoryRun run,
 }
 
 static void acquire_at(Checker *checker, const AccessHistory *history, uint64_t address) {
-    const AccessSite *site = checker->event->site;
+    const AccessSite *site = checker->base.event->site;
     const SyncKind sync = checker->conflicts->syncs[site->number];
     Ordering *ordering = &checker->conflicts->ordering;
     Poll poll = {0};
     if (history->is_polled && !history->has_one_chain)
         poll = ordering_note_value(ordering, address, tensor_load(memory_at(address), site->block->element));
     if (sync.polls && poll.chain)
-        checker->program->shadows[ir_result(site->op)->id].poll = poll;
+        checker->program->tags[ir_result(site->op)->id].poll = poll;
     else if (sync.acquires)
         ordering_acquire(ordering, &checker->program->actor, address);
     if (sync.locks && !tensor_load(memory_at(address), site->block->element))
@@ -56,7 +56,7 @@ static void acquire_at(Checker *checker, const AccessHistory *history, uint64_t 
 static void release_at(Checker *checker, const AccessHistory *history, uint64_t address) {
     ProgramClock *actor = &checker->program->actor;
     (void)history;
-    if (actor->lock.chain && actor->lock.address == address && exchanges_for(checker->event->op, 0))
+    if (actor->lock.chain && actor->lock.address == address && exchanges_for(checker->base.event->op, 0))
         ordering_unlock(&checker->conflicts->ordering, actor);
     else
         ordering_release(&checker->conflicts->ordering, actor, address);
@@ -66,13 +66,13 @@ static void acquire_run(void *checker, MemoryRun run) { visit_addresses(checker,
 static void release_run(void *checker, MemoryRun run) { visit_addresses(checker, run, release_at); }
 
 void checker_synchronize(Checker *checker) {
-    const AccessSite *site = checker->event->site;
+    const AccessSite *site = checker->base.event->site;
     const SyncKind sync = checker->conflicts->syncs[site->number];
     if (sync.polls)
-        checker->program->shadows[ir_result(site->op)->id].poll.chain = NULL;
-    event_each_run(checker->event, acquire_run, checker);
+        checker->program->tags[ir_result(site->op)->id].poll.chain = NULL;
+    event_each_run(checker->base.event, acquire_run, checker);
     if (sync.releases)
-        event_each_run(checker->event, release_run, checker);
+        event_each_run(checker->base.event, release_run, checker);
 }
 
 typedef struct {
@@ -99,19 +99,19 @@ static bool compares_true(const void *context, int64_t value) {
 }
 
 void checker_acquire_by_comparing(Checker *checker) {
-    const IrOp *op = checker->event->op;
+    const IrOp *op = checker->base.event->op;
     for (uint32_t side = 0; side < 2; side++) {
-        const Poll poll = checker->program->shadows[ir_operand(op, side)->id].poll;
+        const Poll poll = checker->program->tags[ir_operand(op, side)->id].poll;
         if (poll.chain)
             ordering_acquire_earliest(
                 &checker->conflicts->ordering, &checker->program->actor, poll, compares_true,
                 &(PollTest){ir_choice(op, "predicate", IR_INTEGER_PREDICATES), side == 0,
-                            event_lane(checker->event, ir_operand(op, !side), 0)});
+                            event_lane(checker->base.event, ir_operand(op, !side), 0)});
     }
 }
 
 void checker_start_clock(Checker *checker) {
-    ordering_start(&checker->conflicts->ordering, &checker->program->actor, checker->event->number);
+    ordering_start(&checker->conflicts->ordering, &checker->program->actor, checker->base.event->number);
 }
 
 static bool steers(const Checker *checker, const IrOp *op) {
@@ -138,7 +138,7 @@ static bool tells_who_came(const Checker *checker, const IrOp *op) {
 /* An acquire orders nothing for sure unless the program can tell that the release came first: by its result,
  * or by a weaker read of the same place. */
 static bool is_awaited(const Checker *checker, const AccessSite *acquire) {
-    const AccessSites sites = plan_sites(checker->plan);
+    const AccessSites sites = plan_sites(checker->base.plan);
     EACH (site, sites) {
         const IrOp *op = (*site)->op;
         const bool is_weaker =
@@ -166,7 +166,7 @@ static SyncKind role_of(const Checker *checker, const AccessSite *site) {
 
 /* Whether some atomic or volatile read of the site's tensor steers the kernel. */
 static bool is_watched(const Checker *checker, const AccessSite *signal) {
-    const AccessSites sites = plan_sites(checker->plan);
+    const AccessSites sites = plan_sites(checker->base.plan);
     EACH (site, sites)
         if ((*site)->provenance == signal->provenance &&
             checker->conflicts->syncs[(*site)->number].is_atomic && tells_who_came(checker, (*site)->op))
@@ -175,7 +175,7 @@ static bool is_watched(const Checker *checker, const AccessSite *signal) {
 }
 
 void checker_note_weak_signals(const Checker *checker, Diagnostic *finding) {
-    const AccessSites sites = plan_sites(checker->plan);
+    const AccessSites sites = plan_sites(checker->base.plan);
     EACH (site, sites) {
         const IrOp *op = (*site)->op;
         const SyncKind sync = checker->conflicts->syncs[(*site)->number];
@@ -191,9 +191,9 @@ void checker_note_weak_signals(const Checker *checker, Diagnostic *finding) {
 
 static void plan_histories(Checker *checker, Conflicts *conflicts) {
     enum { MOST_CHAINED_LANES = 64 };
-    const Launch *launch = checker->launch;
-    const AccessSites sites = plan_sites(checker->plan);
-    conflicts->histories = NEW_ARRAY(&checker->arena, AccessHistory, launch->buffer_count);
+    const Launch *launch = checker->base.launch;
+    const AccessSites sites = plan_sites(checker->base.plan);
+    conflicts->histories = NEW_ARRAY(&checker->base.arena, AccessHistory, launch->buffer_count);
     for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++) {
         AccessHistory *history = &conflicts->histories[buffer];
         history->unit = sizeof(uint64_t);
@@ -211,7 +211,7 @@ static void plan_histories(Checker *checker, Conflicts *conflicts) {
         }
         for (Plane plane = WRITES; plane < PLANES; plane++)
             history->planes[plane] =
-                range_map_create(&checker->arena, launch->buffers[buffer].bytes / history->unit + 1);
+                range_map_create(&checker->base.arena, launch->buffers[buffer].bytes / history->unit + 1);
     }
 }
 
@@ -227,11 +227,11 @@ static bool takes_lock(const Checker *checker, const IrOp *op, SyncKind sync) {
 static bool listens(const Checker *checker, const Conflicts *conflicts, const AccessSite *site) {
     return steers(checker, site->op) &&
            (site->provenance < 0 ||
-            conflicts->histories[checker->launch->arguments[site->provenance].buffer].is_written);
+            conflicts->histories[checker->base.launch->arguments[site->provenance].buffer].is_written);
 }
 
 static void find_locks(const Checker *checker, Conflicts *conflicts) {
-    const AccessSites sites = plan_sites(checker->plan);
+    const AccessSites sites = plan_sites(checker->base.plan);
     EACH (site, sites)
         if (listens(checker, conflicts, *site) &&
             !takes_lock(checker, (*site)->op, conflicts->syncs[(*site)->number]))
@@ -244,13 +244,13 @@ static void find_locks(const Checker *checker, Conflicts *conflicts) {
 }
 
 Conflicts *checker_plan_conflicts(Checker *checker) {
-    const AccessSites sites = plan_sites(checker->plan);
-    Conflicts *conflicts = NEW(&checker->arena, Conflicts);
-    conflicts->ordering = (Ordering){&checker->arena, .site_count = sites.count};
+    const AccessSites sites = plan_sites(checker->base.plan);
+    Conflicts *conflicts = NEW(&checker->base.arena, Conflicts);
+    conflicts->ordering = (Ordering){&checker->base.arena, .site_count = sites.count};
     if (sites.count > UINT16_MAX)
-        arena_throw(&checker->arena, "limit", NULL, "a kernel with more than %d memory ops cannot be checked",
-                    UINT16_MAX);
-    conflicts->syncs = NEW_ARRAY(&checker->arena, SyncKind, sites.count);
+        arena_throw(&checker->base.arena, "limit", NULL,
+                    "a kernel with more than %d memory ops cannot be checked", UINT16_MAX);
+    conflicts->syncs = NEW_ARRAY(&checker->base.arena, SyncKind, sites.count);
     EACH (site, sites) {
         const SyncKind sync = conflicts->syncs[(*site)->number] = role_of(checker, *site);
         conflicts->ordering.has_releases |= sync.acquires;

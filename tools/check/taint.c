@@ -1,31 +1,21 @@
 /* How taints follow values through ops. A clean value costs nothing. */
 #include "tools/check/checker.h"
 
-Taint *taint_open(Checker *checker, const IrValue *value) {
-    TaintShadow *shadow = &checker->program->shadows[value->id];
-    if (!shadow->elements)
-        shadow->elements = NEW_ARRAY(&checker->arena, Taint, padded_lanes(ir_element_count(value)));
-    if (!shadow->is_tainted)
-        memset(shadow->elements, 0, ir_element_count(value) * sizeof(Taint));
-    shadow->is_tainted = true;
-    return shadow->elements;
-}
-
 Taint taint_new(Checker *checker, TaintKind kind, int cause, Source **source) {
     __typeof__(checker->sources[0]) *sources = &checker->sources[kind];
     uint32_t place = 0;
     while (place < sources->count &&
-           (sources->items[place].op != checker->event->op || sources->items[place].cause != cause))
+           (sources->items[place].op != checker->base.event->op || sources->items[place].cause != cause))
         place++;
-    const IrOp *op = checker->event->op;
+    const IrOp *op = checker->base.event->op;
     if (place == sources->count) {
         Source added = {op, cause,
-                        check_is_ignored_at(checker->session, checker->launch->kernel, TAINT_FINDINGS[kind],
-                                            op->location)};
+                        check_is_ignored_at(checker->base.launch->session, checker->base.launch->kernel,
+                                            TAINT_FINDINGS[kind], op->location)};
         place = MIN(place, MAX_SOURCES - 1U);
         added.members[place / 64] = (uint64_t)1 << place % 64;
         if (place == sources->count)
-            PUSH(&checker->arena, *sources, added);
+            PUSH(&checker->base.arena, *sources, added);
         else
             sources->items[place] = added; /* the latest takes the blame for those that do not fit */
     }
@@ -44,7 +34,7 @@ static uint32_t join_sources(Checker *checker, TaintKind kind, uint32_t a, uint3
             return place + 1;
     if (sources->count >= MAX_SOURCES / 2)
         return MAX(a, b);
-    PUSH(&checker->arena, *sources, both);
+    PUSH(&checker->base.arena, *sources, both);
     return sources->count;
 }
 
@@ -94,31 +84,17 @@ static void merge_into_all(Checker *checker, Taint *into, Taint taint, uint32_t 
         into[first + i * step] = merged(checker, into[first + i * step], taint);
 }
 
-static void spread_by_moving(Checker *checker, const IrValue *result, Taint *out) {
-    const IrOp *op = result->definition;
-    if (op->operands.count > 1) {
-        for (uint32_t i = 0; i < result->type->count; i++) {
-            const IrElement source = ir_moved_from((IrElement){result, i});
-            out[i] = taints_of(checker, source.value) ? taints_of(checker, source.value)[source.index] : 0;
-        }
-        return;
-    }
-    const Remap remap = plan_remap_of_move(result, sizeof(Taint));
-    checker->cpu->remap(out, taints_of(checker, ir_operand(op, 0)), &remap, 0, result->type->count);
-}
-
 static void spread_through_select(Checker *checker, const IrOp *op, Taint *out) {
     static const Taint clean[LANE_GROUP];
     const uint32_t count = ir_result(op)->type->count;
     const IrValue *condition = ir_operand(op, 0);
-    Lanes in[] = {
-        {event_lanes(checker->event, condition, checker->rooms[0]), condition->type->rank ? SIZE_MAX : 0},
-        {clean, 0},
-        {clean, 0}};
+    Lanes in[] = {{observer_lanes(&checker->base, condition), condition->type->rank ? SIZE_MAX : 0},
+                  {clean, 0},
+                  {clean, 0}};
     for (uint32_t i = 1; i < 3; i++)
         if (taints_of(checker, ir_operand(op, i)))
             in[i] = all_lanes(taints_of(checker, ir_operand(op, i)));
-    checker->cpu->loops[LOOP_SELECT32](out, in, ir_element_count(ir_result(op)));
+    checker->base.cpu->loops[LOOP_SELECT32](out, in, ir_element_count(ir_result(op)));
     if (taints_of(checker, condition) && condition->type->rank)
         merge_all(checker, out, taints_of(checker, condition), count);
     else if (taints_of(checker, condition))
@@ -142,7 +118,7 @@ static void clear_where_decided(Checker *checker, const IrOp *op, Taint *out) {
     EACH (operand, op->operands) {
         if (!is_finite(ir_operand(op, *operand == ir_operand(op, 0))))
             continue;
-        const void *lanes = event_lanes(checker->event, *operand, checker->rooms[0]);
+        const void *lanes = observer_lanes(&checker->base, *operand);
         const Taint *own = taints_of(checker, *operand);
         const unsigned bytes = lane_bytes((*operand)->type->element);
         for (uint32_t i = 0; i < (*operand)->type->count; i++)
@@ -159,9 +135,10 @@ static const Taint *without_zeroed_depths(Checker *checker, const IrOp *dot, uin
                       other_axis = varying_of_axis(other->type, last - !operand);
     const unsigned own_shift = log2_of(lowest_bit(own_axis) | !own_axis),
                    other_shift = log2_of(lowest_bit(other_axis) | !other_axis);
-    const void *lanes = event_lanes(checker->event, other, checker->rooms[0]);
+    const void *lanes = observer_lanes(&checker->base, other);
     const Taint *others = taints_of(checker, other);
-    Taint *kept = checker->rooms[1], *matters = checker->rooms[2];
+    Taint *kept = observer_scratch(&checker->base, own->type->count),
+          *matters = observer_scratch(&checker->base, own->type->shape[last - operand]);
     memset(matters, 0, own->type->shape[last - operand] * sizeof *matters);
     for (uint32_t i = 0; i < other->type->count; i++)
         if (read_lane(lanes, i, lane_bytes(other->type->element)) || (others && others[i]))
@@ -200,20 +177,19 @@ static void spread_through_scan(Checker *checker, const IrValue *result, const T
 
 static void spread_through_gather(Checker *checker, const IrValue *result, const Taint *in, Taint *out) {
     const IrValue *indices = ir_operand(result->definition, 1);
-    const void *lanes = event_lanes(checker->event, indices, checker->rooms[0]);
+    const void *lanes = observer_lanes(&checker->base, indices);
     for (uint32_t i = 0; i < result->type->count; i++) {
-        const IrElements line = ir_sources((IrElement){result, i}, 0);
-        const uint64_t place = (uint64_t)read_lane(lanes, i, lane_bytes(indices->type->element));
-        out[i] = place < line.count ? in[line.first.index + place * line.step] : 0;
+        const IrElements source =
+            ir_gathered_from((IrElement){result, i}, read_lane(lanes, i, lane_bytes(indices->type->element)));
+        out[i] = source.count ? in[source.first.index] : 0;
     }
 }
 
 static void spread_through_histogram(Checker *checker, const IrValue *result, uint32_t operand,
                                      const Taint *in, Taint *out) {
     const IrOp *op = result->definition;
-    const int32_t *mask = operand == 0 && op->operands.count > 1
-                              ? event_lanes(checker->event, ir_operand(op, 1), checker->rooms[0])
-                              : NULL;
+    const int32_t *mask =
+        operand == 0 && op->operands.count > 1 ? observer_lanes(&checker->base, ir_operand(op, 1)) : NULL;
     Taint total = 0;
     for (uint32_t i = 0; i < ir_operand(op, 0)->type->count; i++)
         total = in[i] && (!mask || mask[i]) ? merged(checker, total, in[i]) : total;
@@ -223,15 +199,33 @@ static void spread_through_histogram(Checker *checker, const IrValue *result, ui
 static void spread_from_operand(Checker *checker, const IrValue *result, uint32_t operand, const Taint *in,
                                 Taint *out) {
     const IrOp *op = result->definition;
-    if ((op->code == IR_DOT || op->code == IR_DOT_SCALED) && operand + 1 < op->operands.count)
+    switch (ir_family(op)) {
+    case IR_PRODUCT:
+        if (operand + 1 == op->operands.count)
+            break;
         spread_through_product(checker, result, operand, in, out);
-    else if (op->code == IR_SCAN)
+        return;
+    case IR_ALONG_AXIS:
+        if (op->code != IR_SCAN)
+            break;
         spread_through_scan(checker, result, in, out);
-    else if (op->code == IR_GATHER && operand == 0)
+        return;
+    case IR_LOOKUP:
+        if (operand > 0)
+            break;
         spread_through_gather(checker, result, in, out);
-    else if (op->code == IR_HISTOGRAM)
-        spread_through_histogram(checker, result, operand, in, out);
-    else if (ir_element_count(ir_operand(op, operand)) == ir_element_count(result))
+        return;
+    case IR_COUNTING: spread_through_histogram(checker, result, operand, in, out); return;
+    case IR_SOURCE: /* for the others, ir_sources says all */
+    case IR_ELEMENTWISE:
+    case IR_PACKED:
+    case IR_MOVE:
+    case IR_ACCESS:
+    case IR_WINDOW:
+    case IR_EFFECT:
+    case IR_CONTROL: break;
+    }
+    if (ir_element_count(ir_operand(op, operand)) == ir_element_count(result))
         merge_all(checker, out, in, ir_element_count(result));
     else
         for (uint32_t i = 0; i < ir_element_count(result); i++)
@@ -243,9 +237,8 @@ static void spread_from_operand(Checker *checker, const IrValue *result, uint32_
  */
 static void clear_where_recovered(Checker *checker, const IrOp *op, const IrValue *operand, Taint *out) {
     const Taint *own = taints_of(checker, operand), wrapped = taint_of_kind(TAINT_WRAPPED);
-    const void *before = event_lanes(checker->event, operand, checker->rooms[0]),
-               *after =
-                   op->code == IR_CMPI ? NULL : event_lanes(checker->event, ir_result(op), checker->rooms[1]);
+    const void *before = observer_lanes(&checker->base, operand),
+               *after = op->code == IR_CMPI ? NULL : observer_lanes(&checker->base, ir_result(op));
     const unsigned bytes = lane_bytes(operand->type->element);
     for (uint32_t i = 0; i < operand->type->count; i++)
         if (own[i] & wrapped && (own[i] & wrapped) == (out[i] & wrapped) &&
@@ -279,7 +272,7 @@ static void spread_to_result(Checker *checker, const IrValue *result, Taint *out
     const IrOp *op = result->definition;
     const VaryingBits swapped = swapped_axis(op);
     if (ir_family(op) == IR_MOVE)
-        spread_by_moving(checker, result, out);
+        shadows_move(&checker->base, &checker->program->taints, result);
     else if (op->code == IR_SELECT)
         spread_through_select(checker, op, out);
     else if (swapped && taints_of(checker, ir_operand(op, 0)))
@@ -309,43 +302,27 @@ static void tidy(Checker *checker, const IrValue *result, Taint *out) {
     for (uint32_t i = 0; i < count; i++)
         any |= out[i] &= ~dropped;
     if (is_float && any & taint_of_kind(TAINT_NAN)) {
-        const void *lanes = event_lanes(checker->event, result, checker->rooms[0]);
-        const int32_t *is_number = checker->rooms[1];
+        const void *lanes = observer_lanes(&checker->base, result);
+        int32_t *is_number = observer_scratch(&checker->base, count);
         const LoopId equal = loop_for_width(LOOP_FEQ32, lane_bytes(result->type->element));
-        checker->cpu->loops[equal](checker->rooms[1], (Lanes[]){all_lanes(lanes), all_lanes(lanes)}, count);
+        checker->base.cpu->loops[equal](is_number, (Lanes[]){all_lanes(lanes), all_lanes(lanes)}, count);
         any = 0;
         for (uint32_t i = 0; i < count; i++)
             any |= out[i] &= ~(taint_of_kind(TAINT_NAN) & (Taint)is_number[i]);
     }
-    checker->program->shadows[result->id].is_tainted = any;
+    if (!any)
+        shadows_clear(&checker->program->taints, result);
 }
 
 void taint_spread(Checker *checker) {
-    const IrOp *op = checker->event->op;
-    bool has_taint = false;
-    EACH (operand, op->operands)
-        has_taint |= checker->program->shadows[(*operand)->id].is_tainted;
+    const IrOp *op = checker->base.event->op;
+    const bool has_taint = shadows_in_operands(&checker->program->taints, op);
     EACH (result, op->results) {
-        checker->program->shadows[(*result)->id].is_tainted = false;
+        shadows_clear(&checker->program->taints, *result);
         if (!has_taint)
             continue;
         Taint *out = taint_open(checker, *result);
         spread_to_result(checker, *result, out);
         tidy(checker, *result, out);
-    }
-}
-
-void taint_pass(Checker *checker) {
-    const Event *event = checker->event;
-    TaintShadow *shadows = checker->program->shadows;
-    for (uint32_t i = 0; i < event->from.count; i++) {
-        const IrValue *from = event->from.items[i], *to = event->to.items[i];
-        if (from == to)
-            continue;
-        shadows[to->id].poll = shadows[from->id].poll;
-        shadows[to->id].provenance = shadows[from->id].provenance;
-        shadows[to->id].is_tainted = false;
-        if (shadows[from->id].is_tainted)
-            memcpy(taint_open(checker, to), shadows[from->id].elements, ir_element_count(to) * sizeof(Taint));
     }
 }

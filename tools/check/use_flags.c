@@ -65,10 +65,10 @@ static int64_t known_number(const Checker *checker, const IrValue *value) {
         return known_number(checker, ir_operand(op, 0));
     if (op)
         return op->code == IR_CONSTANT ? op->literals.items[0].bits : 0;
-    const IrValueList arguments = ir_entry(&plan_function(checker->plan)->body)->arguments;
+    const IrValueList arguments = ir_entry(&plan_function(checker->base.plan)->body)->arguments;
     for (uint32_t i = 0; i < arguments.count; i++)
         if (arguments.items[i] == value)
-            return checker->launch->arguments[i].lane;
+            return checker->base.launch->arguments[i].lane;
     return 0;
 }
 
@@ -206,7 +206,6 @@ static void follow_op(UseAnalysis *analysis, const IrOp *op) {
         const bool holds_bits = element_is_integer(type->element) && type->element != ELEMENT_I1;
         checker->casts_pointers |= op->code == IR_BITCAST && type->pointee;
         add_flags(analysis, *result, holds_bits ? making : making & ~LOOKS_HASHED);
-        checker->most_lanes = MAX(checker->most_lanes, type->count);
     }
 }
 
@@ -222,25 +221,25 @@ static void follow_region(UseAnalysis *analysis, const IrRegion *region) {
     }
 }
 
-/* Facts only grow, and a long chain takes a round for each link, so there is a limit to the rounds. */
+/* Flags only grow, and a long chain takes a round for each link, so there is a limit to the rounds. */
 static void settle(UseAnalysis *analysis) {
     enum { MOST_ROUNDS = 64 };
     analysis->has_changed = true;
     for (unsigned round = 0; analysis->has_changed && round < MOST_ROUNDS; round++) {
         analysis->has_changed = false;
-        follow_region(analysis, &plan_function(analysis->checker->plan)->body);
+        follow_region(analysis, &plan_function(analysis->checker->base.plan)->body);
     }
 }
 
 void checker_find_use_flags(Checker *checker) {
     UseAnalysis analysis = {checker, false};
-    checker->use_flags = NEW_ARRAY(&checker->arena, uint16_t, plan_value_count(checker->plan));
-    checker->most_lanes = LANE_GROUP;
+    checker->use_flags = NEW_ARRAY(&checker->base.arena, uint16_t, plan_value_count(checker->base.plan));
+
     settle(&analysis);
     /* What hides wrapping is known only now, so what was concluded from it starts again. */
-    for (uint32_t id = 0; id < plan_value_count(checker->plan); id++)
+    for (uint32_t id = 0; id < plan_value_count(checker->base.plan); id++)
         checker->use_flags[id] &= ~INDEXES;
-    const AccessSites sites = plan_sites(checker->plan);
+    const AccessSites sites = plan_sites(checker->base.plan);
     EACH (site, sites) {
         checker->follows_provenance |= (*site)->provenance < 0;
         EACH (operand, (*site)->op->operands)

@@ -73,26 +73,11 @@ bool check_add_finding(Session *session, Kernel *kernel, const char *kind, const
 }
 
 static bool check_launch(Session *session, Launch *launch, Diagnostic *error) {
-    enum { YIELDING_PROGRAMS = 4 };
-    PlanSettings settings = session_settings(session, launch->kernel);
-    settings.has_events = true;
-    const Plan *plan = kernel_plan(launch->kernel, false, settings, error);
-    if (!plan || (session->options.output && !launch_remember(launch, error)))
+    if (session->options.output && !launch_remember(launch, error))
         return false;
-    LaunchParams params = session_params(session, launch);
-    params.observe = checker_observe;
-    params.yielding_programs = YIELDING_PROGRAMS;
-    params.observer = checker_create(session, launch, plan, NULL, NULL);
-    if (!params.observer)
-        return out_of_memory(error);
     const size_t known = session_finding_count(session);
-    bool ok = session_execute(session, launch, plan, &params, error);
-    const bool has_faulted = !ok && error->severity == SEVERITY_FAULT;
-    if (has_faulted && same_text(error->kind, "deadlock"))
-        checker_explain_deadlock(params.observer, error);
-    ok &= checker_conclude(params.observer, session, false, error) >= 0;
-    checker_free(params.observer);
-    session->has_failed |= has_faulted;
+    const bool ok = check_run(launch, NULL, NULL, error),
+               has_faulted = !ok && error->severity == SEVERITY_FAULT;
     Diagnostic saving;
     if (session->options.output && (has_faulted || session_finding_count(session) > known) &&
         !session_save_case(session, launch, CPU_NAME, &saving)) {

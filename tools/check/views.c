@@ -20,10 +20,10 @@ static void report_misaligned(Checker *checker, MemoryRun run, unsigned size) {
     if (!finding)
         return;
     text_append(finding->message, sizeof finding->message, "misaligned access: a GPU faults on it");
-    append_action(finding, checker->event, run.index);
+    append_action(finding, checker->base.event, run.index);
     text_append(
         finding->detail, sizeof finding->detail, "a %s at an address that is %u past a multiple of %u",
-        ELEMENTS[checker->event->site->block->element].user_name, (unsigned)(run.address % size), size);
+        ELEMENTS[checker->base.event->site->block->element].user_name, (unsigned)(run.address % size), size);
     checker_finish_finding(checker, run.index);
 }
 
@@ -33,8 +33,8 @@ static void report_outside(Checker *checker, const Tensor *tensor, size_t byte, 
         return;
     text_append(finding->message, sizeof finding->message,
                 "%s `%s` is within its storage, but not among its elements",
-                ir_has_trait(checker->event->op, IR_WRITES) ? "write to" : "load from", tensor->name);
-    append_action(finding, checker->event, index);
+                ir_has_trait(checker->base.event->op, IR_WRITES) ? "write to" : "load from", tensor->name);
+    append_action(finding, checker->base.event, index);
     const long long distance = (long long)(byte - tensor->offset) / ELEMENTS[tensor->element].bytes;
     text_append(finding->detail, sizeof finding->detail, "%s %c %lld; `%s` is ", tensor->name,
                 distance < 0 ? '-' : '+', distance < 0 ? -distance : distance, tensor->name);
@@ -46,17 +46,17 @@ static void report_outside(Checker *checker, const Tensor *tensor, size_t byte, 
 
 static void report_away_from_home(Checker *checker, Provenance provenance, MemoryRun run) {
     Diagnostic *finding = checker_start_finding(checker, "out-of-bounds");
-    const Launch *launch = checker->launch;
+    const Launch *launch = checker->base.launch;
     if (!finding)
         return;
     const uint32_t buffer =
-        launch_buffer_of_address(checker->launch, checker->event->site->provenance, run.address);
+        launch_buffer_of_address(checker->base.launch, checker->base.event->site->provenance, run.address);
     text_append(finding->message, sizeof finding->message, "a pointer leaves ");
     text_append(finding->message, sizeof finding->message, provenance.argument ? "`%s`" : "%s",
                 provenance.argument ? launch_name(launch, provenance.argument - 1)
                                     : "the tensor that it came from");
     text_append(finding->message, sizeof finding->message, ", and lands in another tensor");
-    append_action(finding, checker->event, run.index);
+    append_action(finding, checker->base.event, run.index);
     tensor_append_element_name(finding->detail, sizeof finding->detail, launch, buffer,
                                run.address - (uintptr_t)launch->buffers[buffer].start, -1);
     checker_finish_finding(checker, run.index);
@@ -65,7 +65,7 @@ static void report_away_from_home(Checker *checker, Provenance provenance, Memor
 /* The copy engine that serves descriptors takes only multiples of 16 bytes. */
 static void check_descriptor(Checker *checker) {
     enum { ALIGNMENT = 16 };
-    const Event *event = checker->event;
+    const Event *event = checker->base.event;
     const IrOp *op = event->op;
     const IrType *type = ir_operand(op, 0)->type;
     const Window *window = event_window(event, ir_operand(op, 0));
@@ -78,7 +78,7 @@ static void check_descriptor(Checker *checker) {
         bytes = (uint64_t)(is_last ? event_lane(event, column, 0) : window->strides[axis]) * size;
         part = is_last ? "last offset" : "stride";
     }
-    if (bytes % ALIGNMENT == 0 || !plan_settings(checker->plan)->target->has_tma)
+    if (bytes % ALIGNMENT == 0 || !plan_settings(checker->base.plan)->target->has_tma)
         return;
     Diagnostic *finding = checker_start_finding(checker, "out-of-bounds");
     if (!finding)
@@ -109,23 +109,23 @@ static size_t bytes_within(const Tensor *tensor, size_t byte) {
     return (size_t)elements * size - (byte - tensor->offset) % size;
 }
 
-static void check_run(void *context, MemoryRun run) {
+static void check_run_of_lanes(void *context, MemoryRun run) {
     ViewWalk *walk = context;
-    const unsigned size = ELEMENTS[walk->checker->event->site->block->element].bytes;
+    const unsigned size = ELEMENTS[walk->checker->base.event->site->block->element].bytes;
     if (walk->has_reported)
         return;
     if (run.address & (size - 1)) {
         report_misaligned(walk->checker, run, size);
         walk->has_reported = true;
     } else if (walk->provenance.buffer &&
-               walk->provenance.buffer != 1 + launch_buffer_of_address(walk->checker->launch,
-                                                                       walk->checker->event->site->provenance,
-                                                                       run.address)) {
+               walk->provenance.buffer !=
+                   1 + launch_buffer_of_address(walk->checker->base.launch,
+                                                walk->checker->base.event->site->provenance, run.address)) {
         report_away_from_home(walk->checker, walk->provenance, run);
         walk->has_reported = true;
     } else if (walk->tensor) {
         const size_t start =
-            run.address - (uintptr_t)walk->checker->launch->buffers[walk->tensor->buffer].start;
+            run.address - (uintptr_t)walk->checker->base.launch->buffers[walk->tensor->buffer].start;
         for (size_t done = 0, step = 1; step && done < (size_t)run.count * size; done += step) {
             step = bytes_within(walk->tensor, start + done);
             walk->has_reported = !step;
@@ -137,30 +137,31 @@ static void check_run(void *context, MemoryRun run) {
 }
 
 static bool fills_buffer(const Checker *checker, const Tensor *tensor) {
-    return bytes_within(tensor, 0) >= checker->launch->buffers[tensor->buffer].bytes;
+    return bytes_within(tensor, 0) >= checker->base.launch->buffers[tensor->buffer].bytes;
 }
 
 bool *checker_find_partial_views(Checker *checker) {
-    bool *is_partial = NEW_ARRAY(&checker->arena, bool, checker->launch->argument_count);
-    for (uint32_t i = 0; i < checker->launch->argument_count; i++)
+    bool *is_partial = NEW_ARRAY(&checker->base.arena, bool, checker->base.launch->argument_count);
+    for (uint32_t i = 0; i < checker->base.launch->argument_count; i++)
         is_partial[i] = checker->tensors[i].view.is_known && !fills_buffer(checker, &checker->tensors[i]);
     return is_partial;
 }
 
 void check_placement(Checker *checker) {
-    const AccessSite *site = checker->event->site;
+    const AccessSite *site = checker->base.event->site;
     const Provenance provenance = site->provenance < 0
-                                      ? checker->program->shadows[ir_operand(site->op, 0)->id].provenance
+                                      ? checker->program->tags[ir_operand(site->op, 0)->id].provenance
                                       : (Provenance){0, (uint32_t)site->provenance + 1};
     const bool is_partial = provenance.argument && checker->has_partial_view[provenance.argument - 1];
     if (ir_has_trait(site->op, IR_VIA_DESCRIPTOR))
         check_descriptor(checker);
     /* Without a cast, a pointer moves by whole elements. */
     if (site->provenance >= 0 && !is_partial && !checker->casts_pointers &&
-        (uint64_t)checker->launch->arguments[site->provenance].lane % ELEMENTS[site->block->element].bytes ==
+        (uint64_t)checker->base.launch->arguments[site->provenance].lane %
+                ELEMENTS[site->block->element].bytes ==
             0)
         return;
-    event_each_run(checker->event, check_run,
+    event_each_run(checker->base.event, check_run_of_lanes,
                    &(ViewWalk){checker, is_partial ? &checker->tensors[provenance.argument - 1] : NULL,
                                provenance, false});
 }

@@ -138,7 +138,7 @@ static bool was_masked_off(const Debugger *debugger, IrElement element) {
     for (const IrOp *op;
          (op = element.value->definition) && (ir_family(op) == IR_MOVE || ir_has_trait(op, IR_CONVERTS));)
         element = ir_sources(element, 0).first;
-    const bool *masked = debugger->pass.program->masked[element.value->id];
+    const int32_t *masked = shadows_read(&debugger->pass.program->masked, element.value);
     return masked && masked[element.index];
 }
 

@@ -5,6 +5,7 @@
 #include "tools/check/check.h"
 #include "tools/debug/places.h"
 #include "tools/debug/prompt.h"
+#include "tools/observe/shadows.h"
 
 /* A time in a launch. One op can start a statement at each depth of calls, so an event has a moment for each
  * depth, and a last one for the op itself. */
@@ -55,7 +56,7 @@ typedef struct {
 typedef struct {
     void *checker_state;
     const Place *place; /* of its latest op */
-    bool **masked;      /* by the value id of a load: the lanes that it left out */
+    Shadows masked;     /* of a load: not 0 in the lanes that it left out */
 } ProgramState;
 
 typedef struct {
@@ -67,7 +68,8 @@ enum { TRAIL_LENGTH = 1 << 12 };
 
 /* One run through a launch, from its start. */
 typedef struct {
-    Arena arena;
+    Observer base;
+    struct Debugger *debugger;
     Checker *checker;
     Moment now;
     uint64_t last_op; /* the event before the latest op */
@@ -86,7 +88,7 @@ typedef struct {
     const Plan *plan;
     LaunchParams params;
     Places places;
-    void *room;        /* for the mask of any access */
+
     uint64_t furthest; /* event that any pass has reached */
     bool wants_replay;
     const Place *place; /* where it is stopped; NULL at the end */
@@ -94,11 +96,9 @@ typedef struct {
     uint64_t announced; /* the program of the last stop */
     const Call *announced_call;
     uint32_t next_listed;
-    Diagnostic error;
-    bool has_failed;
 } Subject;
 
-typedef struct {
+typedef struct Debugger {
     Arena arena, scratch; /* the second lasts for one command, and takes its errors */
     pthread_mutex_t lock; /* launches from several threads take turns */
     Session *session;
@@ -122,7 +122,7 @@ typedef void Command(Debugger *debugger, const char *words);
 bool debug_attempt_command(Debugger *debugger, Command *work, const char *words);
 
 /* motion.c */
-bool debugger_observe(void *debugger, const Event *event);
+extern const ObserverKind DEBUG_OBSERVER;
 /* Says where the launch is, and takes commands until one of them moves it. */
 void debug_stop_at(Debugger *debugger, const Place *place);
 Command debug_go_step, debug_go_next, debug_go_step_op, debug_go_out, debug_go_on, debug_go_back,

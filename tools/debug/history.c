@@ -1,11 +1,12 @@
 #include "tools/debug/history.h"
 
+#include "tools/observe/snapshot.h"
+
 typedef struct Replay {
+    Observer base;
     Debugger *debugger;
-    void (*hear)(void *replay);
+    void (*hear)(struct Replay *replay);
     uint64_t end, events;
-    const Event *event;
-    bool has_failed;
 
     const char *memory; /* these are for finding a write */
     Element element;
@@ -16,53 +17,44 @@ typedef struct Replay {
     uint64_t *addresses;
 } Replay;
 
-/* Running out of memory must not jump out of the interpreter. */
-static bool observe_replay(void *context, const Event *event) {
-    Replay *replay = context;
-    Arena *arena = &replay->debugger->scratch;
-    if (++replay->events >= replay->end)
-        return false;
-    replay->event = event;
-    jmp_buf *const escape = arena->escape;
-    replay->has_failed = !arena_try(arena, arena->diagnostic, replay->hear, replay);
-    arena->escape = escape;
-    if (!replay->has_failed && prompt_take_interrupt())
-        replay->has_failed = !diagnostic_reject(arena->diagnostic, "command", "interrupted");
-    return !replay->has_failed;
+static void hear(void *self) {
+    Replay *replay = self;
+    if (prompt_take_interrupt())
+        arena_throw(&replay->base.arena, "command", NULL, "interrupted");
+    replay->base.is_done = ++replay->events >= replay->end;
+    if (!replay->base.is_done)
+        replay->hear(replay);
 }
 
+/* What it records lasts as long as the command. */
 static void run_again(Replay *replay) {
-    Debugger *debugger = replay->debugger;
-    Launch *launch = debugger->subject.launch;
-    Arena *arena = &debugger->scratch;
-    char **present = NEW_ARRAY(arena, char *, launch->buffer_count);
-    for (uint32_t i = 0; i < launch->buffer_count; i++) {
-        const Buffer *buffer = &launch->buffers[i];
-        if (buffer->bytes && memcmp(buffer->start, launch->buffer_info[i].before, buffer->bytes) != 0)
-            present[i] = arena_copy(arena, buffer->start, buffer->bytes);
-    }
-    LaunchParams params = debugger->subject.params;
+    static const ObserverKind kind = {.hear = hear, .hears_before_each_op = true};
+    const Subject *subject = &replay->debugger->subject;
+    Launch *launch = subject->launch;
+    Arena *scratch = &replay->debugger->scratch;
+    LaunchParams params = subject->params;
     params.print = NULL;
-    params.observe = observe_replay;
-    params.observer = replay;
-    Outcome outcome;
-    launch_restore(launch);
-    plan_launch(debugger->subject.plan, &params, &outcome);
-    if (replay->memory)
-        replay->write.lane = tensor_load(replay->memory, replay->element);
-    launch_restore(launch);
-    for (uint32_t i = 0; i < launch->buffer_count; i++)
-        if (present[i])
-            memcpy(launch->buffers[i].start, present[i], launch->buffers[i].bytes);
-    if (replay->has_failed)
-        arena_escape(arena);
+    Snapshot present = {0};
+    const bool is_kept = snapshot_take_changes(&present, launch, scratch->diagnostic);
+    if (is_kept && observer_start(&replay->base, &kind, launch, subject->plan, scratch->diagnostic)) {
+        replay->base.arena.limit = scratch->limit;
+        launch_restore(launch);
+        observer_run(&replay->base, &params, scratch->diagnostic); /* a kernel's fault ends it as before */
+        if (replay->memory)
+            replay->write.lane = tensor_load(replay->memory, replay->element);
+        snapshot_restore(&present, launch);
+    }
+    snapshot_free(&present, launch);
+    arena_adopt(scratch, &replay->base.arena);
+    if (!is_kept || replay->base.has_failed)
+        arena_escape(scratch);
 }
 
 /* Writes */
 
 static void look_for_element(void *context, MemoryRun run) {
     Replay *replay = context;
-    const Event *event = replay->event;
+    const Event *event = replay->base.event;
     LastWrite *write = &replay->write;
     const uint64_t index =
         ((uintptr_t)replay->memory - run.address) / ELEMENTS[event->site->block->element].bytes;
@@ -78,14 +70,14 @@ static void look_for_element(void *context, MemoryRun run) {
     write->site = event->site;
 }
 
-static void hear_write(void *context) {
-    const Event *event = ((Replay *)context)->event;
+static void hear_write(Replay *replay) {
+    const Event *event = replay->base.event;
     if (event->kind == EVENT_ACCESS && ir_has_trait(event->op, IR_WRITES))
-        event_each_run(event, look_for_element, context);
+        event_each_run(event, look_for_element, replay);
 }
 
 LastWrite history_find_last_write(Debugger *debugger, const char *memory, Element element, uint64_t end) {
-    Replay replay = {debugger, hear_write, end, .memory = memory, .element = element};
+    Replay replay = {.debugger = debugger, hear_write, end, .memory = memory, .element = element};
     run_again(&replay);
     return replay.write;
 }
@@ -93,11 +85,11 @@ LastWrite history_find_last_write(Debugger *debugger, const char *memory, Elemen
 /* Values */
 
 static ValueInstance *record_value(Replay *replay, const IrValue *value) {
-    Arena *arena = &replay->debugger->scratch;
+    Arena *arena = &replay->base.arena;
     ValueInstance *made = NEW(arena, ValueInstance);
     *made = (ValueInstance){value, .previous = replay->history.latest};
     if (value->type->kind == IR_BLOCK) {
-        made->stored = event_value(replay->event, value);
+        made->stored = event_value(replay->base.event, value);
         made->stored.lanes = arena_copy(arena, made->stored.lanes,
                                         (size_t)varying_lanes(made->stored.varying) * made->stored.bytes);
     }
@@ -106,7 +98,7 @@ static ValueInstance *record_value(Replay *replay, const IrValue *value) {
 
 /* Only the arguments of the kernel are used without having been made. */
 static ValueInstance **record_operands(Replay *replay, IrValueList values) {
-    ValueInstance **operands = NEW_ARRAY(&replay->debugger->scratch, ValueInstance *, values.count);
+    ValueInstance **operands = NEW_ARRAY(&replay->base.arena, ValueInstance *, values.count);
     for (uint32_t i = 0; i < values.count; i++) {
         operands[i] = replay->history.current[values.items[i]->id];
         operands[i] = operands[i] ? operands[i] : record_value(replay, values.items[i]);
@@ -118,7 +110,7 @@ static void record_run(void *context, MemoryRun run) {
     const Replay *replay = context;
     for (uint32_t i = 0; i < run.count; i++)
         replay->addresses[run.index + i] =
-            run.address + (uint64_t)i * ELEMENTS[replay->event->site->block->element].bytes;
+            run.address + (uint64_t)i * ELEMENTS[replay->base.event->site->block->element].bytes;
 }
 
 static void record_results(Replay *replay, const IrOp *op) {
@@ -140,15 +132,14 @@ static void record_pass(Replay *replay, const Event *event) {
     }
 }
 
-static void hear_values(void *context) {
-    Replay *replay = context;
-    const Event *event = replay->event;
+static void hear_values(Replay *replay) {
+    const Event *event = replay->base.event;
     if (event->number != replay->program)
         return;
     if (event->kind == EVENT_BEFORE_OP && !replay->history.latest) {
         record_operands(replay, ir_entry(&plan_function(replay->debugger->subject.plan)->body)->arguments);
     } else if (event->kind == EVENT_ACCESS && event->op->results.count) {
-        replay->addresses = NEW_ARRAY(&replay->debugger->scratch, uint64_t, event->site->block->count);
+        replay->addresses = NEW_ARRAY(&replay->base.arena, uint64_t, event->site->block->count);
         event_each_run(event, record_run, replay);
     } else if (event->kind == EVENT_AFTER_OP) {
         record_results(replay, event->op);
@@ -158,7 +149,7 @@ static void hear_values(void *context) {
 }
 
 History history_record(Debugger *debugger, uint64_t program, uint64_t end) {
-    Replay replay = {debugger, hear_values, end, .program = program};
+    Replay replay = {.debugger = debugger, hear_values, end, .program = program};
     replay.history.current =
         NEW_ARRAY(&debugger->scratch, ValueInstance *, plan_value_count(debugger->subject.plan));
     run_again(&replay);

@@ -13,7 +13,7 @@ static bool is_before(Moment a, Moment b) {
 }
 
 static bool is_running(const Debugger *debugger) {
-    return !debugger->subject.wants_replay && !debugger->has_quit && !debugger->subject.has_failed;
+    return !debugger->subject.wants_replay && !debugger->has_quit;
 }
 
 static bool heeds_traps(const Debugger *debugger) {
@@ -131,56 +131,45 @@ static void finish_program(Debugger *debugger) {
 
 /* Keeping track */
 
-static void note_mask(Debugger *debugger) {
-    const Event *event = &debugger->pass.event;
-    const uint32_t count = event->site->block->count;
-    const int32_t *mask = event_mask(event, debugger->subject.room);
-    bool **masked = &debugger->pass.program->masked[ir_result(event->op)->id];
-    if (mask && !*masked)
-        *masked = NEW_ARRAY(&debugger->pass.arena, bool, count);
-    for (uint32_t i = 0; *masked && i < count; i++)
-        (*masked)[i] = mask && !mask[i];
+static void note_mask(Pass *pass) {
+    const IrValue *result = ir_result(pass->event.op);
+    const int32_t *mask = observer_mask(&pass->base);
+    shadows_clear(&pass->program->masked, result);
+    int32_t *masked = mask ? shadows_open(&pass->base, &pass->program->masked, result) : NULL;
+    for (uint32_t i = 0; masked && i < result->type->count; i++)
+        masked[i] = ~mask[i];
 }
 
-typedef struct {
-    Debugger *debugger;
-    const Event *event;
-} HeardEvent;
-
-static void start_program(void *context) {
-    const HeardEvent *heard = context;
-    Arena *arena = &heard->debugger->pass.arena;
-    ProgramState *program = *heard->event->state;
-    if (!program) {
-        *heard->event->state = program = NEW(arena, ProgramState);
-        program->masked = NEW_ARRAY(arena, bool *, plan_value_count(heard->debugger->subject.plan));
-    }
-    program->place = NULL;
-    heard->debugger->pass.programs_started = heard->event->number + 1;
+static void *create_program(void *self) {
+    Pass *pass = self;
+    ProgramState *program = NEW(&pass->base.arena, ProgramState);
+    program->masked = shadows_create(&pass->base, sizeof(int32_t));
+    return program;
 }
 
-static void note_access(void *context) {
-    Debugger *debugger = context;
+static void note_access(Debugger *debugger) {
     if (debugger->pass.event.op->results.count)
-        note_mask(debugger);
+        note_mask(&debugger->pass);
     if (ir_has_trait(debugger->pass.event.op, IR_WRITES))
         trap_note_writes(debugger);
 }
 
-static void keep_track(Debugger *debugger, void (*work)(void *), void *context) {
-    debugger->subject.has_failed |=
-        !arena_try(&debugger->pass.arena, &debugger->subject.error, work, context);
+static void tell_checker(Pass *pass) {
+    Observer *checker = checker_observer(pass->checker);
+    if (observer_hear(checker, &pass->event))
+        return;
+    pass->base.error = checker->error;
+    arena_escape(&pass->base.arena);
 }
 
-bool debugger_observe(void *context, const Event *event) {
-    Debugger *debugger = context;
+static void follow(Debugger *debugger, const Event *event) {
     Pass *pass = &debugger->pass;
-    if (event->kind == EVENT_START)
-        keep_track(debugger, start_program, &(HeardEvent){debugger, event});
-    if (!is_running(debugger))
-        return false;
     pass->now = (Moment){pass->now.event + 1, AT_OP};
-    pass->program = *event->state;
+    pass->program = pass->base.program;
+    if (event->kind == EVENT_START) {
+        pass->program->place = NULL;
+        pass->programs_started = event->number + 1;
+    }
     pass->event = *event;
     pass->event.state = &pass->program->checker_state;
     pass->has_finding = false;
@@ -190,16 +179,30 @@ bool debugger_observe(void *context, const Event *event) {
     else if (place && event->kind == EVENT_PASS && !event->from.count)
         pass->program->place = place; /* each turn of a loop starts its statements anew */
     else if (event->kind == EVENT_ACCESS)
-        keep_track(debugger, note_access, debugger);
-    if (!is_running(debugger) || !checker_observe(pass->checker, &pass->event))
-        return false;
+        note_access(debugger);
+    if (!is_running(debugger))
+        return;
+    tell_checker(pass);
     debugger->subject.furthest = MAX(debugger->subject.furthest, pass->now.event);
     if (place && stops_within(debugger, place))
         debug_stop_at(debugger, place);
     else if (event->kind == EVENT_FINISH)
         finish_program(debugger);
-    return is_running(debugger);
 }
+
+static void hear(void *self) {
+    Pass *pass = self;
+    if (is_running(pass->debugger))
+        follow(pass->debugger, pass->base.event);
+    pass->base.is_done = !is_running(pass->debugger);
+}
+
+static void explain(void *self, Diagnostic *fault) {
+    Observer *checker = checker_observer(((Pass *)self)->checker);
+    checker->kind->explain(checker, fault);
+}
+
+const ObserverKind DEBUG_OBSERVER = {NULL, create_program, hear, explain, .hears_before_each_op = true};
 
 /* Commands */
 
@@ -298,7 +301,7 @@ void debug_go_to_program(Debugger *debugger, const char *words) {
     if (program[0] >= grid[0] || program[1] >= grid[1] || program[2] >= grid[2])
         COMPLAIN(debugger, "the grid is (%u, %u, %u), so it has no program (%u, %u, %u)", grid[0], grid[1],
                  grid[2], program[0], program[1], program[2]);
-    const uint64_t number = program[0] + grid[0] * (program[1] + (uint64_t)grid[1] * program[2]);
+    const uint64_t number = grid_number(grid, program);
     if (number < params->first_program || number >= params->end_program)
         COMPLAIN(debugger, "--programs leaves that program out");
     debugger->motion = (Motion){GO_TO_PROGRAM, .program = number};

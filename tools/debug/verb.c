@@ -31,11 +31,7 @@ typedef struct {
 
 static void run_attempt(void *context) {
     const CommandCall *attempt = context;
-    Debugger *debugger = attempt->debugger;
-    /* Running out of the memory that outlasts a command ends the command too. */
-    debugger->arena.escape = debugger->subject.arena.escape = debugger->scratch.escape;
-    debugger->arena.diagnostic = debugger->subject.arena.diagnostic = debugger->scratch.diagnostic;
-    attempt->work(debugger, attempt->words);
+    attempt->work(attempt->debugger, attempt->words);
 }
 
 bool debug_attempt_command(Debugger *debugger, Command *work, const char *words) {
@@ -62,6 +58,7 @@ static void *create_debugger(Session *session) {
     if (!debugger)
         return NULL;
     debugger->session = session;
+    debugger->arena.outer = &debugger->scratch; /* running out of it ends the command too */
     debugger->prompt = prompt_create(session->options.commands, debug_complete_word, debugger);
     pthread_mutex_init(&debugger->lock, NULL);
     if (debugger->prompt)
@@ -120,21 +117,16 @@ static void prepare_subject(void *context) {
     Debugger *debugger = context;
     Subject *subject = &debugger->subject;
     subject->places = places_find(&subject->arena, subject->launch->kernel, subject->plan);
-    const AccessSites sites = plan_sites(subject->plan);
-    uint32_t most_lanes = 0;
-    EACH (site, sites)
-        most_lanes = MAX(most_lanes, (*site)->block->count);
-    subject->room = NEW_ARRAY(&subject->arena, uint64_t, padded_lanes(most_lanes) + LANE_GROUP);
-    subject->params = session_params(debugger->session, subject->launch);
-    subject->params.observe = debugger_observe;
+    subject->params = observer_params(subject->launch);
+    subject->params.progress = NULL;
     subject->params.print = print_once;
     subject->params.should_stop = host_wants_stop;
-    subject->params.observer = subject->params.context = debugger;
+    subject->params.context = debugger;
 }
 
 static void end_pass(Pass *pass) {
     checker_free(pass->checker);
-    arena_free(&pass->arena);
+    observer_release(&pass->base);
     memset(pass, 0, sizeof *pass);
 }
 
@@ -150,17 +142,16 @@ static bool run_passes(Debugger *debugger, Diagnostic *error) {
     Pass *pass = &debugger->pass;
     for (bool has_shown_fault = false;; launch_restore(subject->launch)) {
         end_pass(pass);
-        pass->arena.limit = SIZE_MAX / 2;
-        pass->checker =
-            checker_create(debugger->session, subject->launch, subject->plan, hear_finding, debugger);
-        if (!pass->checker)
-            return out_of_memory(error);
+        pass->debugger = debugger;
+        pass->checker = checker_create(subject->launch, subject->plan, hear_finding, debugger, error);
+        if (!pass->checker ||
+            !observer_start(&pass->base, &DEBUG_OBSERVER, subject->launch, subject->plan, error))
+            return false;
         subject->wants_replay = false;
-        const bool ok =
-            session_execute(debugger->session, subject->launch, subject->plan, &subject->params, error);
+        const bool ok = observer_run(&pass->base, &subject->params, error);
         pass->program = NULL;
         const bool is_present =
-            !subject->wants_replay && !subject->has_failed && !debugger->has_quit && !debugger->is_detached;
+            !subject->wants_replay && !pass->base.has_failed && !debugger->has_quit && !debugger->is_detached;
         if (is_present && ok && (debugger->motion.mode != GO_ON || subject->launch->is_from_file)) {
             debug_stop_at(debugger, NULL);
         } else if (is_present && !ok && error->severity == SEVERITY_FAULT && pass->last_op &&
@@ -180,34 +171,33 @@ static bool debug_subject(Debugger *debugger, Diagnostic *error) {
     trap_aim_all(debugger);
     debugger->motion = (Motion){debugger->motion.mode == GO_ON ? GO_ON : GO_STEP, 1, ANY_PROGRAM};
     prompt_catch_interrupts(debugger->prompt);
-    bool ok = run_passes(debugger, error);
+    const bool ok = run_passes(debugger, error);
     prompt_release_interrupts(debugger->prompt);
     if (debugger->pass.checker)
-        ok &= checker_conclude(debugger->pass.checker, debugger->session, true, error) >= 0;
-    if (subject->has_failed)
-        *error = subject->error;
-    return ok && !subject->has_failed;
+        checker_conclude(debugger->pass.checker, true);
+    return ok;
 }
 
 static bool debug_launch(Session *session, Launch *launch, Diagnostic *error) {
     PlanSettings settings = session_settings(session, launch->kernel);
-    settings.has_events = true;
+
     settings.disabled |= FAST_REUSE | FAST_FUSION | FAST_BORROWING;
-    const Plan *plan = kernel_plan(launch->kernel, true, settings, error);
+    const Plan *plan = observer_plan(launch, true, settings, error);
     if (!plan || !launch_remember(launch, error))
         return false;
     Debugger *debugger = session_tool_state(session);
     if (!debugger)
         return out_of_memory(error);
     pthread_mutex_lock(&debugger->lock);
-    debugger->subject = (Subject){.launch = launch, .plan = plan, .announced = ANY_PROGRAM};
+    debugger->subject = (Subject){
+        .arena.outer = &debugger->scratch, .launch = launch, .plan = plan, .announced = ANY_PROGRAM};
     const bool ok = !debugger->has_quit && debug_subject(debugger, error), has_quit = debugger->has_quit;
     end_pass(&debugger->pass);
     arena_free(&debugger->subject.arena);
     pthread_mutex_unlock(&debugger->lock);
     if (has_quit)
         diagnostic_set(error, SEVERITY_INTERRUPTED, "quit", NULL, "the debugger was told to quit");
-    session->has_failed |= !ok && error->severity == SEVERITY_FAULT;
+
     return ok && !has_quit;
 }
 

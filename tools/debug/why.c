@@ -46,9 +46,7 @@ static IrElements true_sources(const ValueInstance *made, uint32_t index, uint32
         const bool takes_first = lane_in(made->operands[0], index % ir_operand(op, 0)->type->count) != 0;
         sources.count = takes_first == (operand == 1) ? sources.count : 0;
     } else if (op->code == IR_GATHER && operand == 0) {
-        const uint64_t chosen = (uint64_t)lane_in(made->operands[1], index);
-        sources.first.index += (uint32_t)chosen * sources.step;
-        sources.count = chosen < sources.count;
+        sources = ir_gathered_from((IrElement){made->value, index}, lane_in(made->operands[1], index));
     } else if (made->addresses && op->code == IR_LOAD) {
         sources.count = (made->addresses[index] != 0) == (operand == 0) ? sources.count : 0;
     } else if (made->addresses && op->code != IR_DESCRIPTOR_LOAD && operand > 0) {

@@ -3,11 +3,10 @@
  * rules. */
 #pragma once
 
-#include "interp/events.h"
-#include "ir/dependence.h"
 #include "session/tensor.h"
-#include "support/range_map.h"
 #include "tools/diff/judge.h"
+#include "tools/observe/shadows.h"
+#include "tools/observe/write_log.h"
 
 #include <math.h>
 
@@ -19,13 +18,8 @@
 #endif
 
 typedef struct {
-    double *bounds; /* allocated when first needed */
-    bool is_inexact;
-} BoundShadow;
-
-typedef struct {
-    BoundShadow *shadows; /* by value id */
-    bool has_diverged;    /* a branch could have gone the other way */
+    Shadows bounds;
+    bool has_diverged; /* a branch could have gone the other way */
 } BoundedProgram;
 
 /* An element's allowance may be cut to what the samples did to it, or to the worst that they did in its
@@ -39,14 +33,10 @@ typedef struct {
     bool has_unknown_writes; /* a program that diverged may have written more of it */
     double *bounds;          /* by element; NULL while all are 0 */
     double *shared_bounds;   /* the leader's alone: what `bounds` becomes once any thread needs it */
-    RangeMap writes;
+
     double *sampled, widest_reach; /* by element, and of them all */
     Narrowing narrowing;
 } Memory;
-
-typedef struct {
-    uint64_t program : 48, site : 16;
-} WriteRecord;
 
 /* A number in float64, and how far a GPU's may be from it. */
 typedef struct {
@@ -58,26 +48,20 @@ typedef struct {
     uint64_t count;
 } Warning;
 
-enum { ROOMS = 8, MAX_COMBINED = 8 };
+enum { MAX_COMBINED = 8 };
 
 struct Reference {
-    Arena arena;
-    Diagnostic error;
-    bool has_failed;
+    Observer base;
     const Options *options;
-    const Launch *launch;
-    const Plan *plan;
-    const Cpu *cpu;
-    bool has_atomics, is_in_parts;
+    bool has_atomics;
     Reference *leader, *next_helper; /* of the threads that share the grid */
     LIST(Warning) warnings;
 
     bool *feeds_sum; /* by value id: a product here may be fused into an addition */
     uint32_t most_lanes;
-    double *rooms[ROOMS], *zeros;      /* that many each */
-    Estimate *estimates[MAX_COMBINED]; /* likewise, once they are needed */
-    Memory *memories;                  /* by buffer */
-    LIST(WriteRecord) writes;
+    double *zeros;    /* that many */
+    Memory *memories; /* by buffer */
+    WriteLog writes;
 
     uint32_t sample; /* from 1; 0 in the reference itself */
     uint32_t samples_taken;
@@ -85,8 +69,7 @@ struct Reference {
     uint64_t event_count, event_limit;
     uint64_t noise; /* seeds a sample's errors */
 
-    const Event *event; /* the present one */
-    BoundedProgram *program;
+    BoundedProgram *program; /* of the present event */
 };
 
 /* Half the relative gap between neighbouring values of a float type. */
@@ -120,21 +103,26 @@ static inline double number_at(const Memory *memory, const char *at) {
     return tensor_lane_as_number(memory->element, memory->is_unsigned, tensor_load(at, memory->element));
 }
 static inline bool is_inexact(const Reference *r, const IrValue *value) {
-    return r->program->shadows[value->id].is_inexact;
+    return shadows_read(&r->program->bounds, value);
 }
 
 static inline const double *bounds_of(const Reference *r, const IrValue *value) {
-    return is_inexact(r, value) ? r->program->shadows[value->id].bounds : r->zeros;
+    return is_inexact(r, value) ? shadows_read(&r->program->bounds, value) : r->zeros;
+}
+
+/* Where the caller must write all the value's bounds. */
+static inline double *bound_open(Reference *r, const IrValue *value) {
+    return shadows_open(&r->base, &r->program->bounds, value);
+}
+static inline void bound_clear(Reference *r, const IrValue *value) {
+    shadows_clear(&r->program->bounds, value);
 }
 
 /* reference.c */
-void reference_prepare(void *reference);
-bool reference_observe(void *reference, const Event *event);
-/* Where the caller must write all the value's bounds. */
-double *bound_open(Reference *r, const IrValue *value);
+extern const ObserverKind REFERENCE_OBSERVER;
 void bound_set_all(Reference *r, const IrValue *value, double bound);
-/* The value's elements, in room `room`. It uses the last room on the way. */
-const double *reference_numbers_of(Reference *r, const IrValue *value, unsigned room);
+/* The value's elements, in scratch. */
+double *reference_numbers_of(Reference *r, const IrValue *value);
 /* The greatest of a value's bounds. */
 double bound_largest(const Reference *r, const IrValue *value);
 

@@ -237,16 +237,15 @@ static void combine_round(Formula *formula, AxisSplit split, bool is_reversed, s
 }
 
 bool bound_combiner(Reference *r, AxisSplit split, bool is_reversed) {
-    const IrOp *op = r->event->op;
+    const IrOp *op = r->base.event->op;
     Formula formula = {.width = op->operands.count};
     if (!read_formula(&formula, op))
         return false;
     for (uint32_t which = 0; which < formula.width; which++) {
         const IrValue *operand = ir_operand(op, which);
-        const double *values = reference_numbers_of(r, operand, 0), *bounds = bounds_of(r, operand);
-        if (!r->estimates[which])
-            r->estimates[which] = NEW_ARRAY(&r->arena, Estimate, r->most_lanes);
-        formula.blocks[which] = r->estimates[which];
+        const double *values = reference_numbers_of(r, operand), *bounds = bounds_of(r, operand);
+        formula.blocks[which] =
+            observer_scratch(&r->base, operand->type->count * sizeof(Estimate) / sizeof(double));
         for (uint32_t i = 0; i < operand->type->count; i++)
             formula.blocks[which][i] = (Estimate){values[i], bounds[i]};
     }
@@ -256,7 +255,7 @@ bool bound_combiner(Reference *r, AxisSplit split, bool is_reversed) {
         combine_round(&formula, split, is_reversed, 3 * reach - 1, reach);
     for (uint32_t which = 0; which < formula.width; which++) {
         const IrValue *result = op->results.items[which];
-        const double *own = reference_numbers_of(r, result, 0);
+        const double *own = reference_numbers_of(r, result);
         double *out = bound_open(r, result);
         for (uint32_t i = 0; i < result->type->count; i++) {
             const Estimate exact =

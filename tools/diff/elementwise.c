@@ -95,16 +95,16 @@ static void bound_narrowing(const LaneWork *w, bool toward_zero) {
         add_rounding(w);
         return;
     }
-    float *low = (float *)r->rooms[4], *high = (float *)r->rooms[5];
+    float *low = observer_scratch(&r->base, w->count), *high = observer_scratch(&r->base, w->count);
     const LaneWork copy = *w;
 #pragma omp simd
     for (uint32_t i = 0; i < copy.count; i++) {
         low[i] = (float)(copy.a[i] - copy.ea[i]);
         high[i] = (float)(copy.a[i] + copy.ea[i]);
     }
-    r->cpu->loops[cpu_loop_to_normalize(w->element)](low, (Lanes[]){all_lanes(low)}, w->count);
-    r->cpu->loops[cpu_loop_to_normalize(w->element)](high, (Lanes[]){all_lanes(high)}, w->count);
-    if (plan_settings(r->plan)->target->converts_fp8_through_f16 && ELEMENTS[w->element].bits == 8)
+    r->base.cpu->loops[cpu_loop_to_normalize(w->element)](low, (Lanes[]){all_lanes(low)}, w->count);
+    r->base.cpu->loops[cpu_loop_to_normalize(w->element)](high, (Lanes[]){all_lanes(high)}, w->count);
+    if (plan_settings(r->base.plan)->target->converts_fp8_through_f16 && ELEMENTS[w->element].bits == 8)
         for (uint32_t i = 0; i < w->count; i++)
             low[i] = (float)rounded(w->a[i] * (1 - copysign(0x1p-10, w->a[i])) - w->ea[i], w->element);
     /* The least of bounds stands for a zero of either sign. */
@@ -295,7 +295,7 @@ static bool is_approximate(const Reference *r, const IrOp *op) {
 }
 
 VECTORIZED void bound_elementwise(Reference *r) {
-    const IrOp *op = r->event->op;
+    const IrOp *op = r->base.event->op;
     const IrValue *result = ir_result(op);
     bool is_exact = !is_approximate(r, op);
     EACH (operand, op->operands)
@@ -304,11 +304,11 @@ VECTORIZED void bound_elementwise(Reference *r) {
         return;
     const double *numbers[3] = {r->zeros, r->zeros, r->zeros}, *bounds[3] = {r->zeros, r->zeros, r->zeros};
     for (uint32_t i = 0; i < op->operands.count; i++) {
-        numbers[i] = reference_numbers_of(r, ir_operand(op, i), i);
+        numbers[i] = reference_numbers_of(r, ir_operand(op, i));
         bounds[i] = bounds_of(r, ir_operand(op, i));
     }
     const LaneWork work = {r,          op,         result->type->count, result->type->element,
-                           numbers[0], numbers[1], numbers[2],          reference_numbers_of(r, result, 3),
+                           numbers[0], numbers[1], numbers[2],          reference_numbers_of(r, result),
                            bounds[0],  bounds[1],  bounds[2],           bound_open(r, result)};
     apply_rule(&work);
     /* NaN comes of an unknown error times 0. */

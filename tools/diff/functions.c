@@ -46,8 +46,8 @@ static void add_inaccuracy(Reference *r, const IrValue *result, Accuracy accurac
     const IrOp *op = result->definition;
     const Element element = result->type->element;
     const double unit = unit_roundoff(element), least = element == ELEMENT_F64 ? DBL_MIN : FLT_MIN;
-    const double *values = reference_numbers_of(r, result, 0),
-                 *first = op->operands.count ? reference_numbers_of(r, ir_operand(op, 0), 1) : r->zeros;
+    const double *values = reference_numbers_of(r, result),
+                 *first = op->operands.count ? reference_numbers_of(r, ir_operand(op, 0)) : r->zeros;
     for (uint32_t i = 0; element_is_float(element) && i < result->type->count; i++) {
         const double own = accuracy.units + accuracy.units_per_size * size_of(first[i]);
         if (own != 0 || out[i] != 0)
@@ -57,7 +57,7 @@ static void add_inaccuracy(Reference *r, const IrValue *result, Accuracy accurac
     /* Some functions take a subnormal for zero only halfway, and give nonsense. */
     EACH (operand, op->operands) {
         const double *numbers =
-            (*operand)->type->element == ELEMENT_F32 ? reference_numbers_of(r, *operand, 1) : NULL;
+            (*operand)->type->element == ELEMENT_F32 ? reference_numbers_of(r, *operand) : NULL;
         for (uint32_t i = 0;
              numbers && op->code == IR_EXTERN && element == ELEMENT_F32 && i < result->type->count; i++)
             out[i] = numbers[i] != 0 && fabs(numbers[i]) < least ? INFINITY : out[i];
@@ -68,13 +68,15 @@ static void add_inaccuracy(Reference *r, const IrValue *result, Accuracy accurac
 static void add_sensitivity(Reference *r, const IrOp *op, Loop *loop, uint32_t moved, double *out) {
     const IrValue *result = ir_result(op), *operand = ir_operand(op, moved);
     const Element from = operand->type->element, to = result->type->element;
-    const double *bounds = bounds_of(r, operand), *values = reference_numbers_of(r, result, 4);
+    const double *bounds = bounds_of(r, operand), *values = reference_numbers_of(r, result);
     Lanes in[MAX_LOOP_OPERANDS];
     for (uint32_t i = 0; i < op->operands.count; i++)
-        in[i] = all_lanes(event_lanes(r->event, ir_operand(op, i), r->rooms[i]));
+        in[i] = all_lanes(observer_lanes(&r->base, ir_operand(op, i)));
     const void *own = in[moved].data;
-    void *shifted = r->rooms[5], *results = r->rooms[6];
-    double *reach = memset(r->rooms[7], 0, result->type->count * sizeof *reach);
+    void *shifted = observer_scratch(&r->base, result->type->count),
+         *results = observer_scratch(&r->base, result->type->count);
+    double *reach =
+        memset(observer_scratch(&r->base, result->type->count), 0, result->type->count * sizeof *reach);
     in[moved] = all_lanes(shifted);
     for (int sign = -1; sign <= 1; sign += 2) {
         for (uint32_t i = 0; i < result->type->count; i++) {
@@ -103,7 +105,7 @@ static void bound_libdevice(Reference *r, const IrOp *op) {
     const IrValue *result = ir_result(op);
     const char *name = ir_text(op, "symbol") + strlen("__nv_");
     const LoopInfo *info;
-    Loop *loop = cpu_find_libdevice_loop(r->cpu, name, &info);
+    Loop *loop = cpu_find_libdevice_loop(r->base.cpu, name, &info);
     double *out = memset(bound_open(r, result), 0, result->type->count * sizeof *out);
     for (uint32_t i = 0; i < op->operands.count; i++)
         if (is_inexact(r, ir_operand(op, i)))
@@ -116,10 +118,10 @@ static void bound_opaque(Reference *r, const IrValue *result, bool is_smooth, Ac
     const IrOp *op = result->definition;
     const uint32_t count = result->type->count,
                    pack = (uint32_t)MAX(ir_integer(op, "packed_element", 1), ir_integer(op, "pack", 1));
-    const double *values = reference_numbers_of(r, result, 0);
+    const double *values = reference_numbers_of(r, result);
     double *out = memset(bound_open(r, result), 0, count * sizeof *out);
     EACH (operand, op->operands) {
-        const double *bounds = bounds_of(r, *operand), *numbers = reference_numbers_of(r, *operand, 1);
+        const double *bounds = bounds_of(r, *operand), *numbers = reference_numbers_of(r, *operand);
         for (uint32_t i = 0; i < count; i++) {
             if (bounds[i] != 0 && is_smooth && element_is_float((*operand)->type->element))
                 out[i] += bounds[i] * (1 + size_of(values[i]) + size_of(values[i] / numbers[i]));
@@ -132,7 +134,7 @@ static void bound_opaque(Reference *r, const IrValue *result, bool is_smooth, Ac
 }
 
 void bound_function(Reference *r) {
-    const IrOp *op = r->event->op;
+    const IrOp *op = r->base.event->op;
     if (op->code == IR_EXTERN) {
         bound_libdevice(r, op);
         return;

@@ -57,10 +57,11 @@ static bool take_tensor(const Launch *launch, uint32_t buffer, const Launch *gol
         return diagnostic_reject(error, "golden", "`%s` has %zu bytes, but had %zu in %s; record it anew",
                                  name ? name : "memory", bytes, golden->buffers[own].bytes, path);
     const char *recorded = golden->buffer_info[own].recorded;
-    results->buffers[buffer] = malloc(bytes + 1);
-    return results->buffers[buffer] ? memcpy(results->buffers[buffer],
-                                             recorded ? recorded : golden->buffers[own].start, bytes) != NULL
-                                    : out_of_memory(error);
+    results->left.copies[buffer] = malloc(bytes + 1);
+    return results->left.copies[buffer]
+               ? memcpy(results->left.copies[buffer], recorded ? recorded : golden->buffers[own].start,
+                        bytes) != NULL
+               : out_of_memory(error);
 }
 
 void diff_drop_unwritten(const Launch *golden, const Launch *launch, const Reference *reference,
@@ -72,7 +73,7 @@ void diff_drop_unwritten(const Launch *golden, const Launch *launch, const Refer
             continue;
         const size_t bytes = launch->buffers[buffer].bytes,
                      size = ELEMENTS[reference_judged_element(reference, buffer)].bytes;
-        char *observed = results->buffers[buffer];
+        char *observed = results->left.copies[buffer];
         const bool is_input =
             !golden->buffer_info[own].recorded && memcmp(today, launch->buffers[buffer].start, bytes) == 0;
         if (is_input && memcmp(today, observed, bytes) != 0 && !results->changed_input &&
@@ -85,7 +86,7 @@ void diff_drop_unwritten(const Launch *golden, const Launch *launch, const Refer
                 memcpy(observed + byte, today + byte, size);
         if (is_input && memcmp(today, observed, bytes) == 0) {
             free(observed);
-            results->buffers[buffer] = NULL;
+            results->left.copies[buffer] = NULL;
         }
     }
 }

@@ -127,7 +127,8 @@ bool diff_locate(Session *session, Launch *launch, const Executor *executor, con
                        ? probed_launch(launch, &probed, error)
                        : NULL;
     const bool has_run = copy && executor->run(session, copy, error) &&
-                         results_create(&results, copy, name, error) && results_take(&results, copy, error);
+                         results_create(&results, copy, name, error) &&
+                         snapshot_take_changes(&results.left, copy, error);
     Reference *reference = has_run ? reference_run(session, copy, name, error) : NULL;
     if (reference) {
         *found = (Diagnostic){SEVERITY_FAULT, "first-difference", .in_program = true,

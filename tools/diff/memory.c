@@ -5,16 +5,15 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { INDEX_BITS = 20 }; /* a write's mark is its number, and its block's index less the element's */
-
 void reference_plan_memories(Reference *r) {
-    const Launch *launch = r->launch;
-    const AccessSites sites = plan_sites(r->plan);
-    r->memories = NEW_ARRAY(&r->arena, Memory, launch->buffer_count);
+    const Launch *launch = r->base.launch;
+    const AccessSites sites = plan_sites(r->base.plan);
+    r->writes = write_log_create(&r->base, false);
+    r->memories = NEW_ARRAY(&r->base.arena, Memory, launch->buffer_count);
     for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++) {
         Memory *memory = &r->memories[buffer];
-        const BufferInfo *facts = &launch->buffer_info[buffer];
-        *memory = (Memory){facts->element == ELEMENT_COUNT ? ELEMENT_I8 : facts->element, facts->is_unsigned};
+        const BufferInfo *info = &launch->buffer_info[buffer];
+        *memory = (Memory){info->element == ELEMENT_COUNT ? ELEMENT_I8 : info->element, info->is_unsigned};
         EACH (site, sites) {
             const int provenance = (*site)->provenance;
             r->has_atomics |= ir_has_trait((*site)->op, IR_READS) && ir_has_trait((*site)->op, IR_WRITES);
@@ -22,7 +21,7 @@ void reference_plan_memories(Reference *r) {
                 (provenance >= 0 && launch->arguments[provenance].buffer != buffer))
                 continue;
             if (!memory->is_written &&
-                (provenance >= 0 || facts->element == ELEMENT_COUNT || ELEMENTS[facts->element].bytes == 1))
+                (provenance >= 0 || info->element == ELEMENT_COUNT || ELEMENTS[info->element].bytes == 1))
                 memory->element = provenance >= 0 ? tensor_element(launch_type(launch, (uint32_t)provenance))
                                                   : (*site)->block->element;
             memory->is_unsigned |= provenance >= 0 && launch->argument_info[provenance].is_unsigned;
@@ -30,8 +29,7 @@ void reference_plan_memories(Reference *r) {
         }
         if (launch->buffers[buffer].bytes % ELEMENTS[memory->element].bytes)
             memory->element = ELEMENT_I8;
-        memory->writes =
-            range_map_create(&r->arena, launch->buffers[buffer].bytes / ELEMENTS[memory->element].bytes + 1);
+        write_log_set_unit(&r->writes, buffer, ELEMENTS[memory->element].bytes);
     }
 }
 
@@ -64,11 +62,11 @@ static double *open_bounds(Reference *r, uint32_t buffer) {
     {
         if (!shared->shared_bounds)
             shared->shared_bounds =
-                allocate_bounds(r->launch->buffers[buffer].bytes / ELEMENTS[memory->element].bytes + 1);
+                allocate_bounds(r->base.launch->buffers[buffer].bytes / ELEMENTS[memory->element].bytes + 1);
         memory->bounds = shared->shared_bounds;
     }
     if (!memory->bounds)
-        arena_throw(&r->arena, "out-of-memory", NULL, "there is not enough memory for the allowances");
+        arena_throw(&r->base.arena, "out-of-memory", NULL, "there is not enough memory for the allowances");
     return memory->bounds;
 }
 
@@ -101,14 +99,14 @@ VECTORIZED static void read_bounds(double *out, const char *memory, const double
 static void read_run(void *context, MemoryRun run) {
     MemoryVisit *visit = context;
     Reference *r = visit->r;
-    const uint32_t buffer = launch_buffer_of_address(r->launch, visit->site->provenance, run.address);
+    const uint32_t buffer = launch_buffer_of_address(r->base.launch, visit->site->provenance, run.address);
     const Memory *memory = &r->memories[buffer];
     const Element element = visit->site->block->element;
     /* What programs add up under a lock comes in any order. */
     const double reordering = r->has_atomics && memory->is_written ? 2 * unit_roundoff(element) : 0;
     if (!memory->bounds && !memory->is_unstable && reordering == 0)
         return;
-    const size_t start = run.address - (uintptr_t)r->launch->buffers[buffer].start,
+    const size_t start = run.address - (uintptr_t)r->base.launch->buffers[buffer].start,
                  size = ELEMENTS[element].bytes;
     const unsigned shift = log2_of(ELEMENTS[memory->element].bytes);
     double *out = open_loaded(visit) + run.index;
@@ -140,7 +138,7 @@ static double bound_after_update(const MemoryVisit *visit, double old_bound, dou
     const Element element = visit->site->block->element;
     const int kind = op->code == IR_ATOMIC_CAS ? IR_ATOMIC_EXCHANGE : ir_choice(op, "kind", IR_ATOMIC_KINDS);
     if (kind == IR_ATOMIC_EXCHANGE)
-        return launch_programs(visit->r->launch) > 1 ? INFINITY : old_bound + bound;
+        return launch_programs(visit->r->base.launch) > 1 ? INFINITY : old_bound + bound;
     if (kind >= IR_ATOMIC_MAX)
         return MAX(old_bound, bound);
     if (kind < IR_ATOMIC_ADD)
@@ -178,7 +176,8 @@ static void write_bounds(const MemoryVisit *visit, MemoryRun run, uint32_t buffe
     for (size_t i = 0; i < run.count; i++) {
         char stored[sizeof(int64_t)] = {0};
         if (element != memory->element)
-            tensor_store(stored, element, event_lane(r->event, visit->site->data, run.index + (uint32_t)i));
+            tensor_store(stored, element,
+                         event_lane(r->base.event, visit->site->data, run.index + (uint32_t)i));
         const double own = convert_bound(MAX(visit->data_bounds[run.index + i], visit->least), stored,
                                          element, memory->element);
         for (size_t place = (start + i * size) >> shift; place << shift < start + (i + 1) * size; place++)
@@ -193,16 +192,12 @@ static void write_bounds(const MemoryVisit *visit, MemoryRun run, uint32_t buffe
 static void write_run(void *context, MemoryRun run) {
     const MemoryVisit *visit = context;
     Reference *r = visit->r;
-    const uint32_t buffer = launch_buffer_of_address(r->launch, visit->site->provenance, run.address);
+    const uint32_t buffer = launch_buffer_of_address(r->base.launch, visit->site->provenance, run.address);
     Memory *memory = &r->memories[buffer];
-    const size_t start = run.address - (uintptr_t)r->launch->buffers[buffer].start,
-                 unit = ELEMENTS[memory->element].bytes;
+    const size_t start = run.address - (uintptr_t)r->base.launch->buffers[buffer].start;
     const size_t end = start + (size_t)run.count * ELEMENTS[visit->site->block->element].bytes;
-    const uint64_t mark =
-        (uint64_t)r->writes.count << INDEX_BITS | ((run.index - start / unit) & (IR_MAX_ELEMENTS - 1));
-    range_map_set(&memory->writes, start / unit,
-                  (MIN(end, r->launch->buffers[buffer].bytes) + unit - 1) / unit, mark);
-    if (end <= r->launch->buffers[buffer].bytes &&
+    write_log_note(&r->writes, run);
+    if (end <= r->base.launch->buffers[buffer].bytes &&
         (memory->bounds || visit->data_bounds != r->zeros || visit->least != 0 || visit->data))
         write_bounds(visit, run, buffer, start);
 }
@@ -220,21 +215,20 @@ static void apply_doubts(MemoryVisit *visit, const int32_t *mask) {
             continue;
         const bool is_mask = *operand == site->mask,
                    is_per_lane = ir_element_count(*operand) == site->block->count;
-        const uint64_t *addresses =
-            writes && is_mask ? event_addresses(r->event, (uint64_t *)r->rooms[2]) : NULL;
+        const uint64_t *addresses = writes && is_mask ? observer_addresses(&r->base) : NULL;
         const double everywhere = is_per_lane ? 0 : bound_largest(r, *operand);
         for (uint32_t i = 0; i < site->block->count; i++) {
             if ((is_per_lane ? bounds_of(r, *operand)[i] : everywhere) == 0 || (!is_mask && mask && !mask[i]))
                 continue;
             if (site->op->results.count)
                 open_loaded(visit)[i] = INFINITY;
-            for (uint32_t buffer = 0; writes && buffer < r->launch->buffer_count; buffer++) {
-                const Buffer *own = &r->launch->buffers[buffer];
+            for (uint32_t buffer = 0; writes && buffer < r->base.launch->buffer_count; buffer++) {
+                const Buffer *own = &r->base.launch->buffers[buffer];
                 Memory *memory = &r->memories[buffer];
                 if (!is_mask)
                     memory->is_unstable |= site->provenance < 0
                                                ? memory->is_written
-                                               : r->launch->arguments[site->provenance].buffer == buffer;
+                                               : r->base.launch->arguments[site->provenance].buffer == buffer;
                 else if (addresses[i] - (uintptr_t)own->start < own->bytes)
                     open_bounds(
                         r, buffer)[(addresses[i] - (uintptr_t)own->start) / ELEMENTS[memory->element].bytes] =
@@ -245,21 +239,19 @@ static void apply_doubts(MemoryVisit *visit, const int32_t *mask) {
 }
 
 void bound_access(Reference *r) {
-    const AccessSite *site = r->event->site;
+    const AccessSite *site = r->base.event->site;
     const IrOp *op = site->op;
     MemoryVisit visit = {r, site, .least = r->program->has_diverged ? INFINITY : 0};
     if (op->results.count)
-        r->program->shadows[ir_result(op)->id].is_inexact = false;
+        bound_clear(r, ir_result(op));
     if (!ir_has_trait(op, IR_WRITES)) {
-        event_each_run(r->event, read_run, &visit);
+        event_each_run(r->base.event, read_run, &visit);
     } else {
-        if (r->writes.count == UINT32_MAX / 2 || site->number > UINT16_MAX)
-            arena_throw(&r->arena, "limit", NULL, "this launch has too many stores to follow");
-        PUSH(&r->arena, r->writes, (WriteRecord){r->event->number, site->number});
+        write_log_begin(&r->writes);
         visit.data_bounds = bounds_of(r, site->data);
-        visit.data = ir_has_trait(op, IR_READS) ? reference_numbers_of(r, site->data, 0) : NULL;
+        visit.data = ir_has_trait(op, IR_READS) ? reference_numbers_of(r, site->data) : NULL;
         visit.adds = op->code == IR_ATOMIC_RMW && ir_choice(op, "kind", IR_ATOMIC_KINDS) == IR_ATOMIC_FADD;
-        event_each_run(r->event, write_run, &visit);
+        event_each_run(r->base.event, write_run, &visit);
         /* What an atomic returns depends on who came first. */
         double *returned = op->results.count ? open_loaded(&visit) : NULL;
         for (uint32_t i = 0; returned && i < site->block->count; i++)
@@ -270,7 +262,7 @@ void bound_access(Reference *r) {
         has_doubts |= *operand != site->data && is_inexact(r, *operand);
     if (!has_doubts)
         return;
-    const int32_t *mask = event_mask(r->event, (int32_t *)r->rooms[1]);
+    const int32_t *mask = observer_mask(&r->base);
     for (uint32_t i = 0; mask && op->code == IR_LOAD && op->operands.count > 2 && i < site->block->count; i++)
         if (!mask[i])
             open_loaded(&visit)[i] = bounds_of(r, ir_operand(op, 2))[i];
@@ -287,20 +279,12 @@ bool reference_judged_as_unsigned(const Reference *reference, uint32_t buffer) {
 }
 
 bool reference_find_write(const Reference *reference, uint32_t buffer, size_t byte, Write *write) {
-    const Memory *memory = &reference->memories[buffer];
-    const uint64_t place = byte / ELEMENTS[memory->element].bytes,
-                   mark = range_map_get(&memory->writes, place, &(uint64_t){place + 1});
-    if (!mark)
+    const Writers writers =
+        write_log_find(&reference->writes, buffer, byte / reference->writes.buffers[buffer].unit, NULL);
+    if (!writers.count)
         return reference->next_helper && reference_find_write(reference->next_helper, buffer, byte, write);
-    const WriteRecord record = reference->writes.items[(mark >> INDEX_BITS) - 1];
-    const AccessSite *site = plan_sites(reference->plan).items[record.site];
-    const uint32_t *grid = reference->launch->grid;
-    const uint64_t program = record.program;
-    *write = (Write){site->op,
-                     {(uint32_t)(program % grid[0]), (uint32_t)(program / grid[0] % grid[1]),
-                      (uint32_t)(program / grid[0] / grid[1])},
-                     (uint32_t)(mark + place) & (site->block->count - 1),
-                     mark >> INDEX_BITS};
+    *write = (Write){writers.last.site->op, .index = writers.index, .time = writers.last.time};
+    grid_program(reference->base.launch->grid, writers.last.program, write->program);
     return true;
 }
 
@@ -311,16 +295,17 @@ double reference_allowance_of(const Reference *reference, uint32_t buffer, size_
         return 0;
     if (options->has_tolerance)
         return options->atol +
-               options->rtol * size_of(number_at(memory, reference->launch->buffers[buffer].start + byte));
+               options->rtol *
+                   size_of(number_at(memory, reference->base.launch->buffers[buffer].start + byte));
     const size_t place = byte >> log2_of(ELEMENTS[memory->element].bytes);
     const bool is_unknown =
         memory->is_unstable ||
         (memory->has_unknown_writes && !reference_find_write(reference, buffer, byte, &(Write){0}));
     double bound = is_unknown ? INFINITY : memory->bounds ? memory->bounds[place] : 0;
     if (memory->narrowing)
-        bound = fmin(bound,
-                     reference_sampled_allowance(
-                         memory, place, number_at(memory, reference->launch->buffers[buffer].start + byte)));
+        bound = fmin(bound, reference_sampled_allowance(
+                                memory, place,
+                                number_at(memory, reference->base.launch->buffers[buffer].start + byte)));
     return bound < 0x1p100 || memory->element == ELEMENT_F64 ? bound : INFINITY;
 }
 
@@ -328,7 +313,7 @@ Judgement reference_judge_element(const Reference *reference, uint32_t buffer, s
                                   const char *observed) {
     const double widest_rounding = 0x1p-8;
     const Memory *memory = &reference->memories[buffer];
-    const char *expected = reference->launch->buffers[buffer].start + byte;
+    const char *expected = reference->base.launch->buffers[buffer].start + byte;
     const double wanted = number_at(memory, expected), seen = number_at(memory, observed + byte);
     const bool is_float = element_is_float(memory->element);
     if ((isnan(wanted) && isnan(seen)) ||

@@ -25,38 +25,38 @@ static const IrType *block_of(const IrOp *op) {
     return (op->code == IR_STORE || op->code == IR_ATOMIC_RMW ? ir_operand(op, 1) : LAST(op->operands))->type;
 }
 
-static void add_write(Occupancy *spread, const Write *write) {
-    const bool is_first = !spread->op;
-    spread->has_one_op = is_first || (spread->has_one_op && spread->op == write->op);
-    spread->op = write->op;
+static void add_write(Occupancy *occupancy, const Write *write) {
+    const bool is_first = !occupancy->op;
+    occupancy->has_one_op = is_first || (occupancy->has_one_op && occupancy->op == write->op);
+    occupancy->op = write->op;
     for (size_t axis = 0; axis < 3; axis++)
-        widen(&spread->programs[axis], write->program[axis], is_first);
+        widen(&occupancy->programs[axis], write->program[axis], is_first);
     const IrType *block = block_of(write->op);
     for (uint32_t axis = 0; axis < block->rank; axis++)
-        widen(&spread->places[axis], varying_lane_of_index(varying_of_axis(block, axis), write->index),
+        widen(&occupancy->places[axis], varying_lane_of_index(varying_of_axis(block, axis), write->index),
               is_first);
 }
 
 static Occupancy find_spread(const Launch *launch, const Reference *reference, uint32_t buffer,
                              const char *observed, const Tensor *tensor) {
     const size_t size = ELEMENTS[reference_judged_element(reference, buffer)].bytes;
-    Occupancy spread = {.is_outside = !tensor};
+    Occupancy occupancy = {.is_outside = !tensor};
     for (size_t byte = 0; byte < launch->buffers[buffer].bytes; byte += size) {
         if (reference_judge_element(reference, buffer, byte, observed) != JUDGED_WRONG)
             continue;
         int64_t index[MAX_VIEW_RANK];
-        spread.is_outside = spread.is_outside || !tensor_find(tensor, byte, index);
-        for (uint32_t axis = 0; tensor && !spread.is_outside && axis < tensor->view.rank; axis++)
-            widen(&spread.indices[axis], index[axis], !spread.count);
+        occupancy.is_outside = occupancy.is_outside || !tensor_find(tensor, byte, index);
+        for (uint32_t axis = 0; tensor && !occupancy.is_outside && axis < tensor->view.rank; axis++)
+            widen(&occupancy.indices[axis], index[axis], !occupancy.count);
         Write write;
         if (reference_find_write(reference, buffer, byte, &write))
-            add_write(&spread, &write);
+            add_write(&occupancy, &write);
         else
-            spread.unwritten++;
-        spread.untouched += memcmp(observed + byte, launch->buffer_info[buffer].before + byte, size) == 0;
-        spread.count++;
+            occupancy.unwritten++;
+        occupancy.untouched += memcmp(observed + byte, launch->buffer_info[buffer].before + byte, size) == 0;
+        occupancy.count++;
     }
-    return spread;
+    return occupancy;
 }
 
 /* Such as "[3, 0:64]". Returns whether it leaves anything out. */
@@ -79,25 +79,25 @@ static bool append_slice(char *text, size_t size, const Extent *extents, const i
     return is_part;
 }
 
-static void add_tiling(const Occupancy *spread, const Launch *launch, Diagnostic *report) {
-    const Extent *programs = spread->programs;
-    const bool is_shared = ir_has_trait(spread->op, IR_READS); /* only the last update is known */
+static void add_tiling(const Occupancy *occupancy, const Launch *launch, Diagnostic *report) {
+    const Extent *programs = occupancy->programs;
+    const bool is_shared = ir_has_trait(occupancy->op, IR_READS); /* only the last update is known */
     if (launch_programs(launch) > 1 && !is_shared && programs[0].least == programs[0].most &&
         programs[1].least == programs[1].most && programs[2].least == programs[2].most) {
         diagnostic_add_detail(report, "this one program wrote them all");
         return;
     }
-    const IrType *block = block_of(spread->op);
+    const IrType *block = block_of(occupancy->op);
     int64_t shape[IR_MAX_RANK];
     char slice[300] = "";
     bool is_edge = false;
     for (uint32_t axis = 0; axis < block->rank; axis++) {
-        const Extent place = spread->places[axis];
+        const Extent place = occupancy->places[axis];
         shape[axis] = block->shape[axis];
         is_edge |= shape[axis] > 2 && place.least == place.most &&
                    (place.least == 0 || place.least == shape[axis] - 1);
     }
-    if (spread->has_one_op && append_slice(slice, sizeof slice, spread->places, shape, block->rank))
+    if (occupancy->has_one_op && append_slice(slice, sizeof slice, occupancy->places, shape, block->rank))
         diagnostic_add_detail(report, "all are at %s of the block that is stored%s", slice,
                               is_edge ? ", on its edge" : "");
 }
@@ -108,17 +108,17 @@ void diff_add_pattern(const Results *results, const Launch *launch, const Refere
     for (uint32_t i = launch->argument_count; i-- > 0;)
         if (launch->arguments[i].buffer == buffer)
             tensor = launch_tensor(launch, i);
-    const Occupancy spread = find_spread(launch, reference, buffer, observed_in(launch, results, buffer),
-                                         tensor.name ? &tensor : NULL);
+    const Occupancy occupancy = find_spread(launch, reference, buffer, observed_in(launch, results, buffer),
+                                            tensor.name ? &tensor : NULL);
     char slice[300] = "";
-    if (spread.count > 1 && !spread.is_outside &&
-        append_slice(slice, sizeof slice, spread.indices, tensor.view.shape, tensor.view.rank))
+    if (occupancy.count > 1 && !occupancy.is_outside &&
+        append_slice(slice, sizeof slice, occupancy.indices, tensor.view.shape, tensor.view.rank))
         diagnostic_add_detail(report, "all lie within %s%s", tensor.name, slice);
-    if (spread.count > 1 && !spread.unwritten)
-        add_tiling(&spread, launch, report);
-    if (spread.unwritten)
+    if (occupancy.count > 1 && !occupancy.unwritten)
+        add_tiling(&occupancy, launch, report);
+    if (occupancy.unwritten)
         diagnostic_add_detail(report, "the reference does not write %" PRIu64 " of them at all",
-                              spread.unwritten);
-    if (spread.untouched == spread.count)
+                              occupancy.unwritten);
+    if (occupancy.untouched == occupancy.count)
         diagnostic_add_detail(report, "they still have their values from before the launch");
 }

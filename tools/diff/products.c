@@ -10,10 +10,10 @@ typedef struct {
     bool is_wide; /* float64 factors or integers: the magnitudes may not fit a float32 */
 } Shape;
 
-static const void *as_factor(const Shape *shape, const double *values, size_t count, unsigned room) {
+static const void *as_factor(const Shape *shape, const double *values, size_t count) {
     if (shape->is_wide)
         return values;
-    float *narrow = (float *)shape->r->rooms[room];
+    float *narrow = observer_scratch(&shape->r->base, count);
 #pragma omp simd
     for (size_t i = 0; i < count; i++) /* subnormals would be slow, and infinity times 0 is NaN */
         narrow[i] = values[i] == 0 ? 0 : (float)MIN(MAX(values[i], 0x1p-100), FLT_MAX);
@@ -25,20 +25,21 @@ static void add_product(const Shape *shape, const double *left, const double *ri
                         double *out) {
     Reference *r = shape->r;
     const size_t bytes = shape->is_wide ? 8 : 4, size = shape->rows * shape->columns;
-    const char *a = as_factor(shape, left, shape->batches * shape->rows * shape->depth, 2);
-    const char *b = as_factor(shape, right, shape->batches * shape->depth * shape->columns, 3);
-    void *product = r->rooms[5];
+    const char *a = as_factor(shape, left, shape->batches * shape->rows * shape->depth);
+    const char *b = as_factor(shape, right, shape->batches * shape->depth * shape->columns);
+    void *product = observer_scratch(&r->base, size),
+         *packed = observer_scratch(&r->base, shape->depth * shape->columns);
     for (size_t batch = 0; batch < shape->batches; batch++, out += size) {
-        (shape->is_wide ? r->cpu->dot_f64
-                        : r->cpu->dot_f32)(&(Dot){product,
-                                                  {r->zeros, 0},
-                                                  a + batch * shape->rows * shape->depth * bytes,
-                                                  b + batch * shape->depth * shape->columns * bytes,
-                                                  shape->rows,
-                                                  shape->columns,
-                                                  shape->depth,
-                                                  r->rooms[6],
-                                                  &(Prefetcher){.waiting = 0}});
+        (shape->is_wide ? r->base.cpu->dot_f64
+                        : r->base.cpu->dot_f32)(&(Dot){product,
+                                                       {r->zeros, 0},
+                                                       a + batch * shape->rows * shape->depth * bytes,
+                                                       b + batch * shape->depth * shape->columns * bytes,
+                                                       shape->rows,
+                                                       shape->columns,
+                                                       shape->depth,
+                                                       packed,
+                                                       &(Prefetcher){.waiting = 0}});
         for (size_t i = 0; shape->is_wide && i < size; i++)
             out[i] += scale * ((const double *)product)[i];
         if (shape->is_wide)
@@ -51,10 +52,9 @@ static void add_product(const Shape *shape, const double *left, const double *ri
 
 static double as_tf32(double value) { return float_of_bits(bits_of_float((float)value) & ~0x1fffU); }
 
-static double *sizes_of(Reference *r, const IrValue *factor, unsigned room) {
+static double *sizes_of(Reference *r, const IrValue *factor) {
     const size_t count = factor->type->count;
-    double *sizes = r->rooms[room];
-    reference_numbers_of(r, factor, room);
+    double *sizes = reference_numbers_of(r, factor);
 #pragma omp simd
     for (size_t i = 0; i < count; i++)
         sizes[i] = size_of(sizes[i]);
@@ -62,13 +62,12 @@ static double *sizes_of(Reference *r, const IrValue *factor, unsigned room) {
 }
 
 /* The errors that the tensor cores see. Cutting to tf32 absorbs a small one, unless it crosses a step. */
-static const double *errors_of(Reference *r, const IrValue *factor, bool is_tf32, unsigned room) {
+static const double *errors_of(Reference *r, const IrValue *factor, bool is_tf32) {
     const size_t count = factor->type->count;
     const double *bounds = bounds_of(r, factor);
     if (!is_tf32)
         return bounds;
-    double *errors = r->rooms[room];
-    reference_numbers_of(r, factor, room);
+    double *errors = reference_numbers_of(r, factor);
 #pragma omp simd
     for (size_t i = 0; i < count; i++) {
         const double stepped = as_tf32(errors[i] + bounds[i]) - as_tf32(errors[i] - bounds[i]);
@@ -87,7 +86,7 @@ static double loss_of(const Reference *r, const IrOp *op, size_t depth, IrDotPre
     if (sum < ELEMENT_F32)
         loss += (1 + (double)depth / 8) * unit_roundoff(sum);
     if (op->code == IR_DOT && ELEMENTS[factor].bits == 8 &&
-        plan_settings(r->plan)->target->truncates_fp8_sums)
+        plan_settings(r->base.plan)->target->truncates_fp8_sums)
         loss += 0.5 * (double)depth * 0x1p-13;
     return element_is_float(sum) ? loss : 0;
 }
@@ -96,7 +95,7 @@ static double loss_of(const Reference *r, const IrOp *op, size_t depth, IrDotPre
  */
 static void bound_scaled(Reference *r, const IrOp *op, const Shape *shape) {
     const IrValue *result = ir_result(op), *sum = LAST(op->operands);
-    const double *values = reference_numbers_of(r, result, 0), *before = reference_numbers_of(r, sum, 1),
+    const double *values = reference_numbers_of(r, result), *before = reference_numbers_of(r, sum),
                  *inherited = bounds_of(r, sum);
     const size_t depth = ir_scaled_factor(op, 0).depth;
     double loss = 2 * loss_of(r, op, depth, IR_IEEE), *out = bound_open(r, result);
@@ -112,11 +111,11 @@ static void bound_scaled(Reference *r, const IrOp *op, const Shape *shape) {
 }
 
 VECTORIZED void bound_dot(Reference *r) {
-    const IrOp *op = r->event->op;
+    const IrOp *op = r->base.event->op;
     const IrValue *left = ir_operand(op, 0), *right = ir_operand(op, 1), *sum = LAST(op->operands),
                   *result = ir_result(op);
     const IrType *type = result->type;
-    const PlanSettings *settings = plan_settings(r->plan);
+    const PlanSettings *settings = plan_settings(r->base.plan);
     Shape shape = {r, .rows = type->shape[type->rank - 2], .columns = type->shape[type->rank - 1],
                    .depth = left->type->shape[type->rank - 1], .is_wide = lane_bytes(type->element) == 8};
     shape.batches = type->count / shape.rows / shape.columns;
@@ -132,7 +131,7 @@ VECTORIZED void bound_dot(Reference *r) {
     const IrDotPrecision precision = plan_dot_precision(settings, op);
     const double loss = loss_of(r, op, shape.depth, precision),
                  least = least_gap(type->element) * (double)shape.depth;
-    const double *before = reference_numbers_of(r, sum, 0), *after = reference_numbers_of(r, result, 1),
+    const double *before = reference_numbers_of(r, sum), *after = reference_numbers_of(r, result),
                  *inherited = bounds_of(r, sum);
     double *out = bound_open(r, result);
     const size_t count = type->count, left_count = left->type->count;
@@ -141,8 +140,8 @@ VECTORIZED void bound_dot(Reference *r) {
         out[i] = loss * MAX(size_of(before[i]), size_of(after[i])) + least;
 
     /* Half the sum of the terms' sizes covers how far a partial sum strays beyond both its ends. */
-    double *left_sizes = sizes_of(r, left, 0);
-    const double *right_sizes = sizes_of(r, right, 1);
+    double *left_sizes = sizes_of(r, left);
+    const double *right_sizes = sizes_of(r, right);
     add_product(&shape, left_sizes, right_sizes, loss / 2, out);
     /* Or a partial sum may overflow. */
     const double too_large = loss == 0 ? INFINITY : loss * largest_finite(type->element) / 2;
@@ -150,12 +149,12 @@ VECTORIZED void bound_dot(Reference *r) {
     for (size_t i = 0; i < count; i++)
         out[i] = inherited[i] + (out[i] >= too_large ? INFINITY : out[i]);
     if (is_inexact(r, left))
-        add_product(&shape, errors_of(r, left, precision == IR_TF32, 4), right_sizes, 1, out);
+        add_product(&shape, errors_of(r, left, precision == IR_TF32), right_sizes, 1, out);
     if (!is_inexact(r, right))
         return;
     const double *left_bounds = bounds_of(r, left);
 #pragma omp simd
     for (size_t i = 0; i < left_count; i++)
         left_sizes[i] += left_bounds[i];
-    add_product(&shape, left_sizes, errors_of(r, right, precision == IR_TF32, 4), 1, out);
+    add_product(&shape, left_sizes, errors_of(r, right, precision == IR_TF32), 1, out);
 }

@@ -108,7 +108,7 @@ static void take_highest(const double *bounds, AxisSplit split, double *out) {
 
 /* Bounds result `which` by the operand in the same place. */
 VECTORIZED static void walk_lines(Reference *r, const AxisWalk *walk, uint32_t which) {
-    const IrOp *op = r->event->op;
+    const IrOp *op = r->base.event->op;
     const IrValue *result = op->results.items[which];
     const double *bounds = bounds_of(r, ir_operand(op, which));
     const size_t length = walk->split.length, inner = walk->split.inner;
@@ -117,8 +117,8 @@ VECTORIZED static void walk_lines(Reference *r, const AxisWalk *walk, uint32_t w
         take_highest(bounds, walk->split, out);
         return;
     }
-    const double *values = reference_numbers_of(r, ir_operand(op, which), 0),
-                 *results = reference_numbers_of(r, result, 1);
+    const double *values = reference_numbers_of(r, ir_operand(op, which)),
+                 *results = reference_numbers_of(r, result);
     if (walk->combiner == IR_COMBINER_SUM &&
         (inner >= SUM_WIDTH || (inner == 1 && length >= SUM_WIDTH && !walk->is_scan))) {
         tally_sums(walk, values, bounds, results, out);
@@ -145,10 +145,10 @@ static bool is_either(const IrOp *op) { return op->code == IR_ORI; }
 
 /* In an argmax and its like, the first operand decides which element the others are taken from. */
 static void doubt_close_choices(Reference *r, const AxisWalk *walk) {
-    const IrOp *op = r->event->op;
+    const IrOp *op = r->base.event->op;
     const IrValue *keys = ir_operand(op, 0);
-    const double *values = reference_numbers_of(r, keys, 0), *bounds = bounds_of(r, keys),
-                 *chosen = reference_numbers_of(r, ir_result(op), 1);
+    const double *values = reference_numbers_of(r, keys), *bounds = bounds_of(r, keys),
+                 *chosen = reference_numbers_of(r, ir_result(op));
     const bool breaks_ties =
         ir_has_op(op->regions.items[0], compares_integers) && ir_has_op(op->regions.items[0], is_either);
     for (uint32_t i = 0; i < ir_result(op)->type->count; i++) {
@@ -165,11 +165,11 @@ static void doubt_close_choices(Reference *r, const AxisWalk *walk) {
 
 /* The results of a combiner that we do not know depend on each other's operands too. */
 static void share_relative_errors(Reference *r) {
-    const IrOp *op = r->event->op;
+    const IrOp *op = r->base.event->op;
     const uint32_t count = ir_result(op)->type->count;
-    double *shared = memset(r->rooms[2], 0, count * sizeof *shared);
+    double *shared = memset(observer_scratch(&r->base, count), 0, count * sizeof *shared);
     EACH (operand, op->operands) {
-        const double *values = reference_numbers_of(r, *operand, 0), *bounds = bounds_of(r, *operand);
+        const double *values = reference_numbers_of(r, *operand), *bounds = bounds_of(r, *operand);
         for (uint32_t i = 0; is_inexact(r, *operand) && i < count; i++) {
             const IrElements line = ir_sources((IrElement){ir_result(op), i}, 0);
             LineTally tally = {0};
@@ -180,8 +180,8 @@ static void share_relative_errors(Reference *r) {
         }
     }
     for (uint32_t which = 0; which < op->results.count; which++) {
-        const double *values = reference_numbers_of(r, ir_operand(op, which), 0),
-                     *results = reference_numbers_of(r, op->results.items[which], 1);
+        const double *values = reference_numbers_of(r, ir_operand(op, which)),
+                     *results = reference_numbers_of(r, op->results.items[which]);
         double largest = 0, *out = bound_open(r, op->results.items[which]);
         for (uint32_t i = 0; i < ir_operand(op, which)->type->count; i++)
             largest = MAX(largest, size_of(values[i]));
@@ -193,7 +193,7 @@ static void share_relative_errors(Reference *r) {
 }
 
 void bound_along_axis(Reference *r) {
-    const IrOp *op = r->event->op;
+    const IrOp *op = r->base.event->op;
     const IrType *type = ir_operand(op, 0)->type;
     const uint32_t axis = (uint32_t)ir_integer(op, "axis", 0);
     const IrCombiner combiner = ir_combiner(op);

@@ -5,30 +5,13 @@
 #include <stdlib.h>
 
 bool results_create(Results *results, const Launch *launch, const char *name, Diagnostic *error) {
-    *results = (Results){.buffers = calloc(launch->buffer_count + 1, sizeof(char *)),
-                         .verdicts = calloc(launch->buffer_count + 1, sizeof(BufferVerdict))};
+    *results = (Results){.verdicts = calloc(launch->buffer_count + 1, sizeof(BufferVerdict))};
     snprintf(results->name, sizeof results->name, "%s", name);
-    return (results->buffers && results->verdicts) || out_of_memory(error);
-}
-
-bool results_take(Results *results, const Launch *launch, Diagnostic *error) {
-    for (uint32_t i = 0; i < launch->buffer_count; i++) {
-        const Buffer *buffer = &launch->buffers[i];
-        if (!buffer->bytes || memcmp(buffer->start, launch->buffer_info[i].before, buffer->bytes) == 0)
-            continue;
-        results->buffers[i] = malloc(buffer->bytes);
-        if (!results->buffers[i])
-            return out_of_memory(error);
-        memcpy(results->buffers[i], buffer->start, buffer->bytes);
-    }
-    return true;
+    return snapshot_create(&results->left, launch, error) && (results->verdicts || out_of_memory(error));
 }
 
 void results_free(Results *results, const Launch *launch) {
-    for (uint32_t i = 0; results->buffers && i < launch->buffer_count; i++)
-        if (results->buffers[i] != launch->buffer_info[i].recorded)
-            free(results->buffers[i]);
-    free(results->buffers);
+    snapshot_free(&results->left, launch);
     free(results->verdicts);
     *results = (Results){0};
 }
@@ -85,7 +68,7 @@ void results_judge(Results *results, const Launch *launch, const Reference *refe
         const Buffer *buffer = &launch->buffers[i];
         results->verdicts[i] = (BufferVerdict){0};
         /* Inputs that both left alone are no part of the result. */
-        if (!results->buffers[i] &&
+        if (!results->left.copies[i] &&
             (!buffer->bytes || memcmp(buffer->start, launch->buffer_info[i].before, buffer->bytes) == 0))
             continue;
         judge_buffer(&results->verdicts[i], launch, reference, i, observed_in(launch, results, i));
@@ -98,7 +81,7 @@ void results_judge(Results *results, const Launch *launch, const Reference *refe
 bool results_agree(const Results *a, const Results *b, const Launch *launch, const Reference *reference) {
     for (uint32_t i = 0; i < launch->buffer_count; i++) {
         const size_t size = ELEMENTS[reference_judged_element(reference, i)].bytes;
-        for (size_t byte = 0; (a->buffers[i] || b->buffers[i]) && byte < launch->buffers[i].bytes;
+        for (size_t byte = 0; (a->left.copies[i] || b->left.copies[i]) && byte < launch->buffers[i].bytes;
              byte += size)
             if (diff_distance_at(reference, i, observed_in(launch, a, i) + byte,
                                  observed_in(launch, b, i) + byte) >

@@ -36,8 +36,8 @@ static void bound_cancelled_products(Reference *r, const IrOp *op) {
     EACH (operand, op->operands) {
         if (!(*operand)->definition || (*operand)->definition->code != IR_MULF)
             continue;
-        const double *products = reference_numbers_of(r, *operand, 0),
-                     *sums = reference_numbers_of(r, result, 1), *before = bounds_of(r, result);
+        const double *products = reference_numbers_of(r, *operand), *sums = reference_numbers_of(r, result),
+                     *before = bounds_of(r, result);
         double *out = bound_open(r, result);
         const size_t count = result->type->count;
 #pragma omp simd
@@ -68,24 +68,21 @@ static bool add_errors(Reference *r, const IrValue *result, double *values) {
 
 VECTORIZED void reference_disturb(Reference *r, const IrValue *result) {
     const Element element = result->type->element;
-    if (r->event->op->code == IR_ADDF || r->event->op->code == IR_SUBF)
-        bound_cancelled_products(r, r->event->op);
+    if (r->base.event->op->code == IR_ADDF || r->base.event->op->code == IR_SUBF)
+        bound_cancelled_products(r, r->base.event->op);
     if (!is_inexact(r, result) || !element_is_float(element))
         return;
-    double *values = r->rooms[0];
-    reference_numbers_of(r, result, 0);
+    double *values = reference_numbers_of(r, result);
     if (!add_errors(r, result, values))
         return;
-    const Stored stored = event_value(r->event, result);
-    void *lanes = (void *)stored.lanes; /* just computed, so nothing shares them */
-    const uint32_t count = varying_lanes(stored.varying);
-    if (element == ELEMENT_F32 && count == result->type->count)
-        r->cpu->loops[LOOP_F64_TO_F32](lanes, (Lanes[]){all_lanes(values)}, count);
+    void *lanes = observer_scratch(&r->base, result->type->count);
+    if (element == ELEMENT_F32)
+        r->base.cpu->loops[LOOP_F64_TO_F32](lanes, (Lanes[]){all_lanes(values)}, result->type->count);
     else
-        for (uint32_t lane = 0, i = 0; lane < count; lane++, i = (i - stored.varying) & stored.varying)
-            write_lane(lanes, lane, stored.bytes, lane_from_double(element, values[i]));
-    pad_lanes(lanes, count, stored.bytes);
-    r->program->shadows[result->id].is_inexact = false;
+        for (uint32_t i = 0; i < result->type->count; i++)
+            write_lane(lanes, i, lane_bytes(element), lane_from_double(element, values[i]));
+    event_overwrite(r->base.event, result, lanes);
+    bound_clear(r, result);
 }
 
 static size_t element_bytes(const Reference *r, uint32_t buffer) {
@@ -93,11 +90,11 @@ static size_t element_bytes(const Reference *r, uint32_t buffer) {
 }
 
 /* The launch's buffers hold the sample. What it could not turn into errors, it has kept as bounds. */
-static void add_sample(Reference *r, const Reference *sample, const Results *plain) {
-    for (uint32_t buffer = 0; buffer < r->launch->buffer_count; buffer++) {
+static void add_sample(Reference *r, const Reference *sample, const Snapshot *plain) {
+    for (uint32_t buffer = 0; buffer < r->base.launch->buffer_count; buffer++) {
         Memory *memory = &r->memories[buffer];
-        const Buffer *own = &r->launch->buffers[buffer];
-        const char *expected = observed_in(r->launch, plain, buffer);
+        const Buffer *own = &r->base.launch->buffers[buffer];
+        const char *expected = snapshot_buffer(plain, r->base.launch, buffer);
         const size_t size = element_bytes(r, buffer);
         for (size_t i = 0; memory->sampled && i < own->bytes / size; i++) {
             const double reach =
@@ -110,8 +107,8 @@ static void add_sample(Reference *r, const Reference *sample, const Results *pla
 }
 
 static bool take_sample(Reference *r, Launch *launch, Diagnostic *error) {
-    Results plain;
-    bool ok = results_create(&plain, launch, "", error) && results_take(&plain, launch, error);
+    Snapshot plain = {0};
+    bool ok = snapshot_take_changes(&plain, launch, error);
     for (uint32_t buffer = 0; ok && buffer < launch->buffer_count; buffer++) {
         Memory *memory = &r->memories[buffer];
         if (memory->is_written && !memory->sampled)
@@ -124,11 +121,9 @@ static bool take_sample(Reference *r, Launch *launch, Diagnostic *error) {
     if (sample)
         add_sample(r, sample, &plain);
     reference_free(sample);
-    for (uint32_t buffer = 0; ok && buffer < launch->buffer_count; buffer++)
-        if (r->memories[buffer].is_written && launch->buffers[buffer].bytes)
-            memcpy(launch->buffers[buffer].start, observed_in(launch, &plain, buffer),
-                   launch->buffers[buffer].bytes);
-    results_free(&plain, launch);
+    if (ok)
+        snapshot_restore(&plain, launch);
+    snapshot_free(&plain, launch);
     return ok;
 }
 
@@ -140,8 +135,8 @@ static bool is_suspect(const Reference *r, const Results *results, uint32_t buff
     const bool is_narrow = memory->element < ELEMENT_F32;
     if (!unequal || (is_narrow && unequal > counts[JUDGED_EQUAL] / 8))
         return unequal;
-    const Buffer *own = &r->launch->buffers[buffer];
-    const char *observed = observed_in(r->launch, results, buffer);
+    const Buffer *own = &r->base.launch->buffers[buffer];
+    const char *observed = observed_in(r->base.launch, results, buffer);
     const size_t size = element_bytes(r, buffer);
     const double usual = (is_narrow ? 4 : 256) * unit_roundoff(memory->element);
     double mean = 0;
@@ -175,7 +170,7 @@ double reference_sampled_allowance(const Memory *memory, size_t place, double ex
 
 static bool has_crowd(const Reference *r, uint32_t buffer, const char *observed) {
     const Memory *memory = &r->memories[buffer];
-    const Buffer *own = &r->launch->buffers[buffer];
+    const Buffer *own = &r->base.launch->buffers[buffer];
     const size_t size = element_bytes(r, buffer);
     size_t inexact = 0, beyond = 0;
     for (size_t i = 0; i < own->bytes / size; i++) {

@@ -31,14 +31,15 @@ static bool add_run(DiffComparison *c, const Executor *executor, Diagnostic *err
     executor->name(c->session, name);
     launch_restore(c->launch);
     return results_create(&side->results, c->launch, name, error) &&
-           executor->run(c->session, c->launch, error) && results_take(&side->results, c->launch, error);
+           executor->run(c->session, c->launch, error) &&
+           snapshot_take_changes(&side->results.left, c->launch, error);
 }
 
 static bool add_recorded(DiffComparison *c, Diagnostic *error) {
     Results *results = &c->sides[c->count++].results;
     const bool ok = results_create(results, c->launch, c->launch->observed_on, error);
     for (uint32_t i = 0; ok && i < c->launch->buffer_count; i++)
-        results->buffers[i] = c->launch->buffer_info[i].recorded;
+        results->left.copies[i] = c->launch->buffer_info[i].recorded;
     return ok;
 }
 

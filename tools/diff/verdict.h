@@ -4,6 +4,7 @@
 #include "session/executor.h"
 #include "session/tensor.h"
 #include "tools/diff/judge.h"
+#include "tools/observe/snapshot.h"
 
 enum { WORST_KEPT = 5 };
 
@@ -20,10 +21,10 @@ typedef struct {
     double tightest; /* the largest share of an allowance that an element within it uses */
 } BufferVerdict;
 
-/* What some executor left in each buffer. NULL stands for what was there before. */
+/* What some executor left in each buffer.  */
 typedef struct {
     char name[128];
-    char **buffers;
+    Snapshot left;
     BufferVerdict *verdicts;
     uint64_t totals[JUDGED_WRONG + 1], unbounded;
     const char *changed_input; /* the name of one that golden results were not made from */
@@ -31,13 +32,11 @@ typedef struct {
 } Results;
 
 static inline const char *observed_in(const Launch *launch, const Results *results, uint32_t buffer) {
-    return results->buffers[buffer] ? results->buffers[buffer] : launch->buffer_info[buffer].before;
+    return snapshot_buffer(&results->left, launch, buffer);
 }
 
 /* results.c. Even results that fail must be freed. */
 bool results_create(Results *results, const Launch *launch, const char *name, Diagnostic *error);
-/* Copies the buffers that have changed since launch_remember. */
-bool results_take(Results *results, const Launch *launch, Diagnostic *error);
 void results_free(Results *results, const Launch *launch);
 void results_judge(Results *results, const Launch *launch, const Reference *reference);
 /* Between two elements of a buffer. Two NaNs are equal. */

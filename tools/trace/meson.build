@@ -1,6 +1,5 @@
 sources += files(
   'blocks.c',
-  'copies.c',
   'heap.c',
   'outline.c',
   'page.c',

@@ -8,9 +8,9 @@ static Line *line_at(Tracer *tracer, const Location *location) {
     snprintf(key, sizeof key, "%u %s", location->line, location->file);
     Line *line = table_find(&tracer->lines_by_place, key, strlen(key));
     if (!line) {
-        line = arena_copy(&tracer->arena, &(Line){tracer->lines.count, location}, sizeof *line);
-        *table_place(&tracer->arena, &tracer->lines_by_place, key, strlen(key)) = line;
-        PUSH(&tracer->arena, tracer->lines, line);
+        line = arena_copy(&tracer->base.arena, &(Line){tracer->lines.count, location}, sizeof *line);
+        *table_place(&tracer->base.arena, &tracer->lines_by_place, key, strlen(key)) = line;
+        PUSH(&tracer->base.arena, tracer->lines, line);
     }
     return line;
 }
@@ -26,9 +26,10 @@ static const CallPlace *place_at(Tracer *tracer, const Location *location) {
     const void *key[] = {line, caller};
     CallPlace *place = table_find(&tracer->places_by_line, (const void *)key, sizeof key);
     if (!place) {
-        place = arena_copy(&tracer->arena, &(CallPlace){tracer->places.count, line, caller}, sizeof *place);
-        *table_place(&tracer->arena, &tracer->places_by_line, (const void *)key, sizeof key) = place;
-        PUSH(&tracer->arena, tracer->places, place);
+        place =
+            arena_copy(&tracer->base.arena, &(CallPlace){tracer->places.count, line, caller}, sizeof *place);
+        *table_place(&tracer->base.arena, &tracer->places_by_line, (const void *)key, sizeof key) = place;
+        PUSH(&tracer->base.arena, tracer->places, place);
     }
     return place;
 }
@@ -94,8 +95,8 @@ static const TracedVariable *add_variable(Tracer *tracer, const IrValue *value, 
                                           const CallPlace *place, const AccessSite *site) {
     const TracedVariable variable = {tracer->variables.count,      value, name,
                                      place ? place->caller : NULL, site,  provenance_of(tracer, value)};
-    PUSH(&tracer->arena, tracer->variables,
-         (TracedVariable *)arena_copy(&tracer->arena, &variable, sizeof variable));
+    PUSH(&tracer->base.arena, tracer->variables,
+         (TracedVariable *)arena_copy(&tracer->base.arena, &variable, sizeof variable));
     return LAST(tracer->variables);
 }
 
@@ -105,7 +106,7 @@ static const char *name_of_carried(Tracer *tracer, const IrValue *value, const I
         return value->variable;
     if (initial && initial->variable && same_text(initial->variable, value->spelling))
         return value->spelling;
-    return arena_text(&tracer->arena, value->spelling, length);
+    return arena_text(&tracer->base.arena, value->spelling, length);
 }
 
 static void name_value(Tracer *tracer, const IrOp *op, const IrValue *value, const char *name,
@@ -113,8 +114,9 @@ static void name_value(Tracer *tracer, const IrOp *op, const IrValue *value, con
     const Location *location = op->location;
     if (kernel_users_location(location) != location)
         name = NULL; /* one of Triton's own library */
-    else if (!name && location && value->spelling && same_text(location->file, tracer->launch->kernel->file))
-        name = arena_format(&tracer->arena, "%%%s", value->spelling);
+    else if (!name && location && value->spelling &&
+             same_text(location->file, tracer->base.launch->kernel->file))
+        name = arena_format(&tracer->base.arena, "%%%s", value->spelling);
     if (name || site)
         tracer->variable_of[value->id] = add_variable(tracer, value, name, place_at(tracer, location), site);
 }
@@ -138,18 +140,18 @@ const TracedOp *tracer_op_info(const Tracer *tracer, const IrOp *op) {
 }
 
 static void outline_op(Tracer *tracer, const IrOp *op, uint32_t loop_depth, const AccessSite *site) {
-    TracedOp *info = NEW(&tracer->arena, TracedOp);
+    TracedOp *info = NEW(&tracer->base.arena, TracedOp);
     *info = (TracedOp){place_at(tracer, op->location), loop_depth, flops_of(op)};
-    *table_place(&tracer->arena, &tracer->info_by_op, (const void *)&op, sizeof op) = info;
+    *table_place(&tracer->base.arena, &tracer->info_by_op, (const void *)&op, sizeof op) = info;
     Line *line = info->place ? info->place->line : NULL;
     if (line && line->op_names.count < MOST_OP_NAMES && op->code != IR_CONSTANT)
-        PUSH(&tracer->arena, line->op_names, ir_name(op));
+        PUSH(&tracer->base.arena, line->op_names, ir_name(op));
     if (site && site->data)
         info->stored = add_variable(tracer, site->data, NULL, info->place, site);
     if (ir_has_trait(op, IR_LOOP))
         name_loop_values(tracer, op);
     EACH (result, op->results) {
-        tracer->most_lanes = MAX(tracer->most_lanes, (*result)->type->count);
+
         if (!ir_has_trait(op, IR_LOOP))
             name_value(tracer, op, *result, (*result)->variable, info->stored ? NULL : site);
     }
@@ -168,13 +170,14 @@ static void outline_region(Tracer *tracer, const IrRegion *region, uint32_t loop
 }
 
 void tracer_outline_kernel(Tracer *tracer) {
-    const AccessSites sites = plan_sites(tracer->plan);
+    const AccessSites sites = plan_sites(tracer->base.plan);
     Table sites_by_op = {0};
     EACH (site, sites)
-        *table_place(&tracer->arena, &sites_by_op, (const void *)&(*site)->op, sizeof(IrOp *)) =
+        *table_place(&tracer->base.arena, &sites_by_op, (const void *)&(*site)->op, sizeof(IrOp *)) =
             (void *)*site;
-    tracer->variable_of = NEW_ARRAY(&tracer->arena, const TracedVariable *, plan_value_count(tracer->plan));
-    outline_region(tracer, &plan_function(tracer->plan)->body, 0, &sites_by_op);
+    tracer->variable_of =
+        NEW_ARRAY(&tracer->base.arena, const TracedVariable *, plan_value_count(tracer->base.plan));
+    outline_region(tracer, &plan_function(tracer->base.plan)->body, 0, &sites_by_op);
 }
 
 /* As JSON */
@@ -211,7 +214,7 @@ static json_t *describe_lines(const Tracer *tracer, json_t *sources) {
     EACH (line, tracer->lines) {
         if (!file || !same_text(file, (*line)->location->file)) {
             file = (*line)->location->file;
-            source = number_source(tracer->launch->kernel, file, sources);
+            source = number_source(tracer->base.launch->kernel, file, sources);
         }
         json_array_append_new(lines, describe_line(*line, source));
     }
@@ -253,7 +256,7 @@ void tracer_describe_outline(const Tracer *tracer, json_t *entry, json_t *source
                                                 "caller", number_of_place((*place)->caller)));
     EACH (variable, tracer->variables)
         json_array_append_new(variables, describe_variable(*variable));
-    const AccessSites own_sites = plan_sites(tracer->plan);
+    const AccessSites own_sites = plan_sites(tracer->base.plan);
     EACH (site, own_sites)
         json_array_append_new(sites, describe_site(tracer, *site));
     json_object_set_new(entry, "lines", describe_lines(tracer, sources));

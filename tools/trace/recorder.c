@@ -85,13 +85,17 @@ static bool is_key(const Tracer *tracer, uint64_t number) {
     return false;
 }
 
+void *tracer_create_program(void *self) {
+    Tracer *tracer = self;
+    return arena_allocate(&tracer->base.arena, 1,
+                          sizeof(TracedProgram) + tracer->most_loops * sizeof(OpenLoop));
+}
+
 /* Room is earned as the launch goes on, which spreads the sample over the grid. A quarter is there at once.
  */
 static void start_program(Tracer *tracer) {
-    const Event *event = tracer->event;
-    if (!*event->state)
-        *event->state =
-            arena_allocate(&tracer->arena, 1, sizeof(TracedProgram) + tracer->most_loops * sizeof(OpenLoop));
+    const Event *event = tracer->base.event;
+
     TracedProgram *program = *event->state;
     const double progress = (double)(event->number - tracer->first_program) /
                             (double)(tracer->end_program - tracer->first_program);
@@ -104,7 +108,7 @@ static void start_program(Tracer *tracer) {
     json_t *record = json_pack("{sI sb s[]}", "number", (json_int_t)event->number, "keepsValues",
                                program->keeps_values, "steps");
     if (json_array_append_new(tracer->programs, record) != 0)
-        arena_throw(&tracer->arena, "out-of-memory", NULL, "out of memory");
+        arena_throw(&tracer->base.arena, "out-of-memory", NULL, "out of memory");
     program->record = record;
     program->steps = json_object_get(record, "steps");
     charge(tracer, program, (Cost){2 * ENTRY_BYTES});
@@ -153,7 +157,7 @@ static void record_value(Tracer *tracer, TracedProgram *program, const TracedVar
 }
 
 static void record_access(Tracer *tracer, TracedProgram *program, const TracedOp *info) {
-    const Event *event = tracer->event;
+    const Event *event = tracer->base.event;
     if (!program->step && program->place && event->fault && program->forced++ < MOST_FORCED_STEPS) {
         program->skipped--;
         open_step(tracer, program);
@@ -180,10 +184,10 @@ static uint64_t turns_of(const Event *event) {
 }
 
 static void before_op(Tracer *tracer, TracedProgram *program, const TracedOp *info) {
-    const IrOp *op = tracer->event->op;
+    const IrOp *op = tracer->base.event->op;
     program->loop_depth = info->loop_depth;
     if (ir_has_trait(op, IR_LOOP))
-        program->loops[info->loop_depth] = (OpenLoop){0, turns_of(tracer->event)};
+        program->loops[info->loop_depth] = (OpenLoop){0, turns_of(tracer->base.event)};
     if (info->place != program->place)
         begin_step(tracer, program, info->place);
 }
@@ -196,7 +200,7 @@ static void begin_turn(Tracer *tracer, TracedProgram *program, const TracedOp *i
 }
 
 static void arrive(Tracer *tracer, TracedProgram *program, const TracedOp *info) {
-    const Event *event = tracer->event;
+    const Event *event = tracer->base.event;
     if (event->op->code == IR_FOR && !event->from.count) {
         begin_turn(tracer, program, info);
     } else if (event->to.items == event->op->results.items) {
@@ -209,7 +213,7 @@ static void arrive(Tracer *tracer, TracedProgram *program, const TracedOp *info)
 }
 
 static void record(Tracer *tracer, TracedProgram *program, const TracedOp *info) {
-    const Event *event = tracer->event;
+    const Event *event = tracer->base.event;
     if (event->kind == EVENT_BEFORE_OP && event->op->code == IR_CONDITION) {
         program->loops[info->loop_depth - 1].turn++;
         program->place = NULL; /* so that a loop of one line has a step for each turn */
@@ -225,9 +229,9 @@ static void record(Tracer *tracer, TracedProgram *program, const TracedOp *info)
     }
 }
 
-static void dispatch(void *context) {
-    Tracer *tracer = context;
-    const Event *event = tracer->event;
+void tracer_hear(void *self) {
+    Tracer *tracer = self;
+    const Event *event = tracer->base.event;
     TracedProgram *program = *event->state;
     const TracedOp *info = event->op ? tracer_op_info(tracer, event->op) : NULL;
     Line *line = info && info->place ? info->place->line : NULL;
@@ -241,11 +245,4 @@ static void dispatch(void *context) {
         finish_program(program);
     else if (info && program->record)
         record(tracer, program, info);
-}
-
-bool tracer_observe(void *context, const Event *event) {
-    Tracer *tracer = context;
-    tracer->event = event;
-    tracer->has_failed = !arena_try(&tracer->arena, tracer->error, dispatch, tracer);
-    return !tracer->has_failed;
 }

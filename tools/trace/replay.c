@@ -1,20 +1,9 @@
 /* Runs one launch under the tracer, and describes it. */
 #include "tools/trace/trace.h"
 
-enum { PADDING_LANES = 64 };
-
-typedef struct {
-    Tracer *tracer;
-    json_t *entry, *sources;
-} Description;
-
 static void prepare(void *context) {
     Tracer *tracer = context;
     tracer_outline_kernel(tracer);
-    const size_t lanes = (size_t)tracer->most_lanes + PADDING_LANES;
-    tracer->numbers = NEW_ARRAY(&tracer->arena, int64_t, lanes);
-    tracer->lanes = NEW_ARRAY(&tracer->arena, int64_t, lanes);
-    tracer->mask = NEW_ARRAY(&tracer->arena, int32_t, lanes);
     tracer_prepare_traffic(tracer);
     tracer_list_tensors(tracer);
 }
@@ -36,42 +25,37 @@ static json_t *describe_parameters(const Launch *launch) {
 }
 
 static void describe(void *context) {
-    const Description *description = context;
-    Tracer *tracer = description->tracer;
-    const Launch *launch = tracer->launch;
+    Tracer *tracer = context;
+    const Launch *launch = tracer->base.launch;
     json_t *info = json_pack(
         "{so s[III] sI sI so sO s[]}", "kernel", report_json_text(launch->kernel->original->name), "grid",
         (json_int_t)launch->grid[0], (json_int_t)launch->grid[1], (json_int_t)launch->grid[2], "firstProgram",
         (json_int_t)tracer->first_program, "endProgram", (json_int_t)tracer->end_program, "parameters",
         describe_parameters(launch), "programs", tracer->programs, "tensors");
-    if (json_object_update_new(description->entry, info) != 0)
-        arena_throw(&tracer->arena, "out-of-memory", NULL, "out of memory");
-    tracer_describe_outline(tracer, description->entry, description->sources);
+    if (json_object_update_new(tracer->entry, info) != 0)
+        arena_throw(&tracer->base.arena, "out-of-memory", NULL, "out of memory");
+    tracer_describe_outline(tracer, tracer->entry, tracer->sources);
     if (tracer->judged->reference)
-        put_back(launch, tracer->judged->expected);
-    tracer_describe_tensors(tracer, json_object_get(description->entry, "tensors"));
+        snapshot_restore(&tracer->judged->expected, launch);
+    tracer_describe_tensors(tracer, json_object_get(tracer->entry, "tensors"));
 }
 
 /* A kernel's fault ends the replay where it ended the first run, which has reported it. */
-static bool run(Tracer *tracer, LaunchParams replay) {
-    Outcome outcome;
-    replay.print = NULL;
-    replay.observe = tracer_observe;
-    replay.observer = tracer;
-    plan_launch(tracer->plan, &replay, &outcome);
-    if (outcome.fault.severity <= SEVERITY_FAULT)
-        return !tracer->has_failed;
-    *tracer->error = outcome.fault;
-    return false;
+static bool run(Tracer *tracer, Diagnostic *error) {
+    LaunchParams params = observer_params(tracer->base.launch);
+    params.print = NULL;
+    const bool has_ended = observer_run(&tracer->base, &params, error) || error->severity == SEVERITY_FAULT;
+    if (has_ended && !observer_try(&tracer->base, describe))
+        *error = tracer->base.error;
+    return has_ended && !tracer->base.has_failed;
 }
 
-bool trace_replay(Tracer *tracer, LaunchParams replay, json_t *entry, json_t *sources) {
-    tracer->arena.limit = SIZE_MAX / 2;
+bool trace_replay(Tracer *tracer, Launch *launch, const Plan *plan, Diagnostic *error) {
+    static const ObserverKind kind = {prepare, tracer_create_program, tracer_hear,
+                                      .hears_before_each_op = true};
     tracer->programs = json_array();
-    const bool ok =
-        arena_try(&tracer->arena, tracer->error, prepare, tracer) && run(tracer, replay) &&
-        arena_try(&tracer->arena, tracer->error, describe, &(Description){tracer, entry, sources});
+    const bool ok = observer_start(&tracer->base, &kind, launch, plan, error) && run(tracer, error);
     json_decref(tracer->programs);
-    arena_free(&tracer->arena);
-    return ok && (!tracer->heap->has_failed || out_of_memory(tracer->error));
+    observer_release(&tracer->base);
+    return ok && (!tracer->heap->has_failed || out_of_memory(error));
 }

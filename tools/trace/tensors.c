@@ -37,23 +37,24 @@ static Tensor without_repeats(const Launch *launch, Tensor tensor) {
 }
 
 void tracer_list_tensors(Tracer *tracer) {
-    const Launch *launch = tracer->launch;
+    const Launch *launch = tracer->base.launch;
     for (uint32_t i = 0; i < launch->argument_count && tracer->tensors.count < MOST_TENSORS; i++)
         if (is_tensor_type(launch_type(launch, i)))
-            PUSH(&tracer->arena, tracer->tensors,
+            PUSH(&tracer->base.arena, tracer->tensors,
                  (ShownTensor){without_repeats(launch, launch_tensor(launch, i)), (int)i});
 }
 
 int tracer_find_tensor(Tracer *tracer, int provenance, uint64_t address, Element element) {
-    const uint32_t buffer = provenance < 0 ? tracer_buffer_at(tracer->launch, address) : NO_BUFFER;
+    const uint32_t buffer =
+        provenance < 0 ? launch_buffer_of_address(tracer->base.launch, provenance, address) : NO_BUFFER;
     EACH (shown, tracer->tensors)
         if (provenance < 0 ? shown->tensor.buffer == buffer : shown->argument == provenance)
             return (int)(shown - tracer->tensors.items);
-    if (buffer == NO_BUFFER || tracer->tensors.count == MOST_TENSORS)
+    if (buffer >= tracer->base.launch->buffer_count || tracer->tensors.count == MOST_TENSORS)
         return NO_TENSOR;
-    const char *name = arena_format(&tracer->arena, "buffer%u", buffer);
-    PUSH(&tracer->arena, tracer->tensors,
-         (ShownTensor){whole_buffer(tracer->launch, buffer, name, element), PROVENANCE_UNKNOWN});
+    const char *name = arena_format(&tracer->base.arena, "buffer%u", buffer);
+    PUSH(&tracer->base.arena, tracer->tensors,
+         (ShownTensor){whole_buffer(tracer->base.launch, buffer, name, element), PROVENANCE_UNKNOWN});
     return (int)tracer->tensors.count - 1;
 }
 
@@ -81,15 +82,24 @@ static Sheet lay_out(Tracer *tracer, const Tensor *tensor, uint64_t most_cells) 
     }
     sheet.cell_columns = across;
     sheet.cells = (uint32_t)(down * across);
-    sheet.marks = NEW_ARRAY(&tracer->arena, int64_t, sheet.cells);
-    sheet.picks = NEW_ARRAY(&tracer->arena, int64_t, sheet.cells);
+    sheet.marks = NEW_ARRAY(&tracer->base.arena, int64_t, sheet.cells);
+    sheet.picks = NEW_ARRAY(&tracer->base.arena, int64_t, sheet.cells);
     return sheet;
 }
 
-static Mark mark_of(const Tracer *tracer, Writers writers) {
+static bool is_atomic(WriteOrigin writer) { return writer.site && ir_has_trait(writer.site->op, IR_READS); }
+
+/* The page knows a writer as 1 + program * sites + site, counting from the first program. */
+static int64_t writer_number(const Tracer *tracer, WriteOrigin writer) {
+    const uint64_t program = writer.program - tracer->first_program;
+    return writer.site ? (int64_t)(1 + program * plan_sites(tracer->base.plan).count + writer.site->number)
+                       : 0;
+}
+
+static Mark mark_of(Writers writers) {
     if (!writers.count)
         return MARK_UNWRITTEN;
-    if (tracer_is_atomic_writer(tracer, writers.last) || tracer_is_atomic_writer(tracer, writers.earlier))
+    if (is_atomic(writers.last) || is_atomic(writers.earlier))
         return MARK_ATOMIC;
     return writers.count > 1 ? MARK_TWICE : MARK_NONE;
 }
@@ -112,12 +122,12 @@ static void mark_writes(Sheet *sheet) {
         const size_t start = tensor_byte(tensor, row * sheet->columns);
         for (uint64_t column = 0, next; column < sheet->columns; column = next) {
             const uint64_t byte = start + column * (uint64_t)sheet->column_bytes;
-            uint64_t end = sheet->tracer->launch->buffers[tensor->buffer].bytes;
-            const Writers writers = tracer_writers_at(sheet->tracer, tensor->buffer, byte, &end);
+            uint64_t end = sheet->tracer->base.launch->buffers[tensor->buffer].bytes;
+            const Writers writers = write_log_find(&sheet->tracer->writes, tensor->buffer, byte, &end);
             next = column +
                    (sheet->column_bytes > 0 ? cells_along(end - byte, (uint64_t)sheet->column_bytes) : 1);
             next = MIN(next, sheet->columns);
-            mark_columns(sheet, row, column, next, mark_of(sheet->tracer, writers));
+            mark_columns(sheet, row, column, next, mark_of(writers));
         }
     }
 }
@@ -128,10 +138,10 @@ static Judgement judgement_at(const Sheet *sheet, size_t byte) {
     const uint32_t buffer = sheet->tensor->buffer;
     const size_t size = ELEMENTS[reference_judged_element(tracer->judged->reference, buffer)].bytes,
                  start = byte - byte % size;
-    if (start + size > tracer->launch->buffers[buffer].bytes)
+    if (start + size > tracer->base.launch->buffers[buffer].bytes)
         return JUDGED_EQUAL;
     return reference_judge_element(tracer->judged->reference, buffer, start,
-                                   observed_in(tracer->launch, &tracer->judged->recorded, buffer));
+                                   observed_in(tracer->base.launch, &tracer->judged->recorded, buffer));
 }
 
 static void mark_differences(Sheet *sheet) {
@@ -145,7 +155,7 @@ static void mark_differences(Sheet *sheet) {
 
 /* Where the element that each cell shows starts, in the buffer. */
 static const size_t *find_bytes(const Sheet *sheet) {
-    size_t *bytes = NEW_ARRAY(&sheet->tracer->arena, size_t, sheet->cells);
+    size_t *bytes = NEW_ARRAY(&sheet->tracer->base.arena, size_t, sheet->cells);
     for (uint64_t row = 0, cell = 0; row < sheet->rows; row += sheet->row_step) {
         const size_t start = tensor_byte(sheet->tensor, row * sheet->columns);
         for (uint64_t column = 0; column < sheet->columns; column += sheet->column_step, cell++) {
@@ -166,7 +176,7 @@ static void add_plane(const Sheet *sheet, json_t *described, const char *key, co
 
 static void add_values(const Sheet *sheet, json_t *described, const char *key, const char *memory,
                        const size_t *bytes) {
-    int64_t *lanes = NEW_ARRAY(&sheet->tracer->arena, int64_t, sheet->cells);
+    int64_t *lanes = NEW_ARRAY(&sheet->tracer->base.arena, int64_t, sheet->cells);
     for (uint32_t i = 0; i < sheet->cells; i++)
         lanes[i] = tensor_load(memory + bytes[i], sheet->tensor->element);
     add_plane(sheet, described, key, lanes);
@@ -174,15 +184,14 @@ static void add_values(const Sheet *sheet, json_t *described, const char *key, c
 
 static void add_writers(const Sheet *sheet, json_t *described, const size_t *bytes) {
     const uint32_t cells = sheet->cells;
-    int64_t *last = NEW_ARRAY(&sheet->tracer->arena, int64_t, 4 * (size_t)cells);
+    int64_t *last = NEW_ARRAY(&sheet->tracer->base.arena, int64_t, 4 * (size_t)cells);
     int64_t *earlier = last + cells, *counts = earlier + cells, *marks = counts + cells;
     for (uint32_t i = 0; i < cells; i++) {
-        const Writers writers =
-            tracer_writers_at(sheet->tracer, sheet->tensor->buffer, bytes[i], &(uint64_t){0});
-        last[i] = (int64_t)writers.last;
-        earlier[i] = (int64_t)writers.earlier;
+        const Writers writers = write_log_find(&sheet->tracer->writes, sheet->tensor->buffer, bytes[i], NULL);
+        last[i] = writer_number(sheet->tracer, writers.last);
+        earlier[i] = writer_number(sheet->tracer, writers.earlier);
         counts[i] = writers.count;
-        marks[i] = mark_of(sheet->tracer, writers);
+        marks[i] = mark_of(writers);
     }
     add_plane(sheet, described, "lastWriters", last);
     add_plane(sheet, described, "earlierWriters", earlier);
@@ -200,7 +209,7 @@ static void add_judgements(const Sheet *sheet, json_t *described, const size_t *
     const uint32_t buffer = sheet->tensor->buffer;
     const Reference *reference = tracer->judged->reference;
     const bool has_allowances = reference_judged_element(reference, buffer) == sheet->tensor->element;
-    int64_t *judgements = NEW_ARRAY(&tracer->arena, int64_t, 2 * (size_t)sheet->cells),
+    int64_t *judgements = NEW_ARRAY(&tracer->base.arena, int64_t, 2 * (size_t)sheet->cells),
             *allowances = judgements + sheet->cells;
     for (uint32_t i = 0; i < sheet->cells; i++) {
         judgements[i] = judgement_at(sheet, bytes[i]);
@@ -210,13 +219,13 @@ static void add_judgements(const Sheet *sheet, json_t *described, const size_t *
     }
     add_plane(sheet, described, "judgements", judgements);
     add_plane(sheet, described, "allowances", allowances);
-    add_values(sheet, described, "recorded", observed_in(tracer->launch, &tracer->judged->recorded, buffer),
-               bytes);
-    add_values(sheet, described, "expected", tracer->launch->buffers[buffer].start, bytes);
+    add_values(sheet, described, "recorded",
+               observed_in(tracer->base.launch, &tracer->judged->recorded, buffer), bytes);
+    add_values(sheet, described, "expected", tracer->base.launch->buffers[buffer].start, bytes);
 }
 
 static bool is_stored_to(const Tracer *tracer, int argument) {
-    const AccessSites sites = plan_sites(tracer->plan);
+    const AccessSites sites = plan_sites(tracer->base.plan);
     EACH (site, sites)
         if (argument >= 0 && (*site)->provenance == argument && ir_has_trait((*site)->op, IR_WRITES))
             return true;
@@ -227,8 +236,7 @@ static void add_planes(Sheet *sheet, const ShownTensor *shown, json_t *described
     const Tracer *tracer = sheet->tracer;
     const Judged *judged = tracer->judged;
     const uint32_t buffer = shown->tensor.buffer;
-    const bool is_named = is_stored_to(tracer, shown->argument),
-               is_written = tracer->writes[buffer].is_written;
+    const bool is_named = is_stored_to(tracer, shown->argument), is_written = tracer->last_writes[buffer];
     const bool has_wrong = judged->reference && judged->recorded.verdicts[buffer].counts[JUDGED_WRONG];
     if (is_named || is_written || has_wrong)
         mark_writes(sheet);
@@ -236,11 +244,13 @@ static void add_planes(Sheet *sheet, const ShownTensor *shown, json_t *described
         mark_differences(sheet);
     const size_t *bytes = find_bytes(sheet);
     add_plane(sheet, described, "picks", sheet->picks);
-    add_values(sheet, described, "after", tracer->after[buffer], bytes);
+    add_values(sheet, described, "after", snapshot_buffer(&tracer->after, tracer->base.launch, buffer),
+               bytes);
     if (!is_named && !sheet->totals[MARK_DIFFERS] &&
         !(is_written && sheet->totals[MARK_UNWRITTEN] < shown->tensor.count))
         return;
-    add_values(sheet, described, "before", tracer->before[buffer], bytes);
+    add_values(sheet, described, "before", snapshot_buffer(&tracer->before, tracer->base.launch, buffer),
+               bytes);
     add_writers(sheet, described, bytes);
     if (judged->reference)
         add_judgements(sheet, described, bytes);
@@ -269,11 +279,11 @@ static void add_tensor(Tracer *tracer, const ShownTensor *shown, uint64_t most_c
 }
 
 void tracer_describe_tensors(Tracer *tracer, json_t *tensors) {
-    const Launch *launch = tracer->launch;
+    const Launch *launch = tracer->base.launch;
     for (uint32_t i = 0; i < launch->buffer_count; i++)
-        if (tracer->writes[i].is_written)
+        if (tracer->last_writes[i])
             tracer_find_tensor(tracer, PROVENANCE_UNKNOWN, (uintptr_t)launch->buffers[i].start,
-                               tracer->writes[i].element);
+                               tracer->last_writes[i]->block->element);
     const uint64_t cell_bytes = tracer->judged->reference ? 2 * BYTES_PER_CELL : BYTES_PER_CELL;
     const uint64_t most_cells = tracer->budget / 2 / cell_bytes / MAX(tracer->tensors.count, 3U);
     EACH (shown, tracer->tensors)

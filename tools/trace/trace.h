@@ -1,11 +1,10 @@
 /* The tracer: an observer that describes one launch as JSON for the page. */
 #pragma once
 
-#include "interp/events.h"
 #include "session/session.h"
 #include "session/tensor.h"
-#include "support/range_map.h"
 #include "tools/diff/verdict.h"
+#include "tools/observe/write_log.h"
 #include "tools/trace/heap.h"
 
 enum { MAX_KEY_PROGRAMS = 6, NO_TENSOR = -1 };
@@ -48,19 +47,6 @@ typedef struct {
     const TracedVariable *stored;
 } TracedOp;
 
-/* Who wrote each byte of a buffer. A writer is 1 + program * sites + site, counting from the first program.
- */
-typedef struct {
-    Element element; /* of the last write */
-    bool is_written;
-    RangeMap last, earlier; /* the second holds a writer above the number of writes */
-} Writes;
-
-typedef struct {
-    uint64_t last, earlier;
-    uint32_t count;
-} Writers;
-
 typedef struct {
     Tensor tensor;
     int argument;  /* or PROVENANCE_UNKNOWN for memory that only a table of pointers leads to */
@@ -71,7 +57,7 @@ typedef struct {
 typedef struct {
     Reference *reference; /* NULL if they were not */
     Results recorded;
-    char **expected; /* copies of the reference's buffers */
+    Snapshot expected; /* the reference's buffers */
 } Judged;
 
 /* Bytes of the page. */
@@ -80,11 +66,10 @@ typedef struct {
 } Cost;
 
 typedef struct {
-    Arena arena;
-    const Launch *launch;
-    const Plan *plan;
+    Observer base;
+    json_t *entry, *sources; /* where it is described */
     Heap *heap;
-    char *const *before, *const *after; /* copies of the buffers */
+    Snapshot before, after;
     const Judged *judged;
     uint64_t first_program, end_program;
     KeyPrograms keys;
@@ -96,29 +81,18 @@ typedef struct {
     LIST(CallPlace *) places;
     LIST(TracedVariable *) variables;
     const TracedVariable **variable_of; /* by a value's id */
-    uint32_t most_lanes, most_loops;
+    uint32_t most_loops;
 
     /* recorder.c */
-    const Event *event;
+
     json_t *programs;
     Cost spent;        /* on those that are not key programs */
     size_t json_bytes; /* roughly, of all of them */
-    bool has_failed;
-    Diagnostic *error;
 
-    /* Room for a block each */
-    int64_t *numbers;
-    void *lanes;
-    int32_t *mask;
-
-    Writes *writes;
+    WriteLog writes;
+    const AccessSite **last_writes; /* by buffer */
     LIST(ShownTensor) tensors;
 } Tracer;
-
-/* copies.c. A buffer that no op may write stands for its own copy. NULL if memory ran out. */
-char **copy_buffers(const Launch *launch, const Plan *plan);
-void put_back(const Launch *launch, char *const *copies);
-void free_copies(const Launch *launch, char **copies);
 
 /* outline.c: what is known before the launch */
 void tracer_outline_kernel(Tracer *tracer);
@@ -129,14 +103,9 @@ void tracer_describe_outline(const Tracer *tracer, json_t *entry, json_t *source
 /* traffic.c: what every program does to memory */
 void tracer_prepare_traffic(Tracer *tracer);
 void tracer_count_access(Tracer *tracer, Line *line);
-/* The writers of a byte. Lowers `*end` so that all bytes up to it have the same. */
-Writers tracer_writers_at(const Tracer *tracer, uint32_t buffer, uint64_t byte, uint64_t *end);
-bool tracer_is_atomic_writer(const Tracer *tracer, uint64_t writer);
-/* The buffer that holds `address`, or NO_BUFFER. */
-uint32_t tracer_buffer_at(const Launch *launch, uint64_t address);
-
 /* recorder.c: the steps of the programs that are sampled */
-bool tracer_observe(void *tracer, const Event *event);
+void *tracer_create_program(void *tracer);
+void tracer_hear(void *tracer);
 
 /* blocks.c: the current event's blocks, packed */
 json_t *tracer_pack_value(Tracer *tracer, const TracedVariable *variable);
@@ -149,7 +118,7 @@ int tracer_find_tensor(Tracer *tracer, int provenance, uint64_t address, Element
 void tracer_describe_tensors(Tracer *tracer, json_t *tensors);
 
 /* replay.c: runs the launch, which is as it was `before`, and adds what it does to `entry`. */
-bool trace_replay(Tracer *tracer, LaunchParams replay, json_t *entry, json_t *sources);
+bool trace_replay(Tracer *tracer, Launch *launch, const Plan *plan, Diagnostic *error);
 
 /* page.c */
 bool trace_write_page(const char *path, const json_t *document, const Heap *heap, Diagnostic *error);

@@ -30,7 +30,7 @@ typedef struct {
     LaunchParams params;
     json_t *findings;
     KeyPrograms keys;
-    char **before, **after;
+    Snapshot before, after;
     Judged judged;
 } TracedLaunch;
 
@@ -69,7 +69,7 @@ static void add_key(KeyPrograms *keys, uint64_t number) {
 static void note_finding(void *context, const Event *event, const Diagnostic *finding) {
     (void)event;
     TracedLaunch *visit = context;
-    const uint32_t *grid = visit->launch->grid, *program = finding->program;
+
     json_t *described = report_as_json(finding, visit->launch->kernel), *notes = json_array();
     for (const Note *note = finding->notes; note < finding->notes + finding->note_count; note++) {
         const Location *location = kernel_users_location(note->location);
@@ -79,23 +79,7 @@ static void note_finding(void *context, const Event *event, const Diagnostic *fi
     json_object_set_new(described, "notes", notes);
     json_array_append_new(visit->findings, described);
     if (finding->in_program)
-        add_key(&visit->keys, program[0] + (uint64_t)grid[0] * (program[1] + (uint64_t)grid[1] * program[2]));
-}
-
-static bool check(TracedLaunch *visit, const Plan *plan, Diagnostic *error) {
-    LaunchParams params = visit->params;
-    params.observe = checker_observe;
-    params.observer = checker_create(visit->session, visit->launch, plan, note_finding, visit);
-    if (!params.observer)
-        return out_of_memory(error);
-    bool ok = session_execute(visit->session, visit->launch, plan, &params, error);
-    if (!ok && error->severity == SEVERITY_FAULT) {
-        note_finding(visit, NULL, error);
-        visit->session->has_failed = true;
-    }
-    ok &= checker_conclude(params.observer, visit->session, false, error) >= 0;
-    checker_free(params.observer);
-    return ok;
+        add_key(&visit->keys, grid_number(visit->launch->grid, finding->program));
 }
 
 /* A case's recorded results */
@@ -138,23 +122,21 @@ static bool judge(TracedLaunch *visit, const Plan *plan, json_t *entry, Diagnost
     if (!results_create(&judged->recorded, launch, launch->observed_on, error))
         return false;
     for (uint32_t i = 0; i < launch->buffer_count; i++)
-        judged->recorded.buffers[i] = launch->buffer_info[i].recorded;
+        judged->recorded.left.copies[i] = launch->buffer_info[i].recorded;
     if (!results_settle(&judged->recorded, launch, judged->reference, error))
         return false;
     note_differences(visit, entry);
-    judged->expected = copy_buffers(launch, plan);
-    return judged->expected || out_of_memory(error);
+    return snapshot_take(&judged->expected, launch, plan, error);
 }
 
 /* The second run */
 
 static bool replay(Page *page, TracedLaunch *visit, json_t *entry, Diagnostic *error) {
-    const Launch *launch = visit->launch;
-    PlanSettings settings = session_settings(visit->session, launch->kernel);
-    settings.has_events = true;
+    Launch *launch = visit->launch;
+    const Plan *plan = observer_plan(launch, true, session_settings(visit->session, launch->kernel), error);
     const size_t used = MIN(page->heap.size + page->json_bytes, (size_t)PAGE_BYTES);
-    Tracer tracer = {.launch = launch,
-                     .plan = kernel_plan(launch->kernel, true, settings, error),
+    Tracer tracer = {.entry = entry,
+                     .sources = page->sources,
                      .heap = &page->heap,
                      .before = visit->before,
                      .after = visit->after,
@@ -162,14 +144,13 @@ static bool replay(Page *page, TracedLaunch *visit, json_t *entry, Diagnostic *e
                      .first_program = visit->params.first_program,
                      .end_program = MIN(visit->params.end_program, launch_programs(launch)),
                      .keys = visit->keys,
-                     .budget = MAX((PAGE_BYTES - used) / LAUNCHES_IN_REST, (size_t)LEAST_BUDGET),
-                     .error = error};
-    if (!tracer.plan)
+                     .budget = MAX((PAGE_BYTES - used) / LAUNCHES_IN_REST, (size_t)LEAST_BUDGET)};
+    if (!plan)
         return false;
     add_key(&tracer.keys, tracer.first_program);
     add_key(&tracer.keys, tracer.end_program - 1);
-    put_back(launch, visit->before);
-    const bool ok = trace_replay(&tracer, visit->params, entry, page->sources);
+    snapshot_restore(&visit->before, launch);
+    const bool ok = trace_replay(&tracer, launch, plan, error);
     page->json_bytes += tracer.json_bytes;
     return ok;
 }
@@ -182,13 +163,13 @@ static bool add_launch(Page *page, TracedLaunch *visit, const Plan *plan, bool h
     json_object_set_new(page->launch_counts, name, json_integer(earlier + 1));
     if (has_news ? shown >= 2 * MOST_LAUNCHES : shown >= MOST_LAUNCHES || earlier >= MOST_LAUNCHES_OF_KERNEL)
         return true;
-    visit->after = copy_buffers(visit->launch, plan);
+    const bool is_kept = snapshot_take(&visit->after, visit->launch, plan, error);
     json_t *entry = json_pack("{sI sO}", "number", (json_int_t)number, "findings", visit->findings);
-    bool ok = (visit->after && entry) || out_of_memory(error);
+    bool ok = is_kept && (entry || out_of_memory(error));
     ok = ok && (!*visit->launch->observed_on || judge(visit, plan, entry, error)) &&
          replay(page, visit, entry, error);
-    if (visit->after)
-        put_back(visit->launch, visit->after);
+    if (is_kept)
+        snapshot_restore(&visit->after, visit->launch);
     if (ok)
         json_array_append(page->launches, entry);
     json_decref(entry);
@@ -197,9 +178,11 @@ static bool add_launch(Page *page, TracedLaunch *visit, const Plan *plan, bool h
 
 static bool visit_launch(Page *page, TracedLaunch *visit, const Plan *plan, Diagnostic *error) {
     const size_t known = session_finding_count(visit->session);
-    const bool ok = check(visit, plan, error);
+    const bool ok = check_run(visit->launch, note_finding, visit, error);
     if (!ok && error->severity != SEVERITY_FAULT)
         return false;
+    if (!ok)
+        note_finding(visit, NULL, error);
     Diagnostic own;
     pthread_mutex_lock(&page->lock);
     const bool is_added =
@@ -211,18 +194,16 @@ static bool visit_launch(Page *page, TracedLaunch *visit, const Plan *plan, Diag
 }
 
 static bool trace_launch(Session *session, Launch *launch, Diagnostic *error) {
-    PlanSettings settings = session_settings(session, launch->kernel);
-    settings.has_events = true;
-    const Plan *plan = kernel_plan(launch->kernel, false, settings, error);
+    const Plan *plan = observer_plan(launch, false, session_settings(session, launch->kernel), error);
     if (!plan || (*launch->observed_on && !launch_remember(launch, error)))
         return false;
     Page *page = session_tool_state(session);
-    TracedLaunch visit = {session, launch, session_params(session, launch), json_array(),
-                          .before = copy_buffers(launch, plan)};
-    const bool ok = page && visit.before ? visit_launch(page, &visit, plan, error) : out_of_memory(error);
-    free_copies(launch, visit.before);
-    free_copies(launch, visit.after);
-    free_copies(launch, visit.judged.expected);
+    TracedLaunch visit = {session, launch, session_params(session, launch), json_array()};
+    const bool ok = (page || out_of_memory(error)) && snapshot_take(&visit.before, launch, plan, error) &&
+                    visit_launch(page, &visit, plan, error);
+    snapshot_free(&visit.before, launch);
+    snapshot_free(&visit.after, launch);
+    snapshot_free(&visit.judged.expected, launch);
     results_free(&visit.judged.recorded, launch);
     reference_free(visit.judged.reference);
     json_decref(visit.findings);
