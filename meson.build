@@ -52,6 +52,7 @@ sources = []
 subdir('support')
 subdir('ir')
 subdir('cpu')
+subdir('ptx')
 subdir('interp')
 subdir('gpu')
 subdir('session')

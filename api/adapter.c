@@ -1,7 +1,12 @@
 /* The private face that the Python package uses. */
 #include "include/adapter.h"
 
+#include "session/model/triton_compiler.h"
 #include "session/session.h"
+
+void adapter_set_triton_compiler(char *(*compile)(const char *request)) {
+    model_set_triton_compiler(compile);
+}
 
 char *adapter_describe_target(const char *name) {
     const Target *target = name ? target_named(name) : target_default();

@@ -95,6 +95,19 @@ static PyObject *set_executor(PyObject *module, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static char *compile_with_triton(const char *request) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *module = PyImport_ImportModule("tilesim._triton.on_model");
+    PyObject *answer = module ? PyObject_CallMethod(module, "answer", "y", request) : NULL;
+    char *text = answer ? strdup(PyBytes_AsString(answer)) : NULL;
+    if (!module && PyErr_ExceptionMatches(PyExc_ImportError))
+        PyErr_Clear();
+    Py_XDECREF(answer);
+    Py_XDECREF(module);
+    PyGILState_Release(state);
+    return text;
+}
+
 static PyObject *has_gpu(PyObject *module, PyObject *nothing) {
     (void)module;
     (void)nothing;
@@ -348,6 +361,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     PyObject *errors = PyImport_ImportModule("tilesim._errors");
     make_error = errors ? PyObject_GetAttrString(errors, "from_core") : NULL;
     Py_XDECREF(errors);
+    adapter_set_triton_compiler(compile_with_triton);
     untyped_storage_name = PyUnicode_InternFromString("untyped_storage");
     data_ptr_name = PyUnicode_InternFromString("data_ptr");
     is_cpu_name = PyUnicode_InternFromString("is_cpu");

@@ -80,8 +80,13 @@ static void describe(void *context) {
         kernel->triton_version = value;
     else if (same_text(key, "optimized_ir"))
         kernel->optimized_text = value;
+    else if (same_text(key, "compiler_options"))
+        kernel->compiler_options = value;
+    else if (same_text(key, "triton_code") || same_text(key, "only_triton_code"))
+        kernel->triton_code = value;
     else
         arena_throw(&kernel->arena, "usage", NULL, "a kernel's `%s` cannot be `%.40s`", key, value);
+    kernel->has_only_ptx |= same_text(key, "only_triton_code");
 }
 
 bool kernel_describe(Kernel *kernel, const char *key, const char *value, Diagnostic *error) {

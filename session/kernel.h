@@ -29,6 +29,11 @@ typedef struct TilesimKernel {
     unsigned warps;       /* 0 if unknown */
     const Target *target; /* likewise NULL */
     atomic_bool was_emitted;
+
+    /* For the model of the GPU. The texts are JSON, or NULL */
+    const char *compiler_options, *triton_code;
+    bool has_only_ptx; /* its IR gives just the parameters, as for Gluon */
+    LIST(const struct ModelCode *) model_codes;
 } Kernel;
 
 /* `name` may be NULL. Even a kernel that fails must be freed, after `error` is reported, unless it is NULL.
@@ -36,7 +41,8 @@ typedef struct TilesimKernel {
 bool kernel_parse(Kernel **kernel, const char *text, size_t size, const char *file, const char *name,
                   Diagnostic *error);
 void kernel_free(Kernel *kernel);
-/* `key` is "source:FILE", "constant:NAME", "num_warps", "target", "triton" or "optimized_ir". */
+/* `key` is "source:FILE", "constant:NAME", "num_warps", "target", "triton", "optimized_ir",
+ * "compiler_options", "triton_code" or "only_triton_code". */
 bool kernel_describe(Kernel *kernel, const char *key, const char *value, Diagnostic *error);
 /* Takes the text of the Python files that the IR names from this machine, where they exist. */
 void kernel_find_sources(Kernel *kernel);

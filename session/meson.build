@@ -12,3 +12,4 @@ sources += files(
 
 subdir('case')
 subdir('gpu')
+subdir('model')

@@ -163,6 +163,11 @@ static bool set_numerics(const Given *given, Options *options) {
     return set_choice(given, modes, &options->numerics);
 }
 
+static bool set_ptx(const Given *given, Options *options) {
+    static const char *const origins[] = {"triton", "tilesim", NULL};
+    return options->has_ptx = set_choice(given, origins, &options->ptx);
+}
+
 bool options_set(Options *options, const char *name, const char *value, Diagnostic *error) {
     const Given *given = &(Given){name, value, error};
 #define OPTION(text, call)                                                                                   \
@@ -171,6 +176,7 @@ bool options_set(Options *options, const char *name, const char *value, Diagnost
 
     OPTION("target", set_target(given, options));
     OPTION("numerics", set_numerics(given, options));
+    OPTION("ptx", set_ptx(given, options));
     OPTION("disable", set_disabled(given, options));
     OPTION("threads", set_count(given, &options->threads));
     OPTION("timeout", set_amount(given, &options->timeout));

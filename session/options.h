@@ -11,11 +11,16 @@ typedef struct {
     bool has_end;
 } ProgramRange;
 
+/* Whose compiled code runs on the model of the GPU. */
+typedef enum { PTX_OF_TRITON, PTX_OF_TILESIM } PtxOrigin;
+
 typedef struct {
 
     const Target *target; /* NULL unless the user chose one */
     Numerics numerics;
     bool has_numerics;
+    PtxOrigin ptx;
+    bool has_ptx;
     Tier tier;
     unsigned disabled; /* FastPath bits */
     unsigned threads;

@@ -5,6 +5,7 @@ sources += files(
   'file.c',
   'line_pool.c',
   'number.c',
+  'os.c',
   'range_map.c',
   'table.c',
   'targets.c',

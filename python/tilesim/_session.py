@@ -79,7 +79,8 @@ def start(settings: Settings, prefers_gpu: bool = False) -> Session:
         raise refusal("usage", f"the target cannot change from {current.gpu.name} once Triton has seen it")
     current = session
     if not was_started:
-        watches_gpu = (prefers_gpu or session.verb in ("record", "diff")) and _core.has_gpu()
+        wants_gpu = (prefers_gpu or session.verb in ("record", "diff")) and "ptx" not in dict(settings)
+        watches_gpu = wants_gpu and _core.has_gpu()
         os.environ.pop("TRITON_INTERPRET", None)
         when_imported("triton", _adapt_triton)
         if not watches_gpu:
