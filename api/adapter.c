@@ -3,6 +3,9 @@
 
 #include "session/model/triton_compiler.h"
 #include "session/session.h"
+#include "support/os.h"
+
+int adapter_open_memory_file(const char *name) { return os_open_memory_file(name); }
 
 void adapter_set_triton_compiler(char *(*compile)(const char *request)) {
     model_set_triton_compiler(compile);

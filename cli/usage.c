@@ -60,8 +60,8 @@ static const OptionInfo OPTIONS[] = {
     {"timeout", NULL, "SECONDS", NULL, FOR_SESSION, "stop a launch that takes longer, and say where it was"},
     {"json", NULL, "FILE", NULL, FOR_SESSION, "also write what was found as JSON"},
     {"disable", NULL, "LIST", NULL, FOR_SESSION,
-     "turn fast paths off: all, or some of avx512, avx2, structure, fusion,\n"
-     "                         borrowing, reuse, combiners, runs, prefetch"},
+     "turn fast paths off: all, or some of avx512, avx2, neon, structure, fusion,\n"
+     "                         borrowing, reuse, combiners, runs, prefetch, pieces, packs"},
     {"benchmarks", NULL, NULL, NULL, FOR_SCRIPT,
      "script: really run do_bench, perf_report and autotune's timing"},
     {"optimized", NULL, NULL, NULL, FOR_FILE, "case: take the IR that Triton's passes have optimized"},

@@ -10,3 +10,5 @@ char *adapter_describe_target(const char *name);
 /* Lets every session ask for Triton's PTX. `compile` is a TritonCompiler of session/model/triton_compiler.h.
  */
 void adapter_set_triton_compiler(char *(*compile)(const char *request));
+/* The descriptor of a new empty file that lives in memory, or -1. */
+int adapter_open_memory_file(const char *name);

@@ -16,7 +16,9 @@ typedef enum {
     FAST_COMBINERS = 1 << 4, /* dedicated loops for common reductions */
     FAST_RUNS = 1 << 5,      /* neighbouring lanes of a gather or scatter, moved together */
     FAST_PREFETCH = 1 << 6,  /* fetching what an access is likely to want next */
-    FAST_ALL = (1 << 7) - 1
+    FAST_PIECES = 1 << 7,    /* indices and masks that are strided piece by piece */
+    FAST_PACKS = 1 << 8,     /* small programs, run many at a time */
+    FAST_ALL = (1 << 9) - 1
 } FastPath;
 
 typedef struct Event Event;

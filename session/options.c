@@ -143,17 +143,17 @@ static bool set_programs(const Given *given, ProgramRange *range) {
 }
 
 static bool set_disabled(const Given *given, Options *options) {
-    /* The first are in the order of FastPath. */
-    static const char *const paths[] = {"structure", "fusion", "borrowing", "reuse", "combiners", "runs",
-                                        "prefetch",  "avx512", "avx2",      "all",   NULL};
-    enum { AVX512 = FAST_ALL + 1, AVX2 = AVX512 << 1, ALL = AVX2 << 1 };
+    /* In the order of FastPath, and then of the tiers above the portable one. */
+    static const char *const paths[] = {"structure", "fusion",   "borrowing", "reuse", "combiners",
+                                        "runs",      "prefetch", "pieces",    "packs", "avx2",
+                                        "avx512",    "neon",     "all",       NULL};
+    enum { FIRST_TIER = FAST_ALL + 1, ALL = FIRST_TIER << (TIER_COUNT - 1) };
     unsigned bits = 0;
     if (!add_choices(given, paths, &bits))
         return false;
-    options->disabled = (bits & ALL ? FAST_ALL : bits) & FAST_ALL;
-    options->tier = MIN(cpu_best_tier(), bits & (ALL | AVX2) ? TIER_PORTABLE
-                                         : bits & AVX512     ? TIER_AVX2
-                                                             : TIER_AVX512);
+    bits = bits & ALL ? ALL - 1 : bits;
+    options->disabled = bits & FAST_ALL;
+    options->tier = cpu_best_tier_without(bits / FIRST_TIER << 1);
     return true;
 }
 

@@ -296,8 +296,7 @@ static const char *function_name(PlaceWalk *walk, const IrFunction *function) {
     const char *types = first_dot ? strstr(first_dot + 2 - !first_dot[1], "__") : NULL;
     if (!types)
         return name;
-    const char *start = (const char *)memrchr(name, '.', (size_t)(types - name)) + 1;
-    return arena_text(walk->arena, start, (size_t)(types - start));
+    return strrchr(arena_text(walk->arena, name, (size_t)(types - name)), '.') + 1;
 }
 
 static Scope enter_function(PlaceWalk *walk, const IrFunction *function, const Place *site) {
