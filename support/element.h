@@ -28,6 +28,9 @@ typedef struct {
     const char *user_name;   /* as PyTorch spells it, for reports */
     uint8_t bits;
     uint8_t bytes; /* in memory */
+    /* The rest is 0 unless it is a float type. */
+    double unit_roundoff; /* half the gap between 1 and the next value */
+    double least_subnormal, least_normal, largest_finite;
 } ElementInfo;
 
 extern const ElementInfo ELEMENTS[ELEMENT_COUNT];
