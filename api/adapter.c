@@ -1,8 +1,9 @@
 /* The private face that the Python package uses. */
 #include "include/adapter.h"
 
+#include "api/error.h"
 #include "session/model/triton_compiler.h"
-#include "session/session.h"
+#include "session/outputs.h"
 #include "support/os.h"
 
 int adapter_open_memory_file(const char *name) { return os_open_memory_file(name); }
@@ -39,4 +40,38 @@ char *adapter_describe_target(const char *name) {
     char *text = failures ? NULL : json_dumps(row, JSON_COMPACT);
     json_decref(row);
     return text;
+}
+
+void adapter_report(TilesimSession *session, const char *kind, const char *text, bool is_error,
+                    const char *kernel, const AdapterPlace *places, size_t count) {
+    Diagnostic finding;
+    diagnostic_set_from_text(&finding, is_error && session->tool->checks ? SEVERITY_FAULT : SEVERITY_WARNING,
+                             kind, text);
+    Location locations[1 + MAX_NOTES];
+    for (size_t i = 0; i < MIN(count, COUNT_OF(locations)); i++) {
+        locations[i] = (Location){places[i].file, places[i].line, places[i].column,
+                                  .line_text = *places[i].text ? places[i].text : NULL};
+        if (i)
+            diagnostic_add_note(&finding, &locations[i], "%s", places[i].note);
+    }
+    finding.location = count ? locations : NULL;
+    const Kernel named = {.original = &(IrFunction){kernel}};
+    if (!finding_is_ignored(session, &named, &finding))
+        session_announce(session, &named, &finding, 1);
+}
+
+bool adapter_kind_is_on(const TilesimSession *session, const char *kind) {
+    return finding_kind_is_on(session, kind);
+}
+
+void adapter_note_failure(TilesimSession *session) { session->has_host_failed = true; }
+
+TilesimError *adapter_spare_script(TilesimSession *session, const char *path) {
+    Diagnostic error;
+    return api_error_unless(outputs_spare_input(session, path, &error), &error, NULL, session);
+}
+
+void adapter_set_oracle(TilesimKernel *kernel, AdapterOracle *ask, void *context) {
+    kernel->ask = ask;
+    kernel->ask_context = context;
 }

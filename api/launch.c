@@ -3,6 +3,7 @@
 #include "session/case/case.h"
 #include "session/executor.h"
 #include "session/journal.h"
+#include "session/outputs.h"
 
 #include <stdlib.h>
 
@@ -20,10 +21,11 @@ TilesimError *tilesim_launch_create(TilesimSession *session, TilesimKernel *kern
 
 TilesimError *tilesim_launch_read(TilesimSession *session, const char *path, TilesimLaunch **launch) {
     Diagnostic diagnostic;
-    Contents contents;
+    Contents contents = {0};
     Kernel *kernel = NULL;
     *launch = NULL;
-    const bool ok = launch_read_file(path, &contents, &diagnostic) &&
+    const bool ok = outputs_spare_input(session, path, &diagnostic) &&
+                    launch_read_file(path, &contents, &diagnostic) &&
                     launch_read(contents, path, &session->options, launch, &kernel, &diagnostic);
     free(contents.bytes);
     TilesimError *error = api_error_unless(ok, &diagnostic, kernel, session);
@@ -93,7 +95,9 @@ TilesimError *tilesim_launch_add_memory(TilesimLaunch *launch, void *storage, si
 
 TilesimError *tilesim_launch_set_text(TilesimLaunch *launch, const char *name, const char *value) {
     Diagnostic error;
-    return launch_error(launch_set_from_text(launch, name, value, &error), &error, launch);
+    return launch_error(outputs_spare_input(launch->session, value, &error) &&
+                            launch_set_from_text(launch, name, value, &error),
+                        &error, launch);
 }
 
 static bool apply_verb(Session *session, Launch *launch, Diagnostic *error) {
@@ -103,11 +107,27 @@ static bool apply_verb(Session *session, Launch *launch, Diagnostic *error) {
     return session->tool->apply(session, launch, error);
 }
 
+/* A GPU would have run it. The host may catch the error and go on. */
+static bool is_beyond_us(const Diagnostic *error) {
+    return error->severity == SEVERITY_BAD_INPUT &&
+           (same_text(error->kind, "unsupported") || same_text(error->kind, "limit") ||
+            same_text(error->kind, "out-of-memory"));
+}
+
+static void note_unjudged(Session *session, const Kernel *kernel, const Diagnostic *error) {
+    char reason[sizeof session->gap];
+    snprintf(reason, sizeof reason, "a launch of `%.60s` could not be run: %.100s", kernel->original->name,
+             error->message);
+    session_note_gap(session, reason);
+}
+
 TilesimError *tilesim_launch_run(TilesimLaunch *launch) {
     Session *session = launch->session;
     const bool needs_arguments = !session->tool->takes_bare_ir || !launch->is_from_file;
     Diagnostic error;
     bool ok = !needs_arguments || launch_is_complete(launch, &error);
+    if (!atomic_flag_test_and_set(&session->has_checked_outputs))
+        ok = ok && outputs_spare_recording(session, &error);
     /* One range serves all of a script's launches, and may be meant for another. */
     ok = ok && (!launch->is_from_file || session_has_programs(session, launch, &error));
     if (ok && session_selects(session, launch->kernel))
@@ -116,8 +136,9 @@ TilesimError *tilesim_launch_run(TilesimLaunch *launch) {
         ok = executor_of_host(session)->run(session, launch, &error);
     if (!ok && error.severity == SEVERITY_FAULT) {
         session_keep(session, launch->kernel, &error, 1);
-        session->has_failed |= session->tool->checks;
     }
+    if (!ok && is_beyond_us(&error))
+        note_unjudged(session, launch->kernel, &error);
     return launch_error(ok, &error, launch);
 }
 

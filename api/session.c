@@ -2,6 +2,7 @@
 #include "api/error.h"
 #include "session/gpu/on_gpu.h"
 #include "session/journal.h"
+#include "session/outputs.h"
 #include "tools/check/check.h"
 
 #include <stdlib.h>
@@ -26,8 +27,11 @@ TilesimSession *tilesim_session_create(void) {
     Session *session = malloc(sizeof *session);
     if (!session)
         return NULL;
-    *session = (Session){
-        .process = getpid(), .tool = &RUN_TOOL, .findings = json_array(), .findings_by_place = json_object()};
+    *session = (Session){.process = getpid(),
+                         .tool = &RUN_TOOL,
+                         .journal_file = -1,
+                         .has_checked_outputs = ATOMIC_FLAG_INIT,
+                         .findings = {json_array(), json_object()}};
     options_init(&session->options);
     pthread_mutex_init(&session->lock, NULL);
     return session;
@@ -48,9 +52,11 @@ static bool set_verb(Session *session, const char *name, Diagnostic *error) {
 
 TilesimError *tilesim_session_set(TilesimSession *session, const char *name, const char *value) {
     Diagnostic error;
-    const bool ok = same_text(name, "verb") ? set_verb(session, value, &error)
-                                            : options_set(&session->options, name, value, &error);
-    return api_error_unless(ok, &error, NULL, session);
+    bool ok = same_text(name, "verb") ? set_verb(session, value, &error)
+                                      : options_set(&session->options, name, value, &error);
+    if (ok && same_text(name, "baseline"))
+        ok = finding_read_baseline(&session->findings, value, &error);
+    return api_error_unless(ok && outputs_check_names(session, &error), &error, NULL, session);
 }
 
 void tilesim_session_set_host(TilesimSession *session, TilesimWriter *report, TilesimWriter *print,
@@ -69,7 +75,7 @@ void tilesim_session_set_executor(TilesimSession *session, const char *name, Til
 }
 
 /* Otherwise a misspelt name would look like a clean run. Other processes do not pass on plain launches. */
-static void warn_if_nothing_was_selected(const Session *session) {
+static void warn_if_nothing_was_selected(Session *session) {
     const Options *options = &session->options;
     if (!options->kernel || session->launch_count || options->quiet || session->tool->is_plain)
         return;
@@ -77,15 +83,27 @@ static void warn_if_nothing_was_selected(const Session *session) {
     diagnostic_set(&warning, SEVERITY_WARNING, "usage", NULL, "no kernel named `%s` was launched",
                    options->kernel);
     session_show(session, NULL, &warning);
+    session->has_failed |= options->is_strict;
+}
+
+static void fail_if_incomplete(Session *session) {
+    if (!*session->gap || session->tool->is_plain)
+        return;
+    Diagnostic finding;
+    diagnostic_set(&finding, SEVERITY_FAULT, "incomplete", NULL, "%s", session->gap);
+    if (!journal_is_subordinate(session)) /* or else it has been passed on */
+        session_announce(session, &(Kernel){.original = &(IrFunction){""}}, &finding, 1);
+    session->has_failed = true;
 }
 
 TilesimError *tilesim_session_finish(TilesimSession *session) {
     const Tool *tool = session->tool;
     Diagnostic error;
-    json_t *document = json_pack("{sO}", "findings", session->findings);
+    json_t *document = json_pack("{sO}", "findings", session->findings.list);
     bool ok = (document && !session->has_lost_findings) || out_of_memory(&error);
     ok = ok && journal_collect(session, &error);
     warn_if_nothing_was_selected(session);
+    fail_if_incomplete(session);
     ok = ok && (!tool->finish || tool->finish(session, document, &error));
     ok = ok && (!session->options.json || report_write_json(session->options.json, document, &error));
     json_decref(document);
@@ -105,8 +123,10 @@ void tilesim_session_free(TilesimSession *session) {
         session->tool->free_state(session->tool_state);
     options_free(&session->options);
 
-    json_decref(session->findings);
-    json_decref(session->findings_by_place);
+    json_decref(session->findings.list);
+    json_decref(session->findings.by_place);
+    json_decref(session->findings.baseline);
+    journal_close(session);
     pthread_mutex_destroy(&session->lock);
     free(session);
 }

@@ -12,3 +12,26 @@ char *adapter_describe_target(const char *name);
 void adapter_set_triton_compiler(char *(*compile)(const char *request));
 /* The descriptor of a new empty file that lives in memory, or -1. */
 int adapter_open_memory_file(const char *name);
+
+/* A line of Python, in a kernel or in the host. */
+typedef struct {
+    const char *file, *text, *note;
+    unsigned line, column; /* the column counts from 0 */
+} AdapterPlace;
+
+/* A finding that only the host can make, at the first place; the others are notes. The first line of `text`
+ * is the message. `kernel` may be empty. An error is a warning under a verb that does not check. */
+void adapter_report(TilesimSession *session, const char *kind, const char *text, bool is_error,
+                    const char *kernel, const AdapterPlace *places, size_t count);
+bool adapter_kind_is_on(const TilesimSession *session, const char *kind);
+/* The script has failed, so it may not have reached all its kernels. */
+void adapter_note_failure(TilesimSession *session);
+/* Refuses outputs that would replace the script. */
+TilesimError *adapter_spare_script(TilesimSession *session, const char *path);
+
+/* Answers 1, 0, or -1 for unknown, of the code that Triton compiles for the kernel. "barrier": whether one
+ * lies on every path from the first line's accesses to the other's. "replicated": whether several warps load
+ * one element on the first line. It is asked on the launching thread. */
+typedef int AdapterOracle(void *context, const char *question, const char *file, unsigned line,
+                          const char *other_file, unsigned other_line);
+void adapter_set_oracle(TilesimKernel *kernel, AdapterOracle *ask, void *context);

@@ -98,6 +98,7 @@ typedef struct {
     /* This many of the first programs give way after each iteration of an atomic loop that writes. Otherwise
      * one thread's first program takes all the work from a shared queue. */
     uint32_t yielding_programs;
+    uint32_t resident_programs; /* how many the target can run at once; 0 if unknown */
 } LaunchParams;
 
 enum { MAX_WARNINGS = 8 };

@@ -131,6 +131,50 @@ static PyObject *describe_target(PyObject *module, PyObject *arguments) {
     return text;
 }
 
+static PyObject *report_finding(PyObject *module, PyObject *arguments) {
+    (void)module;
+    enum { MOST_PLACES = 8 };
+    PyObject *session, *given;
+    const char *kind, *text, *kernel;
+    int is_error;
+    if (!PyArg_ParseTuple(arguments, "OsypsO!", &session, &kind, &text, &is_error, &kernel, &PyTuple_Type,
+                          &given) ||
+        !session_in(session))
+        return NULL;
+    AdapterPlace places[MOST_PLACES], *at = places;
+    for (; at < places + MOST_PLACES && at - places < PyTuple_Size(given); at++)
+        if (!PyArg_ParseTuple(PyTuple_GetItem(given, at - places), "yIIyy", &at->file, &at->line, &at->column,
+                              &at->note, &at->text))
+            return NULL;
+    adapter_report(session_in(session), kind, text, is_error, kernel, places, (size_t)(at - places));
+    return none_if(!PyErr_Occurred());
+}
+
+static PyObject *kind_is_on(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *session;
+    const char *kind;
+    if (!PyArg_ParseTuple(arguments, "Os", &session, &kind) || !session_in(session))
+        return NULL;
+    return PyBool_FromLong(adapter_kind_is_on(session_in(session), kind));
+}
+
+static PyObject *note_failure(PyObject *module, PyObject *session) {
+    (void)module;
+    if (!session_in(session))
+        return NULL;
+    adapter_note_failure(session_in(session));
+    Py_RETURN_NONE;
+}
+
+static PyObject *spare_script(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *session;
+    const char *path;
+    return none_if(PyArg_ParseTuple(arguments, "Oy", &session, &path) && session_in(session) &&
+                   check(adapter_spare_script(session_in(session), path)));
+}
+
 static PyObject *finish_session(PyObject *module, PyObject *capsule) {
     (void)module;
     TilesimSession *session = session_in(capsule);
@@ -161,6 +205,27 @@ static PyObject *describe_kernel(PyObject *module, PyObject *arguments) {
     const char *key, *value;
     return none_if(PyArg_ParseTuple(arguments, "Oyy", &kernel, &key, &value) && kernel_in(kernel) &&
                    check(tilesim_kernel_describe(kernel_in(kernel), key, value)));
+}
+
+static int ask_oracle(void *function, const char *question, const char *file, unsigned line,
+                      const char *other_file, unsigned other_line) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyErr_Occurred() ? NULL
+                                        : PyObject_CallFunction(function, "s(sI)(sI)", question, file, line,
+                                                                other_file, other_line);
+    const int answer = result ? (int)PyLong_AsLong(result) : -1;
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+    return answer;
+}
+
+static PyObject *set_oracle(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *kernel, *function;
+    if (!PyArg_ParseTuple(arguments, "OO", &kernel, &function) || !kernel_in(kernel))
+        return NULL;
+    adapter_set_oracle(kernel_in(kernel), ask_oracle, function);
+    Py_RETURN_NONE;
 }
 
 static PyObject *add_finding(PyObject *module, PyObject *arguments) {
@@ -344,6 +409,11 @@ static PyMethodDef FUNCTIONS[] = {
     {"set_executor", set_executor, METH_VARARGS, NULL},
     {"has_gpu", has_gpu, METH_NOARGS, NULL},
     {"describe_target", describe_target, METH_VARARGS, NULL},
+    {"report", report_finding, METH_VARARGS, NULL},
+    {"kind_is_on", kind_is_on, METH_VARARGS, NULL},
+    {"note_failure", note_failure, METH_O, NULL},
+    {"spare_script", spare_script, METH_VARARGS, NULL},
+    {"set_oracle", set_oracle, METH_VARARGS, NULL},
     {"count_launches", count_launches, METH_O, NULL},
     {"finish_session", finish_session, METH_O, NULL},
     {"parse_kernel", parse_kernel, METH_VARARGS, NULL},

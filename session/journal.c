@@ -4,55 +4,104 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 bool journal_is_subordinate(const Session *session) {
     return session->options.journal && (session->options.is_subordinate || getpid() != session->process);
 }
 
-void journal_add(const Session *session, json_t *entry) {
-    char *line = journal_is_subordinate(session) ? json_dumps(entry, JSON_COMPACT) : NULL;
-    json_decref(entry);
-    const int file = line ? open(session->options.journal, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-    if (file >= 0) {
-        const size_t length = strlen(line);
-        line[length] = '\n';
-        if (write(file, line, length + 1) < 0) /* in one piece, so that processes do not mix their lines */
-            session_say(session, "tilesim: this process cannot pass on what it found");
-        close(file);
+/* While a process has it open, a shared lock tells the first one that more may come. */
+static int open_journal(Session *session) {
+    pthread_mutex_lock(&session->lock);
+    if (session->journal_file < 0)
+        session->journal_file = open(session->options.journal, O_RDWR | O_APPEND | O_CLOEXEC);
+    const int file = session->journal_file;
+    pthread_mutex_unlock(&session->lock);
+    if (file >= 0)
+        fcntl(file, F_SETLK, &(struct flock){.l_type = F_RDLCK});
+    return file;
+}
+
+/* In one piece, so that processes do not mix their lines. */
+static bool append_line(Session *session, char *line) {
+    const int file = open_journal(session);
+    const size_t length = strlen(line) + 1;
+    line[length - 1] = '\n';
+    return file >= 0 && write(file, line, length) == (ssize_t)length;
+}
+
+void journal_add(Session *session, json_t *entry) {
+    if (!journal_is_subordinate(session)) {
+        json_decref(entry);
+        return;
     }
+    char *line = json_dumps(entry, JSON_COMPACT);
+    json_decref(entry);
+    /* Removing it needs no room on the disk, and tells the first process that something is lost. */
+    if ((!line || !append_line(session, line)) && unlink(session->options.journal) == 0)
+        session_say(session, "tilesim: this process cannot pass on what it found");
     free(line);
 }
 
-static void collect_finding(Session *session, json_t *entry) {
-    const char *place = json_string_value(json_object_get(entry, "place"));
-    json_t *finding = json_object_get(entry, "finding"),
-           *kept = place ? json_object_get(session->findings_by_place, place) : NULL;
-    if (!place || !finding)
-        return;
-    if (!kept) {
-        json_object_set(session->findings_by_place, place, kept = finding);
-        json_array_append(session->findings, finding);
+void journal_close(Session *session) {
+    if (session->journal_file >= 0)
+        close(session->journal_file);
+}
+
+/* Workers that were just told to end get a moment to do so. Returns one that still runs, or 0. */
+static pid_t wait_for_writers(const char *path) {
+    enum { TRIES = 300, NANOSECONDS_APART = 10000000 };
+    const int file = open(path, O_RDWR | O_CLOEXEC);
+    struct flock lock = {.l_type = F_UNLCK};
+    for (unsigned i = 0; file >= 0 && i < TRIES; i++) {
+        lock = (struct flock){.l_type = F_WRLCK};
+        if (fcntl(file, F_GETLK, &lock) != 0)
+            lock.l_type = F_UNLCK;
+        if (lock.l_type == F_UNLCK)
+            break;
+        nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS_APART}, NULL);
     }
-    json_object_set_new(kept, "count",
-                        json_integer(json_integer_value(json_object_get(kept, "count")) +
-                                     json_integer_value(json_object_get(entry, "count"))));
-    session->has_failed |= session->tool->checks;
+    if (file >= 0)
+        close(file);
+    return lock.l_type == F_UNLCK ? 0 : lock.l_pid;
+}
+
+static void collect_entry(Session *session, json_t *entry) {
+    const char *place = json_string_value(json_object_get(entry, "place")),
+               *gap = json_string_value(json_object_get(entry, "gap"));
+    if (place && json_object_get(entry, "finding"))
+        finding_collect(session, place, json_object_get(entry, "finding"),
+                        (uint64_t)json_integer_value(json_object_get(entry, "count")));
+    if (gap)
+        session_note_gap(session, gap);
+    session->launch_count += json_is_true(json_object_get(entry, "launch"));
+    session->case_count += json_is_true(json_object_get(entry, "case"));
+    if (session->tool->collect)
+        session->tool->collect(session, entry);
 }
 
 bool journal_collect(Session *session, Diagnostic *error) {
-    Contents contents;
-    if (!session->options.journal || journal_is_subordinate(session))
+    static const char lost[] =
+        "another process could not pass on what it found; is the folder for temporary files full?";
+    const char *path = session->options.journal;
+    if (!path || journal_is_subordinate(session))
         return true;
-    if (!file_read(session->options.journal, SIZE_MAX / 4, &contents, error))
+    if (!session->tool->is_plain && wait_for_writers(path))
+        session_note_gap(session, "a process that launches kernels was still running at the end");
+    Contents contents;
+    if (access(path, F_OK) != 0) {
+        session_note_gap(session, lost);
+        return true;
+    }
+    if (!file_read(path, SIZE_MAX / 4, &contents, error))
         return false;
     for (const char *line = contents.bytes; *line; line += strspn(line, "\n")) {
         json_t *entry = json_loadb(line, strcspn(line, "\n"), 0, NULL);
-        collect_finding(session, entry);
-        session->launch_count += json_is_true(json_object_get(entry, "launch"));
-        session->case_count += json_is_true(json_object_get(entry, "case"));
-        if (session->tool->collect)
-            session->tool->collect(session, entry);
+        if (entry)
+            collect_entry(session, entry);
+        else
+            session_note_gap(session, lost);
         json_decref(entry);
         line += strcspn(line, "\n");
     }

@@ -6,5 +6,6 @@
 
 bool journal_is_subordinate(const Session *session);
 /* Does nothing unless the session is subordinate. It takes over `entry`. */
-void journal_add(const Session *session, json_t *entry);
+void journal_add(Session *session, json_t *entry);
+void journal_close(Session *session);
 bool journal_collect(Session *session, Diagnostic *error);

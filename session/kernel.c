@@ -74,6 +74,8 @@ static void describe(void *context) {
         PUSH(&kernel->arena, kernel->constants, (NamedText){keep(kernel, strchr(key, ':') + 1), value});
     else if (same_text(key, "num_warps") && number_read_integer(value, 16, &number) && number > 0)
         kernel->warps = (unsigned)number;
+    else if (same_text(key, "resident_programs") && number_read_integer(value, 32, &number) && number > 0)
+        kernel->resident_programs = (uint32_t)number;
     else if (same_text(key, "target"))
         kernel->target = target_named(value);
     else if (same_text(key, "triton"))
@@ -158,6 +160,10 @@ const char *kernel_source(const Kernel *kernel, const char *file) {
 }
 
 const char *kernel_source_line(const Kernel *kernel, const Location *location, size_t *length) {
+    if (location && location->line_text) {
+        *length = strcspn(location->line_text, "\r\n");
+        return location->line_text;
+    }
     const char *text = kernel && location && location->line ? kernel_source(kernel, location->file) : NULL;
     for (uint32_t line = 1; text && line < location->line; line++) {
         text = strchr(text, '\n');

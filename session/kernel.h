@@ -26,9 +26,14 @@ typedef struct TilesimKernel {
     /* What the compiler knew, for reports and case files */
     NamedTexts sources, constants;
     const char *optimized_text, *triton_version;
-    unsigned warps;       /* 0 if unknown */
-    const Target *target; /* likewise NULL */
+    unsigned warps;             /* 0 if unknown */
+    const Target *target;       /* likewise NULL */
+    uint32_t resident_programs; /* how many the target can run at once; 0 if unknown */
     atomic_bool was_emitted;
+    /* Asks the host about Triton's compiled code; see adapter_set_oracle. It may be NULL. */
+    int (*ask)(void *context, const char *question, const char *file, unsigned line, const char *other_file,
+               unsigned other_line);
+    void *ask_context;
 
     /* For the model of the GPU. The texts are JSON, or NULL */
     const char *compiler_options, *triton_code;
@@ -42,7 +47,7 @@ bool kernel_parse(Kernel **kernel, const char *text, size_t size, const char *fi
                   Diagnostic *error);
 void kernel_free(Kernel *kernel);
 /* `key` is "source:FILE", "constant:NAME", "num_warps", "target", "triton", "optimized_ir",
- * "compiler_options", "triton_code" or "only_triton_code". */
+ * "resident_programs", "compiler_options", "triton_code" or "only_triton_code". */
 bool kernel_describe(Kernel *kernel, const char *key, const char *value, Diagnostic *error);
 /* Takes the text of the Python files that the IR names from this machine, where they exist. */
 void kernel_find_sources(Kernel *kernel);

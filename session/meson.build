@@ -1,9 +1,12 @@
 sources += files(
+  'baseline.c',
   'executor.c',
+  'findings.c',
   'journal.c',
   'kernel.c',
   'launch.c',
   'options.c',
+  'outputs.c',
   'progress.c',
   'report.c',
   'session.c',

@@ -5,20 +5,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-const char *const OPTIONS_FINDING_KINDS[] = {"out-of-bounds",
-                                             "outside-view",
-                                             "overflow",
-                                             "race",
-                                             "missing-barrier",
-                                             "uninitialized",
-                                             "nan",
-                                             "division-by-zero",
-                                             "false-hint",
-                                             "deadlock",
-                                             "assert",
-                                             "autotune",
-                                             NULL};
-
 /* One option as the user gave it. */
 typedef struct {
     const char *name, *value;
@@ -68,6 +54,17 @@ static bool add_choices(const Given *given, const char *const *choices, unsigned
         word += length;
     }
     return true;
+}
+
+static bool add_kinds(const Given *given, unsigned *bits) {
+    static const char *const names[] = {
+#define KIND(name, ...) name,
+#include "session/kinds.def"
+        "all", NULL};
+    enum { ALL = 1 << (COUNT_OF(names) - 2) };
+    const bool ok = add_choices(given, names, bits);
+    *bits |= *bits & ALL ? ALL - 1 : 0;
+    return ok;
 }
 
 static bool set_flag(const Given *given, bool *place) {
@@ -143,17 +140,18 @@ static bool set_programs(const Given *given, ProgramRange *range) {
 }
 
 static bool set_disabled(const Given *given, Options *options) {
-    /* In the order of FastPath, and then of the tiers above the portable one. */
+    /* In the order of FastPath, and then of the tiers above the portable one. The cache is the Python
+     * package's. */
     static const char *const paths[] = {"structure", "fusion",   "borrowing", "reuse", "combiners",
                                         "runs",      "prefetch", "pieces",    "packs", "avx2",
-                                        "avx512",    "neon",     "all",       NULL};
-    enum { FIRST_TIER = FAST_ALL + 1, ALL = FIRST_TIER << (TIER_COUNT - 1) };
+                                        "avx512",    "neon",     "ir-cache",  "all",   NULL};
+    enum { FIRST_TIER = FAST_ALL + 1, IR_CACHE = FIRST_TIER << (TIER_COUNT - 1), ALL = IR_CACHE << 1 };
     unsigned bits = 0;
     if (!add_choices(given, paths, &bits))
         return false;
     bits = bits & ALL ? ALL - 1 : bits;
     options->disabled = bits & FAST_ALL;
-    options->tier = cpu_best_tier_without(bits / FIRST_TIER << 1);
+    options->tier = cpu_best_tier_without(bits % IR_CACHE / FIRST_TIER << 1);
     return true;
 }
 
@@ -184,7 +182,10 @@ bool options_set(Options *options, const char *name, const char *value, Diagnost
     OPTION("optimized", set_flag(given, &options->optimized));
     OPTION("ir", set_flag(given, &options->emits_ir));
     OPTION("kernel", set_text(given, &options->kernel));
-    OPTION("ignore", add_choices(given, OPTIONS_FINDING_KINDS, &options->ignored));
+    OPTION("ignore", add_kinds(given, &options->ignored));
+    OPTION("include", add_kinds(given, &options->included));
+    OPTION("strict", set_flag(given, &options->is_strict));
+    OPTION("baseline", set_text(given, &options->baseline));
     OPTION("quiet", set_flag(given, &options->quiet));
     OPTION("sarif", set_text(given, &options->sarif));
     OPTION("cuda", set_flag(given, &options->emits_cuda));
@@ -211,6 +212,7 @@ void options_free(Options *options) {
     free(options->kernel);
     free(options->commands);
     free(options->against);
+    free(options->baseline);
     free(options->journal);
     free(options->json);
     free(options->sarif);

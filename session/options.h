@@ -3,8 +3,6 @@
 
 #include "interp/interp.h"
 
-extern const char *const OPTIONS_FINDING_KINDS[];
-
 /* Like a Python slice of the programs, numbered with x fastest. */
 typedef struct {
     int64_t first, end;
@@ -26,13 +24,14 @@ typedef struct {
     unsigned threads;
     double timeout;
     ProgramRange programs;
-    unsigned ignored; /* a bit for each of OPTIONS_FINDING_KINDS */
+    unsigned ignored, included; /* a bit for each of FINDING_KINDS */
+    bool is_strict;
     bool optimized, emits_ir, emits_cuda, uses_gpu, quiet;
     bool is_exact, has_tolerance, locates;
     double atol, rtol;
     unsigned max_cases; /* of one kernel; 0 for any number */
     double max_mib;     /* of one launch's buffers */
-    char *against, *journal;
+    char *against, *baseline, *journal;
     bool is_subordinate;
     char *commands; /* for the debugger, a line each */
     char *kernel, *json, *sarif, *output;

@@ -12,4 +12,9 @@ char *report_render(const Diagnostic *diagnostic, const Kernel *kernel, bool in_
 json_t *report_as_json(const Diagnostic *diagnostic, const Kernel *kernel);
 /* A JSON string, whatever bytes `text` has. */
 json_t *report_json_text(const char *text);
+/* The string at `key`, or "". */
+static inline const char *report_text_at(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
 bool report_write_json(const char *path, const json_t *document, Diagnostic *error);

@@ -4,7 +4,6 @@
 #include "session/journal.h"
 #include "session/progress.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -31,30 +30,6 @@ void session_report(const Session *session, const char *text) {
 bool session_uses_colour(const Session *session) {
     const char *refusal = getenv("NO_COLOR");
     return !session->host.report && isatty(STDERR_FILENO) && !(refusal && *refusal);
-}
-
-bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count) {
-    const Location *location = kernel_users_location(finding->location);
-    char place[1024];
-    snprintf(place, sizeof place, "%s %u:%u %s %s", finding->kind, location ? location->line : 0,
-             location ? location->column : 0, kernel->original->name, location ? location->file : "");
-    pthread_mutex_lock(&session->lock);
-    errno = 0; /* Jansson leaves out what it cannot allocate, and this tells of it */
-    json_t *kept = json_object_get(session->findings_by_place, place);
-    const bool is_first = !kept;
-    if (is_first) {
-        kept = report_as_json(finding, kernel);
-        json_object_set_nocheck(session->findings_by_place, place, kept);
-        json_array_append_new(session->findings, kept);
-    }
-    json_object_set_new(kept, "count",
-                        json_integer(json_integer_value(json_object_get(kept, "count")) + (json_int_t)count));
-    session->has_lost_findings |= errno == ENOMEM;
-    pthread_mutex_unlock(&session->lock);
-    if (journal_is_subordinate(session))
-        journal_add(session, json_pack("{so so sI}", "place", report_json_text(place), "finding",
-                                       report_as_json(finding, kernel), "count", (json_int_t)count));
-    return is_first;
 }
 
 /* Without control characters, and with `ending` after it. NULL if memory ran out. */
@@ -85,21 +60,17 @@ void session_show(const Session *session, const Kernel *kernel, const Diagnostic
     free(text);
 }
 
-void session_announce(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count) {
-    if (session_keep(session, kernel, finding, count))
-        session_show(session, kernel, finding);
+void session_note_gap(Session *session, const char *reason) {
+    pthread_mutex_lock(&session->lock);
+    if (!*session->gap)
+        snprintf(session->gap, sizeof session->gap, "%s", reason);
+    pthread_mutex_unlock(&session->lock);
+    journal_add(session, json_pack("{so}", "gap", report_json_text(reason)));
 }
 
 void session_case_path(char *path, size_t size, const char *folder, size_t number, const Kernel *kernel) {
     snprintf(path, size, "%s/%04zu-%s.safetensors", folder, number,
              text_plain_name(kernel->original->name, "kernel"));
-}
-
-size_t session_finding_count(Session *session) {
-    pthread_mutex_lock(&session->lock);
-    const size_t count = json_array_size(session->findings);
-    pthread_mutex_unlock(&session->lock);
-    return count;
 }
 
 bool session_save_case(Session *session, const Launch *launch, const char *observed_on, Diagnostic *error) {
@@ -188,6 +159,7 @@ LaunchParams session_params(Session *session, const Launch *launch) {
                           .buffers = launch->buffers,
                           .buffer_count = launch->buffer_count,
                           .threads = options->threads,
+                          .resident_programs = launch->kernel->resident_programs,
                           .timeout = options->timeout,
                           .should_stop = host_wants_stop,
                           .print = print_to_host,

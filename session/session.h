@@ -1,9 +1,9 @@
 /* A session applies one verb to any number of launches, and keeps what was found. */
 #pragma once
 
+#include "session/findings.h"
 #include "session/launch.h"
 #include "session/options.h"
-#include "session/report.h"
 
 /* The program that hosts tilesim. Any of its functions may be NULL. */
 typedef struct {
@@ -17,8 +17,6 @@ typedef struct {
     char executor[128];
 } Host;
 
-typedef struct TilesimSession Session;
-
 /* What a verb does. Only `name` and `apply` are required. Each function returns false if it fills in `error`.
  */
 typedef struct {
@@ -30,10 +28,11 @@ typedef struct {
     void (*collect)(Session *session, json_t *entry);
     void *(*create_state)(Session *session);
     void (*free_state)(void *state);
-    bool is_plain;       /* it only runs kernels, so their number is of no interest */
-    bool checks;         /* every finding counts, not only one that stops a launch */
-    bool is_interactive; /* a launch lasts as long as its user thinks */
-    bool takes_bare_ir;  /* a file needs no grid and no arguments */
+    const char *output_suffix; /* of its -o, if that is no case */
+    bool is_plain;             /* it only runs kernels, so their number is of no interest */
+    bool checks;               /* every finding counts, not only one that stops a launch */
+    bool is_interactive;       /* a launch lasts as long as its user thinks */
+    bool takes_bare_ir;        /* a file needs no grid and no arguments */
 } Tool;
 
 struct TilesimSession {
@@ -41,12 +40,15 @@ struct TilesimSession {
     Options options;
     Host host;
     pthread_mutex_t lock; /* over the rest, as launches may come from several threads */
-    json_t *findings;     /* in order */
-    json_t *findings_by_place;
-    bool has_lost_findings; /* for lack of memory */
-    atomic_bool has_failed; /* the exit status is 1 */
+    Findings findings;
+    atomic_bool has_lost_findings; /* for lack of memory */
+    char gap[200];                 /* why there may be more to find than is known; or empty */
+    bool has_host_failed;          /* its script did, so kernels may not have been reached */
+    atomic_bool has_failed;        /* the exit status is 1 */
     atomic_size_t launch_count, case_count, next_case_number;
     pid_t process;
+    int journal_file; /* or -1 */
+    atomic_flag has_checked_outputs;
     void *tool_state;
 };
 
@@ -58,15 +60,11 @@ void session_report(const Session *session, const char *text);
 /* Likewise for its output, or standard output. */
 void session_print(const Session *session, const char *text);
 bool session_uses_colour(const Session *session);
-/* Keeps a kernel's bug, `count` times over. Returns whether it is the first of its kind at that place. */
-bool session_keep(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count);
 /* Reports a line, which may hold any text. */
 void session_say(const Session *session, const char *line);
 void session_show(const Session *session, const Kernel *kernel, const Diagnostic *diagnostic);
-/* Keeps it, and reports it if it is the first. */
-void session_announce(Session *session, const Kernel *kernel, const Diagnostic *finding, uint64_t count);
-
-size_t session_finding_count(Session *session);
+/* Some launch went unjudged, or what was found of it is lost, so a verb that judges cannot pass. */
+void session_note_gap(Session *session, const char *reason);
 
 /* Saves a launch that was remembered in the folder that -o names; or the first one as that file. */
 bool session_save_case(Session *session, const Launch *launch, const char *observed_on, Diagnostic *error);

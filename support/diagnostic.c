@@ -55,3 +55,9 @@ bool diagnostic_reject(Diagnostic *diagnostic, const char *kind, const char *for
     va_end(arguments);
     return false;
 }
+
+void diagnostic_set_from_text(Diagnostic *diagnostic, Severity severity, const char *kind, const char *text) {
+    const size_t length = strcspn(text, "\n");
+    diagnostic_set(diagnostic, severity, kind, NULL, "%.*s", (int)length, text);
+    diagnostic_add_detail(diagnostic, "%s", text + length + (text[length] != '\0'));
+}

@@ -13,12 +13,13 @@ typedef struct Location {
     const char *name; /* the variable that the value is assigned to, or NULL */
     const struct Location *caller;
     const char *first_name; /* the one that it had before any assignment renamed it, or NULL */
+    const char *line_text;  /* of the host's line, which no kernel has the source of; or NULL */
 } Location;
 
 typedef enum {
     SEVERITY_NONE,
-    SEVERITY_WARNING,    /* a bug in the kernel that the launch survives */
-    SEVERITY_FAULT,      /* a bug in the kernel that stops the launch */
+    SEVERITY_WARNING, /* undefined or suspect, but not shown to do harm; or a bug that a plain run survives */
+    SEVERITY_FAULT,   /* a bug in the kernel */
     SEVERITY_BAD_INPUT,  /* a file, option or argument that cannot be used */
     SEVERITY_INTERRUPTED /* the caller asked to stop */
 } Severity;
@@ -47,6 +48,8 @@ void diagnostic_set(Diagnostic *diagnostic, Severity severity, const char *kind,
                     const char *format, ...) PRINTF_LIKE(5);
 void diagnostic_set_with_list(Diagnostic *diagnostic, Severity severity, const char *kind,
                               const Location *location, const char *format, va_list arguments);
+/* The first line of `text` is the message, and the others are the detail. */
+void diagnostic_set_from_text(Diagnostic *diagnostic, Severity severity, const char *kind, const char *text);
 void diagnostic_add_detail(Diagnostic *diagnostic, const char *format, ...) PRINTF_LIKE(2);
 void diagnostic_add_note(Diagnostic *diagnostic, const Location *location, const char *format, ...)
     PRINTF_LIKE(3);

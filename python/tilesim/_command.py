@@ -5,16 +5,15 @@ import importlib.util
 import os
 import runpy
 import sys
-import tempfile
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
 
-from tilesim import _core, _session
-from tilesim._errors import BAD_INPUT, Error, refusal
+from tilesim import _core, _ending, _session
+from tilesim._errors import Error, refusal
 
-_INTERRUPTED = 130
-_PATH_OPTIONS = {"output", "json", "sarif", "against"}
+_PATH_OPTIONS = {"output", "json", "sarif", "against", "baseline"}
 _OFTEN_MISPLACED = {"-o", "--json", "--sarif", "--target", "--kernel", "--numerics", "--programs"}
 
 
@@ -70,9 +69,9 @@ def _print_uncaught(error: BaseException) -> None:
         print(f"   from {frame.filename}:{frame.lineno} in {frame.name}: {frame.line}", file=sys.stderr)
 
 
-def _status_of_target(words: list[str]) -> int:
+def _status_of(work: Callable[[], None]) -> int:
     try:
-        _run_target(words)
+        work()
     except SystemExit as request:
         if request.code is None or isinstance(request.code, int):
             return request.code or 0
@@ -82,7 +81,7 @@ def _status_of_target(words: list[str]) -> int:
         sys.stdout.flush()
         _print_uncaught(error)
         if isinstance(error, KeyboardInterrupt):
-            return _INTERRUPTED
+            return _ending.status_of_interrupt(error)
         return error._status if isinstance(error, Error) else 1
     return 0
 
@@ -92,21 +91,15 @@ def _run_script(settings: _session.Settings, words: list[str]) -> int:
     settings = [
         (name, os.path.abspath(value) if name in _PATH_OPTIONS else value) for name, value in settings
     ]
-    with tempfile.NamedTemporaryFile(prefix="tilesim-", suffix=".journal", delete=False) as journal:
-        settings.append(("journal", journal.name))
-    process = os.getpid()
     try:
-        session = _session.start(settings)
-        _session.pass_to_subprocesses(settings)
-        status = _status_of_target(words)
-        verdict = session.finish() if os.getpid() == process else 0
-        return status or verdict
+        ending = _ending.Ending(settings, script=words[0])
     except Error as error:
         print(error._report, file=sys.stderr)
-        return BAD_INPUT
-    finally:
-        if os.getpid() == process:
-            os.unlink(journal.name)
+        return error._status
+    status = _status_of(lambda: _run_target(words))
+    if not ending.is_terminated:
+        status = _status_of(_ending.finish_python) or status
+    return ending.finish(status)
 
 
 def _version_of(package: str) -> str:

@@ -13,12 +13,29 @@ def set_executor(session: Session, name: str, execute: Callable[[str | None, int
 
 def has_gpu() -> bool: ...
 def describe_target(name: str | None, /) -> str: ...
+def report(
+    session: Session,
+    kind: str,
+    text: bytes,
+    is_error: bool,
+    kernel: str,
+    places: tuple[tuple[bytes, int, int, bytes, bytes], ...],
+    /,
+) -> None:
+    """A place is a file, a line, a column, a note and the line's text."""
+
+def kind_is_on(session: Session, kind: str, /) -> bool: ...
+def note_failure(session: Session, /) -> None: ...
+def spare_script(session: Session, path: bytes, /) -> None: ...
 def count_launches(session: Session, /) -> int: ...
 def finish_session(session: Session, /) -> int:
     """Returns the exit status."""
 
 def parse_kernel(text: str, file: str, /) -> Kernel: ...
 def describe_kernel(kernel: Kernel, key: bytes, value: bytes, /) -> None: ...
+def set_oracle(kernel: Kernel, ask: Callable[[str, tuple[str, int], tuple[str, int]], int], /) -> None:
+    """See `AdapterOracle` in include/adapter.h. The caller keeps `ask` alive."""
+
 def add_finding(session: Session, kernel: Kernel, kind: str, text: str, argument: str, /) -> None: ...
 def launch(
     session: Session,

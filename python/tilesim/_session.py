@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import linecache
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from tilesim import _core
 from tilesim._errors import refusal
@@ -18,6 +20,20 @@ _INHERITED = "TILESIM_INHERITED_SETTINGS"
 _PYTHON_OPTIONS = {"benchmarks"}
 _PARENT_OPTIONS = {"json", "sarif"}
 _SUBORDINATE = [("subordinate", "true"), ("quiet", "true")]
+
+
+class Place(NamedTuple):
+    """A line of Python, in a kernel or in the host."""
+
+    file: str
+    line: int
+    column: int | None = None  # from 0; by default, where the line's text starts
+    note: str = ""  # what it has to do with the finding, unless it is the first
+
+    def for_core(self) -> tuple[bytes, int, int, bytes, bytes]:
+        text = linecache.getline(self.file, self.line)
+        column = len(text) - len(text.lstrip()) if self.column is None else self.column
+        return os.fsencode(self.file), self.line, column, os.fsencode(self.note), os.fsencode(text)
 
 
 class Session:
@@ -38,6 +54,19 @@ class Session:
     def selects(self, kernel: str) -> bool:
         return dict(self.settings).get("kernel", kernel) == kernel
 
+    def includes(self, kind: str) -> bool:
+        return _core.kind_is_on(self.core, kind)
+
+    def disables(self, fast_path: str) -> bool:
+        return not {fast_path, "all"}.isdisjoint(dict(self.settings).get("disable", "").split(","))
+
+    def report(
+        self, kind: str, text: str, places: Iterable[Place], *, kernel: str = "", is_error: bool = True
+    ) -> None:
+        """A finding that only the host can make. Unless the verb checks, an error is a warning."""
+        where = tuple(place.for_core() for place in places)
+        _core.report(self.core, kind, os.fsencode(text), is_error, kernel, where)
+
     def notify_once(self, notice: str) -> None:
         if notice not in self._notices:
             self._notices.add(notice)
@@ -51,6 +80,7 @@ class Session:
 
 
 current: Session
+_of_command: Session | None = None
 # Whether launches go to a real GPU and are watched there. The first session decides it for the process.
 watches_gpu = False
 
@@ -73,13 +103,26 @@ def _adapt_triton() -> None:
 
 def start(settings: Settings, prefers_gpu: bool = False) -> Session:
     """Makes a new session the current one."""
+    return use(Session(settings), prefers_gpu)
+
+
+def start_for_command(settings: Settings) -> Session:
+    """A script's own `enable` cannot then hide its kernels from the command."""
+    global _of_command
+    _of_command = start(settings)
+    return _of_command
+
+
+def use(session: Session, prefers_gpu: bool = False) -> Session:
     global current, watches_gpu
-    session, was_started = Session(settings), is_started()
+    was_started = is_started()
     if was_started and session.gpu != current.gpu and "triton" in sys.modules:
         raise refusal("usage", f"the target cannot change from {current.gpu.name} once Triton has seen it")
     current = session
     if not was_started:
-        wants_gpu = (prefers_gpu or session.verb in ("record", "diff")) and "ptx" not in dict(settings)
+        wants_gpu = (prefers_gpu or session.verb in ("record", "diff")) and "ptx" not in dict(
+            session.settings
+        )
         watches_gpu = wants_gpu and _core.has_gpu()
         os.environ.pop("TRITON_INTERPRET", None)
         when_imported("triton", _adapt_triton)
@@ -117,19 +160,28 @@ def pass_to_subprocesses(settings: Settings) -> None:
 def start_as_subprocess() -> None:
     is_the_command = any(os.path.basename(word) == "tilesim" for word in sys.orig_argv[1:3])
     if _INHERITED in os.environ and not is_the_command:
-        start([(name, value) for name, value in json.loads(os.environ[_INHERITED])])
+        settings = [(name, value) for name, value in json.loads(os.environ[_INHERITED])]
+        (start_for_command if "journal" in dict(settings) else start)(settings)
 
 
-def enable(verb: str = "run", **options: str | float | bool | os.PathLike[str]) -> None:
+def enable(verb: str | None = None, **options: str | float | bool | os.PathLike[str]) -> None:
     """Makes Triton launch its kernels on tilesim, and PyTorch's `cuda` device live in host memory.
 
     `verb` and `options` are those of the command, as in `enable(target="a100", numerics="hardware")`.
-    A later call replaces them.
+    The default verb is `run`. A later call replaces them. Under `tilesim check` and its like, they are
+    added to the command's own.
     """
-    settings = [("verb", verb)]
+    settings = [("verb", verb)] if verb else []
     for name, value in options.items():
         settings.append(
             (name.replace("_", "-"), str(value).lower() if isinstance(value, bool) else str(value))
         )
-    start(settings)
-    pass_to_subprocesses(settings)
+    if _of_command is None or _of_command.verb == "run":
+        session = start([("verb", "run"), *settings])
+    elif set(settings) <= set(_of_command.settings):
+        session = use(_of_command)
+    else:
+        changes_verb = verb not in (None, _of_command.verb)
+        kept = [pair for pair in _of_command.settings if not changes_verb or pair[0] != "output"]
+        session = start(_for_subordinate(kept) + settings)
+    pass_to_subprocesses(session.settings)

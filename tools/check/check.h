@@ -20,8 +20,6 @@ void checker_free(Checker *checker);
 /* Whether an element of a value that the program has made is undefined. */
 bool checker_is_undefined(const Event *event, const IrValue *value, uint32_t index);
 
-/* Whether an option, or a comment on a line that it involves, turns the finding off. */
-bool check_finding_is_ignored(const Session *session, const Kernel *kernel, const Diagnostic *finding);
 /* A finding that only the host can make, at the op that writes `argument`. */
 bool check_add_finding(Session *session, Kernel *kernel, const char *kind, const char *text,
                        const char *argument, Diagnostic *error);

@@ -42,8 +42,8 @@ void checker_finish_finding(Checker *checker, uint32_t index) {
     Finding *finding = LAST(checker->findings);
     if (checker->base.event->kind != EVENT_PASS)
         add_variables(checker, &finding->diagnostic, index);
-    finding->is_ignored = check_finding_is_ignored(checker->base.launch->session,
-                                                   checker->base.launch->kernel, &finding->diagnostic);
+    finding->is_ignored =
+        finding_is_ignored(checker->base.launch->session, checker->base.launch->kernel, &finding->diagnostic);
     if (checker->handler && !finding->is_ignored)
         checker->handler(checker->context, checker->base.event, &finding->diagnostic);
 }
@@ -82,7 +82,7 @@ static void report_fault(Checker *checker) {
     }
     checker->program->has_failed_assert |=
         event->op->code == IR_ASSERT &&
-        !check_finding_is_ignored(checker->base.launch->session, checker->base.launch->kernel, event->fault);
+        !finding_is_ignored(checker->base.launch->session, checker->base.launch->kernel, event->fault);
 }
 
 static void check_access(Checker *checker) {
@@ -215,7 +215,6 @@ void checker_conclude(Checker *checker, bool were_shown) {
             session_keep(launch->session, launch->kernel, &finding->diagnostic, finding->count);
         else
             session_announce(launch->session, launch->kernel, &finding->diagnostic, finding->count);
-        launch->session->has_failed = true;
     }
 }
 

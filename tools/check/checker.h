@@ -114,10 +114,6 @@ bool checker_shows_line(const Diagnostic *finding, const Location *location);
 void checker_note_poll(Checker *checker);
 void checker_explain_deadlock(const Checker *checker, Diagnostic *fault);
 
-/* verb.c */
-bool check_is_ignored_at(const Session *session, const Kernel *kernel, const char *kind,
-                         const Location *location);
-
 /* provenance.c */
 void checker_seed_provenance(Checker *checker);
 void checker_follow_provenance(Checker *checker);

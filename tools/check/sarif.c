@@ -17,33 +17,67 @@ static json_t *uri_of(const char *file) {
 }
 
 static json_t *location_of(const json_t *place, size_t id) {
-    return json_pack("{sI s{s{so} s{sI sO}}}", "id", (json_int_t)id, "physicalLocation", "artifactLocation",
-                     "uri", uri_of(json_string_value(json_object_get(place, "file"))), "region", "startLine",
-                     MAX(json_integer_value(json_object_get(place, "line")), 1), "startColumn",
-                     json_object_get(place, "column"));
+    const json_t *column =
+        json_object_get(place, json_object_get(place, "character") ? "character" : "column");
+    return json_pack("{sI s{s{so} s{sI sI}}}", "id", (json_int_t)id, "physicalLocation", "artifactLocation",
+                     "uri", uri_of(*report_text_at(place, "file") ? report_text_at(place, "file") : "."),
+                     "region", "startLine", MAX(json_integer_value(json_object_get(place, "line")), 1),
+                     "startColumn", MAX(json_integer_value(column), 1));
 }
 
+/* Single braces would be placeholders. */
+static json_t *message_of(const json_t *finding) {
+    char plain[sizeof(Diagnostic)], escaped[2 * sizeof plain], *end = escaped;
+    snprintf(plain, sizeof plain, "%s\n%s", report_text_at(finding, "message"),
+             report_text_at(finding, "detail"));
+    for (const char *c = plain; *c; c++) {
+        *end++ = *c;
+        if (*c == '{' || *c == '}')
+            *end++ = *c;
+    }
+    *end = '\0';
+    return json_pack("{so}", "text", report_json_text(escaped));
+}
+
+/* GitHub refuses a result with no location, so one that has none is put at the folder. */
 static json_t *result_of(const json_t *finding) {
     const json_t *places = json_object_get(finding, "locations");
-    json_t *first = json_array(), *related = json_array();
-    for (size_t i = 0; i < json_array_size(places); i++)
-        json_array_append_new(i ? related : first, location_of(json_array_get(places, i), i));
-    json_t *text = json_sprintf("%s\n%s", json_string_value(json_object_get(finding, "message")),
-                                json_string_value(json_object_get(finding, "detail")));
-    return json_pack("{sO sO s{so} so so sO}", "ruleId", json_object_get(finding, "kind"), "level",
-                     json_object_get(finding, "severity"), "message", "text", text, "locations", first,
-                     "relatedLocations", related, "occurrenceCount", json_object_get(finding, "count"));
+    json_t *related = json_array();
+    for (size_t i = 1; i < json_array_size(places); i++)
+        json_array_append_new(related, location_of(json_array_get(places, i), i));
+    json_t *result = json_pack("{sO sO so s[o] so sO}", "ruleId", json_object_get(finding, "kind"), "level",
+                               json_object_get(finding, "severity"), "message", message_of(finding),
+                               "locations", location_of(json_array_get(places, 0), 0), "relatedLocations",
+                               related, "occurrenceCount", json_object_get(finding, "count"));
+    if (json_is_true(json_object_get(finding, "in_baseline")))
+        json_object_set_new(result, "suppressions", json_pack("[{ss}]", "kind", "external"));
+    return result;
+}
+
+static void add_rule(json_t *rules, FindingKind kind) {
+    for (size_t i = 0; i < json_array_size(rules); i++)
+        if (same_text(report_text_at(json_array_get(rules, i), "id"), kind.name))
+            return;
+    json_array_append_new(rules, json_pack("{ss s{ss} s{ss} s{ss}}", "id", kind.name, "shortDescription",
+                                           "text", kind.meaning, "fullDescription", "text", kind.meaning,
+                                           "help", "text", kind.help));
 }
 
 bool check_write_sarif(const char *path, const json_t *findings, Diagnostic *error) {
     json_t *results = json_array(), *rules = json_array();
-    for (size_t i = 0; OPTIONS_FINDING_KINDS[i]; i++)
-        json_array_append_new(rules, json_pack("{ss}", "id", OPTIONS_FINDING_KINDS[i]));
-    for (size_t i = 0; i < json_array_size(findings); i++)
-        json_array_append_new(results, result_of(json_array_get(findings, i)));
-    json_t *log =
-        json_pack("{ss s[{s{s{ss ss so}} so}]}", "version", "2.1.0", "runs", "tool", "driver", "name",
-                  "tilesim", "version", TILESIM_VERSION, "rules", rules, "results", results);
+    for (const FindingKind *kind = FINDING_KINDS; kind->name; kind++)
+        add_rule(rules, *kind);
+    for (size_t i = 0; i < json_array_size(findings); i++) {
+        const json_t *finding = json_array_get(findings, i);
+        add_rule(rules, (FindingKind){report_text_at(finding, "kind"), true,
+                                      "A launch could not be run or checked to its end.",
+                                      "See the message for the cause."});
+        json_array_append_new(results, result_of(finding));
+    }
+    json_t *log = json_pack("{ss ss s[{s{s{ss ss so}} ss so}]}", "$schema",
+                            "https://json.schemastore.org/sarif-2.1.0.json", "version", "2.1.0", "runs",
+                            "tool", "driver", "name", "tilesim", "version", TILESIM_VERSION, "rules", rules,
+                            "columnKind", "unicodeCodePoints", "results", results);
     const bool ok = log ? report_write_json(path, log, error) : out_of_memory(error);
     json_decref(log);
     return ok;

@@ -10,8 +10,8 @@ Taint taint_new(Checker *checker, TaintKind kind, int cause, Source **source) {
     const IrOp *op = checker->base.event->op;
     if (place == sources->count) {
         Source added = {op, cause,
-                        check_is_ignored_at(checker->base.launch->session, checker->base.launch->kernel,
-                                            TAINT_FINDINGS[kind], op->location)};
+                        finding_is_ignored_at(checker->base.launch->session, checker->base.launch->kernel,
+                                              TAINT_FINDINGS[kind], op->location)};
         place = MIN(place, MAX_SOURCES - 1U);
         added.members[place / 64] = (uint64_t)1 << place % 64;
         if (place == sources->count)

@@ -98,7 +98,7 @@ static void hear_finding(void *context, const Event *event, const Diagnostic *fi
     (void)event;
     Debugger *debugger = context;
     Diagnostic ignored; /* the session still gets the finding */
-    debugger->session->has_failed = true;
+    debugger->session->has_failed |= finding->severity != SEVERITY_WARNING; /* even if the user goes back */
     arena_try(&debugger->arena, &ignored, show_finding, &(Sighting){debugger, finding});
 }
 

@@ -95,7 +95,6 @@ static void note_differences(TracedLaunch *visit, json_t *entry) {
         session_keep(visit->session, launch->kernel, &difference, 1);
         session_show(visit->session, launch->kernel, &difference);
         note_finding(visit, NULL, &difference);
-        visit->session->has_failed = true;
     }
     char totals[400] = "";
     results_append_totals(totals, sizeof totals, recorded);
@@ -211,13 +210,14 @@ static bool trace_launch(Session *session, Launch *launch, Diagnostic *error) {
 }
 
 static void report_page(Session *session, const char *path, size_t shown) {
-    const size_t launches = session->launch_count, findings = session_finding_count(session);
+    const size_t launches = session->launch_count;
     char line[1200] = "";
     text_append(line, sizeof line, "tilesim: wrote %.1024s: ", path);
     if (shown < launches)
         text_append(line, sizeof line, "%zu of ", shown);
-    text_append(line, sizeof line, "%zu launch%s, %zu finding%s\n", launches, launches == 1 ? "" : "es",
-                findings, findings == 1 ? "" : "s");
+    text_append(line, sizeof line, "%zu launch%s, ", launches, launches == 1 ? "" : "es");
+    finding_append_totals(line, sizeof line, session);
+    text_append(line, sizeof line, "\n");
     session_report(session, line);
 }
 
@@ -230,7 +230,7 @@ static bool finish_trace(Session *session, json_t *report, Diagnostic *error) {
     pthread_mutex_lock(&page->lock);
     json_t *document =
         json_pack("{sI sO sO sO}", "launchCount", (json_int_t)session->launch_count, "launches",
-                  page->launches, "sources", page->sources, "findings", session->findings);
+                  page->launches, "sources", page->sources, "findings", session->findings.list);
     const bool ok = document ? trace_write_page(path, document, &page->heap, error) : out_of_memory(error);
     if (ok && !session->options.quiet)
         report_page(session, path, json_array_size(page->launches));
@@ -239,6 +239,10 @@ static bool finish_trace(Session *session, json_t *report, Diagnostic *error) {
     return ok;
 }
 
-const Tool TRACE_TOOL = {
-    "trace",       trace_launch, finish_trace, .create_state = create_page, .free_state = free_page,
-    .checks = true};
+const Tool TRACE_TOOL = {"trace",
+                         trace_launch,
+                         finish_trace,
+                         .create_state = create_page,
+                         .free_state = free_page,
+                         .output_suffix = ".html",
+                         .checks = true};
