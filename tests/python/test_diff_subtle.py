@@ -33,18 +33,33 @@ def relabel(path, metadata):
     return path
 
 
-@pytest.mark.parametrize("name", SUBJECTS)
-def test_only_the_faults_differ(name, tmp_path):
-    right = record(name, "", tmp_path / "right.safetensors")
+def right_case(name, folder):
+    right = record(name, "", folder / "right.safetensors")
     metadata = metadata_of(right)
     metadata["launch"] = json.dumps(json.loads(metadata["launch"]) | {"observed_on": "NVIDIA H100, imitated"})
+    return right, metadata
+
+
+def assert_differs(name, fault, metadata, folder):
+    wrong = relabel(record(name, fault, folder / f"{fault}.safetensors"), metadata)
+    assert " differs; " in command("diff", wrong, status=1)
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_only_the_faults_differ(name, tmp_path):
+    (right, metadata), imitated = right_case(name, tmp_path), tmp_path / "imitated.safetensors"
     relabel(right, metadata | {"ir": like_a_gpu(command("emit", right))})
-    command("run", right, "--numerics", "hardware", "-o", right)
-    assert " agrees; " in command("diff", relabel(right, metadata))
+    command("run", right, "--numerics", "hardware", "-o", imitated)
+    assert " agrees; " in command("diff", relabel(imitated, metadata))
     for fault in SUBJECTS[name].faults:
         if (name, fault) not in MISSES:
-            wrong = relabel(record(name, fault, tmp_path / f"{fault}.safetensors"), metadata)
-            assert " differs; " in command("diff", wrong, status=1)
+            assert_differs(name, fault, metadata, tmp_path)
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="docs/diff.md: What it can miss")
+@pytest.mark.parametrize(("name", "fault"), sorted(MISSES))
+def test_the_known_misses_differ(name, fault, tmp_path):
+    assert_differs(name, fault, right_case(name, tmp_path)[1], tmp_path)
 
 
 def test_an_h100_agrees_on_the_smaller_kernels():

@@ -5,17 +5,9 @@
 
 #include "session/tensor.h"
 #include "tools/diff/judge.h"
+#include "tools/diff/rules.h"
 #include "tools/observe/shadows.h"
 #include "tools/observe/write_log.h"
-
-#include <math.h>
-
-/* For a function with hot loops: it is built for each vector width, and chosen when the program loads. */
-#if defined(__x86_64__) && !defined(__clang__)
-#define VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default"), flatten))
-#else
-#define VECTORIZED
-#endif
 
 typedef struct {
     Shadows bounds;
@@ -38,17 +30,10 @@ typedef struct {
     Narrowing narrowing;
 } Memory;
 
-/* A number in float64, and how far a GPU's may be from it. */
-typedef struct {
-    double value, bound;
-} Estimate;
-
 typedef struct {
     Diagnostic first;
     uint64_t count;
 } Warning;
-
-enum { MAX_COMBINED = 8 };
 
 struct Reference {
     Observer base;
@@ -72,26 +57,6 @@ struct Reference {
     BoundedProgram *program; /* of the present event */
 };
 
-/* Half the relative gap between neighbouring values of a float type. */
-static inline double unit_roundoff(Element element) {
-    static const double units[] = {0x1p-4, 0x1p-3, 0x1p-4, 0x1p-3, 0x1p-11, 0x1p-8, 0x1p-24, 0x1p-53};
-    return element_is_float(element) ? units[element - ELEMENT_E4M3] : 0;
-}
-
-/* The gap between the type's subnormals. */
-static inline double least_gap(Element element) {
-    static const double gaps[] = {0x1p-9, 0x1p-16, 0x1p-10, 0x1p-17, 0x1p-24, 0x1p-133, 0x1p-149, 0x1p-1074};
-    return element_is_float(element) ? gaps[element - ELEMENT_E4M3] : 0;
-}
-
-static inline double largest_finite(Element element) {
-    static const double largest[] = {
-        448, 57344, 240, 57344, 65504, 0x1.fep127, 0x1.fffffep127, 0x1.fffffffffffffp1023};
-    return element_is_float(element) ? largest[element - ELEMENT_E4M3] : INFINITY;
-}
-
-/* Infinities and NaN are exact, so they add nothing to a bound. */
-static inline double size_of(double value) { return fabs(value) < INFINITY ? fabs(value) : 0; }
 static inline double float_at(const char *memory, size_t index) {
     float value;
     memcpy(&value, memory + index * sizeof value, sizeof value);
@@ -144,6 +109,3 @@ void bound_access(Reference *r);      /* memory.c */
 void reference_plan_memories(Reference *r);
 /* combiners.c: for a reduction or a scan. Returns false if its region has an op that is not followed. */
 bool bound_combiner(Reference *r, AxisSplit split, bool is_reversed);
-/* A bound for a float's bits, read as an integer, and back. */
-double bound_in_steps(double bound, double value, Element element);
-double bound_from_steps(double steps, double value, Element element);

@@ -16,7 +16,8 @@ static double rank_of(Element element, bool is_unsigned, int64_t lane) {
         return tensor_lane_as_number(element, is_unsigned, lane);
     const unsigned bits = ELEMENTS[element].bits;
     const double size = (double)zero_extend(lane_to_bits(element, lane), bits - 1);
-    return isnan(lane_to_double(element, lane)) ? NAN : signbit(lane_to_double(element, lane)) ? -size : size;
+    const double value = lane_to_double(element, lane);
+    return isnan(value) ? NAN : copysign(size, value);
 }
 
 static Shown show(const Results *results, const Launch *launch, const Reference *reference, uint32_t buffer,
@@ -50,15 +51,14 @@ void results_describe(const Results *results, const Launch *launch, const Refere
     const BufferVerdict *verdict = &results->verdicts[buffer];
     const uint64_t wrong = verdict->counts[JUDGED_WRONG];
     const Options *options = &launch->session->options;
+    const char *beyond = options->has_tolerance ? " beyond the tolerance" : " beyond rounding";
     Write write;
     const bool is_written = reference_find_write(reference, buffer, verdict->worst[0].byte, &write);
     diagnostic_set(report, SEVERITY_FAULT, "differs",
                    is_written ? write.op->location : launch->kernel->original->location,
                    "%" PRIu64 " of %" PRIu64 " elements of `%s` from %s %s%s", wrong, sum_of(verdict->counts),
                    buffer_name(launch, buffer), results->name, wrong == 1 ? "differs" : "differ",
-                   options->is_exact        ? ""
-                   : options->has_tolerance ? " beyond the tolerance"
-                                            : " beyond rounding");
+                   options->is_exact ? "" : beyond);
     report->in_program = is_written;
     if (is_written)
         memcpy(report->program, write.program, sizeof write.program);

@@ -5,6 +5,12 @@
 
 #include <float.h>
 
+/* The PTX manual's bound for sin.approx and cos.approx within one turn is 2^-20.5, and lg2.approx's is less.
+ */
+#define FAST_ABSOLUTE_ERROR 0x1p-20
+
+enum { OUR_UNITS = 2 /* our own functions are within an ULP */ };
+
 static bool has_any(const char *text, const char *const *parts) {
     for (; *parts; parts++)
         if (strstr(text, *parts))
@@ -12,13 +18,9 @@ static bool has_any(const char *text, const char *const *parts) {
     return false;
 }
 
-/* How far a GPU's function may be from the true one: so many units of roundoff, plus an absolute error. */
-typedef struct {
-    double units, absolute;
-    double units_per_size; /* of the first operand */
-} Accuracy;
-
-/* After the tables in CUDA's programming guide, with room for our own error. */
+/* The GPU's share alone, in units: twice the ULPs of the worst function of each group in the tables of CUDA's
+ * programming guide. Where the error grows with an operand (powi, fast_pow), 256 covers exponents up to 128.
+ */
 static Accuracy accuracy_of(const char *name, Element element) {
     static const char *const exact[] = {"_rn",      "_rz",  "_rd",       "_ru",       "_as_",    "floor",
                                         "ceil",     "rint", "nearbyint", "round",     "trunc",   "abs",
@@ -30,9 +32,10 @@ static Accuracy accuracy_of(const char *name, Element element) {
     if (strstr(name, "fast_tan"))
         return (Accuracy){.units = 8, .absolute = INFINITY}; /* CUDA states no bound */
     if (strstr(name, "rcp64h"))
-        return (Accuracy){.units = 0x1p34};
+        return (Accuracy){.units = 0x1p34}; /* only the upper 20 bits of the fraction are computed */
     if (strstr(name, "fast_"))
-        return (Accuracy){strstr(name, "pow") ? 256 : 8, 0x1p-20, 8};
+        return (Accuracy){
+            .units = strstr(name, "pow") ? 256 : 8, .absolute = FAST_ABSOLUTE_ERROR, .units_per_size = 8};
     if (has_any(name, near_zeros))
         return (Accuracy){.units = 24, .absolute = element == ELEMENT_F64 ? 1e-11 : 5e-6};
     if (strstr(name, "powi"))
@@ -50,9 +53,12 @@ static void add_inaccuracy(Reference *r, const IrValue *result, Accuracy accurac
                  *first = op->operands.count ? reference_numbers_of(r, ir_operand(op, 0)) : r->zeros;
     for (uint32_t i = 0; element_is_float(element) && i < result->type->count; i++) {
         const double own = accuracy.units + accuracy.units_per_size * size_of(first[i]);
+        /* An absolute error holds for one turn of a periodic function, and reducing each further turn adds to
+         * it. */
+        const double turns = 1 + size_of(first[i]) / M_PI;
         if (own != 0 || out[i] != 0)
-            out[i] += (own + 2) * unit * size_of(values[i]) +
-                      accuracy.absolute * (1 + size_of(first[i]) / 4) + MAX(least, least_gap(element));
+            out[i] += (own + OUR_UNITS) * unit * size_of(values[i]) + accuracy.absolute * turns +
+                      MAX(least, least_gap(element));
     }
     /* Some functions take a subnormal for zero only halfway, and give nonsense. */
     EACH (operand, op->operands) {
@@ -89,11 +95,8 @@ static void add_sensitivity(Reference *r, const IrOp *op, Loop *loop, uint32_t m
         loop(results, in, result->type->count);
         for (uint32_t i = 0; i < result->type->count; i++) {
             const double value = tensor_lane_as_number(to, false, read_lane(results, i, lane_bytes(to)));
-            const double distance = value == values[i] || bounds[i] == 0 || (isnan(value) && isnan(values[i]))
-                                        ? 0
-                                        : fabs(value - values[i]);
-            const bool is_unknown =
-                isnan(distance) || !(bounds[i] < INFINITY) || (!element_is_float(from) && bounds[i] != 0);
+            const double distance = bounds[i] == 0 ? 0 : distance_between(value, values[i]);
+            const bool is_unknown = !(bounds[i] < INFINITY) || (!element_is_float(from) && bounds[i] != 0);
             reach[i] = is_unknown ? INFINITY : MAX(reach[i], distance);
         }
     }
@@ -142,13 +145,17 @@ void bound_function(Reference *r) {
     const char *code = ir_text(op, "asm");
     const bool is_approximate = has_any(code, (const char *[]){".approx", ".full", NULL});
     const bool may_fuse = op->code == IR_MAP ? ir_combiner(op).rounds : strstr(code, "mul.f") != NULL;
-    Accuracy accuracy = {is_approximate ? 8 : may_fuse ? 32 : 0, 0, 0};
+    /* An approximate instruction is within 2 ULPs, and a snippet may chain two. A fused product that then
+     * cancels has no relative bound; 32 units cover the loss of four bits. */
+    Accuracy accuracy = {.units = may_fuse ? 32 : 0};
+    if (is_approximate)
+        accuracy.units = 8;
     if (has_any(code, (const char *[]){"sin.", "cos.", "lg2.", NULL}))
-        accuracy.absolute = 0x1p-20;
+        accuracy.absolute = FAST_ABSOLUTE_ERROR;
     EACH (result, op->results) {
         const Element element = (*result)->type->element;
         if (strstr(code, "tanh.") && element >= ELEMENT_F32)
-            accuracy.units = 0x1p-10 / unit_roundoff(ELEMENT_F32);
+            accuracy.units = 0x1p-10 / unit_roundoff(ELEMENT_F32); /* twice the manual's 2^-11 */
         if ((is_approximate && !element_is_float(element)) ||
             has_any(code, (const char *[]){"%clock", "%globaltimer", "%smid", NULL}))
             bound_set_all(r, *result, INFINITY);

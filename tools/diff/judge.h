@@ -5,6 +5,9 @@
 
 typedef struct Reference Reference;
 
+/* Whether `diff` can follow errors through the op. A kernel with any other is refused. */
+bool bound_knows_op(IrOpcode code);
+
 /* Runs the launch from the contents that launch_remember kept, and leaves the reference results in its
  * buffers. `executor` names whoever is to be judged, as in a case's `observed_on`. NULL if it fills in
  * `error`. */

@@ -1,9 +1,9 @@
-/* Error bounds through memory, and the judgement of what is in it at the end. */
+/* Error bounds through memory. */
 #include "session/tensor.h"
+#include "support/os.h"
 #include "tools/diff/bounds.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 void reference_plan_memories(Reference *r) {
     const Launch *launch = r->base.launch;
@@ -45,12 +45,9 @@ typedef struct {
 
 /* Faulting in small pages would take longer than a simple kernel's bounds. */
 static double *allocate_bounds(size_t count) {
-    enum { HUGE_PAGE = 2 << 20 };
     double *bounds = calloc(count, sizeof *bounds);
-    const size_t skipped = round_up((uintptr_t)bounds, HUGE_PAGE) - (uintptr_t)bounds;
-    if (bounds && count * sizeof *bounds >= skipped + HUGE_PAGE)
-        madvise((char *)bounds + skipped, (count * sizeof *bounds - skipped) / HUGE_PAGE * HUGE_PAGE,
-                MADV_HUGEPAGE);
+    if (bounds)
+        os_prefer_huge_pages(bounds, count * sizeof *bounds);
     return bounds;
 }
 
@@ -127,6 +124,8 @@ static void read_run(void *context, MemoryRun run) {
     }
 }
 
+/* Each side rounds once, by at most u (|old| + |term|), and may flush a subnormal. The first addition to a
+ * zero is exact. */
 static inline double bound_after_addition(Element element, double old, double old_bound, double term) {
     const double rounding = 2 * unit_roundoff(element) * (size_of(old) + size_of(term)) + least_gap(element);
     return fabs(old) + old_bound == 0 ? 0 : old_bound + rounding;
@@ -180,12 +179,14 @@ static void write_bounds(const MemoryVisit *visit, MemoryRun run, uint32_t buffe
                          event_lane(r->base.event, visit->site->data, run.index + (uint32_t)i));
         const double own = convert_bound(MAX(visit->data_bounds[run.index + i], visit->least), stored,
                                          element, memory->element);
-        for (size_t place = (start + i * size) >> shift; place << shift < start + (i + 1) * size; place++)
-            bounds[place] =
-                updates ? bound_after_update(visit, bounds[place], own, memory_at(run.address + i * size),
-                                             visit->data[run.index + i])
-                : size >> shift ? own
-                                : MAX(own, bounds[place]);
+        const bool fills_places = size >= ELEMENTS[memory->element].bytes;
+        for (size_t place = (start + i * size) >> shift; place << shift < start + (i + 1) * size; place++) {
+            if (updates)
+                bounds[place] = bound_after_update(
+                    visit, bounds[place], own, memory_at(run.address + i * size), visit->data[run.index + i]);
+            else
+                bounds[place] = fills_places ? own : MAX(own, bounds[place]);
+        }
     }
 }
 
@@ -267,65 +268,4 @@ void bound_access(Reference *r) {
         if (!mask[i])
             open_loaded(&visit)[i] = bounds_of(r, ir_operand(op, 2))[i];
     apply_doubts(&visit, mask);
-}
-
-/* Judging */
-
-Element reference_judged_element(const Reference *reference, uint32_t buffer) {
-    return reference->memories[buffer].element;
-}
-bool reference_judged_as_unsigned(const Reference *reference, uint32_t buffer) {
-    return reference->memories[buffer].is_unsigned;
-}
-
-bool reference_find_write(const Reference *reference, uint32_t buffer, size_t byte, Write *write) {
-    const Writers writers =
-        write_log_find(&reference->writes, buffer, byte / reference->writes.buffers[buffer].unit, NULL);
-    if (!writers.count)
-        return reference->next_helper && reference_find_write(reference->next_helper, buffer, byte, write);
-    *write = (Write){writers.last.site->op, .index = writers.index, .time = writers.last.time};
-    grid_program(reference->base.launch->grid, writers.last.program, write->program);
-    return true;
-}
-
-double reference_allowance_of(const Reference *reference, uint32_t buffer, size_t byte) {
-    const Options *options = reference->options;
-    const Memory *memory = &reference->memories[buffer];
-    if (options->is_exact)
-        return 0;
-    if (options->has_tolerance)
-        return options->atol +
-               options->rtol *
-                   size_of(number_at(memory, reference->base.launch->buffers[buffer].start + byte));
-    const size_t place = byte >> log2_of(ELEMENTS[memory->element].bytes);
-    const bool is_unknown =
-        memory->is_unstable ||
-        (memory->has_unknown_writes && !reference_find_write(reference, buffer, byte, &(Write){0}));
-    double bound = is_unknown ? INFINITY : memory->bounds ? memory->bounds[place] : 0;
-    if (memory->narrowing)
-        bound = fmin(bound, reference_sampled_allowance(
-                                memory, place,
-                                number_at(memory, reference->base.launch->buffers[buffer].start + byte)));
-    return bound < 0x1p100 || memory->element == ELEMENT_F64 ? bound : INFINITY;
-}
-
-Judgement reference_judge_element(const Reference *reference, uint32_t buffer, size_t byte,
-                                  const char *observed) {
-    const double widest_rounding = 0x1p-8;
-    const Memory *memory = &reference->memories[buffer];
-    const char *expected = reference->base.launch->buffers[buffer].start + byte;
-    const double wanted = number_at(memory, expected), seen = number_at(memory, observed + byte);
-    const bool is_float = element_is_float(memory->element);
-    if ((isnan(wanted) && isnan(seen)) ||
-        (wanted == seen && memcmp(expected, observed + byte, ELEMENTS[memory->element].bytes) == 0))
-        return JUDGED_EQUAL;
-    const double allowance = reference_allowance_of(reference, buffer, byte),
-                 distance = is_float ? fabs(seen - wanted) : MAX(fabs(seen - wanted), 1);
-    if (reference->options->is_exact || !(distance <= allowance || !(allowance < INFINITY)))
-        return JUDGED_WRONG;
-    if (reference->options->has_tolerance || distance == 0)
-        return JUDGED_CLOSE;
-    const bool is_tie = memory->element < ELEMENT_F32 || !(allowance < INFINITY) ||
-                        (distance > allowance / 2 && distance > widest_rounding * fabs(wanted));
-    return is_tie ? JUDGED_UNSTABLE : JUDGED_CLOSE;
 }

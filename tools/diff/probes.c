@@ -46,6 +46,18 @@ static const char *end_of_op(const char *at, const IrOp *op) {
     return NULL;
 }
 
+static const char *cast_to_i32(Element element) {
+    if (element == ELEMENT_I32)
+        return "bitcast";
+    return element < ELEMENT_I32 ? "extui" : "trunci";
+}
+
+static const char *cast_to_f64(Element element) {
+    if (element_is_float(element))
+        return element == ELEMENT_F64 ? "bitcast" : "extf";
+    return element == ELEMENT_I1 ? "uitofp" : "sitofp";
+}
+
 /* Writes %probe_N_turn, the number of the present turn of the loops around. */
 static void write_turn(const Copier *copier, uint32_t n, uint64_t turns) {
     FILE *out = copier->out;
@@ -67,10 +79,7 @@ static void write_turn(const Copier *copier, uint32_t n, uint64_t turns) {
                 ir_operand(loop, 2)->spelling, type);
         const Element element = counter->type->element;
         fprintf(out, "%%probe_%u_short%u = arith.%s %%probe_%u_count%u : %s to i32\n", n, i,
-                element == ELEMENT_I32  ? "bitcast"
-                : element < ELEMENT_I32 ? "extui"
-                                        : "trunci",
-                n, i, type);
+                cast_to_i32(element), n, i, type);
         fprintf(out, "%%probe_%u_kept%u = arith.minui %%probe_%u_short%u, %%probe_%u_last : i32\n", n, i, n,
                 i, n);
         fprintf(out, "%%probe_%u_outer%u = arith.muli %%probe_%u_turn%u, %%probe_%u_each : i32\n", n, i, n, i,
@@ -89,11 +98,7 @@ static void write_store(const Copier *copier, uint32_t n, const IrValue *value) 
     fprintf(out, "%%probe_%u_flat = tt.%s %%%s : %s -> tensor<%ux%s>\n", n, type->rank ? "reshape" : "splat",
             value->spelling, type->name, count, own);
     fprintf(out, "%%probe_%u_wide = arith.%s %%probe_%u_flat : tensor<%ux%s> to tensor<%uxf64>\n", n,
-            element == ELEMENT_F64      ? "bitcast"
-            : element_is_float(element) ? "extf"
-            : element == ELEMENT_I1     ? "uitofp"
-                                        : "sitofp",
-            n, count, own, count);
+            cast_to_f64(element), n, count, own, count);
     fprintf(out, "%%probe_%u_range = tt.make_range {end = %u : i32, start = 0 : i32} : tensor<%uxi32>\n", n,
             count, count);
     fprintf(out, "%%probe_%u_bases = tt.splat %%probe_%u_base : !tt.ptr<f64> -> tensor<%ux!tt.ptr<f64>>\n", n,

@@ -52,12 +52,15 @@ static void add_product(const Shape *shape, const double *left, const double *ri
 
 static double as_tf32(double value) { return float_of_bits(bits_of_float((float)value) & ~0x1fffU); }
 
+/* Tensor cores line products up by their exponents, and a subnormal has that of the least normal number. So
+ * it costs the other terms as many bits as if it were that large. */
 static double *sizes_of(Reference *r, const IrValue *factor) {
     const size_t count = factor->type->count;
+    const double least = ELEMENTS[factor->type->element].least_normal;
     double *sizes = reference_numbers_of(r, factor);
 #pragma omp simd
     for (size_t i = 0; i < count; i++)
-        sizes[i] = size_of(sizes[i]);
+        sizes[i] = sizes[i] == 0 ? 0 : MAX(size_of(sizes[i]), least);
     return sizes;
 }
 
@@ -71,23 +74,27 @@ static const double *errors_of(Reference *r, const IrValue *factor, bool is_tf32
 #pragma omp simd
     for (size_t i = 0; i < count; i++) {
         const double stepped = as_tf32(errors[i] + bounds[i]) - as_tf32(errors[i] - bounds[i]);
-        errors[i] = bounds[i] == 0 ? 0 : stepped == stepped ? stepped : INFINITY;
+        errors[i] = bounds[i] == 0 ? 0 : infinite_if_nan(stepped);
     }
     return errors;
 }
 
-/* How much of a partial sum's size the two executors may lose between them in one dot. */
+/* How much of a partial sum's size the two executors may lose between them in one dot; docs/numerics.md has
+ * the tensor cores' figures. They cut each term to 2^-25 of the largest, which is at most u / 2 for each, and
+ * each group of 8 or more to float32, at most 2 u / 8 for each. Both pull toward zero. Our own roundings go
+ * both ways, so they fit in what that leaves unused, but for an ULP in a short dot. */
 static double loss_of(const Reference *r, const IrOp *op, size_t depth, IrDotPrecision precision) {
+    /* The product of the low parts, which a split dot leaves out, and what splitting itself loses. */
     static const double of_precision[] = {
         [IR_TF32X3] = 0x1p-20, [IR_BF16X3] = 0x1p-15, [IR_BF16X6] = 0x1p-21};
     const Element factor = ir_operand(op, 0)->type->element, sum = ir_result(op)->type->element;
-
-    double loss = (2 + 0.75 * (double)depth) * unit_roundoff(MAX(sum, ELEMENT_F32)) + of_precision[precision];
-    if (sum < ELEMENT_F32)
-        loss += (1 + (double)depth / 8) * unit_roundoff(sum);
+    const double terms = (double)depth, per_term = 1.0 / 2 + 2.0 / 8;
+    double loss = (2 + per_term * terms) * unit_roundoff(computed_as(sum)) + of_precision[precision];
+    if (sum < ELEMENT_F32) /* each group is rounded to it, and so is our result */
+        loss += (1 + terms / 8) * unit_roundoff(sum);
     if (op->code == IR_DOT && ELEMENTS[factor].bits == 8 &&
         plan_settings(r->base.plan)->target->truncates_fp8_sums)
-        loss += 0.5 * (double)depth * 0x1p-13;
+        loss += terms * 0x1p-13 / 2; /* each term is cut to 13 bits, which loses half a step on average */
     return element_is_float(sum) ? loss : 0;
 }
 
@@ -139,7 +146,8 @@ VECTORIZED void bound_dot(Reference *r) {
     for (size_t i = 0; i < count; i++)
         out[i] = loss * MAX(size_of(before[i]), size_of(after[i])) + least;
 
-    /* Half the sum of the terms' sizes covers how far a partial sum strays beyond both its ends. */
+    /* A partial sum is within s of one end and t of the other, where s + t is the sum of the terms' sizes. So
+     * it exceeds the larger end by at most half of that. */
     double *left_sizes = sizes_of(r, left);
     const double *right_sizes = sizes_of(r, right);
     add_product(&shape, left_sizes, right_sizes, loss / 2, out);
@@ -148,6 +156,7 @@ VECTORIZED void bound_dot(Reference *r) {
 #pragma omp simd
     for (size_t i = 0; i < count; i++)
         out[i] = inherited[i] + (out[i] >= too_large ? INFINITY : out[i]);
+    /* |a'b' - ab| <= ea |b| + (|a| + ea) eb. */
     if (is_inexact(r, left))
         add_product(&shape, errors_of(r, left, precision == IR_TF32), right_sizes, 1, out);
     if (!is_inexact(r, right))

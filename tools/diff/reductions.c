@@ -17,10 +17,14 @@ typedef struct {
     double unit, depth; /* of roundoff, and of a tree over the axis */
 } AxisWalk;
 
-enum { SUM_WIDTH = 16 };
+enum {
+    SUM_WIDTH = 16,
+    LEAST_DEPTH = 3 /* one thread adds four terms in a chain, not in a tree */
+};
 
-/* Our own error is known, as the total is kept in more bits. In another order, a partial sum could overflow.
- */
+/* A tree of depth d adds terms x with an error of at most d u sum |x| (Higham, "Accuracy and Stability of
+ * Numerical Algorithms", 4.2). Our own error is known, as the total is kept in more bits. In another order, a
+ * partial sum could overflow. */
 static inline double bound_of_sum(const AxisWalk *walk, double inherited, double sizes, double own_error,
                                   size_t count) {
     if (walk->unit == 0 || count == 1)
@@ -30,29 +34,40 @@ static inline double bound_of_sum(const AxisWalk *walk, double inherited, double
                : INFINITY;
 }
 
-static double bound_of(const AxisWalk *walk, const LineTally *tally, double result, size_t count) {
-    if (walk->combiner == IR_COMBINER_SUM)
-        return bound_of_sum(walk, tally->bounds, tally->sizes, result - tally->total, count);
-    const double reordering = count > 1 ? walk->unit * walk->depth : 0;
-    const double reach = walk->combiner == IR_COMBINER_PRODUCT ? tally->growth : fabs(result);
-    if (walk->unit != 0 && count > 1 && !(reach <= largest_finite(walk->element)))
+/* Relative errors multiply: the factors' own, and n - 1 roundings on each side. If they sum to s <= 1, the
+ * product moves by e^s - 1 <= s + s^2 of its size. If the small factors come first they may underflow, which
+ * loses up to a subnormal step each time, and the large ones then scale that up. */
+static double bound_of_product(const AxisWalk *walk, const LineTally *tally, double result, size_t count) {
+    const double steps = (double)(count - 1), relative = tally->relative + 2 * walk->unit * steps,
+                 gap = least_gap(walk->element);
+    if (!(tally->relative <= 1) || (count > 1 && !(tally->growth <= largest_finite(walk->element))))
         return INFINITY;
+    const double underflow = tally->decay * walk->unit < gap ? gap * tally->growth * steps : 0;
+    return size_of(result) * (relative + relative * relative) + underflow;
+}
+
+/* No inequality holds for a combiner that cannot be followed. It is taken for a sum whose slopes are at most
+ * 2, and which rounds twice in each step on each side. */
+static double bound_of_unknown(const AxisWalk *walk, const LineTally *tally, double result, size_t count) {
+    enum { SLOPE = 2, ROUNDINGS = 4 };
+    if (walk->unit == 0)
+        return tally->bounds == 0 ? 0 : INFINITY;
+    if (count == 1)
+        return tally->bounds;
+    if (!(fabs(result) <= largest_finite(walk->element)))
+        return INFINITY;
+    return SLOPE * tally->bounds + ROUNDINGS * walk->unit * walk->depth * (tally->sizes + size_of(result));
+}
+
+static double bound_of(const AxisWalk *walk, const LineTally *tally, double result, size_t count) {
     switch (walk->combiner) {
-    case IR_COMBINER_PRODUCT: {
-        const double gap = least_gap(walk->element),
-                     underflow =
-                         tally->decay * walk->unit < gap ? gap * tally->growth * (double)(count - 1) : 0;
-        return tally->relative < 0.25
-                   ? 1.5 * size_of(result) * (tally->relative + 2 * walk->unit * (double)(count - 1)) +
-                         underflow
-                   : INFINITY;
+    case IR_COMBINER_SUM:
+        return bound_of_sum(walk, tally->bounds, tally->sizes, result - tally->total, count);
+    case IR_COMBINER_PRODUCT: return bound_of_product(walk, tally, result, count);
+    case IR_COMBINER_CHOICE: return tally->highest; /* |max x' - max x| <= max |x' - x| */
+    case IR_COMBINER_OTHER: break;
     }
-    case IR_COMBINER_CHOICE: return tally->highest;
-    default:
-        return walk->unit == 0 && tally->bounds != 0
-                   ? INFINITY
-                   : 2 * tally->bounds + 4 * reordering * (tally->sizes + size_of(result));
-    }
+    return bound_of_unknown(walk, tally, result, count);
 }
 
 static void add_to_tally(LineTally *tally, double value, double bound) {
@@ -163,7 +178,9 @@ static void doubt_close_choices(Reference *r, const AxisWalk *walk) {
     }
 }
 
-/* The results of a combiner that we do not know depend on each other's operands too. */
+/* The results of a combiner that we do not know depend on each other's operands too. Each takes on
+ * the relative errors of all: once for each step of a scan, as a gain does, and twice in a reduction, as a
+ * square does. */
 static void share_relative_errors(Reference *r) {
     const IrOp *op = r->base.event->op;
     const uint32_t count = ir_result(op)->type->count;
@@ -175,8 +192,8 @@ static void share_relative_errors(Reference *r) {
             LineTally tally = {0};
             for (uint32_t k = 0, at = line.first.index; k < line.count; k++, at += line.step)
                 add_to_tally(&tally, values[at], bounds[at]);
-            shared[i] +=
-                tally.bounds == 0 ? 0 : tally.bounds / tally.sizes * (op->code == IR_SCAN ? line.count : 2);
+            const double uses = op->code == IR_SCAN ? line.count : 2;
+            shared[i] += tally.bounds == 0 ? 0 : uses * tally.bounds / tally.sizes;
         }
     }
     for (uint32_t which = 0; which < op->results.count; which++) {
@@ -186,9 +203,7 @@ static void share_relative_errors(Reference *r) {
         for (uint32_t i = 0; i < ir_operand(op, which)->type->count; i++)
             largest = MAX(largest, size_of(values[i]));
         for (uint32_t i = 0; i < count; i++)
-            out[i] += shared[i] == 0  ? 0
-                      : shared[i] < 1 ? shared[i] * (size_of(results[i]) + largest)
-                                      : INFINITY;
+            out[i] += shared[i] < 1 ? shared[i] * (size_of(results[i]) + largest) : INFINITY;
     }
 }
 
@@ -203,7 +218,7 @@ void bound_along_axis(Reference *r) {
                      ir_integer(op, "reverse", false),
                      ELEMENT_I1,
                      0,
-                     MAX(log2_of(type->shape[axis]), 3U)};
+                     MAX(log2_of(type->shape[axis]), (unsigned)LEAST_DEPTH)};
     for (uint32_t i = 0; i < type->rank; i++)
         *(i < axis ? &walk.split.outer : &walk.split.inner) *= i == axis ? 1 : type->shape[i];
     bool is_exact = !combiner.rounds && (walk.combiner != IR_COMBINER_CHOICE || op->operands.count == 1);

@@ -50,6 +50,10 @@ static void bound_histogram(Reference *r, const IrOp *op) {
     bound_set_all(r, ir_result(op), doubtful);
 }
 
+bool bound_knows_op(IrOpcode code) {
+    return IR_OPS[code].family != IR_ELEMENTWISE || code == IR_EXTERN || BOUND_RULES[code].carry;
+}
+
 static void bound_by_family(Reference *r, const IrOp *op, bool has_inexact_operand) {
     switch (ir_family(op)) {
     case IR_PRODUCT: bound_dot(r); break;
@@ -154,6 +158,9 @@ static void survey(Reference *r, const IrRegion *region) {
         const IrOpList ops = region->blocks.items[b]->ops;
         for (uint32_t i = ops.count; i-- > 0;) {
             const IrOp *op = ops.items[i];
+            if (!bound_knows_op(op->code))
+                arena_throw(&r->base.arena, "unsupported", op->location, "`diff` has no error rule for `%s`",
+                            ir_name(op));
             bool sums = op->code == IR_ADDF || op->code == IR_SUBF || op->code == IR_REMF ||
                         op->regions.count || ir_has_trait(op, IR_TERMINATOR);
             EACH (result, op->results) {

@@ -17,9 +17,8 @@ void results_free(Results *results, const Launch *launch) {
 }
 
 double diff_distance_at(const Reference *reference, uint32_t buffer, const char *a, const char *b) {
-    const double x = number_at(&reference->memories[buffer], a),
-                 y = number_at(&reference->memories[buffer], b);
-    return x == y || (isnan(x) && isnan(y)) ? 0 : isnan(x - y) ? INFINITY : fabs(x - y);
+    return distance_between(number_at(&reference->memories[buffer], a),
+                            number_at(&reference->memories[buffer], b));
 }
 
 static void keep_if_worst(BufferVerdict *verdict, Outlier outlier) {

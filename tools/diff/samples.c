@@ -10,7 +10,8 @@
 enum {
     SAMPLES = 8,
     MARGIN = 4, /* an allowance over the farthest that a sample went */
-    /* So many elements beyond their own samples, and one in so many, are no chance. */
+    /* A rare tie takes a few elements beyond their own samples. A bug takes a crowd: at least LEAST_CROWD,
+     * and one in CROWD_SHARE of those that are inexact. */
     LEAST_CROWD = 16,
     CROWD_SHARE = 16
 };
@@ -26,7 +27,7 @@ static inline double disturbed(double value, double error, double unit, double t
     const double size = fabs(value), step = MAX(fabs(error), 1.5 * unit * size);
     const double if_tiny = error * value <= 0 ? copysign(0, error) : value;
     const double moved = MAX(step, size / 4) < tiny ? if_tiny : value + copysign(step, error);
-    return fabs(error) > 0 ? (size < INFINITY ? moved : value) : value;
+    return fabs(error) > 0 && size < INFINITY ? moved : value;
 }
 
 /* A product may be fused into one of its uses and rounded for another, so its error need not cancel. */

@@ -97,12 +97,15 @@ static void report_side(DiffComparison *c, Side *side, const Reference *referenc
     session_say(c->session, line);
 }
 
-static void say_who_stands_apart(DiffComparison *c, const Reference *reference) {
+static const char *who_stands_apart(const DiffComparison *c, const Reference *reference) {
     const Results *a = &c->sides[0].results, *b = &c->sides[1].results;
-    const char *apart = !b->totals[JUDGED_WRONG]                    ? a->name
-                        : !a->totals[JUDGED_WRONG]                  ? b->name
-                        : results_agree(a, b, c->launch, reference) ? "the CPU reference"
-                                                                    : NULL;
+    if (!a->totals[JUDGED_WRONG] || !b->totals[JUDGED_WRONG])
+        return a->totals[JUDGED_WRONG] ? a->name : b->name;
+    return results_agree(a, b, c->launch, reference) ? "the CPU reference" : NULL;
+}
+
+static void say_who_stands_apart(DiffComparison *c, const Reference *reference) {
+    const char *apart = who_stands_apart(c, reference);
     char line[300];
     snprintf(line, sizeof line,
              apart ? "%s stands apart from the other two"

@@ -1,0 +1,66 @@
+"""The error rules of `diff`, on kernels of one op or one combiner."""
+
+import numpy as np
+import pytest
+import tilesim
+import triton
+import triton.language as tl
+from safetensors.numpy import load_file, save_file
+from ttir import command, metadata_of
+
+
+def recorded(folder, launch):
+    tilesim.enable("record", output=folder / "launch.safetensors", numerics="hardware")
+    launch()
+    return folder / "launch.safetensors"
+
+
+def with_results(case, **results):
+    path = case.with_name("changed.safetensors")
+    tensors = load_file(case) | {f"after/{name}": values for name, values in results.items()}
+    save_file(tensors, path, metadata_of(case))
+    return path
+
+
+@triton.jit
+def plus(a, b):
+    return a + b
+
+
+@triton.jit
+def fused_plus(a, b):
+    return tl.fma(a, 1.0, b)
+
+
+@triton.jit
+def total(x, out, FUSED: tl.constexpr):
+    terms = tl.load(x + tl.arange(0, 1024))
+    tl.store(out, tl.reduce(terms, 0, fused_plus) if FUSED else tl.reduce(terms, 0, plus))
+
+
+@pytest.mark.parametrize("is_fused", [False, True], ids=["add", "fma"])
+def test_a_combiner_that_rounds_may_be_reordered(is_fused, tmp_path):
+    x, out = np.random.default_rng(0).standard_normal(1024, np.float32), np.zeros(1, np.float32)
+    case = recorded(tmp_path, lambda: total[(1,)](x, out, is_fused))
+    assert "1 within rounding" in command("diff", with_results(case, out=np.nextafter(out, np.inf)))
+    assert "1 wrong" in command("diff", with_results(case, out=out + 0.01), status=1)
+
+
+@triton.jit
+def of_sum(x, out, FUNCTION: tl.constexpr):
+    row = tl.arange(0, 64)
+    tl.store(out + row, FUNCTION(tl.sum(tl.load(x + row[:, None] * 4 + tl.arange(0, 4)[None, :]), 1)))
+
+
+@pytest.mark.parametrize("name", ["exp", "exp2", "log", "log2", "sqrt", "sqrt_rn", "rsqrt", "sin", "erf"])
+def test_a_function_passes_on_the_error_of_a_sum_that_cancels(name, tmp_path):
+    x = np.zeros((64, 4), np.float32)
+    x[:, 0], x[:, 1], x[:, 2] = np.linspace(0.1, 4, 64), 4096, -4096
+    out, other = np.zeros(64, np.float32), np.zeros(64, np.float32)
+    function = getattr(tl, name)
+    tilesim.enable()
+    of_sum[(1,)](x[:, [0, 1, 3, 2]].copy(), other, function)
+    case = recorded(tmp_path, lambda: of_sum[(1,)](x, out, function))
+    assert (other != out).any()
+    assert " agrees; " in command("diff", with_results(case, out=other))
+    assert " differs; " in command("diff", with_results(case, out=out * 1.05), status=1)
