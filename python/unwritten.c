@@ -1,6 +1,6 @@
 #include "python/unwritten.h"
 
-#include "include/tilesim.h"
+#include "include/adapter.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -16,7 +16,7 @@ static size_t map_tiles(char *start, size_t size) {
     size_t tile = LEAST_TILE_BYTES, done = 0;
     while (size / tile > MOST_TILES)
         tile *= 2;
-    const int file = memfd_create("unwritten", MFD_CLOEXEC);
+    const int file = adapter_open_memory_file("unwritten");
     if (file < 0)
         return 0;
     char *pattern =

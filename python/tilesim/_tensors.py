@@ -11,14 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilesim._errors import refusal
+from tilesim._imports import when_imported
 
 READ_ONLY, UNSIGNED, PAD_WITH_NAN, UNWRITTEN = 1, 2, 4, 8
 
-# The PyTorch adapter fills these in.
+# Once PyTorch is imported: its plain tensors, and a scope in which they are seen as they really are.
 plain_type: type | None = None
 without_redirection: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
 # Storages whose address a script has asked for, so that it may be in a table of pointers.
 exposed: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def _meet_torch() -> None:
+    global plain_type, without_redirection
+    torch = sys.modules["torch"]
+    plain_type, without_redirection = torch.Tensor, torch._C.DisableTorchFunction
+
+
+when_imported("torch", _meet_torch)
 
 
 class Memory(NamedTuple):
@@ -98,6 +108,15 @@ def _describe_torch(tensor: Any) -> Memory:
     )
 
 
+def is_on_host(value: Any) -> bool:
+    """Whether a GPU could not reach it: a PyTorch tensor that is neither on `cuda` nor pinned."""
+    if plain_type is None or not isinstance(value, plain_type):
+        return False
+    with without_redirection():
+        storage = sys.modules["torch"].Tensor.untyped_storage(value)
+    return bool(storage.nbytes()) and vars(storage).keys().isdisjoint(("_tilesim_cuda", "_tilesim_pinned"))
+
+
 def exposed_memories() -> tuple[tuple[int, int], ...]:
     return tuple((storage.data_ptr(), storage.nbytes()) for storage in list(exposed.values()))
 
@@ -123,7 +142,8 @@ def describe(value: Any) -> Memory:
     if not hasattr(value, "data_ptr"):
         raise refusal("argument", f"a `{type(value).__name__}` was passed where the kernel takes a tensor")
     if not hasattr(value, "base"):
-        return _describe_address(value.data_ptr())
+        with torch._C._EnableTorchFunction() if torch else contextlib.nullcontext():
+            return _describe_address(value.data_ptr())  # which exposes the tensor within, if there is one
     memory = describe(value.base)  # of `triton.reinterpret`
     return memory._replace(flags=memory.flags & ~UNSIGNED | UNSIGNED * ("uint" in str(value.dtype)))
 

@@ -70,15 +70,14 @@ def double(x):
     tl.store(x, tl.load(x) * 2)
 
 
-def test_own_kernels_run_as_written(launches, capsys):
+def test_own_kernels_run_as_written(launches):
     def function(x):
         y = x + 1
         double[(1,)](y)
         return y
 
     assert_compiles_to_the_same(function, normal(1))
-    assert launches == ["double"] * 2
-    assert "runs `function` uncompiled" in capsys.readouterr().err
+    assert launches[0].startswith("triton_") and launches[1:] == ["double"] * 2
 
 
 def test_a_graph_break_runs_everything_once():

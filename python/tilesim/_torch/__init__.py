@@ -1,13 +1,58 @@
-"""Gives PyTorch a `cuda` device that lives in host memory."""
+"""Gives PyTorch a `cuda` device that lives in host memory. A part that cannot attach costs only itself."""
 
-from tilesim._torch import compiling, cuda, devices, features, inductor, operators, precision
+from collections.abc import Callable
+
+from tilesim._imports import when_imported
+from tilesim._patches import part
 
 
+def _attach(name: str, *steps: Callable[[], None], after: str = "torch") -> None:
+    @part(name)
+    def attach() -> None:
+        for step in steps:
+            step()
+
+    when_imported(after, attach)
+
+
+@part("PyTorch's `cuda` device")
 def install() -> None:
-    devices.install()
+    from tilesim._torch import (
+        attention,
+        autocast,
+        compiling,
+        cuda,
+        devices,
+        fakes,
+        features,
+        generators,
+        inductor,
+        kernels,
+        operators,
+        refusals,
+    )
+
     cuda.install()
-    features.install()
-    inductor.install()
-    compiling.install()
-    operators.install()
-    precision.install()
+    devices.install()
+    _attach("autograd on `cuda`", features.adapt_autograd)
+    _attach("autocast", autocast.install)
+    _attach("CUDA's own operators", kernels.install, attention.install)
+    _attach("random numbers on `cuda`", generators.install)
+    _attach("`torch.library`", operators.install)
+    _attach("tensor subclasses on `cuda`", features.adapt_wrapper_subclasses)
+    _attach("saving tensors on `cuda`", features.adapt_saving)
+    _attach("`torch.testing`", refusals.adapt_comparisons, after="torch.testing._comparison")
+    _attach("DLPack", features.adapt_dlpack)
+    _attach("fake tensors", fakes.install)
+    _attach("`make_fx`", fakes.adapt_graphs, after="torch.fx.experimental.proxy_tensor")
+    _attach("Dynamo's guards", compiling.guard_devices, after="torch._dynamo.guards")
+    _attach("graph breaks", compiling.skip_own_frames, after="torch._dynamo")
+    _attach("Inductor's modules", inductor.adapt_generated_modules)
+    _attach("Inductor's settings", inductor.configure, after="torch._inductor.config")
+    _attach(
+        "Inductor's kernels",
+        inductor.take_first_config_that_fits,
+        after="torch._inductor.runtime.triton_heuristics",
+    )
+    _attach("Inductor's templates", inductor.take_first_template, after="torch._inductor.select_algorithm")
+    _attach("Inductor's graphs", inductor.adapt_compiler, after="torch._inductor.compile_fx")

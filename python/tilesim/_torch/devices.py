@@ -1,231 +1,248 @@
-"""Tensors on `cuda` are CPU tensors whose storage carries a mark.
+"""The calls that ask where a tensor is, move it, or allocate one."""
 
-A script sees `cuda:0` on them. PyTorch's own code sees the truth, so it takes its CPU paths.
-"""
-
-import contextlib
-import sys
+import functools
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.compiler import is_dynamo_compiling
+import torch.utils._device
 
-from tilesim import _core, _session, _tensors
+from tilesim import _tensors
+from tilesim._patches import patch
+from tilesim._torch import marks, modes, refusals
+from tilesim._torch.marks import CUDA, STAND_IN, is_cuda_device, is_marked, mark, storage_of
+from tilesim._torch.modes import Arguments, Function, Handler, Keywords, compute, unchanged
 
-Function = Callable[..., Any]
-Arguments = tuple[Any, ...]
-Keywords = dict[str, Any]
-
-CUDA = torch.device("cuda", 0)
 _Tensor = torch.Tensor
-_ALLOCATORS = {
-    torch.empty,
-    torch.empty_like,
-    torch.empty_permuted,
-    torch.empty_strided,
-    _Tensor.new_empty,
-    _Tensor.new_empty_strided,
-}
+_ALIGNMENT = 512  # of PyTorch's allocator for CUDA
+_ALLOCATORS = ("empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided")
+_PROPERTIES = (
+    "shape dtype ndim layout requires_grad grad_fn is_leaf itemsize nbytes is_sparse is_nested is_meta"
+)
+_QUERIES = (
+    "size stride dim numel element_size is_contiguous is_floating_point is_complex storage_offset __len__"
+)
 
 
-def is_cuda_device(device: Any) -> bool:
-    if isinstance(device, str):
-        return device.startswith("cuda")
-    return isinstance(device, int) or getattr(device, "type", None) == "cuda"
+def _copy(tensor: Any, to_cuda: bool) -> Any:
+    copy = tensor.clone()
+    if copy.grad_fn:  # its gradient changes device too
+        copy.grad_fn.register_hook(
+            lambda gradients, _: tuple(_moved_back(each, not to_cuda) for each in gradients)
+        )
+    return copy
 
 
-def _storage(tensor: Any) -> Any:
-    try:
-        return tensor.untyped_storage()
-    except (RuntimeError, NotImplementedError):  # sparse tensors and the wrappers of `torch.func` have none
-        functorch = torch._C._functorch
-        is_wrapper = functorch.is_functorch_wrapped_tensor(tensor)
-        return _storage(functorch.get_unwrapped(tensor)) if is_wrapper else None
+def _moved_back(gradient: Any, to_cuda: bool) -> Any:
+    if gradient is None:
+        return None
+    with modes.as_script():
+        return gradient.to(CUDA if to_cuda else "cpu")
 
 
-def is_marked(value: Any) -> bool:
-    if isinstance(value, _Tensor):
-        return hasattr(_storage(value), "_tilesim_cuda")
-    return isinstance(value, list | tuple) and bool(value) and is_marked(value[0])
-
-
-def mark(value: Any, unless_stored_in: Any = None) -> Any:
-    if isinstance(value, _Tensor):
-        storage = _storage(value)
-        if storage is not None and storage is not unless_stored_in:
-            storage._tilesim_cuda = True
-    elif isinstance(value, list | tuple) and value and (value[0] is None or isinstance(value[0], _Tensor)):
-        for item in value:
-            mark(item, unless_stored_in)
-    return value
-
-
-def is_called_by_torch(depth: int) -> bool:
-    """Inductor's run-time code counts as a script: it launches kernels."""
-    name = sys._getframe(depth + 1).f_globals.get("__name__", "")
-    return bool(
-        name.startswith("torch.")
-        and not name.startswith(("torch._inductor", "torch._dynamo.device_interface"))
-    )
-
-
-def _move(tensor: Any, moved: Any, to_cuda: bool) -> Any:
+def move(tensor: Any, moved: Any, to_cuda: bool) -> Any:
     """A tensor that changes device is a copy, even though here it need not be."""
-    if to_cuda != is_marked(tensor) and _storage(moved) is _storage(tensor):
-        moved = moved.clone()
+    if to_cuda != is_marked(tensor) and (moved.grad_fn or storage_of(moved) is storage_of(tensor)):
+        moved = _copy(moved, to_cuda)
     return mark(moved) if to_cuda else moved
 
 
 def _to(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     tensor, *rest = args
     target = kwargs.get("device", kwargs.get("other", rest[0] if rest else None))
+    is_traced = storage_of(tensor) is None or marks.is_faking()
     if isinstance(target, _Tensor):
         to_cuda = is_marked(target)
     elif target is None or isinstance(target, torch.dtype | type):
         to_cuda = is_marked(tensor)
     else:
         to_cuda = is_cuda_device(target)
+        if to_cuda:
+            refusals.check_ordinal(target)
+        host = STAND_IN if is_traced or not is_marked(tensor) else "cpu"
         if to_cuda and "device" in kwargs:
-            kwargs = {**kwargs, "device": "cpu"}
+            kwargs = {**kwargs, "device": host}
         elif to_cuda:
-            rest[0] = "cpu"
-    return _move(tensor, function(tensor, *rest, **kwargs), to_cuda)
+            rest[0] = host
+    if is_traced:
+        return function(tensor, *rest, **kwargs)
+    if to_cuda and is_marked(tensor):
+        return modes.on_cuda(function, (tensor, *rest), kwargs)
+    return move(tensor, function(tensor, *rest, **kwargs), to_cuda)
 
 
 def _cuda(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    return _move(
-        args[0], args[0].to("cpu", memory_format=kwargs.get("memory_format", torch.preserve_format)), True
+    return _to(
+        _Tensor.to, (args[0], CUDA), {"memory_format": kwargs.get("memory_format", torch.preserve_format)}
     )
 
 
 def _cpu(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    return _move(args[0], function(*args, **kwargs), False)
+    return move(args[0], function(*args, **kwargs), False)
 
 
 def _type(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    """A legacy type such as `torch.cuda.HalfTensor` names a device too."""
-    if len(args) > 1 and getattr(args[1], "is_cuda", False):
-        return _move(args[0], args[0].to(args[1].dtype), True)
-    return compute(function, args, kwargs)
+    """A legacy type, such as `torch.cuda.HalfTensor` or its name, names a device too."""
+    tensor, kind = args[0], args[1] if len(args) > 1 else kwargs.get("dtype")
+    if kind is None:
+        return function(tensor).replace("torch.", "torch.cuda.") if is_marked(tensor) else function(tensor)
+    if isinstance(kind, torch.dtype):
+        return compute(function, args, kwargs)
+    if isinstance(kind, str) and kind.startswith("torch.cuda."):
+        kind = getattr(torch.cuda, kind.removeprefix("torch.cuda."))
+    if getattr(kind, "is_cuda", None) is True:
+        return _to(_Tensor.to, (tensor, CUDA, kind.dtype), {})
+    return move(tensor, function(*args, **kwargs), False)
+
+
+def _convert(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    """For the functions that return their argument, or share its memory, if they can."""
+    if not args or kwargs.get("device") is None or marks.is_faking():
+        return compute(function, args, kwargs)
+    to_cuda = is_cuda_device(kwargs["device"])
+    result = function(*args, **({**kwargs, "device": "cpu"} if to_cuda else kwargs))
+    if isinstance(args[0], _Tensor):
+        return move(args[0], result, to_cuda)
+    return mark(result.clone()) if to_cuda else result
+
+
+def align(tensor: Any) -> Any:
+    """Exchanges the unwritten memory of a new tensor for some at an address that a GPU could give."""
+    storage = storage_of(tensor)
+    if storage is not None and (size := storage.nbytes()) and storage.data_ptr() % _ALIGNMENT:
+        roomy = torch.UntypedStorage(size + _ALIGNMENT)
+        start = -roomy.data_ptr() % _ALIGNMENT
+        storage._swap_data_ptr_(roomy[start : start + size])
+    return tensor
+
+
+def _run_allocator(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    return align(function(*args, **kwargs))
+
+
+def _allocate(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    if "out" in kwargs:
+        return compute(function, args, kwargs)
+    return marks.mark_unwritten(compute(function, args, kwargs, _run_allocator))
+
+
+def _allocate_in_operator(op: Function, args: Arguments, kwargs: Keywords) -> Any:
+    return marks.mark_unwritten(op(*args, **kwargs))
 
 
 def _data_ptr(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    storage = _storage(args[0])
+    storage = storage_of(args[0])
     if storage is not None:
         _tensors.exposed[id(storage)] = storage
     return function(*args)
 
 
-def _answering(answer: Any) -> Function:
+def _answering(answer: Any) -> Handler:
     def query(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-        return answer if is_marked(args[0]) and not is_called_by_torch(2) else function(*args)
+        return answer if is_marked(args[0]) else function(*args)
 
     return query
 
 
-def _unchanged(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+def _gradient(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    return mark(function(*args)) if is_marked(args[0]) else function(*args)
+
+
+def _only_on_cpu(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    if is_marked(args[0]):
+        refusals.report(f"`{function.__name__}` takes only tensors on the CPU; call `.cpu()` first")
     return function(*args, **kwargs)
 
 
-def create(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    """For a call that names a device."""
-    to_cuda = is_cuda_device(kwargs["device"])
-    result = function(*args, **({**kwargs, "device": "cpu"} if to_cuda else kwargs))
-    if not isinstance(result, _Tensor):
-        return result
-    if function in (torch.as_tensor, torch.asarray) and args:
-        if isinstance(args[0], _Tensor):
-            return _move(args[0], result, to_cuda)
-        result = result.clone() if to_cuda else result  # it may share a NumPy array's memory
-    return mark(result) if to_cuda else result
+def _to_numpy(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    if not is_marked(args[0]):
+        return function(*args, **kwargs)
+    if kwargs.get("force"):
+        return function(*args, **kwargs).copy()
+    refusals.report("a tensor on `cuda` cannot become a NumPy array; call `.cpu()` first")
+    return function(*args, **kwargs)
 
 
-def compute(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    if kwargs.get("pin_memory"):
-        kwargs = {**kwargs, "pin_memory": False}
-    if kwargs.get("device") is not None:
-        return create(function, args, kwargs)
-    result = function(*args, **kwargs)
-    if not isinstance(result, _Tensor | tuple | list):
-        return result
-    if args and is_marked(args[0]):
-        return mark(result)
-    if any(map(is_marked, args[1:])) or any(map(is_marked, kwargs.values())):
-        mark(result, unless_stored_in=_storage(args[0]) if args and isinstance(args[0], _Tensor) else None)
-    return result
+def _pin_memory(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    if is_marked(args[0]):
+        refusals.report("only a tensor on the CPU can be pinned")
+    return args[0] if _is_pinned(function, args, kwargs) else modes.pin(args[0].clone())
 
 
-def mark_unwritten(tensor: Any) -> Any:
-    storage = _storage(tensor)
-    if _session.current.checks and storage is not None and storage.device.type == "cpu":
-        _core.fill_unwritten(storage.data_ptr(), storage.nbytes())
-        storage._tilesim_unwritten = True
-    return tensor
+def _is_pinned(function: Function, args: Arguments, kwargs: Keywords) -> bool:
+    return hasattr(storage_of(args[0]), "_tilesim_pinned")
 
 
-def _allocate(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    tensor = compute(function, args, kwargs)
-    return tensor if "out" in kwargs else mark_unwritten(tensor)
+def _show(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    if not is_marked(args[0]):
+        return function(*args, **kwargs)
+    with modes.as_script():
+        return torch._tensor_str._str(*args, **kwargs)
 
 
-HANDLERS: dict[Any, Function] = {
-    _Tensor.to: _to,
-    _Tensor.type_as: _to,
-    _Tensor.type: _type,
-    _Tensor.cuda: _cuda,
-    _Tensor.cpu: _cpu,
-    _Tensor.data_ptr: _data_ptr,
-    _Tensor.device.__get__: _answering(CUDA),
-    _Tensor.is_cuda.__get__: _answering(True),
-    _Tensor.is_cpu.__get__: _answering(False),
-    _Tensor.get_device: _answering(0),
-    _Tensor.pin_memory: lambda function, args, kwargs: args[0].clone(),
-    torch.device: _unchanged,
-    torch._C._nn._parse_to: _unchanged,
-    **dict.fromkeys(_ALLOCATORS, _allocate),
-}
-
-
-def _trace(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    """Dynamo reads this function, and could not follow the marks."""
-    if is_cuda_device(kwargs.get("device")):
-        kwargs = {**kwargs, "device": "cpu"}
-    if function is _Tensor.to and len(args) > 1 and is_cuda_device(args[1]):
-        args = (args[0], "cpu", *args[2:])
-    return args[0] if function is _Tensor.cuda else function(*args, **kwargs)
-
-
-class Redirection(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    def __torch_function__(
-        self, function: Function, types: Any, args: Arguments = (), kwargs: Any = None
-    ) -> Any:
-        if is_dynamo_compiling():
-            return _trace(function, args, kwargs or {})
-        handler: Function = HANDLERS.get(function, compute)
-        return handler(function, args, kwargs or {})
-
-
-def redirected() -> contextlib.AbstractContextManager[Any]:
-    """PyTorch turns modes off within some calls."""
-    is_on = any(isinstance(mode, Redirection) for mode in torch.overrides._get_current_function_mode_stack())
-    return contextlib.nullcontext() if is_on else Redirection()
+def _handlers() -> dict[Any, Handler]:
+    allocators = [
+        getattr(owner, name) for name in _ALLOCATORS for owner in (torch, _Tensor) if hasattr(owner, name)
+    ]
+    return {
+        **dict.fromkeys(allocators, _allocate),
+        **{getattr(_Tensor, name).__get__: unchanged for name in _PROPERTIES.split()},
+        **{getattr(_Tensor, name): unchanged for name in _QUERIES.split()},
+        **dict.fromkeys([torch.device, torch._C._nn._parse_to, _Tensor.untyped_storage], unchanged),
+        **dict.fromkeys([_Tensor.to, _Tensor.type_as], _to),
+        **dict.fromkeys([torch.as_tensor, torch.asarray], _convert),
+        **dict.fromkeys([_Tensor.get_device, torch.get_device], _answering(0)),
+        **dict.fromkeys([_Tensor.numpy, _Tensor.__array__], _to_numpy),
+        **dict.fromkeys(
+            [_Tensor.apply_, _Tensor.map_, _Tensor.map2_, torch.histogram, torch.histogramdd], _only_on_cpu
+        ),
+        _Tensor.type: _type,
+        _Tensor.cuda: _cuda,
+        _Tensor.cpu: _cpu,
+        _Tensor.data_ptr: _data_ptr,
+        _Tensor.device.__get__: _answering(CUDA),
+        _Tensor.is_cuda.__get__: _answering(True),
+        _Tensor.is_cpu.__get__: _answering(False),
+        _Tensor.grad.__get__: _gradient,
+        _Tensor.pin_memory: _pin_memory,
+        _Tensor.is_pinned: _is_pinned,
+        _Tensor.record_stream: lambda function, args, kwargs: None,
+        _Tensor.__repr__: _show,
+    }
 
 
 def _redirect_in_new_threads() -> None:
     """Modes belong to a thread."""
-    bootstrap = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]
 
     def bootstrap_redirected(thread: threading.Thread) -> None:
-        Redirection().__enter__()
+        modes.Redirection().__enter__()
         bootstrap(thread)
 
-    threading.Thread._bootstrap_inner = bootstrap_redirected  # type: ignore[attr-defined]
+    bootstrap = patch(threading.Thread, "_bootstrap_inner", bootstrap_redirected)
+
+
+def _adapt_default_device() -> None:
+    """PyTorch puts its mode for the default device below ours."""
+    context = torch.utils._device.DeviceContext
+
+    @functools.wraps(context.__torch_function__)
+    def dispatch_redirected(
+        self: Any, function: Function, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        is_open = (
+            function in torch.utils._device._device_constructors() and (kwargs or {}).get("device") is None
+        )
+        if is_open and is_cuda_device(self.device) and not torch.compiler.is_dynamo_compiling():
+            handler = modes.HANDLERS.get(function, compute)
+            return handler(function, args, {**(kwargs or {}), "device": self.device})
+        return dispatch(self, function, types, args, kwargs)
+
+    dispatch = patch(context, "__torch_function__", dispatch_redirected)
 
 
 def install() -> None:
-    _tensors.plain_type = _Tensor
-    _tensors.without_redirection = torch._C.DisableTorchFunction
-    Redirection().__enter__()
+    modes.HANDLERS.update(_handlers())
+    modes.KERNELS.update({f"aten::{name}": _allocate_in_operator for name in _ALLOCATORS})
     _redirect_in_new_threads()
+    _adapt_default_device()
+    modes.Redirection().__enter__()

@@ -1,106 +1,62 @@
-"""The parts of PyTorch that name a device, or run user code, out of the function mode's sight."""
+"""The parts of PyTorch that name a device, or run a script's code, out of the function mode's sight."""
 
-import functools
 from typing import Any
 
 import torch
-import torch.utils._device
 
-from tilesim._torch import devices
-from tilesim._torch.devices import Function, is_cuda_device
-
-
-def _on_host(device: Any) -> Any:
-    return "cpu" if is_cuda_device(device) else device
+from tilesim._patches import patch
+from tilesim._torch import marks, modes
+from tilesim._torch.marks import is_cuda_device, is_marked, mark
+from tilesim._torch.modes import Arguments, Function, Keywords
 
 
-def _adapt_autograd() -> None:
-    """`backward` is itself a redirected call, so the mode is off within it. Gradients come unmarked."""
-    run_backward = torch.autograd.graph._engine_run_backward
+def _run_saving_hooks_as_script() -> None:
+    def push_as_script(*hooks: Function) -> None:
+        # Those that are graphs get inlined by the compiler.
+        push(*(hook if isinstance(hook, torch.nn.Module) else modes.as_script()(hook) for hook in hooks))
 
-    def run_backward_redirected(*args: Any, **kwargs: Any) -> Any:
-        with devices.Redirection():
-            return run_backward(*args, **kwargs)
+    push = patch(torch._C._autograd, "_push_saved_tensors_default_hooks", push_as_script)
 
-    def marking_gradients(apply: Function) -> Function:
-        def apply_marked(node: Any, *gradients: Any) -> Any:
-            with torch._C.DisableTorchFunction():
-                for gradient in gradients:
-                    devices.mark(gradient)
-            return apply(node, *gradients)
 
-        return apply_marked
+def adapt_autograd() -> None:
+    def run_backward(outputs: Any, gradients: Any, *args: Any, **kwargs: Any) -> Any:
+        for output, gradient in zip(outputs, gradients, strict=False):
+            if is_marked(output):
+                mark(gradient)
+        return modes.run_backward(run_engine, (outputs, gradients, *args), kwargs)
 
-    torch.autograd._engine_run_backward = torch.autograd.graph._engine_run_backward = run_backward_redirected
+    run_engine = patch(torch.autograd.graph, "_engine_run_backward", run_backward)
+    patch(torch.autograd, "_engine_run_backward", run_backward)
+    _run_saving_hooks_as_script()
     node_class = torch.autograd.function.BackwardCFunction
-    for name in ("apply", "apply_boxed"):
-        if hasattr(node_class, name):
-            setattr(node_class, name, marking_gradients(getattr(node_class, name)))
+    modes.run_as_script(node_class, "apply")
+    if hasattr(node_class, "apply_boxed"):
+        modes.run_as_script(node_class, "apply_boxed")
+    modes.HANDLERS.update(dict.fromkeys([torch.Tensor.backward, torch.autograd.backward], modes.unchanged))
+    modes.HANDLERS[torch.autograd.grad] = _differentiate
 
 
-def _adapt_autocast() -> None:
-    """Autocast for `cuda` is the CPU's, with float16 as its default."""
-    autocast = torch.amp.autocast_mode.autocast
-    initialize, cast = autocast.__init__, torch.amp.autocast_mode._cast
-    is_enabled, get_dtype = torch.is_autocast_enabled, torch.get_autocast_dtype
-
-    def current_dtype(device_type: str = "cuda") -> Any:
-        return get_dtype("cpu" if device_type == "cuda" and is_enabled("cpu") else device_type)
-
-    def initialize_on_host(self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
-        if is_cuda_device(device_type) and dtype is None:
-            dtype = current_dtype()
-        initialize(self, _on_host(device_type), dtype, *args, **kwargs)
-
-    autocast.__init__ = initialize_on_host
-    torch.amp.autocast_mode._cast = lambda value, device_type, dtype: cast(
-        value, _on_host(device_type), dtype
-    )
-    torch.is_autocast_enabled = lambda device_type="cuda": is_enabled(_on_host(device_type))
-    torch.get_autocast_dtype = torch.get_autocast_gpu_dtype = current_dtype
-
-    initialize_scaler = torch.amp.GradScaler.__init__
-
-    def initialize_scaler_on_host(self: Any, device: str = "cuda", *args: Any, **kwargs: Any) -> None:
-        initialize_scaler(self, _on_host(device), *args, **kwargs)
-
-    torch.amp.GradScaler.__init__ = initialize_scaler_on_host
+def _differentiate(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    gradients = function(*args, **kwargs)
+    for source, gradient in zip(args[1], gradients, strict=False):
+        if is_marked(source):
+            mark(gradient)
+    return gradients
 
 
-def _adapt_generators() -> None:
-    real = torch.Generator
+def adapt_wrapper_subclasses() -> None:
+    """Such a tensor has no memory, so PyTorch would take it for one on a real GPU."""
 
-    class AnyGenerator(type(real)):  # type: ignore[misc]
-        def __instancecheck__(cls, instance: Any) -> bool:
-            return isinstance(instance, real)
+    def make_on_host(*args: Any, **kwargs: Any) -> Any:
+        if not is_cuda_device(kwargs.get("device")):
+            return make(*args, **kwargs)
+        return mark(make(*args, **{**kwargs, "device": marks.STAND_IN}))
 
-        def __call__(cls, device: Any = "cpu") -> Any:
-            return real(_on_host(device))
-
-    torch.Generator = AnyGenerator("Generator", (real,), {"__module__": "torch"})
-
-
-def _adapt_default_device() -> None:
-    """PyTorch puts its mode for the default device below ours."""
-    context = torch.utils._device.DeviceContext
-    dispatch = context.__torch_function__
-
-    @functools.wraps(dispatch)
-    def dispatch_redirected(
-        self: Any, function: Function, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        is_open = (
-            function in torch.utils._device._device_constructors() and (kwargs or {}).get("device") is None
-        )
-        if is_open and is_cuda_device(self.device):
-            return devices.create(function, args, {**(kwargs or {}), "device": self.device})
-        return dispatch(self, function, types, args, kwargs)
-
-    context.__torch_function__ = dispatch_redirected
+    make = patch(torch.Tensor, "_make_wrapper_subclass", staticmethod(make_on_host))
 
 
 def _tag_storage(storage: Any) -> str | None:
-    return str(devices.CUDA) if hasattr(storage, "_tilesim_cuda") else None
+    return str(marks.CUDA) if hasattr(storage, "_tilesim_cuda") else None
 
 
 def _load_storage(storage: Any, location: str) -> Any:
@@ -110,9 +66,16 @@ def _load_storage(storage: Any, location: str) -> Any:
     return storage
 
 
-def install() -> None:
-    _adapt_autograd()
-    _adapt_autocast()
-    _adapt_generators()
-    _adapt_default_device()
+def adapt_saving() -> None:
     torch.serialization.register_package(5, _tag_storage, _load_storage)  # before the CPU's
+
+
+def adapt_dlpack() -> None:
+    def from_dlpack(source: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_marked(source):
+            return share(source, *args, **kwargs)
+        with torch._C.DisableTorchFunction():
+            return mark(share(source, *args, **kwargs))
+
+    share = patch(torch.utils.dlpack, "from_dlpack", from_dlpack)
+    patch(torch, "from_dlpack", from_dlpack)

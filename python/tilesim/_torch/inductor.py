@@ -1,21 +1,50 @@
-"""Runs the modules that TorchInductor generates for a GPU."""
+"""Inductor writes its kernels as it does for a GPU. Wherever it would time several, it takes the first."""
 
 from typing import Any
 
 import torch
 
-from tilesim._imports import when_imported
-from tilesim._torch import devices
+from tilesim._patches import original, patch, supply
+from tilesim._torch import devices, marks, modes
+
+_SETTINGS = {
+    "compile_threads": 1,
+    "shape_padding": False,  # it is decided by timing
+    # Runs on a GPU read the same caches.
+    "fx_graph_cache": False,
+    "autotune_local_cache": False,
+}
+_LAUNCHERS_IN_CPP = ("use_static_cuda_launcher", "use_static_triton_launcher", "use_fast_triton_launcher")
 
 
 def _allocate(shape: Any, strides: Any, dtype: Any) -> Any:
-    tensor = torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
-    return devices.mark_unwritten(devices.mark(tensor))
+    with torch._C.DisableTorchFunction():
+        tensor = torch.empty_strided(shape, strides, dtype=dtype)
+    return marks.mark_unwritten(marks.mark(devices.align(tensor)))
 
 
-def _take_first_config_that_fits() -> None:
-    """Inductor's own tuner would compile every config for the GPU, time them, and cache the winner."""
+def _allocate_pinned(shape: Any, strides: Any, dtype: Any) -> Any:
+    return torch.empty_strided(shape, strides, dtype=dtype, device="cpu", pin_memory=True)
+
+
+def adapt_generated_modules() -> None:
+    supply(torch._C, "_cuda_getCurrentRawStream", lambda device: 0)
+    patch(torch._C._dynamo.guards, "_empty_strided_cuda", _allocate)
+    patch(torch._C._dynamo.guards, "_empty_strided_cpu_pinned", _allocate_pinned)
+
+
+def configure() -> None:
     from torch._inductor import config
+
+    for name, value in _SETTINGS.items():
+        patch(config, name, value)
+    for name in _LAUNCHERS_IN_CPP:
+        if hasattr(config, name):
+            patch(config, name, False)
+
+
+def take_first_config_that_fits() -> None:
+    """Inductor's own tuner would compile every config for the GPU, time them, and cache the winner."""
     from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
     from tilesim._triton.kernel import without_gpu_compiler
@@ -33,14 +62,24 @@ def _take_first_config_that_fits() -> None:
                     tuner.compile_results, tuner.launchers = [result], [result.make_launcher()]
                 return
 
-    CachingAutotuner.precompile = precompile_first
-    config.compile_threads = 1
-    for name in ("use_static_cuda_launcher", "use_static_triton_launcher", "use_fast_triton_launcher"):
-        if hasattr(config, name):
-            setattr(config, name, False)
+    original(CachingAutotuner, "_precompile_config")
+    patch(CachingAutotuner, "precompile", precompile_first)
 
 
-def install() -> None:
-    torch._C._cuda_getCurrentRawStream = lambda device: 0
-    torch._C._dynamo.guards._empty_strided_cuda = _allocate
-    when_imported("torch._inductor.runtime.triton_heuristics", _take_first_config_that_fits)
+def take_first_template() -> None:
+    """A Triton template comes before a call of PyTorch's, as it is what can be checked."""
+    from torch._inductor.select_algorithm import AlgorithmSelectorCache, TritonTemplateCaller
+
+    def select_first(selector: Any, name: str, choices: list[Any], *args: Any, **kwargs: Any) -> Any:
+        templates = [choice for choice in choices if isinstance(choice, TritonTemplateCaller)]
+        return select(selector, name, (templates or choices)[:1], *args, **kwargs)
+
+    select = patch(AlgorithmSelectorCache, "__call__", select_first)
+
+
+def adapt_compiler() -> None:
+    from torch._inductor import compile_fx, output_code
+
+    patch(compile_fx, "cudagraphify", lambda model, *args, **kwargs: model)
+    modes.run_as_script(compile_fx, "compile_fx")  # it computes constants on their device
+    modes.run_as_script(output_code.CompiledFxGraph, "__call__")

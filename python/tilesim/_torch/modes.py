@@ -1,0 +1,244 @@
+"""The two modes through which `cuda` works, and the way back out of them for a script's own code.
+
+The function mode sees each call that Python makes, and finds out whether it is on `cuda`. If so the dispatch
+mode is on for that call alone, and runs each of its operators as a GPU would.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.compiler import is_dynamo_compiling
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tilesim._patches import original, patch
+from tilesim._torch import marks, refusals
+
+Function = Callable[..., Any]
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
+Handler = Callable[[Function, Arguments, Keywords], Any]
+
+_C = torch._C
+_Tensor = torch.Tensor
+
+# By Python function, what to do in place of `compute`.
+HANDLERS: dict[Any, Handler] = {}
+# By an operator's name, such as "aten::mm", how a GPU differs from the CPU's kernel.
+KERNELS: dict[str, Handler] = {}
+# Each may take an operator, and the handler so far, and return a handler that does more.
+ADAPTERS: list[Callable[[Any, Handler], Handler]] = []
+# By an overload's name, what the script has registered for CUDA. Each gives None once it is withdrawn.
+OVERRIDES: dict[str, list[Callable[[], Function | None]]] = {}
+
+
+def unchanged(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    return function(*args, **kwargs)
+
+
+def _decompose(op: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """Without autograd, as in inference mode, an operator that is made of others arrives whole."""
+    return _dispatching(functools.partial(op._op_dk, _C.DispatchKey.CompositeImplicitAutograd), args, kwargs)
+
+
+@functools.cache
+def _handler_of(op: Any) -> Handler:
+    if not _C._dispatch_has_kernel(op.name()):
+        return unchanged
+    has_kernel = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, op.name())
+    if has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"):
+        return _decompose
+    handler = KERNELS.get(op._schema.name, unchanged)
+    for adapt in ADAPTERS:
+        handler = adapt(op, handler)
+    return handler
+
+
+@functools.cache
+def makes_tensors(op: Any) -> bool:
+    """`lift_fresh` hands over one that was made from Python's data."""
+    return op._opname == "lift_fresh" or all(result.alias_info is None for result in op._schema.returns)
+
+
+def _run_operator(op: Any, args: Arguments, kwargs: Keywords) -> Any:
+    for find in reversed(OVERRIDES.get(op._name, ())):
+        if kernel := find():
+            if "device" in kwargs and marks.is_cuda_device(kwargs["device"]):
+                kwargs = {**kwargs, "device": marks.CUDA}
+            with as_script():
+                return kernel(*args, **kwargs)
+    result = _handler_of(op)(op, args, kwargs)
+    return marks.mark(result) if makes_tensors(op) else result
+
+
+class Operators(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """That would import Dynamo, which takes seconds. `compiling` keeps it out of these frames."""
+        return False
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Arguments = (), kwargs: Any = None) -> Any:
+        if types and any(kind.__torch_dispatch__ is not _C._disabled_torch_dispatch_impl for kind in types):
+            return NotImplemented  # a subclass goes first, and its own operators come back here
+        if not isinstance(op, torch._ops.OpOverload):
+            return op(*args, **kwargs or {})
+        return self.run(op, args, kwargs or {})
+
+    def run(self, op: Any, args: Arguments, kwargs: Keywords) -> Any:
+        refusals.check_operator(op, args)
+        return _run_operator(op, args, kwargs)
+
+
+class _BackwardOperators(Operators):
+    """Autograd's engine makes no Python calls, so here each operator's inputs decide."""
+
+    def __init__(self, starts_on_cuda: bool) -> None:
+        super().__init__()
+        self._starts_on_cuda = starts_on_cuda
+
+    def run(self, op: Any, args: Arguments, kwargs: Keywords) -> Any:
+        if not _is_redirecting():  # within a call that a hook has made
+            return op(*args, **kwargs)
+        with _C.DisableTorchFunction():
+            is_factory = "device" in kwargs and not any(isinstance(each, _Tensor) for each in args)
+            if self._starts_on_cuda if is_factory else marks.any_marked(args, kwargs):
+                return marks.mark(_run_operator(op, args, kwargs))
+            return op(*args, **kwargs)
+
+
+_FORWARD = Operators()
+
+
+def _beneath_other_modes(mode: Operators, function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    """A script's own dispatch modes see the operators that it calls, and none of ours."""
+    python_dispatch = torch.utils._python_dispatch
+    others = [
+        each for each in python_dispatch._get_current_dispatch_mode_stack() if not hasattr(each, "_mode_key")
+    ]
+    for _ in others:
+        _C._pop_torch_dispatch_stack(None)
+    for each in (mode, *others):
+        _C._push_on_torch_dispatch_stack(each)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        for _ in (mode, *others):
+            _C._pop_torch_dispatch_stack(None)
+        for each in others:
+            _C._push_on_torch_dispatch_stack(each)
+
+
+def _dispatching(function: Function, args: Arguments, kwargs: Keywords, mode: Operators = _FORWARD) -> Any:
+    if _C._len_torch_dispatch_stack():
+        if marks.is_faking():
+            return function(*args, **kwargs)
+        return _beneath_other_modes(mode, function, args, kwargs)
+    _C._push_on_torch_dispatch_stack(mode)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _C._pop_torch_dispatch_stack(None)
+
+
+def _under_autocast(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    """A tensor on a GPU would bring this key with it."""
+    with _C._IncludeDispatchKeyGuard(_C.DispatchKey.AutocastCUDA):
+        return _dispatching(function, args, kwargs)
+
+
+def on_cuda(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    return (_under_autocast if torch.is_autocast_enabled() else _dispatching)(function, args, kwargs)
+
+
+def run_backward(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    with as_script():
+        return _dispatching(function, args, kwargs, _BackwardOperators(marks.any_marked(args, kwargs)))
+
+
+def create(function: Function, args: Arguments, kwargs: Keywords, run: Handler = on_cuda) -> Any:
+    """For a call that names a device."""
+    if not marks.is_cuda_device(kwargs["device"]) or marks.is_faking():
+        return function(*args, **kwargs)
+    refusals.check_ordinal(kwargs["device"])
+    return marks.mark(run(function, args, {**kwargs, "device": marks.STAND_IN}))
+
+
+def compute(function: Function, args: Arguments, kwargs: Keywords, run: Handler = on_cuda) -> Any:
+    if kwargs:
+        if kwargs.get("pin_memory"):
+            return pin(compute(function, args, {**kwargs, "pin_memory": False}, run))
+        if kwargs.get("generator") is not None:
+            refusals.check_generator(args, kwargs)
+        if kwargs.get("device") is not None:
+            return create(function, args, kwargs, run)
+    if args and marks.is_marked(args[0]):
+        return marks.mark(run(function, args, kwargs))
+    if not marks.any_marked(args[1:], kwargs):
+        return function(*args, **kwargs)
+    first = marks.storage_of(args[0]) if args and isinstance(args[0], _Tensor) else None
+    return marks.mark(run(function, args, kwargs), unless_stored_in=first)
+
+
+def pin(tensor: Any) -> Any:
+    if (storage := marks.storage_of(tensor)) is not None:
+        storage._tilesim_pinned = True
+    return tensor
+
+
+def _has_own_functions(kind: type) -> bool:
+    return (
+        kind is not _Tensor
+        and getattr(kind, "__torch_function__", None) is not _C._disabled_torch_function_impl
+    )
+
+
+class Redirection(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(
+        self, function: Function, types: Any, args: Arguments = (), kwargs: Any = None
+    ) -> Any:
+        if is_dynamo_compiling():  # it reads this function, and its tensors are fake
+            return function(*args, **(kwargs or {}))
+        if types and any(map(_has_own_functions, types)) and _C._is_torch_function_enabled():
+            return NotImplemented  # a subclass goes first, and its own calls come back here
+        return HANDLERS.get(function, compute)(function, args, kwargs or {})
+
+
+def _is_redirecting() -> bool:
+    return any(isinstance(mode, Redirection) for mode in torch.overrides._get_current_function_mode_stack())
+
+
+@contextlib.contextmanager
+def _without_our_operators() -> Iterator[None]:
+    ours = []
+    while (depth := _C._len_torch_dispatch_stack()) and isinstance(
+        _C._get_dispatch_stack_at(depth - 1), Operators
+    ):
+        ours.append(_C._pop_torch_dispatch_stack(None))
+    try:
+        yield
+    finally:
+        for mode in reversed(ours):
+            _C._push_on_torch_dispatch_stack(mode)
+
+
+@contextlib.contextmanager
+def as_script() -> Iterator[None]:
+    """For a script's code that PyTorch calls within a redirected call, where the function mode is off."""
+    with (
+        _without_our_operators(),
+        _C._EnableTorchFunction() if _C._is_torch_function_all_disabled() else contextlib.nullcontext(),
+        contextlib.nullcontext() if _is_redirecting() else Redirection(),
+    ):
+        yield
+
+
+def run_as_script(owner: Any, name: str) -> None:
+    patch(owner, name, as_script()(original(owner, name)))

@@ -1,0 +1,88 @@
+"""Calls that work here and that CUDA refuses. Each is a finding, and then runs."""
+
+import functools
+import sys
+from typing import Any
+
+import torch
+
+from tilesim import _session
+from tilesim._patches import patch
+from tilesim._torch import marks
+
+_Tensor = torch.Tensor
+PRODUCTS = "mm bmm addmm addmm_ baddbmm baddbmm_ addbmm mv addmv dot vdot convolution convolution_backward"
+# Beside these and the pointwise ones, an operator may rightly take some arguments on the CPU.
+_ON_ONE_DEVICE = f"""{PRODUCTS} cat stack equal allclose masked_fill_ masked_select index_select
+    index_add index_add_ gather scatter scatter_ scatter_add scatter_add_ embedding nll_loss_forward
+    native_layer_norm"""
+_NAMES_OF_PRODUCTS = frozenset(PRODUCTS.split())
+
+
+def report(text: str, is_error: bool = True) -> None:
+    """At the innermost line that is neither PyTorch's nor ours."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in (
+        "tilesim",
+        "torch",
+        "contextlib",
+    ):
+        frame = frame.f_back
+    place = _session.Place(frame.f_code.co_filename, frame.f_lineno)
+    _session.current.report("device", text, [place], is_error=is_error)
+
+
+def check_ordinal(device: Any) -> None:
+    if index := device if isinstance(device, int) else torch.device(device).index:
+        report(
+            f"there is no `cuda:{index}` on a machine with one GPU, so it stands for `cuda:0`", is_error=False
+        )
+
+
+def check_generator(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    has, device = kwargs["generator"].device.type, kwargs.get("device") or torch.get_default_device()
+    tensors = [each for each in (*args, kwargs.get("out")) if isinstance(each, _Tensor)]
+    if tensors and kwargs.get("device") is None:
+        is_on_cuda = any(marks.is_marked(each) or each.is_cuda for each in tensors)
+    else:
+        is_on_cuda = marks.is_cuda_device(device)
+    if is_on_cuda != (has == "cuda"):
+        report(f"a generator for `{has}` cannot draw numbers on another device")
+
+
+def _is_on_cpu(value: Any) -> bool:
+    """A tensor with no dimensions may stand for a number."""
+    if isinstance(value, list | tuple):
+        return any(map(_is_on_cpu, value))
+    return isinstance(value, _Tensor) and not marks.is_marked(value) and value.dim() > 0 and value.is_cpu
+
+
+@functools.cache
+def _needs_one_device(op: Any) -> bool:
+    return op.namespace == "aten" and (torch.Tag.pointwise in op.tags or op._opname in _ON_ONE_DEVICE.split())
+
+
+def check_operator(op: Any, args: tuple[Any, ...]) -> None:
+    name = op._opname
+    if _needs_one_device(op):
+        is_mixed = _is_on_cpu(args) and marks.is_marked(args)
+    elif name in ("index", "index_put", "index_put_"):
+        is_mixed = marks.is_marked(args[1]) if _is_on_cpu(args[0]) else _is_on_cpu(args[2:])
+    else:
+        return
+    if is_mixed:
+        report(f"`{name}` is given tensors on `cuda` and on the CPU, which CUDA refuses")
+    elif name in _NAMES_OF_PRODUCTS and not (args[0].is_floating_point() or args[0].is_complex()):
+        report(f"CUDA has no `{name}` for {args[0].dtype}")
+
+
+def adapt_comparisons() -> None:
+    from torch.testing._comparison import TensorLikePair
+
+    def compare_attributes(pair: Any, actual: Any, expected: Any) -> None:
+        if pair.check_device and marks.is_marked(actual) != marks.is_marked(expected):
+            report("a tensor on `cuda` is compared with one on the CPU, which fails on a GPU")
+            pair.check_device = False
+        compare(pair, actual, expected)
+
+    compare = patch(TensorLikePair, "_compare_attributes", compare_attributes)
