@@ -26,6 +26,7 @@ typedef struct {
     bool has_async_copy, has_tma, has_clusters;
     bool converts_fp8_through_f16; /* Triton reaches fp8 through a truncated float16 */
     bool truncates_fp8_sums;       /* to 13 bits of fraction */
+    bool clamps_by_magnitude;      /* Triton makes one instruction of a clamp between -c and c */
     Accumulator accumulator;
     Card card;
 } Target;
