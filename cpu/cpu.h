@@ -88,20 +88,33 @@ typedef struct {
     bool finds_runs; /* moves a group of neighbours at once */
 } Scattered;
 
+/* Elements that are `stride` bytes apart. Nothing before the first or after the last is touched. */
+typedef struct {
+    char *packed, *memory;
+    ptrdiff_t stride;
+    size_t count;
+    unsigned bytes;
+    bool finds_runs; /* moves every other element as vectors; a load then reads those between too */
+} Spaced;
+
 /* Combines each active lane of `values` into its address, in order. `old` gets what was there. */
 typedef void ScatteredUpdate(void *old, const uint64_t *addresses, const int32_t *mask, const void *values,
                              size_t count);
 
+/* What happens within a group. */
+typedef enum {
+    REMAP_COPY,
+    REMAP_SPLAT,
+    REMAP_EVERY_OTHER,
+    REMAP_SHUFFLE,
+    REMAP_SHUFFLE_TWO,
+    REMAP_GATHER
+} RemapKind;
+
 /* Moves lanes so that bit k of an output index adds `strides[k]` to the input index. With strides of 0 or
  * distinct powers of two, that is any broadcast, transposition or slice of a block. */
 typedef struct {
-    enum {
-        REMAP_COPY,
-        REMAP_SPLAT,
-        REMAP_SHUFFLE,
-        REMAP_SHUFFLE_TWO,
-        REMAP_GATHER
-    } kind; /* what happens within a group */
+    RemapKind kind;
     uint32_t bytes, offset;
     uint32_t strides[MAX_INDEX_BITS];
     uint32_t within_group[LANE_GROUP];
@@ -160,6 +173,7 @@ typedef struct {
     bool (*has_nan)(const void *lanes, size_t count, unsigned bytes);
     AddressRange (*find_range)(const uint64_t *addresses, const int32_t *mask, size_t count);
     void (*gather)(const Scattered *), (*scatter)(const Scattered *);
+    void (*load_spaced)(const Spaced *), (*store_spaced)(const Spaced *);
     /* Output lanes `first` to `first + count` go to the start of `out`. */
     void (*remap)(void *out, const void *in, const Remap *remap, size_t first, size_t count);
     void (*transpose)(void *out, const void *in, size_t rows, size_t columns, unsigned bytes);

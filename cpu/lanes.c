@@ -54,21 +54,34 @@ double lane_to_double(Element element, int64_t lane) {
     return element == ELEMENT_F64 ? double_of_bits((uint64_t)lane) : float_of_bits((uint32_t)lane);
 }
 
+static bool has_step(const Remap *remap, uint32_t step) {
+    for (uint32_t lane = 0; lane < LANE_GROUP; lane++)
+        if (remap->within_group[lane] != lane * step)
+            return false;
+    return true;
+}
+
+static RemapKind kind_of_remap(const Remap *remap) {
+    const uint32_t reach = remap->within_group[LANE_GROUP - 1];
+    if (has_step(remap, 0))
+        return REMAP_SPLAT;
+    if (has_step(remap, 1))
+        return REMAP_COPY;
+    if (has_step(remap, 2))
+        return REMAP_EVERY_OTHER;
+    if (reach < LANE_GROUP)
+        return REMAP_SHUFFLE;
+    return reach < 2 * LANE_GROUP ? REMAP_SHUFFLE_TWO : REMAP_GATHER;
+}
+
 void cpu_prepare_remap(Remap *remap) {
     const unsigned group_bits = log2_of(LANE_GROUP);
-    bool in_order = true;
     for (uint32_t lane = 0; lane < LANE_GROUP; lane++) {
         remap->within_group[lane] = 0;
         for (unsigned bit = 0; bit < group_bits; bit++)
             remap->within_group[lane] += (lane >> bit & 1) * remap->strides[bit];
-        in_order &= remap->within_group[lane] == lane;
     }
-    uint32_t reach = remap->within_group[LANE_GROUP - 1];
-    remap->kind = in_order                 ? REMAP_COPY
-                  : !reach                 ? REMAP_SPLAT
-                  : reach < LANE_GROUP     ? REMAP_SHUFFLE
-                  : reach < 2 * LANE_GROUP ? REMAP_SHUFFLE_TWO
-                                           : REMAP_GATHER;
+    remap->kind = kind_of_remap(remap);
 
     /* Counting up sets one bit and clears those below it. */
     int32_t cleared = 0;

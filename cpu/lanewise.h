@@ -13,6 +13,10 @@ ALWAYS_INLINE U64 multiply_high64(U64 a, U64 b) {
 }
 /* Doubles hold every 32-bit quotient exactly enough, and unlike integers they divide as vectors. */
 ALWAYS_INLINE I32 divide32(I32 a, I32 b) { return (I32)((double)a / b); }
+/* The half keeps the product further from a whole number than rounding can move it. */
+ALWAYS_INLINE I32 divide_by_reciprocal(I32 a, F64 reciprocal) {
+    return (I32)(((F64)a + copysign(0.5, (F64)a)) * reciprocal);
+}
 ALWAYS_INLINE I64 divide64(I64 a, I64 b) { return a / b; }
 /* All ones, but the GPU divides a small 64-bit number as a 32-bit one. */
 ALWAYS_INLINE U64 quotient_by_zero(U64 a) { return a >> 32 ? UINT64_MAX : UINT32_MAX; }

@@ -22,6 +22,8 @@ if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma', '-mf16c']
   avx512 = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mprefer-vector-width=512']
   tier_flags += {'avx2': avx2, 'avx512': avx2 + avx512}
+elif host_machine.cpu_family() == 'aarch64'
+  tier_flags += {'neon': ['-DHAS_NEON']}
 endif
 
 tiers = []

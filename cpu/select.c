@@ -10,6 +10,8 @@ bool cpu_has_tier(Tier tier) {
         return cpu_has_tier(TIER_AVX2) && __builtin_cpu_supports("avx512f") &&
                __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                __builtin_cpu_supports("avx512vl");
+#elif defined(__aarch64__)
+    case TIER_NEON: return true;
 #endif
     default: return tier == TIER_PORTABLE;
     }
@@ -32,6 +34,8 @@ void cpu_select(Cpu *cpu, Tier tier) {
 #ifdef __x86_64__
     case TIER_AVX512: cpu_fill_avx512(cpu); break;
     case TIER_AVX2: cpu_fill_avx2(cpu); break;
+#elif defined(__aarch64__)
+    case TIER_NEON: cpu_fill_neon(cpu); break;
 #endif
     default: cpu_fill_portable(cpu);
     }

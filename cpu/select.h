@@ -1,4 +1,4 @@
-/* The entry to each tier. Only x86-64 builds have the last two. */
+/* The entry to each tier. A build has only those of its architecture. */
 #pragma once
 
 #include "cpu/cpu.h"
@@ -6,3 +6,4 @@
 void cpu_fill_portable(Cpu *cpu);
 void cpu_fill_avx2(Cpu *cpu);
 void cpu_fill_avx512(Cpu *cpu);
+void cpu_fill_neon(Cpu *cpu);

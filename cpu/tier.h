@@ -18,6 +18,8 @@ void TIERED(cpu_fill_dots)(Cpu *cpu);
 
 #ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(HAS_NEON)
+#include <arm_neon.h>
 #endif
 
 #if defined(__AVX512F__)
@@ -31,7 +33,9 @@ enum { VECTOR_LANES = 4 };
 /* The widest register of floats. It may be loaded from any address. */
 typedef float Vector __attribute__((vector_size(4 * VECTOR_LANES), aligned(1), may_alias));
 
-#ifdef __F16C__
+#if defined(__F16C__) || defined(HAS_NEON)
+#define HAS_HALVES
+
 /* As many float16 values. */
 typedef long long Halves __attribute__((vector_size(2 * VECTOR_LANES), aligned(1), may_alias));
 
@@ -41,6 +45,10 @@ ALWAYS_INLINE Halves vector_to_halves(Vector values) {
     return _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
 }
 ALWAYS_INLINE bool vector_has_nan(Vector values) { return _mm512_cmp_ps_mask(values, values, _CMP_UNORD_Q); }
+#elif defined(HAS_NEON)
+ALWAYS_INLINE Vector vector_from_halves(Halves halves) { return vcvt_f32_f16((float16x4_t)halves); }
+ALWAYS_INLINE Halves vector_to_halves(Vector values) { return (Halves)vcvt_f16_f32(values); }
+ALWAYS_INLINE bool vector_has_nan(Vector values) { return !vminvq_u32(vceqq_f32(values, values)); }
 #else
 ALWAYS_INLINE Vector vector_from_halves(Halves halves) { return _mm256_cvtph_ps(halves); }
 ALWAYS_INLINE Halves vector_to_halves(Vector values) {
@@ -50,6 +58,30 @@ ALWAYS_INLINE bool vector_has_nan(Vector values) {
     return _mm256_movemask_ps(_mm256_cmp_ps(values, values, _CMP_UNORD_Q));
 }
 #endif
+#endif
+
+/* Lanes 0, 2, ... of `a`, and then lanes 1, 3, ... of `b`. */
+ALWAYS_INLINE Vector even_then_odd_lanes(Vector a, Vector b) {
+#if defined(__AVX512F__)
+    return _mm512_permutex2var_ps(
+        a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31), b);
+#elif defined(__AVX2__)
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(_mm256_shuffle_ps(a, b, 0xd8)), 0xd8));
+#else
+    return (Vector){a[0], a[2], b[1], b[3]};
+#endif
+}
+
+/* Every other 4-byte lane from `first` on. It reads nothing after the last of them. */
+ALWAYS_INLINE Vector vector_of_every_other(const char *first) {
+    return even_then_odd_lanes(*(const Vector *)first, *(const Vector *)(first + sizeof(Vector) - 4));
+}
+
+/* Before a short loop whose count is a constant once it is inlined. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 32")
 #endif
 
 /* Runs the statement that follows for lane `j` of a group, as straight-line vector code. */

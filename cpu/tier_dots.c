@@ -26,90 +26,112 @@ DEFINE_PLAIN_DOT(plain_dot_f64, double, fma)
 DEFINE_PLAIN_DOT(plain_dot_i32, uint32_t, WRAPPING_MULTIPLY_ADD)
 DEFINE_PLAIN_DOT(plain_dot_i64, uint64_t, WRAPPING_MULTIPLY_ADD)
 
-#ifdef __AVX2__
+#if defined(__AVX2__) || defined(HAS_NEON)
+#define HAS_TILES
 
-#ifdef __AVX512F__
+/* A tile's totals fill three quarters of the registers. */
+#if defined(__AVX512F__)
 #define vector_fma _mm512_fmadd_ps
 #define vector_splat _mm512_set1_ps
-enum { TILE_ROWS = 8 };
-#else
+enum { TILE_VECTORS = 4 };
+#elif defined(__AVX2__)
 #define vector_fma _mm256_fmadd_ps
 #define vector_splat _mm256_set1_ps
-enum { TILE_ROWS = 6 };
+enum { TILE_VECTORS = 2 };
+#else
+#define vector_fma(a, b, c) vfmaq_f32(c, a, b)
+#define vector_splat vdupq_n_f32
+enum { TILE_VECTORS = 4 };
 #endif
 
-enum { PREFETCHES_PER_TILE = 12 };
+enum {
+    TILE_ROWS = 6,
+    MOST_UNPACKED_LANES = 4096, /* a right factor of this size stays in the first cache as it is */
+    PRODUCTS_PER_PREFETCH = 768
+};
 
-/* Lays `right` out as panels of `width` columns, so the micro-kernel reads it in order. */
-ALWAYS_INLINE void pack_panels(float *packed, const Dot *dot, size_t width) {
+/* The right factor as panels of one tile's width. */
+typedef struct {
+    const float *lanes;
+    size_t row_pitch, column_pitch;
+} Panels;
+
+/* Lays a large factor out so that the micro-kernel reads it in order. */
+ALWAYS_INLINE Panels pack_panels(const Dot *dot, size_t width) {
     const float *right = dot->right;
+    float *packed = dot->scratch;
     const size_t columns = dot->columns, depth = dot->depth;
+    if (columns == width || columns * depth <= MOST_UNPACKED_LANES)
+        return (Panels){right, columns, 1};
     for (size_t k = 0; k < depth; k++)
         for (size_t column = 0; column < columns; column += width)
             for (size_t j = 0; j < width; j += VECTOR_LANES)
                 *(Vector *)(packed + column * depth + k * width + j) =
                     *(const Vector *)(right + k * columns + column + j);
+    return (Panels){packed, width, depth};
 }
 
-ALWAYS_INLINE void multiply_tile(const Dot *dot, const float *panel, size_t row, size_t column, size_t height,
+/* Compilers spill the totals if the loop over the depth is unrolled. */
+ALWAYS_INLINE void multiply_tile(const Dot *dot, Panels panels, size_t row, size_t column, size_t height,
                                  size_t vectors) {
     const size_t columns = dot->columns, depth = dot->depth, corner = row * columns + column;
-    const float *left = (const float *)dot->left + row * depth, *sum = dot->sum.data;
+    const float *left = (const float *)dot->left + row * depth,
+                *right = panels.lanes + column * panels.column_pitch;
+    const float *sum = (const float *)dot->sum.data + (corner & dot->sum.wrap);
     float *out = (float *)dot->out + corner;
-    Vector total[TILE_ROWS][2];
-    prefetch_some(dot->prefetcher, PREFETCHES_PER_TILE);
-#pragma GCC unroll 16
+    Vector total[TILE_ROWS][TILE_VECTORS];
+    UNROLLED
     for (size_t i = 0; i < height * vectors; i++)
-        total[i / vectors][i % vectors] =
-            *(const Vector *)(sum + ((corner + i / vectors * columns + i % vectors * VECTOR_LANES) &
-                                     dot->sum.wrap));
-#pragma GCC unroll 4
-    for (size_t k = 0; k < depth; k++) {
-        const Vector *right = (const Vector *)panel + k * vectors;
-        const Vector first = right[0], second = right[vectors - 1];
-#pragma GCC unroll 8
-        for (size_t i = 0; i < height; i++) {
-            Vector factor = vector_splat(left[i * depth + k]);
-            total[i][0] = vector_fma(factor, first, total[i][0]);
-            if (vectors == 2)
-                total[i][1] = vector_fma(factor, second, total[i][1]);
-        }
+        total[i / vectors][i % vectors] = dot->sum.wrap
+                                              ? ((const Vector *)(sum + i / vectors * columns))[i % vectors]
+                                              : *(const Vector *)sum;
+#pragma GCC unroll 1
+    for (const float *end = left + depth; left < end; left++, right += panels.row_pitch) {
+        Vector parts[TILE_VECTORS];
+        UNROLLED
+        for (size_t j = 0; j < vectors; j++)
+            parts[j] = ((const Vector *)right)[j];
+        UNROLLED
+        for (size_t i = 0; i < height * vectors; i++)
+            total[i / vectors][i % vectors] = vector_fma(vector_splat(left[i / vectors * depth]),
+                                                         parts[i % vectors], total[i / vectors][i % vectors]);
     }
-#pragma GCC unroll 16
+    UNROLLED
     for (size_t i = 0; i < height * vectors; i++)
-        *(Vector *)(out + i / vectors * columns + i % vectors * VECTOR_LANES) =
-            total[i / vectors][i % vectors];
+        ((Vector *)(out + i / vectors * columns))[i % vectors] = total[i / vectors][i % vectors];
 }
 
-ALWAYS_INLINE size_t multiply_band(const Dot *dot, const float *packed, size_t row, size_t height,
-                                   size_t vectors) {
-    for (size_t column = 0; column < dot->columns; column += vectors * VECTOR_LANES)
-        multiply_tile(dot, packed + column * dot->depth, row, column, height, vectors);
+ALWAYS_INLINE size_t multiply_band(const Dot *dot, Panels panels, size_t row, size_t height, size_t vectors) {
+    const unsigned lines =
+        (unsigned)(TILE_ROWS * vectors * VECTOR_LANES * dot->depth / PRODUCTS_PER_PREFETCH) + 1;
+    for (size_t column = 0; column < dot->columns; column += vectors * VECTOR_LANES) {
+        prefetch_some(dot->prefetcher, lines);
+        multiply_tile(dot, panels, row, column, height, vectors);
+    }
     return height;
 }
 
 ALWAYS_INLINE void multiply_tiles(Dot dot, size_t vectors) {
-    const float *packed = dot.right;
-    if (dot.columns > vectors * VECTOR_LANES) {
-        pack_panels(dot.scratch, &dot, vectors * VECTOR_LANES);
-        packed = dot.scratch;
-    }
+    const Panels panels = pack_panels(&dot, vectors * VECTOR_LANES);
     for (size_t row = 0; row < dot.rows;) {
         size_t left = dot.rows - row;
         /* Two bands of 4 are faster than one of 6 and one of 2. */
         if (left >= TILE_ROWS && left != TILE_ROWS + 2)
-            row += multiply_band(&dot, packed, row, TILE_ROWS, vectors);
+            row += multiply_band(&dot, panels, row, TILE_ROWS, vectors);
         else if (left >= 4)
-            row += multiply_band(&dot, packed, row, 4, vectors);
+            row += multiply_band(&dot, panels, row, 4, vectors);
         else
-            row += multiply_band(&dot, packed, row, 1, vectors);
+            row += multiply_band(&dot, panels, row, 1, vectors);
     }
 }
 
 static void tiled_dot_f32(const Dot *dot) {
-    if (dot->columns > VECTOR_LANES)
+    const size_t vectors = dot->columns / VECTOR_LANES;
+    if (vectors >= TILE_VECTORS)
+        multiply_tiles(*dot, TILE_VECTORS);
+    else if (vectors == 2)
         multiply_tiles(*dot, 2);
-    else if (dot->columns == VECTOR_LANES)
+    else if (vectors == 1)
         multiply_tiles(*dot, 1);
     else
         plain_dot_f32(dot);
@@ -121,7 +143,7 @@ void TIERED(cpu_fill_dots)(Cpu *cpu) {
     cpu->dot_f64 = plain_dot_f64;
     cpu->dot_i32 = plain_dot_i32;
     cpu->dot_i64 = plain_dot_i64;
-#ifdef __AVX2__
+#ifdef HAS_TILES
     cpu->dot_f32 = tiled_dot_f32;
 #endif
 }

@@ -7,7 +7,7 @@
                 TYPE(C, width))
 #include "cpu/loops.def"
 
-#ifdef __F16C__
+#ifdef HAS_HALVES
 static void round_f16_in_hardware(void *out, const Lanes *in, size_t count) {
     const Lanes source = in[0];
     for (size_t i = 0; i < padded_lanes(count); i += VECTOR_LANES) {
@@ -57,7 +57,7 @@ void TIERED(cpu_fill_elementwise)(Cpu *cpu) {
 #ifdef __AVX2__
     cpu->loops[LOOP_MULHI32] = multiply_high_in_pairs;
 #endif
-#ifdef __F16C__
+#ifdef HAS_HALVES
     cpu->loops[LOOP_ROUND_F16] = round_f16_in_hardware;
 #endif
 }

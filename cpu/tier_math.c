@@ -10,6 +10,9 @@ typedef __m512 Floats;
 #elif defined(__AVX2__)
 typedef __m256 Floats;
 #define SLEEF(name, accuracy) Sleef_cinz_##name##f8_##accuracy##avx
+#elif defined(HAS_NEON)
+typedef float32x4_t Floats;
+#define SLEEF(name, accuracy) Sleef_cinz_##name##f4_##accuracy##advsimdnofma
 #else
 typedef float Floats;
 #define SLEEF(name, accuracy) Sleef_cinz_##name##f1_##accuracy##purec

@@ -133,7 +133,7 @@ ALWAYS_INLINE void copy_group64(char *to, const char *from) {
 DEFINE_ROWS(32, 4, copy_group32, copy_group32)
 DEFINE_ROWS(64, 8, copy_group64, copy_group64)
 
-#ifdef __F16C__
+#ifdef HAS_HALVES
 /* The hardware makes signalling NaNs quiet, so a group with any NaN is done again the exact way. */
 ALWAYS_INLINE void widen_f16_in_hardware(char *lanes, const char *memory) {
     bool has_nan = false;
@@ -167,7 +167,7 @@ void TIERED(cpu_fill_rows)(Cpu *cpu) {
     cpu->load[ELEMENT_##name] = load_##name;                                                                 \
     cpu->store[ELEMENT_##name] = store_##name;
     CONVERSIONS(FILL)
-#ifdef __F16C__
+#ifdef HAS_HALVES
     cpu->load[ELEMENT_F16] = load_f16_in_hardware;
     cpu->store[ELEMENT_F16] = store_f16_in_hardware;
 #endif

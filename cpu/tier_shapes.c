@@ -44,17 +44,25 @@ ALWAYS_INLINE void shuffle_two_groups32(uint32_t *out, const uint32_t *in, const
 #endif
 }
 
+ALWAYS_INLINE size_t source_of(const Remap *remap, size_t lane) {
+    size_t source = remap->offset;
+    for (; lane; lane &= lane - 1)
+        source += remap->strides[log2_of(lane)];
+    return source;
+}
+
 ALWAYS_INLINE void remap_groups(char *out, const char *in, const Remap *remap, size_t first, size_t count,
                                 unsigned bytes, int kind) {
     enum { PAIR = 2 * LANE_GROUP };
-    size_t source = remap->offset, group = first / LANE_GROUP;
-    for (size_t bits = first; bits; bits &= bits - 1)
-        source += remap->strides[log2_of(bits)];
+    size_t source = source_of(remap, first), group = first / LANE_GROUP;
     for (size_t i = 0; i < count; i += LANE_GROUP, out += (size_t)LANE_GROUP * bytes) {
         if (kind == REMAP_COPY)
             memcpy(out, in + source * bytes, (size_t)LANE_GROUP * bytes);
         else if (kind == REMAP_SPLAT)
             splat_lanes(out, bytes, read_lane(in, source, bytes));
+        else if (kind == REMAP_EVERY_OTHER && bytes == 4)
+            for (size_t j = 0; j < LANE_GROUP; j += VECTOR_LANES)
+                *(Vector *)(out + 4 * j) = vector_of_every_other(in + 4 * (source + 2 * j));
         else if (kind == REMAP_SHUFFLE && bytes == 4)
             shuffle_group32((uint32_t *)out, (const uint32_t *)in + source / LANE_GROUP * LANE_GROUP,
                             remap->within_group, source % LANE_GROUP);
@@ -67,11 +75,31 @@ ALWAYS_INLINE void remap_groups(char *out, const char *in, const Remap *remap, s
     }
 }
 
+/* For a broadcast along rows of four groups or more. */
+ALWAYS_INLINE void splat_rows(char *out, const char *in, const Remap *remap, size_t first, size_t count,
+                              unsigned bytes) {
+    enum { WAYS = 4, LANES = WAYS * LANE_GROUP };
+    size_t source = source_of(remap, first), group = first / LANE_GROUP;
+    for (size_t i = 0; i < count; i += LANES) {
+        const int64_t lane = read_lane(in, source, bytes);
+        for (size_t j = 0; j < LANES; j++)
+            write_lane(out, i + j, bytes, lane);
+        group += WAYS;
+        source += (size_t)(ptrdiff_t)remap->next_group[log2_of(group)];
+    }
+}
+
 ALWAYS_INLINE void remap_width(void *out, const void *in, const Remap *remap, size_t first, size_t count,
                                unsigned bytes) {
+    if (remap->kind == REMAP_SPLAT && !remap->next_group[0] && !remap->next_group[1] &&
+        (first | count) % (4 * LANE_GROUP) == 0) {
+        splat_rows(out, in, remap, first, count, bytes);
+        return;
+    }
     switch (remap->kind) {
     case REMAP_COPY: remap_groups(out, in, remap, first, count, bytes, REMAP_COPY); break;
     case REMAP_SPLAT: remap_groups(out, in, remap, first, count, bytes, REMAP_SPLAT); break;
+    case REMAP_EVERY_OTHER: remap_groups(out, in, remap, first, count, bytes, REMAP_EVERY_OTHER); break;
     case REMAP_SHUFFLE: remap_groups(out, in, remap, first, count, bytes, REMAP_SHUFFLE); break;
     case REMAP_SHUFFLE_TWO: remap_groups(out, in, remap, first, count, bytes, REMAP_SHUFFLE_TWO); break;
     default: remap_groups(out, in, remap, first, count, bytes, REMAP_GATHER);
@@ -115,16 +143,32 @@ static void transpose(void *out, const void *in, size_t rows, size_t columns, un
             write_lane(out, column * rows + row, bytes, read_lane(in, row * columns + column, bytes));
 }
 
-static void ramp(void *out, int64_t start, int64_t step, size_t count, unsigned bytes) {
-    if (bytes == 4) {
-        uint32_t next = (uint32_t)start;
-        for (size_t i = 0; i < count; i++, next += (uint32_t)step)
-            ((uint32_t *)out)[i] = next;
-    } else {
-        uint64_t next = (uint64_t)start;
-        for (size_t i = 0; i < count; i++, next += (uint64_t)step)
-            ((uint64_t *)out)[i] = next;
+/* A vector at a time; the last may overlap the one before it. */
+#define DEFINE_RAMP(name, T)                                                                                 \
+    ALWAYS_INLINE void name(T *out, T start, T step, size_t count) {                                         \
+        typedef T Numbers __attribute__((vector_size(sizeof(Vector)), aligned(1), may_alias));               \
+        enum { LANES = sizeof(Vector) / sizeof(T) };                                                         \
+        if (count < LANES) {                                                                                 \
+            for (size_t i = 0; i < count; i++)                                                               \
+                out[i] = start + (T)i * step;                                                                \
+            return;                                                                                          \
+        }                                                                                                    \
+        Numbers next = {0};                                                                                  \
+        for (size_t j = 0; j < LANES; j++)                                                                   \
+            next[j] = (T)j;                                                                                  \
+        next = next * step + start;                                                                          \
+        *(Numbers *)(out + count - LANES) = next + (T)(count - LANES) * step;                                \
+        for (size_t i = 0; i + LANES < count; i += LANES, next += LANES * step)                              \
+            *(Numbers *)(out + i) = next;                                                                    \
     }
+DEFINE_RAMP(ramp32, uint32_t)
+DEFINE_RAMP(ramp64, uint64_t)
+
+static void ramp(void *out, int64_t start, int64_t step, size_t count, unsigned bytes) {
+    if (bytes == 4)
+        ramp32(out, (uint32_t)start, (uint32_t)step, count);
+    else
+        ramp64(out, (uint64_t)start, (uint64_t)step, count);
 }
 
 static void splat(void *lanes, unsigned bytes, int64_t value) {

@@ -43,7 +43,7 @@ void ir_append_index(char *text, size_t size, const IrType *type, uint32_t index
 }
 
 bool dims_find(const IrType *type, VaryingBits varying, Dims *dims) {
-    *dims = (Dims){0};
+    *dims = (Dims){.lanes = varying_lanes(varying)};
     if (varying & ~varying_all(type))
         return false;
     for (uint32_t axis = 0; axis < type->rank; axis++) {
@@ -61,13 +61,6 @@ VaryingBits varying_of_dim(const Dims *dims, VaryingBits varying, uint32_t dim) 
     for (uint32_t inner = dim + 1; inner < dims->rank; inner++)
         lanes *= dims->sides[inner];
     return varying_index_of_lane(varying, lanes);
-}
-
-uint32_t dims_lanes(const Dims *dims) {
-    uint32_t lanes = 1;
-    for (uint32_t dim = 0; dim < dims->rank; dim++)
-        lanes *= dims->sides[dim];
-    return lanes;
 }
 
 int64_t plan_lane_of_literal(Element element, const IrLiteral *literal) {

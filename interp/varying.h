@@ -32,10 +32,11 @@ enum { MAX_DIMS = IR_MAX_WINDOW_RANK };
 typedef struct {
     uint32_t rank;
     uint32_t sides[MAX_DIMS];
+    uint32_t lanes; /* their product */
 } Dims;
 
 /* Returns false if there are too many, or if `varying` is not one of `type`'s. */
 bool dims_find(const IrType *type, VaryingBits varying, Dims *dims);
 /* The part of `varying` that is dimension `dim` of `dims`. */
 VaryingBits varying_of_dim(const Dims *dims, VaryingBits varying, uint32_t dim);
-uint32_t dims_lanes(const Dims *dims);
+static inline uint32_t dims_lanes(const Dims *dims) { return dims->lanes; }

@@ -30,7 +30,8 @@ Access plan_access(Planner *p, const IrValue *mask, const IrValue *data, Varying
         access.mask = access_view(p, &access, term_of(p, mask));
     access.may_be_rows = access.may_be_regular && !access.is_observed && access.provenance >= 0 &&
                          access.pointer.is_short && (!mask || access.mask.is_short);
-    access.part_bytes = (padded_lanes(access.lanes) + LANE_GROUP) * sizeof(uint64_t);
+    access.part_bytes =
+        MAX((padded_lanes(access.lanes) + LANE_GROUP) * sizeof(uint64_t), pieces_scratch_bytes(&access.dims));
     plan_need_scratch(p, SCRATCH_PARTS * access.part_bytes);
     return access;
 }
@@ -76,15 +77,21 @@ static AddressRange range_within(const Affine *affine, const BoxMask *box, const
 
 static void expect_next(Frame *frame, const Access *access, const Reach *reach) {
     const int64_t step = steady_step(frame, access, reach->range.low);
-    const uint32_t rank = access->dims.rank;
-    if (!step || !rank || rank > 2)
+    if (!step || !access->dims.rank)
         return;
-    const uint32_t along = reach->affine.parts[rank - 1].stride == access->element_bytes ? rank - 1 : 0;
-    const uint32_t across = rank - 1 - along;
-    const int64_t pitch = rank == 2 ? reach->affine.parts[across].stride : 0;
-    if (reach->affine.parts[along].stride == access->element_bytes && (rank == 1 || pitch > 0))
+    const uint64_t span = reach->range.high - reach->range.low + access->element_bytes;
+    if (span <= (uint64_t)2 * access->lanes * access->element_bytes) { /* it wants most lines in its range */
+        prefetch_later(&frame->prefetcher, access->site->number, reach->range.low + (uint64_t)step, 0, 1,
+                       (uint32_t)span);
+        return;
+    }
+    if (access->dims.rank != 2)
+        return;
+    const uint32_t along = reach->affine.parts[1].stride == access->element_bytes, across = 1 - along;
+    const int64_t pitch = reach->affine.parts[across].stride;
+    if (reach->affine.parts[along].stride == access->element_bytes && pitch > 0)
         prefetch_later(&frame->prefetcher, access->site->number, reach->range.low + (uint64_t)step, pitch,
-                       rank == 2 ? reach->box.to[across] - reach->box.from[across] : 1,
+                       reach->box.to[across] - reach->box.from[across],
                        (reach->box.to[along] - reach->box.from[along]) * access->element_bytes);
 }
 
@@ -113,6 +120,51 @@ bool access_find_regular_reach(Frame *frame, const Access *access, Reach *reach)
         reach->mask =
             view_lanes(frame, &access->mask, access->lanes, access_scratch(frame, access, SCRATCH_MASK));
     return is_allowed(frame, access, reach->range);
+}
+
+static void add_piece(Reach *reach, MemoryRun *place, int64_t base, uint32_t first, uint32_t end) {
+    const uint64_t start = (uint64_t)(base + reach->stride * first),
+                   last = (uint64_t)(base + reach->stride * (end - 1));
+    *place = (MemoryRun){start, first, end - first};
+    reach->range.low = MIN(reach->range.low, MIN(start, last));
+    reach->range.high = MAX(reach->range.high, MAX(start, last));
+}
+
+bool access_find_pieces(Frame *frame, const Access *access, Reach *reach) {
+    const Piece everywhere = {-1, access->lanes};
+    Pieces pointer, mask = {.items = &everywhere};
+    if (!pieces_of(frame, &access->pointer, &access->dims, &pointer,
+                   access_scratch(frame, access, SCRATCH_STAGING)) ||
+        (access->has_mask && !pieces_of(frame, &access->mask, &access->dims, &mask,
+                                        access_scratch(frame, access, SCRATCH_MORE_STAGING))) ||
+        mask.stride)
+        return false;
+    MemoryRun *const list = access_scratch(frame, access, SCRATCH_SAFE), *next = list;
+    reach->stride = pointer.stride;
+    reach->range = (AddressRange){UINT64_MAX, 0};
+    const Piece *address = pointer.items, *choice = mask.items;
+    for (uint32_t first = 0, end; first < access->lanes; first = end) {
+        end = MIN(address->end, choice->end);
+        if (choice->base)
+            add_piece(reach, next++, address->base, first, end);
+        address += address->end == end;
+        choice += choice->end == end;
+    }
+    reach->mask = NULL;
+    if (access->is_observed && (mask.count > 1 || !mask.items->base))
+        reach->mask =
+            view_lanes(frame, &access->mask, access->lanes, access_scratch(frame, access, SCRATCH_MASK));
+    reach->pieces = list;
+    reach->piece_count = (uint32_t)(next - list);
+    reach->form = next == list ? REACH_NOTHING : REACH_PIECES;
+    return next == list || is_allowed(frame, access, reach->range);
+}
+
+static bool find_structured_reach(Frame *frame, const Access *access, Reach *reach) {
+    const bool has_pieces = !access->window && (is_in_pieces(frame, access->pointer.slot) ||
+                                                (access->has_mask && is_in_pieces(frame, access->mask.slot)));
+    return (has_pieces && access_find_pieces(frame, access, reach)) ||
+           access_find_regular_reach(frame, access, reach);
 }
 
 static void list_lanes(Frame *frame, const Access *access, Reach *reach) {
@@ -158,7 +210,7 @@ static bool leave_out_strays(Frame *frame, const Access *access, Reach *reach) {
 }
 
 bool access_find_reach(Frame *frame, const Access *access, Reach *reach) {
-    if (!access->may_be_regular || !access_find_regular_reach(frame, access, reach)) {
+    if (!access->may_be_regular || !find_structured_reach(frame, access, reach)) {
         list_lanes(frame, access, reach);
         reach->range = frame->cpu->find_range(reach->addresses, reach->mask, access->lanes);
         reach->form = reach->range.low > reach->range.high ? REACH_NOTHING : REACH_SCATTERED;
@@ -193,7 +245,20 @@ static void each_run_in_box(const BoxWalk *walk, uint32_t dim, int64_t base, uin
         each_run_in_box(walk, dim + 1, base + affine_part(&reach->affine, dim, i), lane + i * pitch, pitch);
 }
 
+static void each_run_in_pieces(const Access *access, const Reach *reach, RunVisitor *visit, void *context) {
+    for (const MemoryRun *piece = reach->pieces; piece < reach->pieces + reach->piece_count; piece++) {
+        if (reach->stride == access->element_bytes) {
+            visit(context, *piece);
+            continue;
+        }
+        for (uint32_t i = 0; i < piece->count; i++)
+            visit(context, (MemoryRun){piece->address + (uint64_t)reach->stride * i, piece->index + i, 1});
+    }
+}
+
 void access_each_run(const Access *access, const Reach *reach, bool joins, RunVisitor *visit, void *context) {
+    if (reach->form == REACH_PIECES)
+        each_run_in_pieces(access, reach, visit, context);
     if (reach->form == REACH_BOX)
         each_run_in_box(&(BoxWalk){access, reach, visit, context}, 0, reach->affine.base, 0, access->lanes);
     for (uint32_t lane = 0, end; reach->form == REACH_SCATTERED && lane < access->lanes; lane = end) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "interp/memory/window.h"
+#include "interp/structure/pieces.h"
 #include "interp/structure/strided.h"
 
 typedef struct Access {
@@ -41,12 +42,16 @@ typedef struct Reach {
     enum {
         REACH_NOTHING,
         REACH_BOX,      /* the addresses of `affine` within `box` */
+        REACH_PIECES,   /* `pieces`, each of whose elements are `stride` apart */
         REACH_MASKED,   /* those of `affine` under `mask`, though all of them are safe to read */
         REACH_SCATTERED /* `addresses` under `mask` */
     } form;
     AddressRange range;
     Affine affine;
     BoxMask box;
+    const MemoryRun *pieces; /* those that are not masked off */
+    uint32_t piece_count;
+    int64_t stride;
     const uint64_t *addresses;
     const int32_t *mask;
     const int32_t *safe; /* the scattered lanes that are in bounds */
@@ -62,6 +67,8 @@ View access_view(Planner *p, const Access *access, Term term);
 bool access_find_reach(Frame *frame, const Access *access, Reach *reach);
 /* Only its first step, which fails rather than look at each lane. */
 bool access_find_regular_reach(Frame *frame, const Access *access, Reach *reach);
+/* Another such step, for addresses and a mask of any structured form. */
+bool access_find_pieces(Frame *frame, const Access *access, Reach *reach);
 /* Visits the lanes that touch memory, in order. Without `joins`, each scattered one is a run of its own. */
 void access_each_run(const Access *access, const Reach *reach, bool joins, RunVisitor *visit, void *context);
 /* Gives their own copy to the live loads that point into `range`, which is about to change. */
@@ -115,8 +122,9 @@ ALWAYS_INLINE bool find_rows(Frame *frame, const Access *access, Rows *rows, Add
     if (pointer.low < 0 || !buffer_holds(buffer, *range, access->element_bytes) ||
         (access->writes && buffer->is_read_only))
         return false;
-    const uint32_t count = access->dims.rank == 2 ? access->dims.sides[0] : 1,
-                   length = access->dims.rank == 2 ? access->dims.sides[1] : access->lanes;
+    const bool has_rows = access->dims.rank == 2 && pointer.outer != pointer.inner * access->dims.sides[1];
+    const uint32_t count = has_rows ? access->dims.sides[0] : 1,
+                   length = has_rows ? access->dims.sides[1] : access->lanes;
     *rows = (Rows){memory_at((uint64_t)pointer.base),   pointer.outer, NULL,
                    (size_t)length * access->lane_bytes, count,         length};
     const int64_t step = steady_step(frame, access, range->low);
@@ -129,3 +137,4 @@ ALWAYS_INLINE bool find_rows(Frame *frame, const Access *access, Rows *rows, Add
 /* planes.c: between lanes and a box of memory */
 void access_load_box(Frame *frame, const Access *access, const Reach *reach, void *lanes);
 void access_store_box(Frame *frame, const Access *access, const Reach *reach, const void *lanes);
+void access_move_pieces(Frame *frame, const Access *access, const Reach *reach, void *lanes);

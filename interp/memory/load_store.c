@@ -62,6 +62,20 @@ static void load_scattered(Frame *frame, const Access *access, const Reach *reac
             &(Rows){.memory = scattered.packed, .lanes = lanes, .rows = 1, .length = access->lanes});
 }
 
+static void load_pieces(Frame *frame, const Load *load, const Reach *reach, void *lanes) {
+    const Access *access = &load->access;
+    access_move_pieces(frame, access, reach, lanes);
+    if (!access->has_mask)
+        return;
+    const Lanes other = other_lanes(frame, load);
+    uint32_t first = 0;
+    for (const MemoryRun *piece = reach->pieces; piece < reach->pieces + reach->piece_count; piece++) {
+        fill(frame, lanes, other, first, piece->index, access->lane_bytes);
+        first = piece->index + piece->count;
+    }
+    fill(frame, lanes, other, first, access->lanes, access->lane_bytes);
+}
+
 static bool are_like_lanes(const Access *access, const Rows *rows) {
     return !((uintptr_t)rows->memory & (access->lane_bytes - 1)) &&
            (rows->rows == 1 || rows->memory_pitch == (ptrdiff_t)rows->lane_pitch);
@@ -82,6 +96,8 @@ static bool load_in_general(Frame *frame, const Load *load) {
         fill(frame, lanes, other_lanes(frame, load), 0, access->lanes, access->lane_bytes);
     else if (reach.form == REACH_SCATTERED)
         load_scattered(frame, access, &reach, lanes);
+    else if (reach.form == REACH_PIECES)
+        load_pieces(frame, load, &reach, lanes);
     else
         access_load_box(frame, access, &reach, lanes);
 
@@ -114,6 +130,51 @@ static bool run_load(Frame *frame, const Instruction *instruction) {
     return true;
 }
 
+/* If each piece of the addresses is one address, the integers there are pieces too. */
+static bool load_as_pieces(Frame *frame, const Load *load, Structure *result) {
+    const Access *access = &load->access;
+    Reach reach;
+    if (!access_find_pieces(frame, access, &reach) || reach.stride)
+        return false;
+    const int64_t other = scalar_in(frame, load->other.slot);
+    PieceWriter writer = pieces_begin(tables_of(result), &access->dims);
+    Pieces pieces = {.low = other, .high = other};
+    uint32_t end = 0;
+    for (const MemoryRun *piece = reach.pieces; piece < reach.pieces + reach.piece_count; piece++) {
+        int64_t lane;
+        frame->cpu->load[access->element](
+            &(Rows){.memory = memory_at(piece->address), .lanes = (char *)&lane, .rows = 1, .length = 1});
+        const int64_t value = read_lane(&lane, 0, access->lane_bytes);
+        if (piece->index > end)
+            pieces_put(&writer, other, piece->index);
+        end = piece->index + piece->count;
+        pieces_put(&writer, value, end);
+        pieces.low = MIN(pieces.low, value);
+        pieces.high = MAX(pieces.high, value);
+    }
+    if (end < access->lanes)
+        pieces_put(&writer, other, access->lanes);
+    return is_small(pieces.low) && is_small(pieces.high) &&
+           pieces_give(result, &access->dims, &writer, pieces, false);
+}
+
+static bool run_load_of_indices(Frame *frame, const Instruction *instruction) {
+    const Load *load = instruction->detail;
+    Structure *result = structure_in(frame, load->out);
+    result->has_lanes = !load_as_pieces(frame, load, result);
+    if (!result->has_lanes)
+        return true;
+    result->form = FORM_DENSE;
+    return run_load(frame, instruction);
+}
+
+static bool may_load_pieces(const Planner *p, const Load *load) {
+    const Access *access = &load->access;
+    return (access->element == ELEMENT_I32 || access->element == ELEMENT_I64) && access->may_be_regular &&
+           !access->window && !access->is_observed && load->other.is_scalar &&
+           p->plan->slots.items[access->pointer.slot].may_be_pieces;
+}
+
 static const IrValue *optional_operand(const IrOp *op, uint32_t index) {
     return ir_operand(op, 0)->type->kind == IR_BLOCK && index < op->operands.count ? ir_operand(op, index)
                                                                                    : NULL;
@@ -131,11 +192,16 @@ void lower_load(Planner *p) {
     const Access *access = &load->access;
     load->other = access_view(p, access, other);
     const Term result = term_new(p, access->varying, access->lane_bytes);
-    slot_of(p, result)->may_borrow = plan_uses(p->plan, FAST_BORROWING) && access->lanes >= LANE_GROUP &&
-                                     access->element_bytes == access->lane_bytes &&
-                                     !ir_integer(op, "isVolatile", false);
+    Slot *slot = slot_of(p, result);
+    slot->may_be_pieces = may_load_pieces(p, load);
+    if (slot->may_be_pieces)
+        slot->dims = access->dims;
+    else
+        slot->may_borrow = plan_uses(p->plan, FAST_BORROWING) && access->lanes >= LANE_GROUP &&
+                           access->element_bytes == access->lane_bytes &&
+                           !ir_integer(op, "isVolatile", false);
     load->out = plan_output(p, result);
-    emit_instruction(p, run_load, load);
+    emit_instruction(p, slot->may_be_pieces ? run_load_of_indices : run_load, load);
     bind_term(p, ir_result(op), result);
 }
 
@@ -206,6 +272,8 @@ static bool run_store(Frame *frame, const Instruction *instruction) {
         frame->cpu->store[access->element](&rows);
     else if (reach.form == REACH_BOX)
         access_store_box(frame, access, &reach, values);
+    else if (reach.form == REACH_PIECES)
+        access_move_pieces(frame, access, &reach, (void *)values);
     else
         store_scattered(frame, access, &reach, values);
     frame->has_written = true;

@@ -13,7 +13,7 @@ typedef struct {
     const Access *access;
     const Reach *reach;
     RowCopy *copy;
-    bool is_store, prefetches;
+    bool is_store, prefetches, finds_runs;
     char *staging;
     Axis rows, columns;
 } Mover;
@@ -57,24 +57,28 @@ static void move_transposed(const Mover *m, int64_t base, char *lanes) {
         m->cpu->transpose(lanes, m->staging, m->columns.side, m->rows.side, m->access->lane_bytes);
 }
 
-ALWAYS_INLINE void move_spaced_width(char *packed, int64_t base, Axis axis, size_t bytes, bool is_store) {
-    if (axis.table) {
-        for (size_t i = 0; i < axis.count; i++)
-            move_bytes(packed + i * bytes, (uint64_t)(base + axis.table[axis.from + i]), bytes, is_store);
-        return;
-    }
-    base += axis.stride * axis.from;
-#pragma GCC unroll 8
-    for (size_t i = 0; i < axis.count; i++, base += axis.stride)
-        move_bytes(packed + i * bytes, (uint64_t)base, bytes, is_store);
+ALWAYS_INLINE void move_listed(char *packed, int64_t base, Axis axis, size_t bytes, bool is_store) {
+    for (size_t i = 0; i < axis.count; i++)
+        move_bytes(packed + i * bytes, (uint64_t)(base + axis.table[axis.from + i]), bytes, is_store);
 }
 
 ALWAYS_INLINE void move_spaced(const Mover *m, char *packed, int64_t base, bool is_store) {
-    switch (m->access->element_bytes) {
-    case 1: move_spaced_width(packed, base, m->columns, 1, is_store); break;
-    case 2: move_spaced_width(packed, base, m->columns, 2, is_store); break;
-    case 4: move_spaced_width(packed, base, m->columns, 4, is_store); break;
-    default: move_spaced_width(packed, base, m->columns, 8, is_store);
+    const unsigned bytes = m->access->element_bytes;
+    if (!m->columns.table) {
+        const Spaced spaced = {packed,
+                               memory_of(base, offset_of(&m->columns, 0)),
+                               m->columns.stride,
+                               m->columns.count,
+                               bytes,
+                               m->finds_runs};
+        (is_store ? m->cpu->store_spaced : m->cpu->load_spaced)(&spaced);
+        return;
+    }
+    switch (bytes) {
+    case 1: move_listed(packed, base, m->columns, 1, is_store); break;
+    case 2: move_listed(packed, base, m->columns, 2, is_store); break;
+    case 4: move_listed(packed, base, m->columns, 4, is_store); break;
+    default: move_listed(packed, base, m->columns, 8, is_store);
     }
 }
 
@@ -139,18 +143,53 @@ static inline Axis axis_at(const Access *access, const Reach *reach, uint32_t de
                   reach->box.to[dim] - from, access->dims.sides[dim]};
 }
 
+/* Whole rows that continue one another are one long row. */
+static inline void join_rows(Axis *rows, Axis *columns) {
+    if (rows->table || columns->table || columns->count < columns->side ||
+        rows->stride != columns->stride * columns->side)
+        return;
+    *columns = (Axis){columns->stride, NULL, rows->from * columns->side, rows->count * columns->side,
+                      rows->side * columns->side};
+    *rows = (Axis){.count = 1, .side = 1};
+}
+
+static inline Mover mover_for(Frame *frame, const Access *access, const Reach *reach, bool is_store) {
+    return (Mover){frame->cpu,
+                   access,
+                   reach,
+                   (is_store ? frame->cpu->store : frame->cpu->load)[access->element],
+                   is_store,
+                   plan_uses(frame->run->plan, FAST_PREFETCH),
+                   plan_uses(frame->run->plan, FAST_RUNS),
+                   access_scratch(frame, access, SCRATCH_STAGING),
+                   .rows = {.count = 1, .side = 1}};
+}
+
 static inline void move_box(Frame *frame, const Access *access, const Reach *reach, void *lanes,
                             bool is_store) {
-    const Mover mover = {frame->cpu,
-                         access,
-                         reach,
-                         (is_store ? frame->cpu->store : frame->cpu->load)[access->element],
-                         is_store,
-                         plan_uses(frame->run->plan, FAST_PREFETCH),
-                         access_scratch(frame, access, SCRATCH_STAGING),
-                         axis_at(access, reach, 2),
-                         axis_at(access, reach, 1)};
+    Mover mover = mover_for(frame, access, reach, is_store);
+    mover.rows = axis_at(access, reach, 2);
+    mover.columns = axis_at(access, reach, 1);
+    join_rows(&mover.rows, &mover.columns);
     move_planes(&mover, 0, reach->affine.base, lanes, (size_t)access->lanes * access->lane_bytes);
+}
+
+void access_move_pieces(Frame *frame, const Access *access, const Reach *reach, void *lanes) {
+    Mover m = mover_for(frame, access, reach, access->writes);
+    const MemoryRun *const end = reach->pieces + reach->piece_count;
+    const bool is_contiguous = reach->stride == access->element_bytes;
+    for (const MemoryRun *piece = reach->pieces; m.prefetches && is_contiguous && piece < end; piece++)
+        prefetch_row(piece->address, piece->count * access->element_bytes);
+    for (const MemoryRun *piece = reach->pieces; piece < end; piece++) {
+        char *const first = (char *)lanes + (size_t)piece->index * access->lane_bytes;
+        if (is_contiguous) {
+            m.copy(&(Rows){
+                .memory = memory_at(piece->address), .lanes = first, .rows = 1, .length = piece->count});
+        } else {
+            m.columns = (Axis){.stride = reach->stride, .count = piece->count, .side = piece->count};
+            move_plane(&m, (int64_t)piece->address, first);
+        }
+    }
 }
 
 void access_load_box(Frame *frame, const Access *access, const Reach *reach, void *lanes) {

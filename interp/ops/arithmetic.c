@@ -77,7 +77,24 @@ LoopId plan_single_loop(IrOpcode code, Element element) {
                                                : LOOP_COUNT;
 }
 
+static bool divides_by_positive_constant(const Planner *p) {
+    if ((p->op->code != IR_DIVSI && p->op->code != IR_REMSI) || operand_element(p, 0) != ELEMENT_I32)
+        return false;
+    const int32_t *divisor = slot_of(p, operand_term(p, 1))->constant;
+    return divisor && !operand_term(p, 1).varying && *divisor > 0 && plan_uses(p->plan, FAST_PIECES);
+}
+
+/* For where the pieces would be too short. */
+static Term divide_by_constant(Planner *p) {
+    const Term divisor = operand_term(p, 1);
+    const Term reciprocal = term_float(p, ELEMENT_F64, 1.0 / *(const int32_t *)slot_of(p, divisor)->constant);
+    return term_apply3(p, p->op->code == IR_DIVSI ? LOOP_DIVS_BY_RECIPROCAL : LOOP_REMS_BY_RECIPROCAL,
+                       operand_term(p, 0), divisor, reciprocal);
+}
+
 static Term lower_by_table(Planner *p) {
+    if (divides_by_positive_constant(p))
+        return divide_by_constant(p);
     const Element element = ir_result(p->op)->type->element;
     const unsigned needs = LOOP_OF_OP[p->op->code].needs;
     Term operands[3] = {0};

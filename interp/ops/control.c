@@ -34,6 +34,7 @@ static void jump(Planner *p, Label label) {
 }
 
 static void jump_unless(Planner *p, Term condition, Label label) {
+    condition = term_agreed(p, condition);
     chain_flush_all(p);
     emit_jump(p, run_jump_unless, DETAIL(p, SlotId, plan_input(p, condition)), label);
 }
@@ -126,7 +127,9 @@ static void lower_for(Planner *p) {
     const IrValueList arguments = ir_body(op, 0)->arguments;
     Phi *carried = phi_open(p, op->results);
     phi_pass(p, carried, values_after(op->operands, 3), false);
-    Term counter, bounds[] = {operand_term(p, 0), operand_term(p, 1), operand_term(p, 2)};
+    Term counter, bounds[3];
+    for (uint32_t i = 0; i < COUNT_OF(bounds); i++)
+        bounds[i] = term_agreed(p, operand_term(p, i));
     CountedLoop *loop = begin_loop(p, bounds, operand_element(p, 0), &counter);
     p->bindings[arguments.items[0]->id] = (Binding){counter, PROVENANCE_NONE};
     emit_pass_event(p, (IrValueList){0}, ir_values_from(arguments, 0, 1), true);
@@ -160,7 +163,8 @@ static bool run_back_edge(Frame *frame, const Instruction *instruction) {
     frame->last_iteration = iteration;
     frame->has_written = false;
     frame->has_progressed |= !is_idle;
-    frame->idle_iterations = is_idle ? frame->idle_iterations + 1 : 0;
+    frame->idle_iterations =
+        is_idle ? MIN(frame->idle_iterations + 1, (uint32_t)IDLE_TURNS_BEFORE_PARKING) : 0;
     if (frame->idle_iterations < IDLE_TURNS_BEFORE_PARKING && ++frame->iterations < slice)
         return run_jump(frame, instruction);
     frame->parked_in = instruction->op;

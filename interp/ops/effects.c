@@ -1,10 +1,13 @@
 /* Assertions and printing. */
 #include "interp/plan/lower.h"
+#include "interp/structure/structure.h"
 
 #include <inttypes.h>
 
 static bool run_assert(Frame *frame, const Instruction *instruction) {
     const Term *condition = instruction->detail;
+    if (is_full_box(frame, condition->slot))
+        return true;
     const int32_t *lanes = dense_lanes(frame, condition->slot);
     const uint32_t count = varying_lanes(condition->varying);
     int32_t all = -1;

@@ -124,6 +124,11 @@ void lower_shape(Planner *p) {
     const IrOp *op = p->op;
     const Term first = operand_term(p, 0);
     switch (op->code) {
+    case IR_SPLAT: /* only a pack's scalar varies */
+        bind_term(
+            p, ir_result(op),
+            (Term){first.slot, first.varying * (ir_result(op)->type->count / p->plan->programs_per_frame)});
+        break;
     case IR_BROADCAST: bind_term(p, ir_result(op), broadcast(p)); break;
     case IR_TRANS: lower_trans(p); break;
     case IR_CAT:

@@ -206,6 +206,17 @@ void term_assign(Planner *p, Term target, Term source) {
     lifetime_of(p, target.slot)->leaves_chain = true;
 }
 
+void term_compute_into(Planner *p, Term target, Term (*lower)(Planner *)) {
+    const SlotId first_new = p->plan->slots.count;
+    const Term source = lower(p);
+    if (source.slot < first_new || source.varying != target.varying || !chain_is_last_pending(p, source)) {
+        term_assign(p, target, source);
+        return;
+    }
+    LAST((*pending_for(p, target.varying))->steps).result.slot = target.slot;
+    lifetime_of(p, target.slot)->is_pending = lifetime_of(p, target.slot)->leaves_chain = true;
+}
+
 static void finish_port(const Planner *p, Port *port) {
     const Slot *slot = &p->plan->slots.items[port->slot];
     port->wrap = (uint32_t)padded_lanes(slot->lanes) - 1;

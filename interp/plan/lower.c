@@ -14,11 +14,12 @@ static Term constant_term(Planner *p) {
     if (op->literals.count == 1)
         return term_constant(p, bytes, plan_lane_of_literal(type->element, op->literals.items));
     void *lanes;
-    Term term = term_constant_block(p, varying_all(type), bytes, &lanes);
-    for (uint32_t i = 0; i < padded_lanes(type->count); i++) {
+    Term term = term_constant_block(p, varying_all(type) & ~plan_program_bits(p, type), bytes, &lanes);
+    const uint32_t count = varying_lanes(term.varying);
+    for (uint32_t i = 0; i < padded_lanes(count); i++) {
         int64_t lane = op->code == IR_MAKE_RANGE
-                           ? ir_integer(op, "start", 0) + i % type->count
-                           : plan_lane_of_literal(type->element, &op->literals.items[i % type->count]);
+                           ? ir_integer(op, "start", 0) + i % count
+                           : plan_lane_of_literal(type->element, &op->literals.items[i % count]);
         write_lane(lanes, i, bytes, lane);
     }
     return term;
@@ -46,6 +47,11 @@ static bool run_grid_query(Frame *frame, const Instruction *instruction) {
 }
 
 static void lower_grid_query(Planner *p) {
+    if (p->op->code == IR_PROGRAM_ID && p->plan->programs_per_frame > 1 &&
+        ir_choice(p->op, "axis", IR_GRID_AXES) == 0) {
+        lower_packed_program_id(p);
+        return;
+    }
     Term result = term_new(p, 0, 4);
     emit_instruction(p, run_grid_query,
                      DETAIL(p, GridQuery, plan_output(p, result), ir_choice(p->op, "axis", IR_GRID_AXES)));
@@ -202,11 +208,14 @@ static void lower_kernel(Planner *p) {
     PUSH(p->arena, p->loops, (MomentRange){p->labels.items[start].moment, p->moment + 1});
 }
 
-const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings settings) {
+static Plan *make_plan(IrModule *module, const IrFunction *kernel, PlanSettings settings, uint32_t programs) {
     Arena *arena = module->arena;
     Binding *bindings = NEW_ARRAY(arena, Binding, module->value_count);
-    Plan blank = {
-        .kernel = kernel, .settings = settings, .bindings = bindings, .value_count = module->value_count};
+    Plan blank = {.kernel = kernel,
+                  .settings = settings,
+                  .bindings = bindings,
+                  .value_count = module->value_count,
+                  .programs_per_frame = programs};
     cpu_select(&blank.cpu, settings.tier);
     Plan *plan = NEW(arena, Plan);
     Phi **phis = NEW_ARRAY(arena, Phi *, module->value_count);
@@ -231,6 +240,16 @@ const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings
     }
     chain_finish_all(&planner);
     plan_assign_storage(&planner);
+    return plan;
+}
+
+const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings settings) {
+    Plan *plan = make_plan(module, kernel, settings, 1);
+    const bool may_pack = plan_uses(plan, FAST_PACKS) && plan_uses(plan, FAST_STRUCTURE) &&
+                          !settings.has_events && !plan->may_wait;
+    const uint32_t programs = may_pack ? plan_choose_pack(kernel) : 1;
+    if (programs > 1)
+        plan->packed = make_plan(module, plan_pack_kernel(module, kernel, programs), settings, programs);
     return plan;
 }
 

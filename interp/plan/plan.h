@@ -14,6 +14,7 @@ typedef struct {
     Dims dims;
     const void *constant; /* its padded lanes, if they never change */
     bool may_borrow;      /* a load may point its lanes at the user's memory */
+    bool may_be_pieces;   /* its Structure has room for them */
     bool is_read;
     size_t structure_offset, lanes_offset;
 } Slot;
@@ -54,7 +55,10 @@ struct Plan {
     size_t frame_bytes, scratch_bytes;
     uint64_t lane_work; /* a rough cost of one program; huge if it has loops */
     bool has_atomics, atomics_need_locks, prints;
-    bool may_wait; /* it has a loop with no counter */
+    bool may_wait;               /* it has a loop with no counter */
+    uint32_t programs_per_frame; /* more than 1 in a packed plan, where they are the outermost axis of every
+                                    value */
+    const Plan *packed;          /* or NULL */
 };
 
 static inline bool plan_uses(const Plan *plan, FastPath path) { return !(plan->settings.disabled & path); }

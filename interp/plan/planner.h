@@ -117,6 +117,8 @@ Term term_expand(Planner *p, Term term, VaryingBits varying);
 void plan_prepare_expansion(Remap *remap, VaryingBits from, VaryingBits to, unsigned bytes);
 /* Copies `source` to `target`, whose varying bits include its own. */
 void term_assign(Planner *p, Term target, Term source);
+/* Likewise for what `lower` returns. If its last step can write to `target` instead, there is no copy. */
+void term_compute_into(Planner *p, Term target, Term (*lower)(Planner *));
 bool chain_is_last_pending(Planner *p, Term term);
 void chain_flush_producer(Planner *p, Term term);
 void chain_flush_all(Planner *p);
@@ -125,6 +127,19 @@ void chain_finish_all(Planner *p);
 
 /* storage.c */
 void plan_assign_storage(Planner *p);
+
+/* pack.c */
+/* How many programs of `kernel` to run at a time; 1 if they are large, or must run alone. */
+uint32_t plan_choose_pack(const IrFunction *kernel);
+/* A copy in which every value has one more axis, outermost, for that many neighbouring programs. */
+const IrFunction *plan_pack_kernel(IrModule *module, const IrFunction *kernel, uint32_t programs);
+/* The index bits of a type that tell a frame's programs apart. */
+static inline VaryingBits plan_program_bits(const Planner *p, const IrType *type) {
+    const uint32_t programs = type->rank ? p->plan->programs_per_frame : 1;
+    return type->count - type->count / programs;
+}
+/* A scalar that steers control flow. If a pack's programs turn out not to agree on it, they give up. */
+Term term_agreed(Planner *p, Term term);
 
 /* lower.c */
 void lower_op(Planner *p, const IrOp *op);

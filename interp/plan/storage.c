@@ -59,7 +59,7 @@ typedef LIST(size_t) Pool;
 
 /* Equal lanes, not only equal bytes: within a chain, that makes reuse go strip by strip. */
 static Pool *pool_for(Planner *p, Table *pools, const Slot *slot) {
-    const size_t key[] = {padded_lanes(slot->lanes), slot->bytes, structure_bytes(&slot->dims)};
+    const size_t key[] = {padded_lanes(slot->lanes), slot->bytes, structure_bytes(slot)};
     void **place = table_place(p->arena, pools, key, sizeof key);
     if (!*place)
         *place = NEW(p->arena, Pool);
@@ -67,7 +67,7 @@ static Pool *pool_for(Planner *p, Table *pools, const Slot *slot) {
 }
 
 static void place_slot(Planner *p, Slot *slot, Pool *pool) {
-    size_t head = structure_bytes(&slot->dims);
+    size_t head = structure_bytes(slot);
     if (pool->count && plan_uses(p->plan, FAST_REUSE)) {
         slot->structure_offset = pool->items[--pool->count];
     } else {

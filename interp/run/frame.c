@@ -38,11 +38,12 @@ void frame_start(Frame *frame, uint64_t number) {
     grid_program(frame->run->params->grid, number, frame->program);
     frame->next = MIN(frame->next, frame->run->plan->program_start);
     frame->last_iteration = 0;
+    frame->idle_iterations = 0;
 }
 
 void frame_resume(Frame *frame) {
     const Instruction *code = frame->run->plan->code.items, *instruction;
-    frame->iterations = frame->idle_iterations = 0;
+    frame->iterations = 0;
     frame->has_progressed = false;
     do
         instruction = &code[frame->next++];

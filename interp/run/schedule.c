@@ -1,6 +1,7 @@
 /* Shares a launch's programs among threads. A program that waits for another is parked, and its thread takes
  * up others, so waiting works on any number of threads and in any order. */
-#include "interp/run/frame.h"
+#include "interp/run/packs.h"
+#include "support/os.h"
 
 #include <fenv.h>
 #include <float.h>
@@ -19,12 +20,21 @@ enum {
     MAX_THREADS = 256,
     TICKS_PER_CLOCK_READING = 16,
     LANE_WORK_PER_THREAD = 1 << 16, /* less is done sooner than a thread wakes */
-    CLAIMS_PER_THREAD = 8
+    CLAIMS_PER_THREAD = 8,
+    LEAST_PACKS_PER_THREAD = 2,
+    FEW_PROGRAMS = 8 /* fewer than one in so many */
 };
 
 typedef struct {
+    _Alignas(64) _Atomic uint64_t next;
+} ProgramQueue;
+
+typedef struct {
     Run run;
-    _Alignas(64) _Atomic uint64_t next_program;
+    /* Queue i has every `queue_count`th program from the ith. Mostly there is one. */
+    ProgramQueue *queues;
+    unsigned queue_count;
+    uint32_t pack; /* claims are multiples of this */
     uint64_t end_of_grid;
     unsigned threads;
     double started;
@@ -37,33 +47,28 @@ typedef struct {
 
 typedef struct Worker {
     Team *team;
-    unsigned index, ticks;
+    unsigned index, ticks, queue;
     double last_poll;
     uint64_t next, end; /* programs that it has claimed */
     char *scratch;
     Frame *spare, *parked, **parked_end;
     uint64_t parked_count;
+    Packer packer;
 } Worker;
-
-/* To a few milliseconds, which is much quicker to read. */
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 /* The other threads are taken to have as many claimed programs left as this one. */
 static double share_started(const Worker *worker) {
     const Team *team = worker->team;
     const uint64_t first = team->run.params->first_program;
     const double left = (double)(worker->end - worker->next) * team->threads;
-    return MAX((double)(team->next_program - first) - left, 0.0) / (double)(team->end_of_grid - first);
+    return MAX((double)(MIN(team->queues->next, team->end_of_grid) - first) - left, 0.0) /
+           (double)(team->end_of_grid - first);
 }
 
 static void poll_caller(Worker *worker) {
     Team *team = worker->team;
     const LaunchParams *params = team->run.params;
-    double now = seconds_now();
+    double now = os_coarse_seconds();
     if (team->stop_kind)
         return;
     if (params->timeout > 0 && now - team->started > params->timeout)
@@ -118,20 +123,39 @@ static void fail_for_memory(Run *run, size_t bytes) {
 }
 
 /* Claims shrink as the grid runs out, so neighbours stay together and threads finish together. */
-static bool has_unstarted(Worker *worker) {
-    Team *team = worker->team;
-    uint64_t end = atomic_load_explicit(&team->run.end_program, memory_order_relaxed);
-    while (worker->next == worker->end) {
-        uint64_t next = team->next_program;
+static bool claim_neighbours(Worker *worker, uint64_t end) {
+    const Team *team = worker->team;
+    uint64_t next = team->queues->next, claimed;
+    do {
         if (next >= end)
             return false;
-        uint64_t claimed = next + MAX((end - next) / team->threads / CLAIMS_PER_THREAD, 1U);
-        if (atomic_compare_exchange_weak(&team->next_program, &next, claimed)) {
+        claimed = next + round_up(MAX((end - next) / team->threads / CLAIMS_PER_THREAD, 1U), team->pack);
+    } while (!atomic_compare_exchange_weak(&team->queues->next, &next, claimed));
+    worker->next = next;
+    worker->end = MIN(claimed, end);
+    return true;
+}
+
+/* From the thread's own queue while that lasts, and then from the others'. */
+static bool claim_in_turn(Worker *worker, uint64_t end) {
+    const Team *team = worker->team;
+    for (; worker->queue < team->queue_count; worker->queue++) {
+        ProgramQueue *queue = &team->queues[(worker->index + worker->queue) % team->queue_count];
+        const uint64_t next = atomic_fetch_add(&queue->next, team->queue_count);
+        if (next < end) {
             worker->next = next;
-            worker->end = claimed;
+            worker->end = next + 1;
+            return true;
         }
     }
-    return worker->next < end;
+    return false;
+}
+
+static bool has_unstarted(Worker *worker) {
+    const uint64_t end = atomic_load_explicit(&worker->team->run.end_program, memory_order_relaxed);
+    if (worker->next < MIN(worker->end, end))
+        return true;
+    return worker->team->queue_count > 1 ? claim_in_turn(worker, end) : claim_neighbours(worker, end);
 }
 
 static Frame *take_frame(Worker *worker) {
@@ -184,18 +208,39 @@ static bool start_program(Worker *worker) {
     return frame != NULL;
 }
 
+static void run_packs(Worker *worker) {
+    const uint32_t pack = worker->team->pack;
+    while (pack > 1 && has_unstarted(worker) && worker->end - worker->next >= pack &&
+           packer_run(&worker->packer, worker->next))
+        worker->next += pack;
+}
+
+static void reverse_parked(Worker *worker) {
+    Frame *frame = worker->parked, *reversed = NULL;
+    worker->parked_end = frame ? &frame->queued : &worker->parked;
+    while (frame) {
+        Frame *following = frame->queued;
+        frame->queued = reversed;
+        reversed = frame;
+        frame = following;
+    }
+    worker->parked = reversed;
+}
+
+/* If few get anywhere, each may be waiting for the next, so the order is turned round for another time. */
 static bool retry_parked(Worker *worker) {
     Frame *frame = worker->parked;
     worker->parked = NULL;
     worker->parked_end = &worker->parked;
     worker->parked_count = 0;
-    bool progressed = false;
-    while (frame) {
-        Frame *following = frame->queued;
-        progressed |= advance(worker, frame);
-        frame = following;
+    uint64_t tried = 0, progressed = 0;
+    for (Frame *following; frame; frame = following, tried++) {
+        following = frame->queued;
+        progressed += advance(worker, frame);
     }
-    return progressed;
+    if (progressed && progressed * FEW_PROGRAMS < tried)
+        reverse_parked(worker);
+    return progressed > 0;
 }
 
 static bool everyone_is_stuck(Team *team, uint64_t epoch) {
@@ -208,14 +253,17 @@ static bool everyone_is_stuck(Team *team, uint64_t epoch) {
 }
 
 static void report_deadlock(Worker *worker) {
+    Frame *lowest = worker->parked;
+    for (Frame *frame = lowest; frame; frame = frame->queued)
+        lowest = frame->number < lowest->number ? frame : lowest;
     Diagnostic fault;
-    diagnostic_set(&fault, SEVERITY_FAULT, "deadlock", worker->parked->parked_in->location,
+    diagnostic_set(&fault, SEVERITY_FAULT, "deadlock", lowest->parked_in->location,
                    "this loop waits for something that no program will do");
     if (has_unstarted(worker))
         diagnostic_add_detail(&fault, "too many programs wait at once for the rest of the grid to start");
     else
         diagnostic_add_detail(&fault, "every program has finished or is waiting too");
-    frame_fault(worker->parked, &fault);
+    frame_fault(lowest, &fault);
 }
 
 /* Runs until no program is parked. New ones start in doubling batches, so a barrier takes few rounds. */
@@ -241,11 +289,11 @@ static void serve_parked(Worker *worker) {
 
 /* Only the launching thread may poll, so it stays awake for the others. */
 static void wait_for_team(Worker *worker) {
-    const double busy_until = seconds_now() + 0.01;
+    const double busy_until = os_coarse_seconds() + 0.01;
     for (unsigned i = 1; i < worker->team->threads; i++) {
         while (worker->team->stuck_at[i] != RETIRED) {
             poll_caller(worker);
-            if (seconds_now() > busy_until)
+            if (os_coarse_seconds() > busy_until)
                 nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
         }
     }
@@ -254,7 +302,7 @@ static void wait_for_team(Worker *worker) {
 /* The host may flush subnormals, round another way or trap. */
 static bool has_default_arithmetic(void) {
     const volatile float subnormal = FLT_MIN / 4;
-    return fegetround() == FE_TONEAREST && fegetexcept() == 0 && subnormal + subnormal != 0;
+    return fegetround() == FE_TONEAREST && !os_traps_on_floats() && subnormal + subnormal != 0;
 }
 
 static void work(Team *team, unsigned index) {
@@ -267,13 +315,16 @@ static void work(Team *team, unsigned index) {
         fesetenv(FE_DFL_ENV);
     }
 
-    size_t scratch_bytes = team->run.plan->scratch_bytes;
+    const Plan *plan = team->run.plan;
+    const size_t scratch_bytes = MAX(plan->scratch_bytes, team->pack > 1 ? plan->packed->scratch_bytes : 0);
     char *scratch = malloc(scratch_bytes + 64);
     if (scratch)
         worker.scratch = scratch + (round_up((uintptr_t)scratch, 64) - (uintptr_t)scratch);
     else
         fail_for_memory(&team->run, scratch_bytes);
-    while (start_program(&worker))
+    if (team->pack > 1)
+        packer_start(&worker.packer, &team->run, &worker, worker.scratch);
+    for (run_packs(&worker); start_program(&worker); run_packs(&worker))
         if (worker.parked)
             serve_parked(&worker);
     team->epoch++;
@@ -283,6 +334,7 @@ static void work(Team *team, unsigned index) {
         following = frame->queued;
         frame_destroy(frame);
     }
+    packer_finish(&worker.packer);
     free(scratch);
     if (switches)
         fesetenv(&host_environment);
@@ -294,13 +346,19 @@ static void work(Team *team, unsigned index) {
 static pid_t loading_process;
 __attribute__((constructor)) static void note_loading_process(void) { loading_process = getpid(); }
 
+/* OpenMP counts the cores, but not a container's share of their time. */
+static unsigned available_cores(void) {
+    const unsigned cores = (unsigned)omp_get_max_threads(), quota = os_cpu_quota();
+    return MIN(cores, quota);
+}
+
 static unsigned choose_threads(const Plan *plan, const LaunchParams *params, uint64_t programs) {
     if (plan->prints || params->observe)
         return 1; /* so that lines and events come in order, and on the launching thread */
     uint64_t threads = params->threads;
     if (!threads) {
         double worthwhile = (double)plan->lane_work * (double)programs / LANE_WORK_PER_THREAD;
-        threads = worthwhile < 2 ? 1 : (uint64_t)MIN(worthwhile, omp_get_max_threads());
+        threads = worthwhile < 2 ? 1 : (uint64_t)MIN(worthwhile, available_cores());
     }
     threads = MIN(MIN(threads, programs), MAX_THREADS);
     return threads > 1 && getpid() == loading_process ? (unsigned)threads : 1;
@@ -314,6 +372,12 @@ static void work_in_parallel(Team *team, unsigned threads) {
     SpinLock memory_locks[MEMORY_LOCKS];
     if (team->run.plan->has_atomics)
         team->run.memory_locks = memset(memory_locks, 0, sizeof memory_locks);
+    /* Programs that take locks mostly choose one by the remainder of their number. If threads take programs
+     * in turn, a lock and what it guards stay in one core's cache. */
+    if (team->run.plan->has_atomics && team->run.plan->may_wait)
+        team->queue_count = threads;
+    for (unsigned i = 1; i < team->queue_count; i++)
+        atomic_init(&team->queues[i].next, team->queues->next + i);
 #pragma omp parallel num_threads(threads)
     {
         /* OpenMP may grant fewer threads. The others must not hold up the search for deadlock. */
@@ -331,11 +395,20 @@ void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome)
     uint64_t end = MIN(grid_size(params->grid), params->end_program);
     if (params->first_program >= end)
         return;
+    ProgramQueue queues[MAX_THREADS];
+    atomic_init(&queues->next, params->first_program);
     Team team = {.run = {.plan = plan, .params = params, .outcome = outcome, .end_program = end},
-                 .next_program = params->first_program,
+                 .queues = queues,
+                 .queue_count = 1,
+                 .pack = 1,
                  .end_of_grid = end,
                  .threads = choose_threads(plan, params, end - params->first_program),
-                 .started = seconds_now()};
+                 .started = os_coarse_seconds()};
+    if (plan->packed &&
+        (end - params->first_program) / team.threads / LEAST_PACKS_PER_THREAD >=
+            plan->packed->programs_per_frame &&
+        packer_suits(plan, params))
+        team.pack = plan->packed->programs_per_frame;
     for (unsigned i = 0; i < team.threads; i++)
         atomic_init(&team.stuck_at[i], NOT_STUCK);
     if (team.threads == 1)

@@ -1,5 +1,5 @@
 /* Reading structured values, and turning them into lanes. */
-#include "interp/structure/structure.h"
+#include "interp/structure/pieces.h"
 
 static bool align_dim(View *view, const Dims *dims, VaryingBits varying, VaryingBits wanted,
                       uint32_t operand_dim) {
@@ -23,6 +23,8 @@ View view_make(Planner *p, Term term, VaryingBits varying, const Dims *dims) {
     view.is_short = view.is_aligned && dims->rank <= 2 && (view.is_scalar || own->rank);
     view.outer = (int8_t)(dims->rank == 2 ? view.dims[0] : -1);
     view.inner = view.dims[dims->rank == 2];
+    const VaryingBits own_lanes = varying_lane_of_index(varying, term.varying);
+    view.stretch = own_lanes & (own_lanes + lowest_bit(own_lanes)) ? 0 : lowest_bit(own_lanes);
     if (term.varying != varying) {
         Remap *expansion = NEW(p->arena, Remap);
         plan_prepare_expansion(expansion, term.varying, varying, bytes_of(p, term));
@@ -35,11 +37,14 @@ static const Structure *structure_viewed(const Frame *frame, const View *view) {
     if (!frame->slots[view->slot].dims.rank)
         return NULL;
     const Structure *structure = structure_in(frame, view->slot);
-    return structure->form == FORM_DENSE ? NULL : structure;
+    return structure->form == FORM_DENSE || structure->form == FORM_PIECES ? NULL : structure;
 }
 
-/* The dim along which a dense operand runs, or -1 if it is not worth describing. */
+/* The dim along which a dense operand runs, or -1 if it is not worth describing. Pieces count as dense,
+ * except along the rows, where they say more than a table would. */
 static int vector_dim(const Frame *frame, const View *view, const Dims *dims) {
+    if (view->stretch == 1 && is_in_pieces(frame, view->slot))
+        return -1;
     for (uint32_t dim = 0; dims->rank > 1 && frame->slots[view->slot].dims.rank <= 1 && dim < dims->rank;
          dim++)
         if (view->dims[dim] == 0)
@@ -93,7 +98,7 @@ bool view_affine(Frame *frame, const View *view, const Dims *dims, Affine *affin
     }
     int dim = vector_dim(frame, view, dims);
     return dim >= 0 &&
-           describe_vector(&frame->slots[view->slot], frame->lanes[view->slot], affine, dim, tables);
+           describe_vector(&frame->slots[view->slot], dense_lanes(frame, view->slot), affine, dim, tables);
 }
 
 void box_make_full(BoxMask *box, const Dims *dims) {
@@ -142,7 +147,7 @@ bool view_box(Frame *frame, const View *view, const Dims *dims, BoxMask *box) {
         return true;
     }
     int dim = vector_dim(frame, view, dims);
-    return dim >= 0 && describe_interval(frame->lanes[view->slot], dims->sides[dim], box, dim);
+    return dim >= 0 && describe_interval(dense_lanes(frame, view->slot), dims->sides[dim], box, dim);
 }
 
 const void *view_lanes(Frame *frame, const View *view, uint32_t lanes, void *scratch) {
@@ -203,6 +208,8 @@ void structure_spell_out(Frame *frame, SlotId slot) {
         return;
     if (structure->form == FORM_AFFINE)
         affine_to_lanes(frame->cpu, &structure->affine, &info->dims, frame->lanes[slot], info->bytes);
+    else if (structure->form == FORM_PIECES)
+        pieces_to_lanes(frame->cpu, &structure->pieces, frame->lanes[slot], info->bytes);
     else
         box_to_lanes(&structure->box, &info->dims, frame->lanes[slot]);
     structure->has_lanes = true;

@@ -23,14 +23,37 @@ typedef struct {
     uint32_t from[MAX_DIMS], to[MAX_DIMS];
 } BoxMask;
 
-/* The head of a slot with dims. Room for its tables follows. */
+/* Lane i is base + stride * i, in the first piece that ends after it. */
 typedef struct {
-    enum { FORM_DENSE, FORM_AFFINE, FORM_BOX } form;
+    int64_t base;
+    uint32_t end;
+} Piece;
+
+typedef struct {
+    int64_t stride, low, high; /* the bounds need not be tight */
+    const Piece *items;
+    uint32_t count;
+} Pieces;
+
+/* Lanes are quicker than pieces that are shorter than this on average. */
+enum { LEAST_PIECE_LANES = 8 };
+
+/* With such a stride, a base is not much larger than the elements. */
+static inline bool is_small_stride(int64_t stride) {
+    return stride > -(AFFINE_LIMIT >> MAX_INDEX_BITS) && stride < AFFINE_LIMIT >> MAX_INDEX_BITS;
+}
+static inline uint32_t pieces_limit(const Dims *dims) { return dims_lanes(dims) / LEAST_PIECE_LANES + 2; }
+static inline size_t pieces_bytes(uint32_t count) { return round_up(count * sizeof(Piece), 64); }
+
+/* The head of a slot with dims. Room for its tables or its pieces follows. */
+typedef struct {
+    enum { FORM_DENSE, FORM_AFFINE, FORM_BOX, FORM_PIECES } form;
     bool has_lanes;
     bool is_full; /* of a box */
     union {
         Affine affine;
         BoxMask box;
+        Pieces pieces;
     };
 } Structure;
 
@@ -41,12 +64,18 @@ static inline size_t table_bytes(const Dims *dims) {
     return round_up(entries * sizeof(int64_t), 64);
 }
 
-static inline size_t structure_bytes(const Dims *dims) {
-    return dims->rank ? round_up(sizeof(Structure), 64) + table_bytes(dims) : 0;
+static inline size_t structure_bytes(const Slot *slot) {
+    const size_t pieces = slot->may_be_pieces ? pieces_bytes(pieces_limit(&slot->dims)) : 0;
+    return slot->dims.rank ? round_up(sizeof(Structure), 64) + MAX(table_bytes(&slot->dims), pieces) : 0;
 }
 
 static inline Structure *structure_in(const Frame *frame, SlotId slot) {
     return (Structure *)(frame->memory + frame->slots[slot].structure_offset);
+}
+
+static inline bool is_full_box(const Frame *frame, SlotId slot) {
+    return frame->slots[slot].dims.rank && structure_in(frame, slot)->form == FORM_BOX &&
+           structure_in(frame, slot)->is_full;
 }
 
 static inline int64_t *tables_of(Structure *structure) {
@@ -65,6 +94,7 @@ typedef struct {
     int8_t dims[MAX_DIMS];  /* the operand's dim for each of the op's, or -1 */
     bool is_short;          /* the op has two dims or fewer, and the operand is a scalar or has dims */
     int8_t outer, inner;    /* then, the last two of `dims` */
+    uint32_t stretch;       /* the op's lanes from one of the operand's to the next; 0 if that is uneven */
     const Remap *expansion; /* to the op's varying bits; NULL if it has that already */
 } View;
 
@@ -81,12 +111,13 @@ bool box_is_full(const BoxMask *box, const Dims *dims);
 void affine_to_lanes(const Cpu *cpu, const Affine *affine, const Dims *dims, void *lanes, unsigned bytes);
 void box_to_lanes(const BoxMask *box, const Dims *dims, int32_t *lanes);
 
-/* rules.c. Each of the first three returns false, having emitted nothing, if it does not apply. */
+/* guard.c. Each of the first three returns false, having emitted nothing, if it does not apply. */
 
 bool lower_structured(Planner *p, Term (*lower_dense)(Planner *));
 bool lower_structured_range(Planner *p);
 /* Axis i of the result, whose varying bits are given, was axis `order[i]`. */
 bool lower_structured_trans(Planner *p, const int64_t *order, VaryingBits varying,
                             Term (*lower_dense)(Planner *));
+void lower_packed_program_id(Planner *p);
 /* Copies to a slot that may have dims, keeping the structure if so. */
 void emit_move(Planner *p, Term target, Term source, Element element);

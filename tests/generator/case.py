@@ -41,6 +41,8 @@ def random_contents(random, element, count):
 
 def contents(seed, argument):
     random = np.random.RandomState([seed, *argument.storage.encode()])  # its stream never changes
+    if argument.contents == "small":
+        return random.randint(-9, 10, argument.count).astype(f"<i{BITS[argument.element] // 8}").tobytes()
     data = random_contents(random, argument.element, argument.count).tobytes()
     return bytes(len(data)) if argument.contents == "zeros" else data
 

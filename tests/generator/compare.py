@@ -10,7 +10,18 @@ from pathlib import Path
 import numpy as np
 from tilesim import _core
 
-SWITCHES = ("avx512", "avx2", "structure", "fusion", "borrowing", "reuse", "combiners", "runs")
+SWITCHES = (
+    "avx512",
+    "avx2",
+    "structure",
+    "fusion",
+    "borrowing",
+    "reuse",
+    "combiners",
+    "runs",
+    "pieces",
+    "packs",
+)
 PLAIN = "--disable all --threads 1"
 FAST = ("--threads 1", "--threads 3", *(f"--disable {switch} --threads 1" for switch in SWITCHES))
 LEAST_NAN = {  # and bytes

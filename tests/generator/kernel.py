@@ -30,6 +30,15 @@ RULES = {
     control.while_loop: 1,
     control.branch: 2,
 }
+NEVER_PACKED = {
+    shapes.dot,
+    shapes.histogram,
+    memory.window_load,
+    memory.update,
+    memory.exchange,
+    control.tiled_loop,
+    control.while_loop,
+}
 ELEMENTS = ("i1", *INTEGERS, *FLOATS, *FP8, "i32", "i32", "f32", "f32", "f32", "f32", "f16")
 MOST_DEPTH = 6
 
@@ -44,6 +53,10 @@ class Kernel(Program):
         self.rules = {rule: weight * self.choose(0, 1, 1, 4) for rule, weight in RULES.items()}
         self.rules[memory.load] = RULES[memory.load]
         self.rules[arithmetic.selection] = RULES[arithmetic.selection]
+        self.leaves = LEAVES
+        if self.is_flat and self.chance(0.8):
+            self.rules = {rule: weight for rule, weight in self.rules.items() if rule not in NEVER_PACKED}
+            self.leaves = {rule: weight for rule, weight in LEAVES.items() if rule not in NEVER_PACKED}
         self.depth = 0
         for _ in range(self.between(1, 4)):
             self.budget = self.choose(2, 5, 8, 14)
@@ -57,7 +70,7 @@ class Kernel(Program):
         known = self.visible(type)
         if known and self.depth and self.chance(0.7 if is_leaf else 0.15):
             return self.choose(*known, *known[-2:])
-        rules, value = LEAVES if is_leaf else self.rules, None
+        rules, value = self.leaves if is_leaf else self.rules, None
         self.budget -= not is_leaf
         self.depth += 1
         while value is None:
@@ -67,9 +80,9 @@ class Kernel(Program):
 
     def statement(self):
         type = self.some_type()
-        if self.chance(0.12):
+        if self.chance(0.04 if self.is_flat else 0.12):
             memory.accumulate(self, type.shape)
-        elif memory.fits_window(type) and self.chance(0.2):
+        elif memory.fits_window(type) and self.chance(0.04 if self.is_flat else 0.2):
             memory.window_store(self, self.value(type))
         else:
             memory.store(self, self.value(type))

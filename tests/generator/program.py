@@ -12,6 +12,8 @@ FLOATS = ("f16", "bf16", "f32", "f64")
 FP8 = ("f8E4M3FN", "f8E5M2")
 BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "f16": 16, "bf16": 16, "f32": 32, "f64": 64}
 BITS |= dict.fromkeys(FP8, 8)
+# From here on, kernels are as compilers write them: many programs, and flat indices taken apart by division.
+FIRST_FLAT_SEED = 1_000_000
 
 
 class Type(NamedTuple):
@@ -77,6 +79,9 @@ class Program:
         self.seed = seed
         self.random = random.Random(seed)
         self.grid = self.choose((1, 1, 1), (2, 1, 1), (5, 1, 1), (7, 1, 1), (3, 2, 1), (2, 3, 2))
+        self.is_flat = seed >= FIRST_FLAT_SEED
+        if self.is_flat:
+            self.grid = self.choose((3, 1, 1), (19, 1, 1), (67, 1, 1), (67, 1, 1), (37, 2, 1), (200, 1, 1))
         self.arguments = []
         self.inputs = []  # ops that come before all others
         self.scopes = [Scope()]

@@ -12,15 +12,17 @@ sys.path.insert(0, str(ROOT / "tests"))
 from generator.case import case_bytes
 from generator.compare import PLAIN, Comparer, results
 from generator.kernel import Kernel
-from generator.program import BITS, Listing
+from generator.program import BITS, FIRST_FLAT_SEED, Listing
 from generator.shrink import try_seed
 
 SEEDS = range(200)
+FLAT_SEEDS = range(FIRST_FLAT_SEED, FIRST_FLAT_SEED + 100)
 
 
-def test_every_fast_path_gives_the_plain_bits(tmp_path):
+@pytest.mark.parametrize("seeds", [SEEDS, FLAT_SEEDS])
+def test_every_fast_path_gives_the_plain_bits(tmp_path, seeds):
     compare = Comparer()
-    for seed in SEEDS:
+    for seed in seeds:
         if report := try_seed(seed, tmp_path, compare):
             pytest.fail(report)
 

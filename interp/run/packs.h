@@ -1,0 +1,21 @@
+/* Runs neighbouring programs as one pack. That is an attempt: if they part ways, or any has something to
+ * report, they all run again one by one. So it is only for launches that can safely be repeated. */
+#pragma once
+
+#include "interp/run/frame.h"
+
+typedef struct {
+    Run run; /* of the packed plan */
+    Frame *frame;
+    uint64_t alone_until; /* the end of the last pack that failed */
+    int credit;           /* below 0, packs have failed too often to be worth trying */
+} Packer;
+
+/* Whether the launch reads nothing that it writes. */
+bool packer_suits(const Plan *plan, const LaunchParams *params);
+/* Without the memory for a frame, no pack will run. */
+void packer_start(Packer *packer, const Run *run, struct Worker *worker, char *scratch);
+/* Returns whether the pack that starts with program `first` ran. */
+bool packer_run(Packer *packer, uint64_t first);
+/* Also for a packer that is all zeros. */
+void packer_finish(Packer *packer);
