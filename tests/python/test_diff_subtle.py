@@ -16,7 +16,6 @@ from support import CASES
 MISSES = {
     ("compact", "scale"),
     ("deep_ieee_matmul", "bf16x3"),
-    ("locked_total", "last_flag"),
     ("welford", "eps"),
 }
 

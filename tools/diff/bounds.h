@@ -7,11 +7,13 @@
 #include "tools/diff/judge.h"
 #include "tools/diff/rules.h"
 #include "tools/observe/shadows.h"
+#include "tools/observe/snapshot.h"
 #include "tools/observe/write_log.h"
 
 typedef struct {
     Shadows bounds;
     bool has_diverged; /* a branch could have gone the other way */
+    uint64_t event_count;
 } BoundedProgram;
 
 /* An element's allowance may be cut to what the samples did to it, or to the worst that they did in its
@@ -22,37 +24,58 @@ typedef struct {
     Element element;
     bool is_unsigned, is_written;
     bool is_unstable;        /* some write could have gone anywhere in it */
+    uint64_t unstable_in;    /* the last program with such a write */
     bool has_unknown_writes; /* a program that diverged may have written more of it */
+    bool depends_on_order;   /* of programs, as other schedules have shown */
     double *bounds;          /* by element; NULL while all are 0 */
     double *shared_bounds;   /* the leader's alone: what `bounds` becomes once any thread needs it */
 
     double *sampled, widest_reach; /* by element, and of them all */
     Narrowing narrowing;
+    double typical_size; /* of its inexact elements, once results differ in it */
 } Memory;
 
 typedef struct {
     Diagnostic first;
     uint64_t count;
+    uint64_t program, time; /* of the first */
 } Warning;
+
+typedef struct Schedule Schedule;
+
+/* How another run of the launch departs from the reference, whose own is all zeros. */
+typedef struct {
+    uint32_t sample;          /* from 1, if ops make their errors */
+    const Schedule *schedule; /* NULL for the usual order of programs */
+    bool trusts_atomics;      /* what they return in this order counts as exact */
+    uint64_t event_limit;     /* of the launch, which then counts as endless */
+    uint64_t calm_after;      /* so many events, a program's ops make no more errors */
+} Variation;
 
 struct Reference {
     Observer base;
     const Options *options;
+    Variation variation;
+    unsigned threads; /* for loops over memory */
     bool has_atomics;
     Reference *leader, *next_helper; /* of the threads that share the grid */
     LIST(Warning) warnings;
 
     bool *feeds_sum; /* by value id: a product here may be fused into an addition */
+    bool *is_used;   /* likewise by id */
     uint32_t most_lanes;
     double *zeros;    /* that many */
     Memory *memories; /* by buffer */
     WriteLog writes;
 
-    uint32_t sample; /* from 1; 0 in the reference itself */
-    uint32_t samples_taken;
-    bool are_samples_void; /* one has failed */
-    uint64_t event_count, event_limit;
-    uint64_t noise; /* seeds a sample's errors */
+    uint64_t event_count, longest_program; /* in events */
+    uint64_t noise;                        /* seeds a sample's errors */
+
+    /* What other runs have shown. A sample has the last two for itself. */
+    bool has_tried_schedules, knows_orders;
+    uint32_t samples_tried, samples_taken;
+    bool has_calmed;          /* some loop went on until its errors stopped */
+    const IrOp *unbounded_op; /* the first that has no bound even for exact operands */
 
     BoundedProgram *program; /* of the present event */
 };
@@ -91,14 +114,33 @@ double *reference_numbers_of(Reference *r, const IrValue *value);
 /* The greatest of a value's bounds. */
 double bound_largest(const Reference *r, const IrValue *value);
 
-/* runs.c: runs the launch again with errors, and leaves that in its buffers. NULL if it faults or never ends.
- */
-Reference *reference_sample_run(const Reference *reference, Launch *launch, uint32_t sample);
+/* runs.c: runs the launch again, and leaves that in its buffers. NULL if it faults or never ends. */
+Reference *reference_vary(const Reference *reference, Launch *launch, Variation variation);
+
+/* schedules.c */
+/* Mends the bounds of memory by what other orders of the programs do. */
+bool reference_try_schedules(Reference *r, Launch *launch, Diagnostic *error);
+uint32_t reference_yielding_programs(const Schedule *schedule);
+/* After an IR_PROGRAM_ID. */
+void reference_trade_places(Reference *r);
 
 /* samples.c */
 /* Turns the bounds of a result whose operands have none into errors in its value, if they are finite. */
 void reference_disturb(Reference *r, const IrValue *result);
-double reference_sampled_allowance(const Memory *memory, size_t place, double expected);
+/* Tries one more, and adds how far it went to each memory's `sampled`. */
+bool reference_take_sample(Reference *r, Launch *launch, Diagnostic *error);
+
+/* judge.c */
+/* An element's bound, before samples narrow it. */
+double reference_worst_case(const Reference *reference, uint32_t buffer, size_t byte);
+/* The allowance that an element's own samples give it. */
+double reference_own_allowance(const Reference *reference, const Memory *memory, size_t place,
+                               double expected);
+/* How far rounding usually takes an element, whatever the kernel. */
+double reference_usual_error(const Memory *memory, double expected);
+
+/* memory.c: zeros, one for each element of the buffer, from calloc. */
+double *reference_allocate_bounds(const Reference *r, uint32_t buffer);
 
 /* Each sets the bounds of the current op's results. */
 void bound_elementwise(Reference *r); /* elementwise.c */

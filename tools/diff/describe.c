@@ -46,22 +46,26 @@ static uint64_t sum_of(const uint64_t *counts) {
     return counts[JUDGED_EQUAL] + counts[JUDGED_CLOSE] + counts[JUDGED_UNSTABLE] + counts[JUDGED_WRONG];
 }
 
-void results_describe(const Results *results, const Launch *launch, const Reference *reference,
-                      uint32_t buffer, Diagnostic *report) {
+static void place_at_write(const Launch *launch, const Reference *reference, uint32_t buffer, size_t byte,
+                           Diagnostic *report) {
+    Write write;
+    report->in_program = reference_find_write(reference, buffer, byte, &write);
+    report->location = report->in_program ? write.op->location : launch->kernel->original->location;
+    if (report->in_program)
+        memcpy(report->program, write.program, sizeof write.program);
+}
+
+static void describe_wrong(const Results *results, const Launch *launch, const Reference *reference,
+                           uint32_t buffer, Diagnostic *report) {
     const BufferVerdict *verdict = &results->verdicts[buffer];
     const uint64_t wrong = verdict->counts[JUDGED_WRONG];
     const Options *options = &launch->session->options;
     const char *beyond = options->has_tolerance ? " beyond the tolerance" : " beyond rounding";
-    Write write;
-    const bool is_written = reference_find_write(reference, buffer, verdict->worst[0].byte, &write);
-    diagnostic_set(report, SEVERITY_FAULT, "differs",
-                   is_written ? write.op->location : launch->kernel->original->location,
+    diagnostic_set(report, SEVERITY_FAULT, "differs", NULL,
                    "%" PRIu64 " of %" PRIu64 " elements of `%s` from %s %s%s", wrong, sum_of(verdict->counts),
                    buffer_name(launch, buffer), results->name, wrong == 1 ? "differs" : "differ",
                    options->is_exact ? "" : beyond);
-    report->in_program = is_written;
-    if (is_written)
-        memcpy(report->program, write.program, sizeof write.program);
+    place_at_write(launch, reference, buffer, verdict->worst[0].byte, report);
     diagnostic_add_detail(report, "%-18s %14s %14s %10s %10s", "worst", "result", "reference", "ULPs",
                           "allowance");
     for (uint32_t i = 0; i < verdict->worst_count; i++) {
@@ -69,6 +73,29 @@ void results_describe(const Results *results, const Launch *launch, const Refere
         diagnostic_add_detail(report, "%-18.40s %14s %14s %10.*g %10.2g", shown.name, shown.observed,
                               shown.expected, shown.ulps < 1e10 ? 10 : 2, shown.ulps, shown.allowance);
     }
+}
+
+static void describe_unjudged(const Results *results, const Launch *launch, const Reference *reference,
+                              uint32_t buffer, Diagnostic *report) {
+    const BufferVerdict *verdict = &results->verdicts[buffer];
+    const Shown first = show(results, launch, reference, buffer, verdict->first_unjudged);
+    diagnostic_set(report, SEVERITY_WARNING, "inconclusive", NULL,
+                   "%" PRIu64 " of the %" PRIu64 " changed elements of `%s` from %s cannot be judged",
+                   verdict->unjudged, verdict->changed, buffer_name(launch, buffer), results->name);
+    place_at_write(launch, reference, buffer, verdict->first_unjudged, report);
+    reference_explain_unjudged(reference, buffer, verdict->first_unjudged, report);
+    diagnostic_add_detail(report, "the first is %s = %s, and the reference has %s", first.name,
+                          first.observed, first.expected);
+    if (verdict->has_unjudged_nan)
+        diagnostic_add_detail(report, "some are NaN or infinite on one side only");
+}
+
+void results_describe(const Results *results, const Launch *launch, const Reference *reference,
+                      uint32_t buffer, Diagnostic *report) {
+    if (results->verdicts[buffer].counts[JUDGED_WRONG])
+        describe_wrong(results, launch, reference, buffer, report);
+    else
+        describe_unjudged(results, launch, reference, buffer, report);
     diff_add_pattern(results, launch, reference, buffer, report);
     if (results->changed_input)
         diagnostic_add_detail(report, "the input `%s` is not as it was recorded; are random inputs seeded?",
@@ -82,8 +109,8 @@ void results_append_totals(char *text, size_t size, const Results *results) {
         if (results->totals[kind])
             text_append(text, size, "%s %" PRIu64 " %s", shown++ ? "," : ":", results->totals[kind],
                         words[kind]);
-    if (results->unbounded)
-        text_append(text, size, "; %" PRIu64 " of the unstable could have any value", results->unbounded);
+    if (results->unjudged)
+        text_append(text, size, "; %" PRIu64 " of the unstable could have any value", results->unjudged);
 }
 
 static json_t *number_json(double value) { return isfinite(value) ? json_real(value) : json_null(); }
@@ -112,12 +139,12 @@ json_t *results_as_json(const Results *results, const Launch *launch, const Refe
                                                      (json_int_t)verdict->counts[JUDGED_EQUAL], "close",
                                                      (json_int_t)verdict->counts[JUDGED_CLOSE], "unstable",
                                                      (json_int_t)verdict->counts[JUDGED_UNSTABLE],
-                                                     "unbounded", (json_int_t)verdict->unbounded, "wrong",
+                                                     "unbounded", (json_int_t)verdict->unjudged, "wrong",
                                                      (json_int_t)verdict->counts[JUDGED_WRONG],
                                                      "allowance_used", number_json(verdict->tightest),
                                                      "worst", worst_json(results, launch, reference, i)));
     }
     return json_pack("{so ss sb so}", "executor", report_json_text(results->name), "verdict",
-                     results->totals[JUDGED_WRONG] ? "differs" : "agrees", "sampled", results->is_sampled,
+                     DIFF_VERDICT_NAMES[results_verdict(results, launch)], "sampled", results->is_sampled,
                      "tensors", tensors);
 }

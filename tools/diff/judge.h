@@ -23,10 +23,26 @@ typedef enum {
     JUDGED_WRONG
 } Judgement;
 
+typedef struct {
+    Judgement judgement;
+    double distance, allowance; /* unless it is equal */
+    /* These are for one that is within its allowance. */
+    bool is_unusual;  /* it is farther off than rounding takes the results of most kernels */
+    bool is_unjudged; /* and any other value would have passed as well */
+} ElementVerdict;
+
 /* Judges the element at `byte` of `observed`, which is what some executor left in the buffer.
  * The launch's buffers must still hold the reference. */
-Judgement reference_judge_element(const Reference *reference, uint32_t buffer, size_t byte,
-                                  const char *observed);
+ElementVerdict reference_examine_element(const Reference *reference, uint32_t buffer, size_t byte,
+                                         const char *observed);
+static inline Judgement reference_judge_element(const Reference *reference, uint32_t buffer, size_t byte,
+                                                const char *observed) {
+    return reference_examine_element(reference, buffer, byte, observed).judgement;
+}
+/* Adds the reason for one that is unjudged. */
+void reference_explain_unjudged(const Reference *reference, uint32_t buffer, size_t byte, Diagnostic *report);
+/* Between two elements of a buffer. Two NaNs are equal. */
+double diff_distance_at(const Reference *reference, uint32_t buffer, const char *a, const char *b);
 /* The type by which a buffer is judged. */
 Element reference_judged_element(const Reference *reference, uint32_t buffer);
 bool reference_judged_as_unsigned(const Reference *reference, uint32_t buffer);

@@ -41,10 +41,13 @@ typedef struct {
     double *loaded; /* the result's bounds, once any is not 0 */
     double least;   /* of every bound that is written */
     bool adds;
+    bool is_unordered; /* an atomic whose updates of one place may come in any order */
 } MemoryVisit;
 
 /* Faulting in small pages would take longer than a simple kernel's bounds. */
-static double *allocate_bounds(size_t count) {
+double *reference_allocate_bounds(const Reference *r, uint32_t buffer) {
+    const size_t count =
+        r->base.launch->buffers[buffer].bytes / ELEMENTS[r->memories[buffer].element].bytes + 1;
     double *bounds = calloc(count, sizeof *bounds);
     if (bounds)
         os_prefer_huge_pages(bounds, count * sizeof *bounds);
@@ -58,8 +61,7 @@ static double *open_bounds(Reference *r, uint32_t buffer) {
 #pragma omp critical(tilesim_diff_bounds)
     {
         if (!shared->shared_bounds)
-            shared->shared_bounds =
-                allocate_bounds(r->base.launch->buffers[buffer].bytes / ELEMENTS[memory->element].bytes + 1);
+            shared->shared_bounds = reference_allocate_bounds(r, buffer);
         memory->bounds = shared->shared_bounds;
     }
     if (!memory->bounds)
@@ -101,20 +103,23 @@ static void read_run(void *context, MemoryRun run) {
     const Element element = visit->site->block->element;
     /* What programs add up under a lock comes in any order. */
     const double reordering = r->has_atomics && memory->is_written ? 2 * unit_roundoff(element) : 0;
-    if (!memory->bounds && !memory->is_unstable && reordering == 0)
+    /* Without atomics, no program may count on another's writes. */
+    const bool is_unstable =
+        memory->is_unstable && (r->has_atomics || memory->unstable_in == r->base.event->number);
+    if (!memory->bounds && !is_unstable && reordering == 0)
         return;
     const size_t start = run.address - (uintptr_t)r->base.launch->buffers[buffer].start,
                  size = ELEMENTS[element].bytes;
     const unsigned shift = log2_of(ELEMENTS[memory->element].bytes);
     double *out = open_loaded(visit) + run.index;
-    if (element == ELEMENT_F32 && memory->element == element && !memory->is_unstable) {
+    if (element == ELEMENT_F32 && memory->element == element && !is_unstable) {
         read_bounds(out, memory_at(run.address),
                     memory->bounds ? memory->bounds + (start >> shift) : r->zeros, reordering, run.count);
         return;
     }
     for (size_t i = 0; i < run.count; i++) {
         const char *at = memory_at(run.address + i * size);
-        double bound = memory->is_unstable ? INFINITY : 0;
+        double bound = is_unstable ? INFINITY : 0;
         for (size_t place = (start + i * size) >> shift;
              memory->bounds && place << shift < start + (i + 1) * size; place++)
             bound = MAX(bound, memory->bounds[place]);
@@ -131,13 +136,16 @@ static inline double bound_after_addition(Element element, double old, double ol
     return fabs(old) + old_bound == 0 ? 0 : old_bound + rounding;
 }
 
+static int atomic_kind(const IrOp *op) {
+    return op->code == IR_ATOMIC_CAS ? IR_ATOMIC_EXCHANGE : ir_choice(op, "kind", IR_ATOMIC_KINDS);
+}
+
 static double bound_after_update(const MemoryVisit *visit, double old_bound, double bound, const char *at,
                                  double operand) {
-    const IrOp *op = visit->site->op;
     const Element element = visit->site->block->element;
-    const int kind = op->code == IR_ATOMIC_CAS ? IR_ATOMIC_EXCHANGE : ir_choice(op, "kind", IR_ATOMIC_KINDS);
+    const int kind = atomic_kind(visit->site->op);
     if (kind == IR_ATOMIC_EXCHANGE)
-        return launch_programs(visit->r->base.launch) > 1 ? INFINITY : old_bound + bound;
+        return visit->is_unordered ? INFINITY : old_bound + bound;
     if (kind >= IR_ATOMIC_MAX)
         return MAX(old_bound, bound);
     if (kind < IR_ATOMIC_ADD)
@@ -203,39 +211,101 @@ static void write_run(void *context, MemoryRun run) {
         write_bounds(visit, run, buffer, start);
 }
 
-/* A lane whose mask could flip may or may not happen. One whose address is in doubt could go anywhere. */
-static void apply_doubts(MemoryVisit *visit, const int32_t *mask) {
+/* A write whose address is in doubt could go anywhere that its pointer may lead. */
+static void doubt_buffers(Reference *r, const AccessSite *site) {
+    for (uint32_t buffer = 0; buffer < r->base.launch->buffer_count; buffer++) {
+        Memory *memory = &r->memories[buffer];
+        if (site->provenance < 0 ? memory->is_written
+                                 : r->base.launch->arguments[site->provenance].buffer == buffer) {
+            memory->is_unstable = true;
+            memory->unstable_in = r->base.event->number;
+        }
+    }
+}
+
+/* A write whose mask could flip may or may not happen. */
+static void doubt_address(Reference *r, uint64_t address) {
+    for (uint32_t buffer = 0; buffer < r->base.launch->buffer_count; buffer++) {
+        const Buffer *own = &r->base.launch->buffers[buffer];
+        const size_t byte = address - (uintptr_t)own->start;
+        if (byte < own->bytes)
+            open_bounds(r, buffer)[byte / ELEMENTS[r->memories[buffer].element].bytes] = INFINITY;
+    }
+}
+
+/* For an inexact operand that decides where the access goes, or whether it does. */
+static void apply_doubts(MemoryVisit *visit, const IrValue *operand, const int32_t *mask) {
     Reference *r = visit->r;
     const AccessSite *site = visit->site;
-    const bool writes = ir_has_trait(site->op, IR_WRITES);
-    EACH (operand, site->op->operands) {
-        const bool is_value =
-            *operand == site->data || (site->op->code == IR_LOAD && operand - site->op->operands.items == 2);
-        if (is_value || !is_inexact(r, *operand) ||
-            (site->op->code == IR_ATOMIC_CAS && *operand != ir_operand(site->op, 0)))
+    const bool writes = ir_has_trait(site->op, IR_WRITES), is_mask = operand == site->mask,
+               is_per_lane = ir_element_count(operand) == site->block->count;
+    const uint64_t *addresses = writes && is_mask ? observer_addresses(&r->base) : NULL;
+    const double everywhere = is_per_lane ? 0 : bound_largest(r, operand), *bounds = bounds_of(r, operand);
+    for (uint32_t i = 0; i < site->block->count; i++) {
+        if ((is_per_lane ? bounds[i] : everywhere) == 0 || (!is_mask && mask && !mask[i]))
             continue;
-        const bool is_mask = *operand == site->mask,
-                   is_per_lane = ir_element_count(*operand) == site->block->count;
-        const uint64_t *addresses = writes && is_mask ? observer_addresses(&r->base) : NULL;
-        const double everywhere = is_per_lane ? 0 : bound_largest(r, *operand);
-        for (uint32_t i = 0; i < site->block->count; i++) {
-            if ((is_per_lane ? bounds_of(r, *operand)[i] : everywhere) == 0 || (!is_mask && mask && !mask[i]))
-                continue;
-            if (site->op->results.count)
-                open_loaded(visit)[i] = INFINITY;
-            for (uint32_t buffer = 0; writes && buffer < r->base.launch->buffer_count; buffer++) {
-                const Buffer *own = &r->base.launch->buffers[buffer];
-                Memory *memory = &r->memories[buffer];
-                if (!is_mask)
-                    memory->is_unstable |= site->provenance < 0
-                                               ? memory->is_written
-                                               : r->base.launch->arguments[site->provenance].buffer == buffer;
-                else if (addresses[i] - (uintptr_t)own->start < own->bytes)
-                    open_bounds(
-                        r, buffer)[(addresses[i] - (uintptr_t)own->start) / ELEMENTS[memory->element].bytes] =
-                        INFINITY;
-            }
-        }
+        if (site->op->results.count)
+            open_loaded(visit)[i] = INFINITY;
+        if (addresses)
+            doubt_address(r, addresses[i]);
+        else if (writes)
+            doubt_buffers(r, site);
+    }
+}
+
+static void follow_other_operands(MemoryVisit *visit) {
+    Reference *r = visit->r;
+    const AccessSite *site = visit->site;
+    const IrOp *op = site->op;
+    const IrValue *other = op->code == IR_LOAD && op->operands.count > 2 ? ir_operand(op, 2) : NULL;
+    const int32_t *mask = observer_mask(&r->base);
+    for (uint32_t i = 0; mask && other && i < site->block->count; i++)
+        if (!mask[i])
+            open_loaded(visit)[i] = bounds_of(r, other)[i];
+    EACH (operand, op->operands)
+        if (*operand != site->data && *operand != other && is_inexact(r, *operand) &&
+            (op->code != IR_ATOMIC_CAS || *operand == ir_operand(op, 0)))
+            apply_doubts(visit, *operand, mask);
+}
+
+static int compare_addresses(const void *a, const void *b) {
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+/* Whether two lanes of the present access go to one place. No schedule changes their order, but a GPU may. */
+static bool has_colliding_lanes(Reference *r) {
+    const uint32_t lanes = r->base.event->site->block->count;
+    const uint64_t *addresses = observer_addresses(&r->base);
+    const int32_t *mask = observer_mask(&r->base);
+    uint64_t *sorted = observer_scratch(&r->base, lanes);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < lanes; i++)
+        if (!mask || mask[i])
+            sorted[count++] = addresses[i];
+    qsort(sorted, count, sizeof *sorted, compare_addresses);
+    for (uint32_t i = 1; i < count; i++)
+        if (sorted[i] == sorted[i - 1])
+            return true;
+    return false;
+}
+
+static void begin_atomic(MemoryVisit *visit) {
+    Reference *r = visit->r;
+    const IrOp *op = visit->site->op;
+    const bool is_used = op->results.count && r->is_used[ir_result(op)->id],
+               is_trusted = r->variation.trusts_atomics;
+    const int kind = atomic_kind(op);
+    visit->data = reference_numbers_of(r, visit->site->data);
+    visit->adds = op->code == IR_ATOMIC_RMW && kind == IR_ATOMIC_FADD;
+    visit->is_unordered = !is_trusted || ((is_used || kind == IR_ATOMIC_EXCHANGE) && has_colliding_lanes(r));
+    if (is_trusted && visit->is_unordered && !r->unbounded_op)
+        r->unbounded_op = op;
+    if (is_used && !visit->is_unordered) {
+        event_each_run(r->base.event, read_run, visit);
+    } else if (is_used) { /* what it returns depends on who came first */
+        double *returned = open_loaded(visit);
+        for (uint32_t i = 0; i < visit->site->block->count; i++)
+            returned[i] = INFINITY;
     }
 }
 
@@ -248,24 +318,15 @@ void bound_access(Reference *r) {
     if (!ir_has_trait(op, IR_WRITES)) {
         event_each_run(r->base.event, read_run, &visit);
     } else {
+        if (ir_has_trait(op, IR_READS))
+            begin_atomic(&visit);
         write_log_begin(&r->writes);
         visit.data_bounds = bounds_of(r, site->data);
-        visit.data = ir_has_trait(op, IR_READS) ? reference_numbers_of(r, site->data) : NULL;
-        visit.adds = op->code == IR_ATOMIC_RMW && ir_choice(op, "kind", IR_ATOMIC_KINDS) == IR_ATOMIC_FADD;
         event_each_run(r->base.event, write_run, &visit);
-        /* What an atomic returns depends on who came first. */
-        double *returned = op->results.count ? open_loaded(&visit) : NULL;
-        for (uint32_t i = 0; returned && i < site->block->count; i++)
-            returned[i] = INFINITY;
     }
     bool has_doubts = false;
     EACH (operand, op->operands)
         has_doubts |= *operand != site->data && is_inexact(r, *operand);
-    if (!has_doubts)
-        return;
-    const int32_t *mask = observer_mask(&r->base);
-    for (uint32_t i = 0; mask && op->code == IR_LOAD && op->operands.count > 2 && i < site->block->count; i++)
-        if (!mask[i])
-            open_loaded(&visit)[i] = bounds_of(r, ir_operand(op, 2))[i];
-    apply_doubts(&visit, mask);
+    if (has_doubts)
+        follow_other_operands(&visit);
 }

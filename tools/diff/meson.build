@@ -17,5 +17,7 @@ sources += files(
   'rules.c',
   'runs.c',
   'samples.c',
+  'schedules.c',
+  'settle.c',
   'verb.c',
 )

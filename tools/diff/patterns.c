@@ -37,12 +37,13 @@ static void add_write(Occupancy *occupancy, const Write *write) {
               is_first);
 }
 
-static Occupancy find_spread(const Launch *launch, const Reference *reference, uint32_t buffer,
-                             const char *observed, const Tensor *tensor) {
+static Occupancy find_occupancy(const Launch *launch, const Reference *reference, uint32_t buffer,
+                                const char *observed, const Tensor *tensor, bool differs) {
     const size_t size = ELEMENTS[reference_judged_element(reference, buffer)].bytes;
     Occupancy occupancy = {.is_outside = !tensor};
     for (size_t byte = 0; byte < launch->buffers[buffer].bytes; byte += size) {
-        if (reference_judge_element(reference, buffer, byte, observed) != JUDGED_WRONG)
+        const ElementVerdict verdict = reference_examine_element(reference, buffer, byte, observed);
+        if (differs ? verdict.judgement != JUDGED_WRONG : !verdict.is_unjudged)
             continue;
         int64_t index[MAX_VIEW_RANK];
         occupancy.is_outside = occupancy.is_outside || !tensor_find(tensor, byte, index);
@@ -108,8 +109,9 @@ void diff_add_pattern(const Results *results, const Launch *launch, const Refere
     for (uint32_t i = launch->argument_count; i-- > 0;)
         if (launch->arguments[i].buffer == buffer)
             tensor = launch_tensor(launch, i);
-    const Occupancy occupancy = find_spread(launch, reference, buffer, observed_in(launch, results, buffer),
-                                            tensor.name ? &tensor : NULL);
+    const Occupancy occupancy =
+        find_occupancy(launch, reference, buffer, observed_in(launch, results, buffer),
+                       tensor.name ? &tensor : NULL, results->verdicts[buffer].counts[JUDGED_WRONG]);
     char slice[300] = "";
     if (occupancy.count > 1 && !occupancy.is_outside &&
         append_slice(slice, sizeof slice, occupancy.indices, tensor.view.shape, tensor.view.rank))

@@ -90,19 +90,21 @@ static void bound_results(Reference *r) {
     EACH (result, op->results)
         bound_clear(r, *result);
     bound_by_family(r, op, has_inexact_operand);
-    if (r->sample && !has_inexact_operand)
+    if (op->code == IR_PROGRAM_ID && r->variation.schedule)
+        reference_trade_places(r);
+    if (r->variation.sample && !has_inexact_operand)
         EACH (result, op->results)
             reference_disturb(r, *result);
 }
 
-/* A branch on what an atomic returned is a lock or a count of arrivals. Who wins does not change the results.
- */
+/* A branch on what an atomic returned is mostly a lock or a count of arrivals, where who wins does not change
+ * the results. If a GPU's results then differ, other schedules show whether it does. */
 static void check_branch(Reference *r) {
     const IrOp *op = r->base.event->op;
     const bool is_branch = ir_has_trait(op, IR_BRANCHES);
     for (uint32_t i = 0; i < (op->code == IR_FOR ? 3U : is_branch); i++) {
         const double doubt = bound_largest(r, ir_operand(op, i));
-        if (doubt == 0 || (doubt == INFINITY && r->has_atomics))
+        if (doubt == 0 || (doubt == INFINITY && r->has_atomics && !r->variation.trusts_atomics))
             continue;
         r->program->has_diverged = true;
         for (uint32_t buffer = 0; buffer < r->base.launch->buffer_count; buffer++)
@@ -117,7 +119,7 @@ static void keep_warning(Reference *r, const Diagnostic *fault) {
             return;
         }
     }
-    PUSH(&r->base.arena, r->warnings, (Warning){*fault, 1});
+    PUSH(&r->base.arena, r->warnings, (Warning){*fault, 1, r->base.event->number, r->event_count});
 }
 
 static void *create_program(void *self) {
@@ -130,8 +132,8 @@ static void *create_program(void *self) {
 static void hear(void *self) {
     Reference *r = self;
     const Event *event = r->base.event;
-    if (++r->event_count > r->event_limit)
-        arena_throw(&r->base.arena, "limit", NULL, "a sample does not end");
+    if (++r->event_count == r->variation.event_limit)
+        arena_throw(&r->base.arena, "limit", NULL, "the launch does not end");
     if (event->fault && event->fault->severity == SEVERITY_FAULT) {
         r->base.error = *event->fault;
         arena_escape(&r->base.arena);
@@ -140,8 +142,10 @@ static void hear(void *self) {
     r->program = r->base.program;
     if (event->fault)
         keep_warning(r, event->fault);
+    r->longest_program = MAX(r->longest_program, r->program->event_count);
+    r->program->event_count++;
     if (event->kind == EVENT_START)
-        r->program->has_diverged = false;
+        *r->program = (BoundedProgram){r->program->bounds};
     else if (event->kind == EVENT_BEFORE_OP)
         check_branch(r);
     else if (event->kind == EVENT_ACCESS)
@@ -168,8 +172,10 @@ static void survey(Reference *r, const IrRegion *region) {
                         (ir_family(op) == IR_MOVE || op->code == IR_NEGF || op->code == IR_SELECT);
                 r->most_lanes = MAX(r->most_lanes, (*result)->type->count);
             }
-            EACH (operand, op->operands)
+            EACH (operand, op->operands) {
                 r->feeds_sum[(*operand)->id] |= sums;
+                r->is_used[(*operand)->id] = true;
+            }
             EACH (inner, op->regions)
                 survey(r, *inner);
         }
@@ -179,6 +185,7 @@ static void survey(Reference *r, const IrRegion *region) {
 static void prepare(void *self) {
     Reference *r = self;
     r->feeds_sum = NEW_ARRAY(&r->base.arena, bool, plan_value_count(r->base.plan));
+    r->is_used = NEW_ARRAY(&r->base.arena, bool, plan_value_count(r->base.plan));
     r->most_lanes = LANE_GROUP;
     survey(r, &plan_function(r->base.plan)->body);
 

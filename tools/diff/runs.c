@@ -34,8 +34,7 @@ static Reference *create_reference(const Reference *model, Diagnostic *error) {
     }
     *r = (Reference){.options = &model->base.launch->session->options,
                      .leader = model->leader ? model->leader : r,
-                     .sample = model->sample,
-                     .event_limit = model->event_limit};
+                     .variation = model->variation};
     if (observer_start(&r->base, &REFERENCE_OBSERVER, model->base.launch, model->base.plan, error))
         return r;
     reference_free(r);
@@ -45,6 +44,11 @@ static Reference *create_reference(const Reference *model, Diagnostic *error) {
 static void join_helpers(Reference *r) {
     for (const Reference *own = r; own; own = own->next_helper) {
         r->event_count += own == r ? 0 : own->event_count;
+        r->longest_program = MAX(r->longest_program, own->longest_program);
+        r->has_calmed |= own->has_calmed;
+        if (own->unbounded_op &&
+            (!r->unbounded_op || ir_result(own->unbounded_op)->id < ir_result(r->unbounded_op)->id))
+            r->unbounded_op = own->unbounded_op;
         for (uint32_t i = 0; i < r->base.launch->buffer_count; i++) {
             r->memories[i].bounds = r->memories[i].shared_bounds;
             r->memories[i].is_unstable |= own->memories[i].is_unstable;
@@ -70,19 +74,40 @@ static bool run_in_parts(Reference *r, const LaunchParams *params, unsigned thre
 static bool execute(Reference *r, Diagnostic *error) {
     LaunchParams params = observer_params(r->base.launch);
     const unsigned threads = MIN(observer_threads(r->base.plan, &params), (unsigned)PARTS);
+    r->threads = plan_threads(r->base.plan, &params);
     params.print = NULL; /* whoever is judged has printed already */
-    if (threads > 1 || (r->sample && observer_can_run_in_parts(r->base.plan)))
+    if (r->variation.schedule)
+        params.yielding_programs = reference_yielding_programs(r->variation.schedule);
+    if (threads > 1 || (r->variation.sample && observer_can_run_in_parts(r->base.plan)))
         return run_in_parts(r, &params, threads, error);
     return observer_run(&r->base, &params, error);
+}
+
+static bool is_earlier(const Warning *a, const Warning *b) {
+    return !b || a->program < b->program || (a->program == b->program && a->time < b->time);
+}
+
+/* In the order in which one thread would meet them. */
+static void announce_warnings(Reference *r) {
+    const Launch *launch = r->base.launch;
+    for (;;) {
+        Warning *next = NULL;
+        for (Reference *own = r; own; own = own->next_helper)
+            EACH (warning, own->warnings)
+                next = warning->count && is_earlier(warning, next) ? warning : next;
+        if (!next)
+            return;
+        session_announce(launch->session, launch->kernel, &next->first, next->count);
+        next->count = 0;
+    }
 }
 
 static Reference *run_observed(const Reference *model, Launch *launch, Diagnostic *error) {
     launch_restore(launch);
     Reference *r = create_reference(model, error);
     const bool ok = r && execute(r, error);
-    for (const Reference *own = r; own && !own->sample; own = own->next_helper)
-        EACH (warning, own->warnings)
-            session_announce(launch->session, launch->kernel, &warning->first, warning->count);
+    if (r && !r->variation.event_limit)
+        announce_warnings(r);
     if (!ok)
         reference_free(r);
     return ok ? r : NULL;
@@ -90,19 +115,19 @@ static Reference *run_observed(const Reference *model, Launch *launch, Diagnosti
 
 Reference *reference_run(Session *session, Launch *launch, const char *executor, Diagnostic *error) {
     const Plan *plan = plan_reference(session, launch->kernel, executor, error);
-    return plan ? run_observed(&(Reference){{.launch = launch, .plan = plan}, .event_limit = UINT64_MAX},
-                               launch, error)
-                : NULL;
+    return plan ? run_observed(&(Reference){{.launch = launch, .plan = plan}}, launch, error) : NULL;
 }
 
-Reference *reference_sample_run(const Reference *reference, Launch *launch, uint32_t sample) {
-    /* With errors, a loop that waits for convergence may never end. Each part repeats what programs share. */
-    const uint64_t limit =
-        4 * reference->event_count + (uint64_t)PARTS * plan_value_count(reference->base.plan);
-    return run_observed(&(Reference){{.launch = launch, .plan = reference->base.plan},
-                                     .sample = sample,
-                                     .event_limit = limit},
-                        launch, &(Diagnostic){0});
+/* With errors, a loop that waits for convergence may never end, so they stop once a program has run twice as
+ * long as any in the reference. It then has as long again to finish. Each part repeats what programs share.
+ */
+Reference *reference_vary(const Reference *reference, Launch *launch, Variation variation) {
+    const uint64_t shared = plan_value_count(reference->base.plan);
+    variation.calm_after = 2 * reference->longest_program + shared;
+    variation.event_limit = 2 * variation.calm_after * launch_programs(launch) + PARTS * shared + 1;
+    return run_observed(
+        &(Reference){{.launch = launch, .plan = reference->base.plan}, .variation = variation}, launch,
+        &(Diagnostic){0});
 }
 
 bool reference_suits(const Reference *reference, const char *executor) {

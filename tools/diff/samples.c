@@ -2,19 +2,11 @@
  * them: runs of the kernel in which each op really makes the error that it is allowed. */
 #include "support/random.h"
 #include "tools/diff/bounds.h"
-#include "tools/diff/verdict.h"
 
 #include <float.h>
 #include <stdlib.h>
 
-enum {
-    SAMPLES = 8,
-    MARGIN = 4, /* an allowance over the farthest that a sample went */
-    /* A rare tie takes a few elements beyond their own samples. A bug takes a crowd: at least LEAST_CROWD,
-     * and one in CROWD_SHARE of those that are inexact. */
-    LEAST_CROWD = 16,
-    CROWD_SHARE = 16
-};
+enum { MARGIN = 4 /* of an allowance over the farthest that a sample went */ };
 
 /* From -1 to 1. */
 static inline double signed_fraction(uint64_t key) {
@@ -51,11 +43,11 @@ static void bound_cancelled_products(Reference *r, const IrOp *op) {
  * mirrors the one before it, so a near tie goes both ways. Returns whether all bounds are finite. */
 static bool add_errors(Reference *r, const IrValue *result, double *values) {
     const Element element = result->type->element;
-    const uint64_t pair = (uint64_t)(r->sample + 1) / 2 << 60,
+    const uint64_t pair = (uint64_t)(r->variation.sample + 1) / 2 << 60,
                    seed = random_bits(&(uint64_t){pair + r->noise});
     const double own = signed_fraction(~(pair + result->id)), bias = (own + copysign(1, own)) / 2,
-                 sign = r->sample % 2 ? 1 : -1, *bounds = bounds_of(r, result), unit = unit_roundoff(element),
-                 tiny = 4 * (element == ELEMENT_F64 ? DBL_MIN : FLT_MIN);
+                 sign = r->variation.sample % 2 ? 1 : -1, *bounds = bounds_of(r, result),
+                 unit = unit_roundoff(element), tiny = 4 * (element == ELEMENT_F64 ? DBL_MIN : FLT_MIN);
     const size_t count = result->type->count;
     double total = 0;
 #pragma omp simd reduction(+ : total)
@@ -67,15 +59,31 @@ static bool add_errors(Reference *r, const IrValue *result, double *values) {
     return total < INFINITY;
 }
 
+/* Bounds that are all 0 would stop the ops after it from making their errors. */
+static void keep_bounds(Reference *r, const IrValue *result) {
+    const double largest = bound_largest(r, result);
+    if (largest == 0)
+        bound_clear(r, result);
+    else if (largest == INFINITY && !r->unbounded_op)
+        r->unbounded_op = r->base.event->op;
+}
+
 VECTORIZED void reference_disturb(Reference *r, const IrValue *result) {
     const Element element = result->type->element;
     if (r->base.event->op->code == IR_ADDF || r->base.event->op->code == IR_SUBF)
         bound_cancelled_products(r, r->base.event->op);
-    if (!is_inexact(r, result) || !element_is_float(element))
+    if (!is_inexact(r, result))
         return;
     double *values = reference_numbers_of(r, result);
-    if (!add_errors(r, result, values))
+    if (!element_is_float(element) || !add_errors(r, result, values)) {
+        keep_bounds(r, result);
         return;
+    }
+    bound_clear(r, result);
+    if (r->program->event_count > r->variation.calm_after) {
+        r->has_calmed = true;
+        return;
+    }
     void *lanes = observer_scratch(&r->base, result->type->count);
     if (element == ELEMENT_F32)
         r->base.cpu->loops[LOOP_F64_TO_F32](lanes, (Lanes[]){all_lanes(values)}, result->type->count);
@@ -83,132 +91,44 @@ VECTORIZED void reference_disturb(Reference *r, const IrValue *result) {
         for (uint32_t i = 0; i < result->type->count; i++)
             write_lane(lanes, i, lane_bytes(element), lane_from_double(element, values[i]));
     event_overwrite(r->base.event, result, lanes);
-    bound_clear(r, result);
-}
-
-static size_t element_bytes(const Reference *r, uint32_t buffer) {
-    return ELEMENTS[r->memories[buffer].element].bytes;
 }
 
 /* The launch's buffers hold the sample. What it could not turn into errors, it has kept as bounds. */
-static void add_sample(Reference *r, const Reference *sample, const Snapshot *plain) {
-    for (uint32_t buffer = 0; buffer < r->base.launch->buffer_count; buffer++) {
-        Memory *memory = &r->memories[buffer];
-        const Buffer *own = &r->base.launch->buffers[buffer];
-        const char *expected = snapshot_buffer(plain, r->base.launch, buffer);
-        const size_t size = element_bytes(r, buffer);
-        for (size_t i = 0; memory->sampled && i < own->bytes / size; i++) {
-            const double reach =
-                MARGIN * diff_distance_at(r, buffer, expected + i * size, own->start + i * size);
-            memory->sampled[i] =
-                MAX(memory->sampled[i], reach + reference_allowance_of(sample, buffer, i * size));
-            memory->widest_reach = MAX(memory->widest_reach, reach);
-        }
+static void add_sample(Reference *r, const Reference *sample, uint32_t buffer, const char *plain) {
+    Memory *memory = &r->memories[buffer];
+    const Buffer *own = &r->base.launch->buffers[buffer];
+    const size_t size = ELEMENTS[memory->element].bytes;
+    double widest = memory->widest_reach;
+#pragma omp parallel for num_threads(r->threads) reduction(max : widest)
+    for (size_t i = 0; i < own->bytes / size; i++) {
+        const double reach = MARGIN * diff_distance_at(r, buffer, plain + i * size, own->start + i * size);
+        memory->sampled[i] = MAX(memory->sampled[i], reach + reference_worst_case(sample, buffer, i * size));
+        widest = MAX(widest, reach);
     }
+    memory->widest_reach = widest;
 }
 
-static bool take_sample(Reference *r, Launch *launch, Diagnostic *error) {
+bool reference_take_sample(Reference *r, Launch *launch, Diagnostic *error) {
     Snapshot plain = {0};
     bool ok = snapshot_take_changes(&plain, launch, error);
     for (uint32_t buffer = 0; ok && buffer < launch->buffer_count; buffer++) {
         Memory *memory = &r->memories[buffer];
         if (memory->is_written && !memory->sampled)
-            memory->sampled =
-                calloc(launch->buffers[buffer].bytes / element_bytes(r, buffer) + 1, sizeof(double));
-        ok = !memory->is_written || memory->sampled || out_of_memory(error);
+            ok = (memory->sampled = reference_allocate_bounds(r, buffer)) || out_of_memory(error);
     }
-    Reference *sample = ok ? reference_sample_run(r, launch, ++r->samples_taken) : NULL;
-    r->are_samples_void = !sample;
-    if (sample)
-        add_sample(r, sample, &plain);
+    const Variation variation = {.sample = ++r->samples_tried, .trusts_atomics = r->knows_orders};
+    Reference *sample = ok ? reference_vary(r, launch, variation) : NULL;
+    for (uint32_t buffer = 0; sample && buffer < launch->buffer_count; buffer++)
+        if (r->memories[buffer].sampled)
+            add_sample(r, sample, buffer, snapshot_buffer(&plain, launch, buffer));
+    if (sample) {
+        r->samples_taken++;
+        r->has_calmed |= sample->has_calmed;
+        r->unbounded_op = r->unbounded_op ? r->unbounded_op : sample->unbounded_op;
+    }
     reference_free(sample);
     if (ok)
         snapshot_restore(&plain, launch);
     snapshot_free(&plain, launch);
     return ok;
-}
-
-/* Samples are costly, so they are for results that are farther off than rounding usually takes them. */
-static bool is_suspect(const Reference *r, const Results *results, uint32_t buffer) {
-    const Memory *memory = &r->memories[buffer];
-    const uint64_t *counts = results->verdicts[buffer].counts,
-                   unequal = counts[JUDGED_CLOSE] + counts[JUDGED_UNSTABLE];
-    const bool is_narrow = memory->element < ELEMENT_F32;
-    if (!unequal || (is_narrow && unequal > counts[JUDGED_EQUAL] / 8))
-        return unequal;
-    const Buffer *own = &r->base.launch->buffers[buffer];
-    const char *observed = observed_in(r->base.launch, results, buffer);
-    const size_t size = element_bytes(r, buffer);
-    const double usual = (is_narrow ? 4 : 256) * unit_roundoff(memory->element);
-    double mean = 0;
-    for (size_t byte = 0; byte < own->bytes; byte += size)
-        mean += size_of(number_at(memory, own->start + byte)) * (double)size / (double)own->bytes;
-    for (size_t byte = 0; byte < own->bytes; byte += size)
-        if (memcmp(own->start + byte, observed + byte, size) != 0 &&
-            diff_distance_at(r, buffer, own->start + byte, observed + byte) >
-                usual * MAX(mean, size_of(number_at(memory, own->start + byte))))
-            return true;
-    return false;
-}
-
-static double two_steps(Element element, double value) {
-    return element_is_float(element)
-               ? 4 * unit_roundoff(element) * size_of(value) + MAX(least_gap(element), FLT_MIN)
-               : 1;
-}
-
-/* In a narrow type, too many elements that are one step off are the only sign of many a bug. */
-static double own_allowance(const Memory *memory, size_t place, double expected) {
-    return memory->sampled[place] +
-           (memory->element < ELEMENT_F32 ? FLT_MIN : two_steps(memory->element, expected));
-}
-
-double reference_sampled_allowance(const Memory *memory, size_t place, double expected) {
-    return memory->narrowing == NARROWED_BY_ELEMENT
-               ? own_allowance(memory, place, expected)
-               : memory->sampled[place] + 2 * memory->widest_reach + two_steps(memory->element, expected);
-}
-
-static bool has_crowd(const Reference *r, uint32_t buffer, const char *observed) {
-    const Memory *memory = &r->memories[buffer];
-    const Buffer *own = &r->base.launch->buffers[buffer];
-    const size_t size = element_bytes(r, buffer);
-    size_t inexact = 0, beyond = 0;
-    for (size_t i = 0; i < own->bytes / size; i++) {
-        const char *expected = own->start + i * size;
-        inexact += reference_allowance_of(r, buffer, i * size) != 0;
-        beyond += diff_distance_at(r, buffer, expected, observed + i * size) >
-                  own_allowance(memory, i, number_at(memory, expected));
-    }
-    return beyond >= MAX((size_t)LEAST_CROWD, inexact / CROWD_SHARE);
-}
-
-static void judge_by(Results *results, const Launch *launch, Reference *r, bool uses_samples) {
-    for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++) {
-        Memory *memory = &r->memories[buffer];
-        memory->narrowing = NOT_NARROWED;
-        if (uses_samples && memory->sampled)
-            memory->narrowing = has_crowd(r, buffer, observed_in(launch, results, buffer))
-                                    ? NARROWED_BY_ELEMENT
-                                    : NARROWED_BY_TENSOR;
-    }
-    results_judge(results, launch, r);
-    results->is_sampled = uses_samples;
-}
-
-bool results_settle(Results *results, Launch *launch, Reference *r, Diagnostic *error) {
-    judge_by(results, launch, r, false);
-    if (results->totals[JUDGED_WRONG] || r->options->has_tolerance || r->are_samples_void)
-        return true;
-    bool is_needed = false;
-    for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++)
-        is_needed = is_needed || is_suspect(r, results, buffer);
-    /* Each sample can only widen the allowances, so results that pass need no more. */
-    while (is_needed) {
-        if (r->samples_taken < SAMPLES && !take_sample(r, launch, error))
-            return false;
-        judge_by(results, launch, r, !r->are_samples_void);
-        is_needed = results->totals[JUDGED_WRONG] && r->samples_taken < SAMPLES;
-    }
-    return true;
 }

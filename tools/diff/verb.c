@@ -21,7 +21,7 @@ typedef struct {
     size_t count;
     Launch *golden; /* the first side's launch, under --against */
     json_t *json;
-    bool differs;
+    Verdict verdict; /* the worst of the sides' */
 } DiffComparison;
 
 static bool add_run(DiffComparison *c, const Executor *executor, Diagnostic *error) {
@@ -80,19 +80,22 @@ static void report_side(DiffComparison *c, Side *side, const Reference *referenc
     const Results *results = &side->results;
     char line[800] = "";
     for (uint32_t i = 0; i < c->launch->buffer_count; i++) {
-        if (!results->verdicts[i].counts[JUDGED_WRONG])
+        const Verdict verdict = results_verdict_of_buffer(results, i);
+        if (verdict == VERDICT_AGREES)
             continue;
         Diagnostic report;
         results_describe(results, c->launch, reference, i, &report);
         session_keep(c->session, c->launch->kernel, &report, 1);
         session_show(c->session, c->launch->kernel, &report);
-        if (report.in_program && !side->is_wrong_where_written)
+        if (verdict == VERDICT_DIFFERS && report.in_program && !side->is_wrong_where_written) {
             memcpy(side->wrong_program, report.program, sizeof report.program);
-        side->is_wrong_where_written |= report.in_program;
+            side->is_wrong_where_written = true;
+        }
     }
-    text_append(line, sizeof line, "%.200s%s%s: %s %s; ", c->launch->kernel->original->name,
+    const Verdict verdict = results_verdict(results, c->launch);
+    text_append(line, sizeof line, "%.200s%s%s: %s %s%s; ", c->launch->kernel->original->name,
                 *c->launch->file ? " in " : "", c->launch->file, results->name,
-                results->totals[JUDGED_WRONG] ? "differs" : "agrees");
+                verdict == VERDICT_INCONCLUSIVE ? "is " : "", DIFF_VERDICT_NAMES[verdict]);
     results_append_totals(line, sizeof line, results);
     session_say(c->session, line);
 }
@@ -132,11 +135,11 @@ static bool judge_sides(DiffComparison *c, Diagnostic *error) {
             reference_free(reference);
             return false;
         }
-        c->differs |= side->results.totals[JUDGED_WRONG] != 0;
+        c->verdict = MAX(c->verdict, results_verdict(&side->results, c->launch));
         report_side(c, side, reference);
         json_array_append_new(list, results_as_json(&side->results, c->launch, reference));
     }
-    if (c->count == 2 && c->differs)
+    if (c->count == 2 && c->verdict == VERDICT_DIFFERS)
         say_who_stands_apart(c, reference);
     reference_free(reference);
     return true;
@@ -163,14 +166,32 @@ static bool locate_sides(DiffComparison *c, Diagnostic *error) {
     return true;
 }
 
-static void keep_verdict(Session *session, json_t *verdict) {
-    json_t *verdicts = session_tool_state(session);
+/* What the session keeps of its launches. */
+typedef struct {
+    atomic_size_t counts[VERDICT_DIFFERS + 1];
+    json_t *launches; /* as text, which takes a tenth of the memory; and only for --json */
+} DiffTally;
+
+static Verdict verdict_named(const char *name) {
+    Verdict verdict = VERDICT_AGREES;
+    while (verdict < VERDICT_DIFFERS && !(name && same_text(name, DIFF_VERDICT_NAMES[verdict])))
+        verdict++;
+    return verdict;
+}
+
+static void keep_verdict(Session *session, json_t *launch) {
+    DiffTally *tally = session_tool_state(session);
+    const Verdict verdict = verdict_named(json_string_value(json_object_get(launch, "verdict")));
+    journal_add(session, json_pack("{sO}", "verdict", launch));
+    session->has_failed |= verdict == VERDICT_DIFFERS;
+    char *text = session->options.json ? json_dumps(launch, JSON_COMPACT) : NULL;
     pthread_mutex_lock(&session->lock);
-    session->has_lost_findings |= json_array_append(verdicts, verdict) != 0;
+    session->has_lost_findings |=
+        !tally || (session->options.json && json_array_append_new(tally->launches, json_string(text)) != 0);
     pthread_mutex_unlock(&session->lock);
-    const char *word = json_string_value(json_object_get(verdict, "verdict"));
-    session->has_failed |= !word || !same_text(word, "agrees");
-    journal_add(session, json_pack("{sO}", "verdict", verdict));
+    free(text);
+    if (tally)
+        tally->counts[verdict]++;
 }
 
 static void collect_verdict(Session *session, json_t *entry) {
@@ -188,7 +209,7 @@ static bool diff_launch(Session *session, Launch *launch, Diagnostic *error) {
     const bool ok = gather_results(&c, error) && judge_sides(&c, error) &&
                     (!session->options.locates || locate_sides(&c, error));
     if (ok) {
-        json_object_set_new(c.json, "verdict", json_string(c.differs ? "differs" : "agrees"));
+        json_object_set_new(c.json, "verdict", json_string(DIFF_VERDICT_NAMES[c.verdict]));
         if (*launch->file)
             json_object_set_new(c.json, "case", report_json_text(launch->file));
         keep_verdict(session, c.json);
@@ -200,24 +221,43 @@ static bool diff_launch(Session *session, Launch *launch, Diagnostic *error) {
     return ok;
 }
 
+static void say_totals(Session *session, const DiffTally *tally) {
+    const size_t differing = tally->counts[VERDICT_DIFFERS],
+                 inconclusive = tally->counts[VERDICT_INCONCLUSIVE],
+                 total = tally->counts[VERDICT_AGREES] + inconclusive + differing;
+    char line[200] = "";
+    text_append(line, sizeof line, "tilesim: %zu of %zu launches differ", differing, total);
+    if (inconclusive)
+        text_append(line, sizeof line, ", and %zu %s inconclusive", inconclusive,
+                    inconclusive == 1 ? "is" : "are");
+    if (total != 1 && !session->options.quiet)
+        session_say(session, total ? line : "tilesim: no launch was judged");
+}
+
 static bool finish_diff(Session *session, json_t *document, Diagnostic *error) {
-    const json_t *launches = session_tool_state(session);
-    size_t differing = 0;
-    for (size_t i = 0; i < json_array_size(launches); i++)
-        differing +=
-            same_text(json_string_value(json_object_get(json_array_get(launches, i), "verdict")), "differs");
-    char line[100];
-    snprintf(line, sizeof line, "tilesim: %zu of %zu launches differ", differing, json_array_size(launches));
-    if (json_array_size(launches) != 1 && !session->options.quiet)
-        session_say(session, json_array_size(launches) ? line : "tilesim: no launch was judged");
-    return json_object_set_new(document, "launches", json_deep_copy(launches)) == 0 || out_of_memory(error);
+    const DiffTally *tally = session_tool_state(session);
+    if (!tally)
+        return out_of_memory(error);
+    say_totals(session, tally);
+    json_t *launches = json_array();
+    bool ok = json_object_set_new(document, "launches", launches) == 0;
+    for (size_t i = 0; ok && i < json_array_size(tally->launches); i++)
+        ok = json_array_append_new(
+                 launches, json_loads(json_string_value(json_array_get(tally->launches, i)), 0, NULL)) == 0;
+    return ok || out_of_memory(error);
 }
 
-static void *create_verdicts(Session *session) {
+static void *create_tally(Session *session) {
     (void)session;
-    return json_array();
+    DiffTally *tally = calloc(1, sizeof *tally);
+    if (tally)
+        tally->launches = json_array();
+    return tally;
 }
 
-static void free_verdicts(void *verdicts) { json_decref(verdicts); }
+static void free_tally(void *tally) {
+    json_decref(((DiffTally *)tally)->launches);
+    free(tally);
+}
 
-const Tool DIFF_TOOL = {"diff", diff_launch, finish_diff, collect_verdict, create_verdicts, free_verdicts};
+const Tool DIFF_TOOL = {"diff", diff_launch, finish_diff, collect_verdict, create_tally, free_tally};

@@ -15,7 +15,11 @@ typedef struct {
 
 typedef struct {
     uint64_t counts[JUDGED_WRONG + 1];
-    uint64_t unbounded; /* of the unstable ones, those with no limit on their allowance */
+    uint64_t unusual, unjudged; /* as in ElementVerdict */
+    uint64_t limitless;         /* those that are not equal, and whose allowance is infinite */
+    uint64_t changed;           /* by the reference or by the executor */
+    bool has_unjudged_nan;      /* or infinity, where the reference has another value */
+    size_t first_unjudged;      /* its byte */
     uint32_t worst_count;
     Outlier worst[WORST_KEPT];
     double tightest; /* the largest share of an allowance that an element within it uses */
@@ -26,7 +30,7 @@ typedef struct {
     char name[128];
     Snapshot left;
     BufferVerdict *verdicts;
-    uint64_t totals[JUDGED_WRONG + 1], unbounded;
+    uint64_t totals[JUDGED_WRONG + 1], unjudged;
     const char *changed_input; /* the name of one that golden results were not made from */
     bool is_sampled;           /* samples narrowed the allowances */
 } Results;
@@ -35,26 +39,32 @@ static inline const char *observed_in(const Launch *launch, const Results *resul
     return snapshot_buffer(&results->left, launch, buffer);
 }
 
+typedef enum { VERDICT_AGREES, VERDICT_INCONCLUSIVE, VERDICT_DIFFERS } Verdict;
+extern const char *const DIFF_VERDICT_NAMES[];
+
 /* results.c. Even results that fail must be freed. */
 bool results_create(Results *results, const Launch *launch, const char *name, Diagnostic *error);
 void results_free(Results *results, const Launch *launch);
 void results_judge(Results *results, const Launch *launch, const Reference *reference);
-/* Between two elements of a buffer. Two NaNs are equal. */
-double diff_distance_at(const Reference *reference, uint32_t buffer, const char *a, const char *b);
+
+Verdict results_verdict_of_buffer(const Results *results, uint32_t buffer);
+/* The worst of its buffers'. */
+Verdict results_verdict(const Results *results, const Launch *launch);
 /* Whether two executors are within the reference's allowances of each other. */
 bool results_agree(const Results *a, const Results *b, const Launch *launch, const Reference *reference);
 
-/* samples.c: judges the results, and again with narrower allowances if they pass but look suspect. */
+/* settle.c: judges the results, and again after other runs of the launch if the bounds leave doubt. */
 bool results_settle(Results *results, Launch *launch, Reference *reference, Diagnostic *error);
 
 /* describe.c */
-/* For a buffer with wrong elements. */
+/* For a buffer that differs or is inconclusive. */
 void results_describe(const Results *results, const Launch *launch, const Reference *reference,
                       uint32_t buffer, Diagnostic *report);
 void results_append_totals(char *text, size_t size, const Results *results);
 json_t *results_as_json(const Results *results, const Launch *launch, const Reference *reference);
 
-/* patterns.c: appends where the wrong elements lie, if there is a pattern to it. */
+/* patterns.c: appends where the wrong elements lie, or else the unjudged ones, if there is a pattern to it.
+ */
 void diff_add_pattern(const Results *results, const Launch *launch, const Reference *reference,
                       uint32_t buffer, Diagnostic *report);
 
