@@ -16,6 +16,7 @@ add_project_arguments(
   '-fno-strict-aliasing',
   '-fno-trapping-math',
   '-Wshadow',
+  '-Werror=switch', # a new family of ops must not be passed over
   cc.get_supported_arguments('-Wno-pass-failed'),
   '-Wno-missing-field-initializers',
   language: 'c',

@@ -34,18 +34,8 @@ static const char *file_name_of(const json_t *place) {
     return slash ? slash + 1 : file;
 }
 
-/* Sizes and indices change from run to run. */
-static bool same_but_for_numbers(const char *a, const char *b) {
-    for (;; a++, b++) {
-        a += strspn(a, "0123456789");
-        b += strspn(b, "0123456789");
-        if (*a != *b || !*a)
-            return *a == *b;
-    }
-}
-
-/* A checkout may be anywhere, so only the file's name counts. Without the line's text, which older reports
- * and bare IR lack, the message must do. */
+/* A checkout may be anywhere, so only the file's name counts. Without the line's text, which older reports lack,
+ * the column must do. */
 static bool is_same_finding(const json_t *earlier, const json_t *now) {
     const json_t *then = json_array_get(json_object_get(earlier, "locations"), 0),
                  *here = json_array_get(json_object_get(now, "locations"), 0);
@@ -54,9 +44,10 @@ static bool is_same_finding(const json_t *earlier, const json_t *now) {
     if (!is_no_worse || !agree_on(earlier, now, "kind") || !agree_on(earlier, now, "kernel") ||
         !same_text(file_name_of(then), file_name_of(here)))
         return false;
-    if (*report_text_at(then, "source") && *report_text_at(here, "source"))
-        return agree_on(then, here, "source");
-    return same_but_for_numbers(report_text_at(earlier, "message"), report_text_at(now, "message"));
+    const char *old = report_source_at(earlier, 0), *line = report_source_at(now, 0);
+    if (*old && *line)
+        return same_text(old + strspn(old, " \t"), line + strspn(line, " \t"));
+    return json_equal(json_object_get(then, "column"), json_object_get(here, "column"));
 }
 
 bool finding_claim_baseline(Findings *findings, const json_t *finding) {

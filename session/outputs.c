@@ -2,9 +2,11 @@
 
 #include "session/case/case.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct {
     const char *option, *path;
@@ -34,7 +36,7 @@ static bool is_same_file(const char *a, const char *b) {
            first.st_ino == second.st_ino;
 }
 
-bool outputs_check_names(const Session *session, Diagnostic *error) {
+bool outputs_check_names(Session *session, Diagnostic *error) {
     for (size_t i = 0; i < OUTPUT_COUNT; i++) {
         const Output output = output_at(session, i);
         for (size_t k = 0; is_file(output.path, &(struct stat){0}) && k < COUNT_OF(PRECIOUS_SUFFIXES); k++)
@@ -47,23 +49,43 @@ bool outputs_check_names(const Session *session, Diagnostic *error) {
     return !session->options.baseline || outputs_spare_input(session, session->options.baseline, error);
 }
 
-bool outputs_spare_input(const Session *session, const char *path, Diagnostic *error) {
-    for (size_t i = 0; i < OUTPUT_COUNT; i++)
-        if (is_same_file(output_at(session, i).path, path))
-            return diagnostic_reject(error, "usage",
-                                     "%s would replace %s, which is an input; give it another name",
-                                     output_at(session, i).option, path);
-    char namesake[PATH_MAX]; /* a folder gets a .npy file for each tensor */
-    snprintf(namesake, sizeof namesake, "%s/%s", session->options.output ? session->options.output : "",
-             strrchr(path, '/') ? strrchr(path, '/') + 1 : path);
-    if (session->options.output && session->tool->is_plain && ends_with(path, ".npy") &&
-        is_same_file(namesake, path))
-        return diagnostic_reject(error, "usage",
-                                 "-o could replace %s, which is an input; give it another folder", path);
+/* Results are written to a new file, which takes the name, so a second name keeps the old one. */
+static bool keep_aside(Session *session, const char *path, const char *what, Diagnostic *error) {
+    char aside[PATH_MAX];
+    snprintf(aside, sizeof aside, "%s.bak", path);
+    for (unsigned number = 2; access(aside, F_OK) == 0 && !is_same_file(aside, path); number++)
+        snprintf(aside, sizeof aside, "%s.bak%u", path, number);
+    if (is_same_file(aside, path))
+        return true;
+    if (linkat(AT_FDCWD, path, AT_FDCWD, aside, AT_SYMLINK_FOLLOW) != 0)
+        return diagnostic_reject(error, "usage", "-o would replace %s, which is %s; give it another name", path, what);
+    Diagnostic warning;
+    diagnostic_set(&warning, SEVERITY_WARNING, "usage", NULL, "-o writes over %s, which is %s; it is kept as %s", path, what, aside);
+    session_show(session, NULL, &warning);
     return true;
 }
 
-bool outputs_spare_recording(const Session *session, Diagnostic *error) {
+/* A case may be run again into its own file, and a folder gets a .npy file for each tensor. */
+static bool is_replaced_by_results(const Session *session, const char *path) {
+    const char *output = session->options.output, *slash = strrchr(path, '/');
+    if (!output || session->tool->output_suffix || session->tool->takes_bare_ir)
+        return false;
+    char namesake[PATH_MAX];
+    snprintf(namesake, sizeof namesake, "%s/%s", output, slash ? slash + 1 : path);
+    return (ends_with(output, ".safetensors") && is_same_file(output, path)) ||
+           (session->tool->is_plain && ends_with(path, ".npy") && is_same_file(namesake, path));
+}
+
+bool outputs_spare_input(Session *session, const char *path, Diagnostic *error) {
+    if (is_replaced_by_results(session, path))
+        return keep_aside(session, path, "an input", error);
+    for (size_t i = 0; i < OUTPUT_COUNT; i++)
+        if (is_same_file(output_at(session, i).path, path))
+            return diagnostic_reject(error, "usage", "%s would replace %s, which is an input; give it another name", output_at(session, i).option, path);
+    return true;
+}
+
+bool outputs_spare_recording(Session *session, Diagnostic *error) {
     const char *path = session->options.output;
     Contents contents;
     Diagnostic ignored; /* what cannot be read is no recording */
@@ -79,10 +101,6 @@ bool outputs_spare_recording(const Session *session, Diagnostic *error) {
         return true;
     }
     const bool is_ours = !*old->observed_on || strstr(old->observed_on, "tilesim");
-    if (!is_ours)
-        diagnostic_reject(error, "usage",
-                          "-o would replace %s, which %s recorded; remove it first if that is meant", path,
-                          old->observed_on);
     launch_free(old);
-    return is_ours;
+ return is_ours || keep_aside(session, path, "a GPU's recording", error);
 }

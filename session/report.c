@@ -148,38 +148,32 @@ json_t *report_json_text(const char *text) {
     return string;
 }
 
-/* A baseline knows a line by its text, and SARIF counts its characters where Triton counts bytes. */
-static void add_source(json_t *place, const Kernel *kernel, const Location *location) {
-    size_t length, characters = 0;
-    const char *line = kernel_source_line(kernel, location, &length);
-    if (!line)
-        return;
-    const size_t indent = MIN(strspn(line, " \t"), length);
-    for (size_t i = 0; i < MIN(location->column, length); i++)
-        characters += (line[i] & 0xc0) != 0x80;
-    json_object_set_new(place, "source", json_stringn(line + indent, length - indent));
-    json_object_set_new(place, "character", json_integer((json_int_t)characters + 1));
-}
-
-static void add_locations(json_t *list, const Kernel *kernel, const Location *location) {
+/* A baseline knows a line by its text, and SARIF needs it to count characters where Triton counts bytes. */
+static void add_locations(json_t *locations, json_t *sources, const Kernel *kernel,
+                          const Location *location) {
     for (location = kernel_users_location(location); location; location = location->caller) {
-        json_t *place = json_pack("{so sI sI}", "file", report_json_text(location->file), "line",
-                                  (json_int_t)location->line, "column", (json_int_t)location->column + 1);
-        add_source(place, kernel, location);
-        json_array_append_new(list, place);
+        json_array_append_new(locations, json_pack("{so sI sI}", "file", report_json_text(location->file),
+                                                   "line", (json_int_t)location->line, "column",
+                                                   (json_int_t)location->column + 1));
+        size_t length = 0;
+        const char *line = kernel_source_line(kernel, location, &length);
+        char text[4 * LONGEST_EXCERPT];
+        snprintf(text, sizeof text, "%.*s", (int)MIN(length, sizeof text), line ? line : "");
+        json_array_append_new(sources, report_json_text(text));
     }
 }
 
 json_t *report_as_json(const Diagnostic *diagnostic, const Kernel *kernel) {
-    json_t *locations = json_array();
-    add_locations(locations, kernel, diagnostic->location);
+    json_t *locations = json_array(), *sources = json_array();
+    add_locations(locations, sources, kernel, diagnostic->location);
     for (uint32_t i = 0; i < diagnostic->note_count; i++)
-        add_locations(locations, kernel, diagnostic->notes[i].location);
-    json_t *finding = json_pack(
-        "{ss ss so so so so}", "kind", diagnostic->kind, "severity",
-        diagnostic->severity == SEVERITY_WARNING ? "warning" : "error", "message",
-        report_json_text(diagnostic->message), "detail", report_json_text(diagnostic->detail), "kernel",
-        report_json_text(kernel && kernel->original ? kernel->original->name : ""), "locations", locations);
+        add_locations(locations, sources, kernel, diagnostic->notes[i].location);
+    json_t *finding =
+        json_pack("{ss ss so so so so so}", "kind", diagnostic->kind, "severity",
+                  diagnostic->severity == SEVERITY_WARNING ? "warning" : "error", "message",
+                  report_json_text(diagnostic->message), "detail", report_json_text(diagnostic->detail),
+                  "kernel", report_json_text(kernel && kernel->original ? kernel->original->name : ""),
+                  "locations", locations, "sources", sources);
     if (diagnostic->in_program)
         json_object_set_new(finding, "program",
                             json_pack("[III]", (json_int_t)diagnostic->program[0],

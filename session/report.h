@@ -17,4 +17,9 @@ static inline const char *report_text_at(const json_t *object, const char *key) 
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";
 }
+/* The text of a finding's line, by its place among the locations; or "". */
+static inline const char *report_source_at(const json_t *finding, size_t index) {
+    const char *text = json_string_value(json_array_get(json_object_get(finding, "sources"), index));
+    return text ? text : "";
+}
 bool report_write_json(const char *path, const json_t *document, Diagnostic *error);

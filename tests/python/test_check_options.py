@@ -47,7 +47,7 @@ def test_findings_outlive_a_script_that_raises(checked):
 def test_sarif_points_at_the_source(checked):
     (run,) = json.loads((checked[0] / "out.sarif").read_text())["runs"]
     (result,) = run["results"]
-    assert {"id": result["ruleId"]} in run["tool"]["driver"]["rules"]
+    assert result["ruleId"] in [rule["id"] for rule in run["tool"]["driver"]["rules"]]
     assert result["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "script.py"},
         "region": {"startLine": 8, "startColumn": 5},

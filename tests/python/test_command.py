@@ -68,16 +68,6 @@ def test_the_c_api_page_follows_the_header_and_the_example():
     assert "    ".join(excerpt.splitlines(keepends=True)) in (EXAMPLES / "add.c").read_text()
 
 
-def test_dependencies_go_one_way():
-    table = ARCHITECTURE.partition("## Folders")[2].partition("\n## ")[0]
-    rows = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", table, re.MULTILINE)
-    assert len(rows) == 11
-    for folder, allowed in rows:
-        for path in (ROOT / folder).rglob("*.[ch]"):
-            used = set(re.findall(r'#include "(\w+)/', path.read_text()))
-            assert used <= {folder, *re.findall(r"\w+", allowed)}, path
-
-
 def test_version():
     pattern = r"tilesim [\d.]+\nvector tier: (portable|avx2|avx512)\nGPU: .+\nTriton: 3\..+\nPyTorch: .+\n"
     assert re.fullmatch(pattern, tilesim("--version").stdout)

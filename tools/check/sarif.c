@@ -16,13 +16,20 @@ static json_t *uri_of(const char *file) {
     return json_string(uri);
 }
 
-static json_t *location_of(const json_t *place, size_t id) {
-    const json_t *column =
-        json_object_get(place, json_object_get(place, "character") ? "character" : "column");
-    return json_pack("{sI s{s{so} s{sI sI}}}", "id", (json_int_t)id, "physicalLocation", "artifactLocation",
-                     "uri", uri_of(*report_text_at(place, "file") ? report_text_at(place, "file") : "."),
-                     "region", "startLine", MAX(json_integer_value(json_object_get(place, "line")), 1),
-                     "startColumn", MAX(json_integer_value(column), 1));
+static json_int_t character_of(const char *line, json_int_t column) {
+    json_int_t character = MAX(column, 1);
+    for (json_int_t i = 0; i + 1 < column && line[i]; i++)
+        character -= (line[i] & 0xc0) == 0x80;
+    return character;
+}
+
+static json_t *location_of(const json_t *finding, size_t id) {
+    const json_t *place = json_array_get(json_object_get(finding, "locations"), id);
+    return json_pack(
+        "{sI s{s{so} s{sI sI}}}", "id", (json_int_t)id, "physicalLocation", "artifactLocation", "uri",
+        uri_of(*report_text_at(place, "file") ? report_text_at(place, "file") : "."), "region", "startLine",
+        MAX(json_integer_value(json_object_get(place, "line")), 1), "startColumn",
+        character_of(report_source_at(finding, id), json_integer_value(json_object_get(place, "column"))));
 }
 
 /* Single braces would be placeholders. */
@@ -44,11 +51,11 @@ static json_t *result_of(const json_t *finding) {
     const json_t *places = json_object_get(finding, "locations");
     json_t *related = json_array();
     for (size_t i = 1; i < json_array_size(places); i++)
-        json_array_append_new(related, location_of(json_array_get(places, i), i));
+        json_array_append_new(related, location_of(finding, i));
     json_t *result = json_pack("{sO sO so s[o] so sO}", "ruleId", json_object_get(finding, "kind"), "level",
                                json_object_get(finding, "severity"), "message", message_of(finding),
-                               "locations", location_of(json_array_get(places, 0), 0), "relatedLocations",
-                               related, "occurrenceCount", json_object_get(finding, "count"));
+                               "locations", location_of(finding, 0), "relatedLocations", related,
+                               "occurrenceCount", json_object_get(finding, "count"));
     if (json_is_true(json_object_get(finding, "in_baseline")))
         json_object_set_new(result, "suppressions", json_pack("[{ss}]", "kind", "external"));
     return result;

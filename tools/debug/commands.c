@@ -1,13 +1,13 @@
 /* The table of commands, and the loop that reads them. */
 #include "tools/debug/debugger.h"
 
-static Command help, quit, info;
+static DebugCommand help, quit, info;
 
 enum { TAKES_NOTHING = 1 << 0, REPEATS = 1 << 1 };
 
 typedef struct {
     const char *name, *short_names; /* the second between blanks */
-    Command *run;
+    DebugCommand *run;
     unsigned traits;
     const char *usage, *summary, *details;
 } CommandInfo;

@@ -118,14 +118,14 @@ void debug_say(const Debugger *debugger, const char *format, ...) PRINTF_LIKE(2)
 /* Ends the command that is running. */
 #define COMPLAIN(debugger, ...) arena_throw(&(debugger)->scratch, "command", NULL, __VA_ARGS__)
 /* Runs `work` as a command. If that complains, it says so and returns false. */
-typedef void Command(Debugger *debugger, const char *words);
-bool debug_attempt_command(Debugger *debugger, Command *work, const char *words);
+typedef void DebugCommand(Debugger *debugger, const char *words);
+bool debug_attempt_command(Debugger *debugger, DebugCommand *work, const char *words);
 
 /* motion.c */
 extern const ObserverKind DEBUG_OBSERVER;
 /* Says where the launch is, and takes commands until one of them moves it. */
 void debug_stop_at(Debugger *debugger, const Place *place);
-Command debug_go_step, debug_go_next, debug_go_step_op, debug_go_out, debug_go_on, debug_go_back,
+DebugCommand debug_go_step, debug_go_next, debug_go_step_op, debug_go_out, debug_go_on, debug_go_back,
     debug_go_to_program;
 /* Reads "X[,Y[,Z]]", and returns what follows. */
 const char *debug_read_program(Debugger *debugger, const char *words, uint32_t program[3]);
@@ -137,7 +137,7 @@ void debug_take_commands(Debugger *debugger);
 Completer debug_complete_word;
 
 /* traps.c */
-Command trap_add_breakpoint, trap_add_watchpoint, trap_delete;
+DebugCommand trap_add_breakpoint, trap_add_watchpoint, trap_delete;
 void trap_aim_all(Debugger *debugger);
 /* These say which trap it is, if they return true. The first is for the start of a statement. */
 bool trap_hits_breakpoint(Debugger *debugger, const Place *place);
@@ -145,11 +145,11 @@ void trap_note_writes(Debugger *debugger);
 bool trap_hits_watchpoint(Debugger *debugger, const Place *place);
 
 /* inspect.c */
-Command debug_print_expression, debug_print_locals, debug_save_expression, debug_list_source,
+DebugCommand debug_print_expression, debug_print_locals, debug_save_expression, debug_list_source,
     debug_print_backtrace, debug_frame_up, debug_frame_down;
 void debug_announce_stop(Debugger *debugger);
 /* A file without its folders. */
 const char *debug_short_name(const char *file);
 
 /* why.c */
-Command debug_explain_element;
+DebugCommand debug_explain_element;

@@ -25,7 +25,7 @@ static void report_diagnostic(const Debugger *debugger, const Diagnostic *diagno
 
 typedef struct {
     Debugger *debugger;
-    Command *work;
+    DebugCommand *work;
     const char *words;
 } CommandCall;
 
@@ -34,7 +34,7 @@ static void run_attempt(void *context) {
     attempt->work(attempt->debugger, attempt->words);
 }
 
-bool debug_attempt_command(Debugger *debugger, Command *work, const char *words) {
+bool debug_attempt_command(Debugger *debugger, DebugCommand *work, const char *words) {
     Diagnostic error;
     const bool ok = arena_try(&debugger->scratch, &error, run_attempt, &(CommandCall){debugger, work, words});
     arena_free(&debugger->scratch);
