@@ -34,8 +34,8 @@ static const char *file_name_of(const json_t *place) {
     return slash ? slash + 1 : file;
 }
 
-/* A checkout may be anywhere, so only the file's name counts. Without the line's text, which older reports lack,
- * the column must do. */
+/* A checkout may be anywhere, so only the file's name counts. Without the line's text, which older reports
+ * lack, the column must do. */
 static bool is_same_finding(const json_t *earlier, const json_t *now) {
     const json_t *then = json_array_get(json_object_get(earlier, "locations"), 0),
                  *here = json_array_get(json_object_get(now, "locations"), 0);

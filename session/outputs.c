@@ -58,9 +58,11 @@ static bool keep_aside(Session *session, const char *path, const char *what, Dia
     if (is_same_file(aside, path))
         return true;
     if (linkat(AT_FDCWD, path, AT_FDCWD, aside, AT_SYMLINK_FOLLOW) != 0)
-        return diagnostic_reject(error, "usage", "-o would replace %s, which is %s; give it another name", path, what);
+        return diagnostic_reject(error, "usage", "-o would replace %s, which is %s; give it another name",
+                                 path, what);
     Diagnostic warning;
-    diagnostic_set(&warning, SEVERITY_WARNING, "usage", NULL, "-o writes over %s, which is %s; it is kept as %s", path, what, aside);
+    diagnostic_set(&warning, SEVERITY_WARNING, "usage", NULL,
+                   "-o writes over %s, which is %s; it is kept as %s", path, what, aside);
     session_show(session, NULL, &warning);
     return true;
 }
@@ -81,7 +83,9 @@ bool outputs_spare_input(Session *session, const char *path, Diagnostic *error) 
         return keep_aside(session, path, "an input", error);
     for (size_t i = 0; i < OUTPUT_COUNT; i++)
         if (is_same_file(output_at(session, i).path, path))
-            return diagnostic_reject(error, "usage", "%s would replace %s, which is an input; give it another name", output_at(session, i).option, path);
+            return diagnostic_reject(error, "usage",
+                                     "%s would replace %s, which is an input; give it another name",
+                                     output_at(session, i).option, path);
     return true;
 }
 
@@ -102,5 +106,5 @@ bool outputs_spare_recording(Session *session, Diagnostic *error) {
     }
     const bool is_ours = !*old->observed_on || strstr(old->observed_on, "tilesim");
     launch_free(old);
- return is_ours || keep_aside(session, path, "a GPU's recording", error);
+    return is_ours || keep_aside(session, path, "a GPU's recording", error);
 }

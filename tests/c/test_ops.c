@@ -22,7 +22,7 @@ START_TEST(every_consumer_knows_the_row) {
     ck_assert_msg(plan_knows_op(code) != is_handled_by_owner(code), "the interpreter and `%s`", name);
     ck_assert_msg(gpu_knows_op(code) != is_handled_by_owner(code), "the GPU's generator and `%s`", name);
     ck_assert_msg(bound_knows_op(code), "diff has no rule for `%s`", name);
- ck_assert_msg(ir_knows_sources(code), "check and why cannot follow `%s`", name);
+    ck_assert_msg(ir_knows_sources(code), "check and why cannot follow `%s`", name);
 }
 END_TEST
 
