@@ -175,6 +175,8 @@ typedef struct {
     Table functions_by_name;
     Table types;
     uint32_t value_count;
+    bool
+        keeps_subnormals; /* Triton's enable_reflect_ftz=False, as the attribute `tilesim.keeps_subnormals` */
 } IrModule;
 
 /* The pipeline. Each step refuses bad input through the module's arena. */
@@ -314,6 +316,16 @@ IrCombiner ir_combiner(const IrOp *op);
 
 /* Whether a call of libdevice takes float32 subnormals for zero, in its operands and its result. */
 bool ir_extern_flushes(const IrOp *op);
+
+/* lowering.c: where Triton's compiler gives an op a meaning that its IR does not show */
+
+enum { IR_FLUSHES_OPERANDS = 1 << 0, IR_FLUSHES_RESULT = 1 << 1 };
+/* Where an elementwise op takes float32 subnormals for zero. */
+unsigned ir_flushes(const IrModule *module, const IrOp *op);
+
+typedef enum { IR_NAN_STAYS, IR_NAN_TO_LOWER, IR_NAN_TO_UPPER, IR_NAN_BY_SIGN } IrClampedNan;
+/* What a clamp makes of a NaN. */
+IrClampedNan ir_clamped_nan(const IrOp *op, bool clamps_by_magnitude);
 
 /* Whether any op in the region, at any depth, is wanted. */
 bool ir_has_op(const IrRegion *region, bool (*is_wanted)(const IrOp *));

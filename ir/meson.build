@@ -6,6 +6,7 @@ sources += files(
   'hoist.c',
   'inline.c',
   'ir.c',
+  'lowering.c',
   'merge_common.c',
   'parse_attribute.c',
   'parse_control.c',

@@ -46,8 +46,10 @@ void parse_function(Parser *parser) {
 static void parse_module(Parser *parser) {
     if (*parser->at == '@')
         scan_text(parser);
+    IrOp holder = {0};
     if (scan_accept(parser, "attributes"))
-        parse_dictionary(parser, NULL);
+        parse_dictionary(parser, &holder);
+    parser->module->keeps_subnormals = ir_integer(&holder, "tilesim.keeps_subnormals", false);
     scan_expect(parser, "{");
     while (!scan_accept(parser, "}"))
         parse_function(parser);

@@ -343,9 +343,11 @@ static void check_atomic_rmw(V v) {
     int kind = need_choice(v, "kind", IR_ATOMIC_KINDS);
     need_atomic_operands(v, 1);
     need_optional_mask(v, 2);
+    const Element element = result(v)->element;
+    const bool joins_bits = kind <= IR_ATOMIC_XOR && (element == ELEMENT_F32 || element == ELEMENT_F64);
     if (kind == IR_ATOMIC_FADD)
         need_floats(v, result(v));
-    else if (kind != IR_ATOMIC_EXCHANGE)
+    else if (kind != IR_ATOMIC_EXCHANGE && !joins_bits)
         need_integers(v, result(v));
 }
 

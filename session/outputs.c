@@ -82,7 +82,7 @@ bool outputs_spare_input(Session *session, const char *path, Diagnostic *error) 
     if (is_replaced_by_results(session, path))
         return keep_aside(session, path, "an input", error);
     for (size_t i = 0; i < OUTPUT_COUNT; i++)
-        if (is_same_file(output_at(session, i).path, path))
+        if (output_at(session, i).path && is_same_file(output_at(session, i).path, path))
             return diagnostic_reject(error, "usage",
                                      "%s would replace %s, which is an input; give it another name",
                                      output_at(session, i).option, path);
@@ -93,8 +93,8 @@ bool outputs_spare_recording(Session *session, Diagnostic *error) {
     const char *path = session->options.output;
     Contents contents;
     Diagnostic ignored; /* what cannot be read is no recording */
-    if (session->host.execute || !is_file(path, &(struct stat){0}) || !ends_with(path, ".safetensors") ||
-        !launch_read_file(path, &contents, &ignored))
+    if (!path || session->host.execute || !is_file(path, &(struct stat){0}) ||
+        !ends_with(path, ".safetensors") || !launch_read_file(path, &contents, &ignored))
         return true;
     Launch *old = NULL;
     Kernel *kernel = NULL;

@@ -105,7 +105,8 @@ void event_overwrite(const Event *event, const IrValue *result, const void *lane
 
 bool event_is_exact(const Event *event, const IrValue *value) {
     const SlotId slot = term_in(event, value).slot;
-    return event->frame->slots[slot].dims.rank && structure_in(event->frame, slot)->form == FORM_AFFINE;
+    return is_in_pieces(event->frame, slot) ||
+           (event->frame->slots[slot].dims.rank && structure_in(event->frame, slot)->form == FORM_AFFINE);
 }
 
 const Window *event_window(const Event *event, const IrValue *value) {

@@ -1,4 +1,7 @@
-"""Run, check and debug Triton kernels without a GPU."""
+"""Run, check and debug Triton kernels without a GPU.
+
+PYTEST_DONT_REWRITE: the command imports this package before pytest can, which would warn of that.
+"""
 
 from tilesim import _openmp  # noqa: F401 (it must come before the core)
 from tilesim._core import VERSION as __version__
