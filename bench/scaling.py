@@ -1,5 +1,6 @@
 """How time and memory grow with the grid. `run.py` calls this."""
 
+import ctypes
 import re
 from pathlib import Path
 
@@ -29,9 +30,12 @@ def matmul(scale):
 
 
 def peak_growth_kib(launch):
+    """Free memory goes back to the system first, so that a launch cannot hide in what earlier ones left."""
+
     def peak():
         return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = peak()
     launch()
@@ -39,6 +43,11 @@ def peak_growth_kib(launch):
 
 
 def main():
+    control = peak_growth_kib(lambda: [bytes([1]) * (64 << 10) for _ in range(64)])
+    if control < 3000:
+        raise SystemExit(
+            f"memory cannot be measured here: 4,096 KiB of small objects showed as {control} KiB"
+        )
     for build in (add, softmax, matmul):
         (small, small_reference), (large, large_reference) = build(1), build(10)
         ours = median_seconds(large) / median_seconds(small)

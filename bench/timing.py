@@ -16,3 +16,13 @@ def median_seconds(call, budget=0.4):
         call()
         times.append(time.perf_counter() - started)
     return statistics.median(times)
+
+
+def side_by_side(launch, reference, budget=0.4, rounds=3):
+    """The seconds of each. They take turns, so that a busy moment of the machine slows both."""
+    ours, theirs = [], []
+    for _ in range(rounds):
+        ours.append(median_seconds(launch, budget / rounds))
+        with plain_pytorch():
+            theirs.append(median_seconds(reference, budget / rounds))
+    return statistics.median(ours), statistics.median(theirs)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from safetensors.torch import load_file
-from workloads import WORKLOADS
+from workloads import AWKWARD, WORKLOADS
 
 from support import HAS_BLOCK_POINTERS, case_path
 
@@ -14,11 +14,11 @@ TOLERANCES = dict.fromkeys(
 
 
 @pytest.mark.parametrize("big", [False, True])
-@pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "dropout"])
+@pytest.mark.parametrize("name", [name for name in WORKLOADS | AWKWARD if name != "dropout"])
 def test_workload_matches_its_reference(name, big):
     if name == "reverse_cumsum" and not HAS_BLOCK_POINTERS:
         pytest.skip("this Triton has no block pointers")
-    launch, reference = WORKLOADS[name]("cuda", big)
+    launch, reference = (WORKLOADS | AWKWARD)[name]("cuda", big)
     result, expected = launch().double(), reference().double()
     assert (result - expected).norm() / expected.norm() <= TOLERANCES.get(name, 2e-6)
 
