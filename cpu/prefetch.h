@@ -4,7 +4,11 @@
 
 #include "support/util.h"
 
-enum { CACHE_LINE_BYTES = 64, PREFETCH_STREAMS = 32 };
+enum {
+    CACHE_LINE_BYTES = 64,
+    PREFETCH_STREAMS = 32,
+    PREFETCH_BURST = 16 /* lines. A core has about so many misses in flight, and waits if it is asked for more */
+};
 
 typedef struct {
     uint64_t row, at; /* addresses, which need not be valid */

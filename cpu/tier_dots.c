@@ -105,7 +105,7 @@ ALWAYS_INLINE size_t multiply_band(const Dot *dot, Panels panels, size_t row, si
     const unsigned lines =
         (unsigned)(TILE_ROWS * vectors * VECTOR_LANES * dot->depth / PRODUCTS_PER_PREFETCH) + 1;
     for (size_t column = 0; column < dot->columns; column += vectors * VECTOR_LANES) {
-        prefetch_some(dot->prefetcher, lines);
+        prefetch_some(dot->prefetcher, MIN(lines, PREFETCH_BURST));
         multiply_tile(dot, panels, row, column, height, vectors);
     }
     return height;

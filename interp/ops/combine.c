@@ -130,6 +130,7 @@ typedef struct {
 
 static bool run_reduction(Frame *frame, const Instruction *instruction) {
     const AlongAxis *along = instruction->detail;
+    prefetch_some(&frame->prefetcher, PREFETCH_BURST);
     frame->cpu->reductions[along->loop](frame->lanes[along->out], dense_lanes(frame, along->in), along->split,
                                         frame->scratch);
     pad_slot(frame, along->out);

@@ -4,10 +4,7 @@
 
 #include <assert.h>
 
-enum {
-    STRIP_LANES = 1024,
-    STREAMS = 3 /* a chain fetches ahead for this many accesses of its own size, or for one in each step */
-};
+enum { STRIP_LANES = 512 };
 
 /* Lane i is at (i & wrap) * bytes in the slot. */
 typedef struct {
@@ -95,10 +92,8 @@ static void flush(Planner *p, Chain **pending) {
         return;
     *pending = NULL;
     PUSH(p->arena, p->chains, chain);
-    /* Few steps wait mostly for memory, which is quicker if it is asked in smaller bursts. */
-    const uint32_t steps = MIN(chain->steps.count, STREAMS);
-    chain->strip = MIN(chain->lanes, steps < STREAMS ? STRIP_LANES / 2 : STRIP_LANES);
-    chain->prefetches = chain->strip / LANE_GROUP * STREAMS / steps;
+    chain->strip = MIN(chain->lanes, STRIP_LANES);
+    chain->prefetches = MIN(chain->strip / LANE_GROUP, PREFETCH_BURST);
     uint32_t chain_end = p->moment + 2 * chain->steps.count + 1;
     EACH (step, chain->steps) {
         p->moment += 2;
