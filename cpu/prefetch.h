@@ -7,7 +7,8 @@
 enum {
     CACHE_LINE_BYTES = 64,
     PREFETCH_STREAMS = 32,
-    PREFETCH_BURST = 16 /* lines. A core has about so many misses in flight, and waits if it is asked for more */
+    PREFETCH_BURST =
+        16 /* lines. A core has about so many misses in flight, and waits if it is asked for more */
 };
 
 typedef struct {

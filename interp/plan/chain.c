@@ -212,6 +212,47 @@ void term_compute_into(Planner *p, Term target, Term (*lower)(Planner *)) {
     lifetime_of(p, target.slot)->is_pending = lifetime_of(p, target.slot)->leaves_chain = true;
 }
 
+/* The one loop that does `first` and then `second`, whose operand `place` is the result of `first`; or NULL.
+ */
+static Loop *loop_for_pair(const Cpu *cpu, Loop *first, Loop *second, unsigned place) {
+    static const LoopId singles[] = {LOOP_FADD32, LOOP_FSUB32, LOOP_FMUL32};
+    static const LoopId pairs[][4] = {
+        {LOOP_FADD_THEN_FADD, LOOP_FADD_THEN_FSUB, LOOP_FADD_THEN_FMUL, LOOP_FADD_TAKEN_FROM},
+        {LOOP_FSUB_THEN_FADD, LOOP_FSUB_THEN_FSUB, LOOP_FSUB_THEN_FMUL, LOOP_FSUB_TAKEN_FROM},
+        {LOOP_FMUL_THEN_FADD, LOOP_FMUL_THEN_FSUB, LOOP_FMUL_THEN_FMUL, LOOP_FMUL_TAKEN_FROM}};
+    for (size_t i = 0; i < COUNT_OF(singles); i++)
+        for (size_t j = 0; j < COUNT_OF(singles); j++)
+            if (first == cpu->loops[singles[i]] && second == cpu->loops[singles[j]])
+                return cpu->loops[pairs[i][singles[j] == LOOP_FSUB32 && place == 1 ? 3 : j]];
+    return NULL;
+}
+
+/* If only `second` reads the result of `first`, and only once, `first` may take over its work. */
+static bool join_steps(const Planner *p, ChainStep *first, const ChainStep *second) {
+    const SlotId between = first->result.slot;
+    const Lifetime *lifetime = lifetime_of(p, between);
+    const unsigned place = second->operands[1].slot == between;
+    if (lifetime->leaves_chain || lifetime->last != lifetime->first + 1 ||
+        second->operands[!place].slot == between)
+        return false;
+    Loop *pair = loop_for_pair(&p->plan->cpu, first->loop, second->loop, place);
+    if (pair)
+        *first = (ChainStep){pair,
+                             NULL,
+                             3,
+                             second->result,
+                             {first->operands[0], first->operands[1], second->operands[!place]}};
+    return pair != NULL;
+}
+
+static void join_pairs(const Planner *p, Chain *chain) {
+    uint32_t kept = 0;
+    EACH (step, chain->steps)
+        if (!kept || !join_steps(p, &chain->steps.items[kept - 1], step))
+            chain->steps.items[kept++] = *step;
+    chain->steps.count = kept;
+}
+
 static void finish_port(const Planner *p, Port *port) {
     const Slot *slot = &p->plan->slots.items[port->slot];
     port->wrap = (uint32_t)padded_lanes(slot->lanes) - 1;
@@ -227,5 +268,6 @@ void chain_finish_all(Planner *p) {
             for (uint32_t i = 0; i < step->arity; i++)
                 finish_port(p, &step->operands[i]);
         }
+        join_pairs(p, *chain);
     }
 }
