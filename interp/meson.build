@@ -13,6 +13,7 @@ sources += files(
   'ops/effects.c',
   'ops/extern.c',
   'ops/gather.c',
+  'ops/print_array.c',
   'ops/ptx/conversions.c',
   'ops/ptx/instructions.c',
   'ops/ptx/parse.c',

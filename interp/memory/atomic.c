@@ -195,7 +195,7 @@ static LoopId combining_loop(const IrOp *op, Element element) {
     LoopId loop = loops[kind];
     if (element_is_float(element) && is_extreme)
         loop = is_maximum ? LOOP_MAXNUM32 : LOOP_MINNUM32;
-    else if (element_is_float(element))
+    else if (element_is_float(element) && kind > IR_ATOMIC_XOR)
         loop = element == ELEMENT_F32 ? LOOP_ATOMIC_FADD32 : LOOP_FADD32;
     else if (is_extreme && ir_operand(op, 0)->type->is_unsigned)
         loop = is_maximum ? LOOP_MAXU32 : LOOP_MINU32;

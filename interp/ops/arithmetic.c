@@ -5,7 +5,6 @@ enum {
     PLAIN = 0,
     WRAPS = 1 << 0,    /* a narrow type's result may leave its range */
     UNSIGNED = 1 << 1, /* a narrow type's operands must lose their sign extension */
-    FLUSHES = 1 << 2   /* float32 subnormal operands count as zero */
 };
 
 static const struct {
@@ -44,14 +43,14 @@ static const struct {
     [IR_ABSF] = {LOOP_FABS32, PLAIN},
     [IR_FLOOR] = {LOOP_FLOOR32, WRAPS},
     [IR_CEIL] = {LOOP_CEIL32, WRAPS},
-    [IR_SQRT] = {LOOP_SQRT32, WRAPS},
+    [IR_SQRT] = {LOOP_PRECISE_SQRT32, WRAPS},
     [IR_RSQRT] = {LOOP_RSQRT32, WRAPS},
     [IR_PRECISE_SQRT] = {LOOP_PRECISE_SQRT32, WRAPS},
     [IR_EXP] = {LOOP_EXP32, WRAPS},
     [IR_EXP2] = {LOOP_EXP2_32, WRAPS},
     [IR_LOG] = {LOOP_LOG32, WRAPS},
     [IR_LOG2] = {LOOP_LOG2_32, WRAPS},
-    [IR_SIN] = {LOOP_SIN32, WRAPS | FLUSHES},
+    [IR_SIN] = {LOOP_SIN32, WRAPS},
     [IR_COS] = {LOOP_COS32, WRAPS},
     [IR_TANH] = {LOOP_TANH32, WRAPS},
     [IR_ERF] = {LOOP_ERF32, WRAPS},
@@ -102,7 +101,7 @@ static Term lower_by_table(Planner *p) {
         operands[i] = operand_term(p, i);
         if (needs & UNSIGNED)
             operands[i] = term_as_unsigned(p, operands[i], element);
-        if (needs & FLUSHES)
+        if (ir_flushes(p->module, p->op) && element != ELEMENT_F64)
             operands[i] = unary(p, LOOP_FLUSH32, operands[i]);
     }
     Term result =
@@ -152,10 +151,14 @@ static Term lower_multiply_high(Planner *p) {
 }
 
 static Term lower_clamp(Planner *p) {
-    bool keeps_nan = same_text(ir_text(p->op, "propagateNan"), "all");
-    Term raised =
-        binary(p, keeps_nan ? LOOP_MAXIMUM32 : LOOP_MAXNUM32, operand_term(p, 0), operand_term(p, 1));
-    return binary(p, keeps_nan ? LOOP_MINIMUM32 : LOOP_MINNUM32, raised, operand_term(p, 2));
+    const Term x = operand_term(p, 0), lower = operand_term(p, 1), upper = operand_term(p, 2);
+    const IrClampedNan nan = ir_clamped_nan(p->op, p->plan->settings.target->clamps_by_magnitude);
+    if (nan == IR_NAN_STAYS)
+        return binary(p, LOOP_MINIMUM32, binary(p, LOOP_MAXIMUM32, x, lower), upper);
+    if (nan == IR_NAN_TO_LOWER)
+        return binary(p, LOOP_MINNUM32, binary(p, LOOP_MAXNUM32, x, lower), upper);
+    const Term clamped = binary(p, LOOP_MAXNUM32, binary(p, LOOP_MINNUM32, x, upper), lower);
+    return nan == IR_NAN_BY_SIGN ? binary(p, LOOP_COPYSIGN32, clamped, x) : clamped;
 }
 
 static Term lower_add_to_pointer(Planner *p) {

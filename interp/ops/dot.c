@@ -57,7 +57,9 @@ static bool uses_warp_groups(const Planner *p, const Product *product) {
 static const TensorCore *tensor_core_for(Planner *p, const Product *product, Element left, Element right) {
     const Target *target = p->plan->settings.target;
     const Accumulator *accumulator = &target->accumulator;
-    const bool is_tf32 = left == ELEMENT_F32, is_fp8 = ELEMENTS[left].bits == 8 && ELEMENTS[right].bits == 8;
+    const bool is_tf32 = left == ELEMENT_F32;
+    /* Where the tensor cores have no fp8, Triton widens it to float16. */
+    const bool is_fp8 = target->has_fp8 && ELEMENTS[left].bits == 8 && ELEMENTS[right].bits == 8;
     if (!accumulator->group)
         plan_throw_unsupported(
             p, "`--numerics hardware` knows the tensor cores of sm_80 to sm_90, not those of sm_%u",

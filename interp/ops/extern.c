@@ -11,8 +11,9 @@ Term term_call_libdevice(Planner *p, const char *name, const Term *operands) {
     return term_apply_loop(p, loop, info, operands);
 }
 
-static Term flushed(Planner *p, Term term, Element element) {
-    return element == ELEMENT_F32 && ir_extern_flushes(p->op) ? unary(p, LOOP_FLUSH32, term) : term;
+static Term flushed(Planner *p, Term term, Element element, unsigned where) {
+    return element == ELEMENT_F32 && ir_flushes(p->module, p->op) & where ? unary(p, LOOP_FLUSH32, term)
+                                                                          : term;
 }
 
 void lower_extern(Planner *p) {
@@ -29,11 +30,12 @@ void lower_extern(Planner *p) {
     bool fits = op->operands.count == info->arity &&
                 ELEMENTS[ir_result(op)->type->element].bytes == info->result_bytes;
     for (uint32_t i = 0; fits && i < info->arity; i++) {
-        operands[i] = flushed(p, operand_term(p, i), operand_element(p, i));
+        operands[i] = flushed(p, operand_term(p, i), operand_element(p, i), IR_FLUSHES_OPERANDS);
         fits = ELEMENTS[operand_element(p, i)].bytes == info->operand_bytes[i];
     }
     if (!fits)
         plan_throw_unsupported(p, "`%s` does not have these types of operands and result", symbol);
     bind_term(p, ir_result(op),
-              flushed(p, term_apply_loop(p, loop, info, operands), ir_result(op)->type->element));
+              flushed(p, term_apply_loop(p, loop, info, operands), ir_result(op)->type->element,
+                      IR_FLUSHES_RESULT));
 }

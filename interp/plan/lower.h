@@ -102,6 +102,10 @@ void plan_end_counted_loop(Planner *p, CountedLoop *loop);
 void lower_assert(Planner *p);
 void lower_print(Planner *p);
 
+/* print_array.c. The Python package starts the prefix of Python's own `print` so. */
+#define PRINT_AS_ARRAY "tilesim: write:"
+bool interp_print_as_array(Frame *frame, const Instruction *instruction);
+
 /* extern.c */
 void lower_extern(Planner *p);
 /* `name` is a function of libdevice, without its prefix. */

@@ -5,12 +5,10 @@
 
 #include <stdlib.h>
 
-static double flushed_erf(double x) { return erf((double)flush_subnormal((float)x)); }
-
 static const struct {
     LoopId loop;
     double (*exact)(double);
-} FUNCTIONS[] = {{LOOP_EXP32, exp}, {LOOP_EXP2_32, exp2}, {LOOP_ERF32, flushed_erf}, {LOOP_TANH32, tanh}};
+} FUNCTIONS[] = {{LOOP_EXP32, exp}, {LOOP_EXP2_32, exp2}, {LOOP_ERF32, erf}, {LOOP_TANH32, tanh}};
 
 static double error_in_ulps(float value, double exact) {
     if (isnan(exact) || isinf((float)exact) || exact == 0)
