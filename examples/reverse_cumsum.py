@@ -1,5 +1,4 @@
 """A reversed sum within chunks, which indexes a scalar with `[None]`.
-It uses block pointers, which Triton 3.9 has removed.
 
 tilesim run examples/reverse_cumsum.py             runs
 tilesim run examples/reverse_cumsum.py --mistake   passes a tensor as the scale
@@ -14,13 +13,12 @@ import triton.language as tl
 
 @triton.jit
 def reverse_cumsum(x, out, scale, length, HEADS: tl.constexpr, CHUNK: tl.constexpr):
-    start, head = tl.program_id(0) * CHUNK, tl.program_id(1)
-    source = tl.make_block_ptr(x + head, (length,), (HEADS,), (start,), (CHUNK,), (0,))
-    target = tl.make_block_ptr(out + head, (length,), (HEADS,), (start,), (CHUNK,), (0,))
-    chunk = tl.load(source, boundary_check=(0,), padding_option="zero")
+    step = tl.program_id(0) * CHUNK + tl.arange(0, CHUNK)
+    offsets, is_inside = step * HEADS + tl.program_id(1), step < length
+    chunk = tl.load(x + offsets, mask=is_inside, other=0.0)
     tail = tl.sum(chunk, 0)[None] - tl.cumsum(chunk, 0) + chunk
     tail *= scale
-    tl.store(target, tail, boundary_check=(0,))
+    tl.store(out + offsets, tail, mask=is_inside)
 
 
 x = torch.randn(150, 4, device="cuda")

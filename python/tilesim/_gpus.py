@@ -7,7 +7,14 @@ from tilesim import _core
 
 REGISTERS_PER_MULTIPROCESSOR = 65536
 MAX_THREADS_PER_PROGRAM = 1024
+MAX_BLOCKS_PER_CLUSTER = 16
 WARP_SIZE = 32
+# A multiprocessor's registers are in four files, and these are the units in which it hands out both memories.
+_REGISTER_FILES, _REGISTER_UNIT, _SHARED_UNIT = 4, 256, 128
+
+
+def _round_up(number: int, unit: int) -> int:
+    return -(-number // unit) * unit
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,18 @@ class Gpu:
     @property
     def shared_bytes_per_multiprocessor(self) -> int:
         return (self.shared_kib + self.reserved_shared_kib) * 1024
+
+    def blocks_per_multiprocessor(self, warps: int, shared_bytes: int, registers: int) -> int:
+        """CUDA's occupancy, for thread blocks with so many registers in each thread."""
+        registers_per_warp = _round_up(max(registers, 1) * WARP_SIZE, _REGISTER_UNIT)
+        warps_per_file = REGISTERS_PER_MULTIPROCESSOR // _REGISTER_FILES // registers_per_warp
+        shared = _round_up(max(shared_bytes + self.reserved_shared_kib * 1024, 1), _SHARED_UNIT)
+        return min(
+            self.programs_per_multiprocessor,
+            self.threads_per_multiprocessor // (warps * WARP_SIZE),
+            warps_per_file * _REGISTER_FILES // warps,
+            self.shared_bytes_per_multiprocessor // shared,
+        )
 
 
 def find_gpu(target: str | None) -> Gpu:

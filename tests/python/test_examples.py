@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from tilesim import _session
 
-from support import EXAMPLES, HAS_BLOCK_POINTERS, ROOT, clean_environment, tilesim, write_script
+from support import EXAMPLES, ROOT, clean_environment, tilesim, write_script
 
 MANUAL = (ROOT / "docs" / "python.md").read_text()
 COMMANDS = [
@@ -57,8 +57,6 @@ def test_example(target, example, option, aim_at, monkeypatch, capsys):
     aim_at(target)
     monkeypatch.setattr(sys, "argv", [example, option])
     expected = REPORTS[example, option] if option else []
-    if example == "reverse_cumsum.py" and not HAS_BLOCK_POINTERS:
-        expected = ["tl.make_block_ptr(", "use `tl.make_tensor_descriptor`"]
     if not expected:
         runpy.run_path(str(EXAMPLES / example))
         assert "matches" in capsys.readouterr().out

@@ -1,9 +1,14 @@
 """What Triton's front end refuses is explained at the user's line."""
 
+import runpy
+import textwrap
+
 import numpy as np
 import pytest
 import triton
 import triton.language as tl
+
+from support import write_script
 
 
 @triton.jit
@@ -67,3 +72,59 @@ def test_mistake_is_explained(mistake, line, advice):
     report = str(caught.value).partition("error[compile]: ")[2]
     assert line in report.partition(" | ")[2].splitlines()[0]
     assert advice in report
+
+
+SCRIPT = """
+import math
+SCALE = 2.0
+def plain(v): return v
+@triton.jit
+def kernel(x, n, one, none, WIDTH: tl.constexpr):
+    r = tl.arange(0, 16)
+    v = tl.load(x + r)
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        ("v[0]", "`v` is a [16] block of fp32|tl.where(lanes == index, v, 0)"),
+        ("x[r]", "`tl.load(x + r)`"),
+        ("x[r] = v", "`tl.store(x + r, value)`"),
+        ("tl.arange(0, WIDTH)", "`WIDTH` is 192|pad it to 256"),
+        ("tl.zeros((WIDTH, 2), tl.float32)", "`WIDTH` is 192|next_power_of_2"),
+        ("tl.zeros((n,), tl.float32)", "`n` is a scalar|`: tl.constexpr`"),
+        ("v * SCALE", "`SCALE = tl.constexpr(...)`"),
+        ("plain(v)", "put `@triton.jit` on it"),
+        ("np.exp(v)", "use `tl.exp`"),
+        ("math.exp(v)", "takes constants only"),
+        ("sum(v)", "use `tl.sum`"),
+        ("tl.tanh(v)", "`libdevice.tanh`"),
+        ("tl.arrange(0, 4)", "did you mean `arange`"),
+        ("v ** 2", "`x * x`"),
+        ("v.float()", "`v.to(tl.float32)`"),
+        ("x.shape[0]", "bare pointer"),
+        ("v.sum(dim=0)", "sum(input, axis=None"),
+        ("a = 0\nif n > 2:\n    a = 1.0", "`a` must keep one type"),
+        ("a = 0.0\nfor _ in range(n):\n    a += v", "`tl.zeros(shape, dtype)`"),
+        ("for _ in range(n):\n    one = n", 'do_not_specialize=["one"]'),
+        ("for _ in range(n):\n    a = v\ntl.store(x + r, a)", "give `a` a value before"),
+        ("for _ in range(n):\n    break", "cannot be left early"),
+        ("if v > 0: pass", "`tl.where(condition, a, b)`"),
+        ("a = v if v > 0 else -v", "`tl.where(condition, a, b)`"),
+        ("tl.load(x + r, mask=r)", "`value != 0`"),
+        ("tl.load(x + r / 2)", "an offset is an integer"),
+        ("tl.load(none)", "`if none is not None:`"),
+        ("tl.exp(r)", "`r` is a [16] block of int32|.to(tl.float32)"),
+        ("v.to(tl.float8e4b8)", "torch.float8_e4m3fnuz"),
+        ("tl.static_assert(WIDTH == 4)", "`WIDTH` is 192"),
+    ],
+)
+def test_beginners_mistake_has_its_line_values_and_help(body, advice, tmp_path, capsys):
+    script = write_script(tmp_path, SCRIPT + textwrap.indent(body, "    "))
+    with pytest.raises((triton.CompilationError, RuntimeError)) as caught:
+        runpy.run_path(str(script))["kernel"][(1,)](np.zeros(16, np.float32), 5, 1, None, 192)
+    report = caught.value._report
+    assert report.partition(" | ")[2].splitlines()[0].strip() == body.splitlines()[-1].strip()
+    assert report in str(caught.value) and "help: " in report and not capsys.readouterr().out
+    assert all(part in report for part in advice.split("|"))

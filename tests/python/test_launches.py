@@ -1,6 +1,8 @@
 """The kinds of argument and the ways to launch."""
 
 import collections
+import concurrent.futures
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ import tilesim
 import torch
 import triton
 import triton.language as tl
+from tilesim import _patches
+from tilesim._triton.kernel import without_gpu_compiler
 from triton.experimental import gluon
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -215,3 +219,41 @@ def test_extremes_of_long_rows_skip_nan_and_order_zeros(options):
     extremes[(len(rows),)](source, target)
     expected = np.array([(3, -2), (nan, nan), (0.0, -0.0), (0.0, -0.0), (-inf, -inf), (inf, 1)], np.float32)
     assert str(target.tolist()) == str(expected.tolist())
+
+
+@pytest.mark.parametrize("verb", ["check", "trace"])
+def test_a_kernel_that_has_run_is_checked_in_full(verb, tmp_path, capfd):
+    @triton.jit
+    def kernel(x, start):
+        tl.device_assert(tl.load(x + tl.multiple_of(start, 4)) > 0, "positive")
+
+    x = np.zeros(8, np.int32)
+    kernel[(1,)](x, 3)
+    tilesim.enable(verb, **({"output": tmp_path / "trace.html"} if verb == "trace" else {}))
+    kernel[(1,)](x, 3)
+    assert {"assert", "false-hint"} == set(re.findall(r"\[([a-z-]+)\]:", capfd.readouterr().err))
+    tilesim.enable()
+    kernel[(1,)](x, 3)
+    assert not capfd.readouterr().err
+
+
+def test_launch_hooks_are_called(monkeypatch):
+    calls = []
+    for hook in ("launch_enter_hook", "launch_exit_hook"):
+        monkeypatch.setattr(triton.knobs.runtime, hook, lambda about: calls.append(about.get()["name"]))
+    scale[(1,)](np.ones(4), np.ones(4), 1, 2.0, 4)
+    assert calls == ["scale"] * 2
+
+
+def test_every_part_attaches():
+    assert not _patches.detached
+    assert "triton.runtime.autotuner.Autotuner.check_disk_cache" in [
+        patch.target for patch in _patches.applied
+    ]
+
+
+def test_what_only_the_gpus_compiler_knows_is_blank_on_one_thread_alone():
+    kernel = scale.warmup(np.ones(4), np.ones(4), 1, 2.0, 4, grid=(1,))
+    with without_gpu_compiler(), concurrent.futures.ThreadPoolExecutor() as pool:
+        assert kernel.n_regs is None and not hasattr(kernel.metadata, "tmem_size")
+        assert pool.submit(lambda: kernel.n_regs).result() > 0

@@ -36,6 +36,14 @@ def _flatten(type_name: Any, value: Any, path: tuple[int, ...], constants: Any) 
         yield value
 
 
+def _named(name: str, type_name: Any, value: Any, path: tuple[int, ...], constants: Any) -> Iterator[Any]:
+    if isinstance(type_name, tuple):
+        for place, (item_type, item) in enumerate(zip(type_name, value, strict=False)):
+            yield from _named(f"{name}[{place}]", item_type, item, (*path, place), constants)
+    elif path not in constants and type_name != "constexpr":
+        yield name, type_name, value
+
+
 class Signature:
     """`kinds` is what `_core.launch` takes. Tuples and descriptors must go through `flatten` first."""
 
@@ -46,6 +54,15 @@ class Signature:
         self.is_flat = not any(
             isinstance(name, tuple) or name.startswith("tensordesc") for name in types.values()
         )
+
+    def named(self, names: list[str], values: tuple[Any, ...]) -> list[tuple[str, str, Any]]:
+        """The name, type and value of each argument that is no constant."""
+        pairs = zip(self._types.items(), values, strict=False)
+        return [
+            item
+            for (place, type_name), value in pairs
+            for item in _named(names[place], type_name, value, (place,), self._constants)
+        ]
 
     def flatten(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
         pairs = zip(self._types.items(), values, strict=True)

@@ -5,6 +5,8 @@ from typing import Any
 from triton.compiler.code_generator import CodeGenerator
 from triton.language.core import builtin
 
+from tilesim import _patches
+
 # The debugger knows the marker by this text. It is an assertion that holds, so all else passes over it.
 _MESSAGE = "tilesim: breakpoint"
 
@@ -14,4 +16,5 @@ def _breakpoint(_semantic: Any = None) -> None:
 
 
 def install() -> None:
-    CodeGenerator.builtin_namespace["breakpoint"] = builtin(_breakpoint)
+    names = _patches.original(CodeGenerator, "builtin_namespace")
+    _patches.patch(CodeGenerator, "builtin_namespace", {**names, "breakpoint": builtin(_breakpoint)})

@@ -7,7 +7,7 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.driver import CudaDriver
 from triton.runtime import jit
 
-from tilesim import _gpus, _session, _tensors
+from tilesim import _gpus, _patches, _session, _tensors
 
 
 def current_target() -> Any:
@@ -73,7 +73,6 @@ def _refuse_arguments(signature: Any, bind: Any, args: Any, kwargs: Any) -> None
 
 def _accept_arrays() -> None:
     """Wraps the function that binds a launch's arguments. PyTorch's mode would only slow it down."""
-    create_binder = jit.create_function_from_signature
 
     def create_lenient_binder(signature: Any, *description: Any, **more: Any) -> Any:
         bind = create_binder(signature, *description, **more)
@@ -96,18 +95,26 @@ def _accept_arrays() -> None:
 
         return bind_leniently
 
-    jit.create_function_from_signature = create_lenient_binder
+    create_binder = _patches.patch(jit, "create_function_from_signature", create_lenient_binder)
 
 
 def _drop_fusion_warning() -> None:
     """Triton 3.9 warns of a default of its GPU compiler. A warnings filter would not last under pytest."""
-    if warn := getattr(triton.knobs, "warn_once", None):
-        triton.knobs.warn_once = lambda text: None if "TRITON_DEFAULT_FP_FUSION" in text else warn(text)
+
+    def warn_of_others(text: str) -> None:
+        if "TRITON_DEFAULT_FP_FUSION" not in text:
+            warn(text)
+
+    if hasattr(triton.knobs, "warn_once"):
+        warn = _patches.patch(triton.knobs, "warn_once", warn_of_others)
 
 
 def install() -> None:
-    triton.runtime.driver._default = Driver()
+    _patches.patch(triton.runtime.driver, "_default", Driver())
     triton.runtime.driver.reset_active()
-    vars(triton.knobs.runtime)["interpret"] = False  # a script may set TRITON_INTERPRET for want of a GPU
+    # A script may set TRITON_INTERPRET for want of a GPU. Assigning to the knob would change that variable.
+    _patches.original(triton.knobs.runtime, "interpret")
+    vars(triton.knobs.runtime)["interpret"] = False
     _drop_fusion_warning()
-    _accept_arrays()
+    with _patches.part("NumPy arrays as arguments"):
+        _accept_arrays()

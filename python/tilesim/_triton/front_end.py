@@ -1,5 +1,6 @@
 """From a `@triton.jit` function to the TTIR that Triton's front end makes of it."""
 
+import dataclasses
 import linecache
 import re
 import threading
@@ -9,11 +10,10 @@ import triton
 from triton._C.libtriton import ir
 from triton.compiler import code_generator, compiler
 
-from tilesim import _core
-from tilesim._triton import explain
+from tilesim import _core, _patches
+from tilesim._triton import cache, dependencies, explain, hint_check, places
 
-_LOCATION = re.compile(r'loc\("((?:[^"\\]|\\.)*)":(\d+):(\d+)\)')
-_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
+lock = threading.RLock()  # Python 3.11 cannot parse on two threads at once
 _COLUMNS_START_AT_ONE = hasattr(triton.runtime.jit, "get_def_col_number")
 _functions_seen = threading.local()
 
@@ -26,39 +26,54 @@ def make_module(source: Any, target: Any, backend: Any, options: Any) -> Any:
     try:
         return source.make_ir(target, options, functions, modules, context)
     except triton.CompilationError as error:
-        explain.add_report(error)
+        explain.add_report(error, source)
         compiler.filter_traceback(error)
+        raise
+    except RuntimeError as error:
+        explain.add_report_of_bad_ir(
+            error, source, lambda: source.make_ir(target, options, functions, modules, context)
+        )
         raise
 
 
-def _unescape(quoted: str) -> str:
-    raw = _ESCAPE.sub(
-        lambda found: bytes.fromhex(found[1].decode()) if found[1][1:] else found[1], quoted.encode()
-    )
-    return raw.decode(errors="surrogateescape")
-
-
-def make_text(source: Any, target: Any, backend: Any, options: Any) -> str:
-    """Its columns count from 0 in the file, as a case's do."""
+def _generate(source: Any, target: Any, options: Any, for_checks: bool) -> str:
     indents: list[tuple[str, range, int]] = []
     _functions_seen.indents = indents
-    text = str(make_module(source, target, backend, options))
+    with hint_check.repeating_hints(for_checks):
+        module = make_module(source, target, compiler.make_backend(target), options)
+    if not getattr(options, "enable_reflect_ftz", True):
+        module.set_attr("tilesim.keeps_subnormals", ir.builder(module.context).get_bool_attr(True))
+    text = str(module)
 
     def shift(found: re.Match[str]) -> str:
-        file, line, column = _unescape(found[1]), int(found[2]), int(found[3])
+        file, line, column = places.unescape(found[1]), int(found[2]), int(found[3])
         indent = next((indent for name, lines, indent in indents if line in lines and name == file), 0)
         return f'loc("{found[1]}":{line}:{max(column + indent - _COLUMNS_START_AT_ONE, 0)})'
 
-    return _LOCATION.sub(shift, text) if indents or _COLUMNS_START_AT_ONE else text
+    return places.FILE_LOCATION.sub(shift, text) if indents or _COLUMNS_START_AT_ONE else text
+
+
+def make_text(source: Any, target: Any, options: Any, for_checks: bool) -> str:
+    """It depends on these arguments alone. Its columns count from 0 in the file, as a case's do."""
+    if not options.debug:  # Triton's overflow checks are then dead code; `check` wants the user's assertions
+        options = dataclasses.replace(options, debug=for_checks, sanitize_overflow=False)
+    with lock:
+        try:
+            source.hash()  # this is how Triton learns which globals must not change
+        except RuntimeError as error:
+            explain.add_report_of_reference(error)
+            raise
+        key = dependencies.key_of(source, target, options) if cache.is_on() else None
+        return str(
+            cache.remember(key, f"text {for_checks}", lambda: _generate(source, target, options, for_checks))
+        )
 
 
 def parse(text: str, name: str, facts: dict[str, str]) -> "_core.Kernel":
     kernel = _core.parse_kernel(text, f"the IR of {name}")
-    files = {_unescape(file) for file, _, _ in _LOCATION.findall(text)}
+    files = {places.unescape(file) for file, _, _ in places.FILE_LOCATION.findall(text)}
     sources = {
-        f"source:{file}": "".join(linecache.getlines(file))
-        for file in sorted(files)
-        if "triton/language/" not in file
+        f"source:{file}": "".join(linecache.getlines(file)) for file in sorted(files) if places.is_users(file)
     }
     for key, value in {**facts, **sources, "triton": triton.__version__}.items():
         _core.describe_kernel(
@@ -69,7 +84,6 @@ def parse(text: str, name: str, facts: dict[str, str]) -> "_core.Kernel":
 
 def _locate_ops_at_their_start() -> None:
     """Triton 3.6 leaves a call at the place of its last argument, and ignores a function's indentation."""
-    visit = code_generator.CodeGenerator.visit
 
     def visit_and_return(generator: Any, node: Any) -> Any:
         if generator.cur_node is None:
@@ -81,7 +95,7 @@ def _locate_ops_at_their_start() -> None:
         generator.builder.set_loc(outer)
         return result
 
-    code_generator.CodeGenerator.visit = visit_and_return
+    visit = _patches.patch(code_generator.CodeGenerator, "visit", visit_and_return)
 
 
 def _note_indent(generator: Any) -> None:
@@ -92,6 +106,13 @@ def _note_indent(generator: Any) -> None:
         _functions_seen.indents.append((generator.file_name, lines, indent))
 
 
+def _print_all_but_ir(*values: Any, **options: Any) -> None:
+    """Triton prints all the IR that its verifier refuses. The report has the line instead."""
+    if not any(isinstance(value, ir.module) for value in values):
+        print(*values, **options)
+
+
 def install() -> None:
+    _patches.supply(code_generator, "print", _print_all_but_ir)
     if not _COLUMNS_START_AT_ONE:
         _locate_ops_at_their_start()

@@ -1,21 +1,33 @@
-"""Triton drops `tl.multiple_of` on an argument or a loop's counter, so `check` repeats it on a copy."""
+"""Triton drops `tl.multiple_of` on an argument or a loop's counter, so the checks repeat it on a copy."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
 from typing import Any
 
 import triton.language as tl
 from triton.language.semantic import TritonSemantic
 
-from tilesim import _session
+from tilesim import _patches
+
+_is_repeating = contextvars.ContextVar("whether the IR being made is for the checks", default=False)
+
+
+@contextlib.contextmanager
+def repeating_hints(is_wanted: bool) -> Iterator[None]:
+    token = _is_repeating.set(is_wanted)
+    try:
+        yield
+    finally:
+        _is_repeating.reset(token)
 
 
 def install() -> None:
-    give_hint = TritonSemantic.multiple_of
-
     def give_hint_twice(semantic: Any, value: Any, multiples: list[int]) -> Any:
-        if _session.current.verb == "check" and not value.shape and not value.dtype.is_floating():
+        if _is_repeating.get() and not value.shape and not value.dtype.is_floating():
             number = semantic.cast(value, tl.int64) if value.dtype.is_ptr() else value
             copy = give_hint(semantic, semantic.add(number, 0, sanitize_overflow=False), multiples)
             semantic.assume(semantic.equal(copy, number))  # so that the copy is not dead code
         return give_hint(semantic, value, multiples)
 
-    TritonSemantic.multiple_of = give_hint_twice
+    give_hint = _patches.patch(TritonSemantic, "multiple_of", give_hint_twice)

@@ -1,13 +1,13 @@
 """What `triton.compile` returns under tilesim."""
 
 import contextlib
-import dataclasses
+import contextvars
 import functools
-import threading
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Callable, Iterator, Mapping
+from operator import index
 from pathlib import Path
-from typing import Any
-from unittest import mock
+from typing import Any, NamedTuple
 
 import triton
 from triton import knobs
@@ -15,14 +15,42 @@ from triton._C.libtriton import ir
 from triton.compiler import ASTSource, CompiledKernel, compiler
 from triton.language import constexpr
 
-from tilesim import _core, _session, _tensors
-from tilesim._errors import refusal
-from tilesim._triton import front_end, resources
+from tilesim import _core, _patches, _session, _tensors
+from tilesim._errors import Error, refusal
+from tilesim._triton import (
+    back_end_errors,
+    compiled_code,
+    front_end,
+    launch_rules,
+    launcher,
+    recompiles,
+    resources,
+)
 from tilesim._triton.arguments import Signature
+from tilesim._triton.back_end import Compilation, Failure
+from tilesim._triton.back_end import compile_for_gpu as compile_for_gpu
 from tilesim._triton.driver import current_target
+from tilesim._triton.launch_rules import MOST_PROGRAMS
 
-compile_for_gpu = triton.compile
-_front_end_lock = threading.RLock()  # Python 3.11 cannot parse on two threads at once
+_BACK_END_OPTIONS = (
+    *("num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz", "ptx_options", "debug"),
+    "launch_cooperative_grid",
+)
+_is_unasked = contextvars.ContextVar("whether the GPU's compiler is to be left alone", default=False)
+
+
+@contextlib.contextmanager
+def without_gpu_compiler() -> Iterator[None]:
+    """For code that reads what only that compiler knows just to keep a record of it."""
+    token = _is_unasked.set(True)
+    try:
+        yield
+    finally:
+        _is_unasked.reset(token)
+
+
+def _from_gpu_compiler(read: Callable[["SimulatedKernel"], Any], blank: Any = None) -> Any:
+    return property(lambda kernel: blank if _is_unasked.get() else kernel.explaining(lambda: read(kernel)))
 
 
 class _Assembly(Mapping[str, Any]):
@@ -43,25 +71,28 @@ class _Metadata:
     def __init__(self, kernel: "SimulatedKernel") -> None:
         vars(self).update(vars(kernel.options), name=kernel.name, target=kernel.target, _kernel=kernel)
 
-    @functools.cached_property
-    def shared(self) -> int:
-        return resources.shared_bytes(self._kernel.src, self._kernel.target, self._kernel.options)
+    shared = property(lambda self: self._kernel._shared_bytes)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
+        if name.startswith("__") or _is_unasked.get():
             raise AttributeError(name)
         return getattr(self._kernel.compiled.metadata, name)
 
 
-def _options_for_session(options: Any) -> Any:
-    """Without `debug`, Triton's overflow checks are dead code. `check` wants the user's assertions alone."""
-    if options.debug:
-        return options
-    return dataclasses.replace(options, debug=_session.current.checks, sanitize_overflow=False)
+class _Ready(NamedTuple):
+    """A kernel as one session runs it."""
+
+    session: Any
+    parsed: Any
+    is_judged: bool  # whether its next launch goes through the launch rules
 
 
 class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
-    """Runs the front end's IR. Triton's compiler runs only if someone asks for what it alone knows."""
+    """Runs the front end's IR. Triton's compiler runs only if someone asks for what it alone knows.
+
+    Triton keeps this object for the life of the process, and sessions come and go. So all that depends on
+    the session is in `_ready`, or is kept by what it depends on.
+    """
 
     module = function = None
     packed_metadata = ()
@@ -69,65 +100,135 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
 
     def __init__(self, source: Any, target: Any, options: dict[str, Any]) -> None:
         self.src, self.target = source, target
-        backend = compiler.make_backend(target)
-        self.options = backend.parse_options({**options, **source.parse_options()})
+        self.options = compiler.make_backend(target).parse_options({**options, **source.parse_options()})
+        self.job = Compilation(source, target, self.options)
+        self._texts: dict[bool, str] = {}  # by whether they are for the checks
+        self._parsed_texts: dict[tuple[bool, int], _core.Kernel] = {}
+        self._ready = _Ready(None, None, True)
+        self._stage = getattr(source, "ext", "ttir")
         if isinstance(source, ASTSource):
-            source.hash()  # this is how Triton learns which globals must not change
-            self._text = front_end.make_text(source, target, backend, _options_for_session(self.options))
             self.name = self._text[self._text.index("public @") + 8 :].partition("(")[0].strip('"')
-            names = source.fn.arg_names
-            types = {names.index(name): type_name for name, type_name in source.signature.items()}
+            self._names = source.fn.arg_names
+            types = {self._names.index(name): type_name for name, type_name in source.signature.items()}
             self._constants = {
-                names[path[0]]: value for path, value in source.constants.items() if len(path) == 1
+                self._names[path[0]]: value.value if isinstance(value, constexpr) else value
+                for path, value in source.constants.items()
+                if len(path) == 1
             }
             self._signature = Signature(types, source.constants)
         else:
-            self._text, self.name, self._constants = source.src, source.name.lstrip("@"), {}
+            self._texts = dict.fromkeys((False, True), source.src)
+            self.name, self._constants = source.name.lstrip("@"), {}
+            self._names = [f"#{place}" for place in source.signature]
             self._signature = Signature(source.signature, {})
-        self._stage = getattr(source, "ext", "ttir")
         if override := getattr(self.options, "ir_override", None):
-            self._text, self._stage = Path(override).read_text(), Path(override).suffix[1:]
+            self._texts = dict.fromkeys((False, True), Path(override).read_text())
+            self._stage = Path(override).suffix[1:]
         self.asm, self.metadata = _Assembly(self), _Metadata(self)
         self._follows_pointers = "tt.int_to_ptr" in self._text or "!tt.ptr<!tt.ptr" in self._text
-        self._parsed: _core.Kernel | None = None
+        self.makes_descriptors = "tt.make_tensor_descriptor" in self._text
+
+    @property
+    def _text(self) -> str:
+        for_checks = _session.current.checks
+        if for_checks not in self._texts:
+            self._texts[for_checks] = front_end.make_text(self.src, self.target, self.options, for_checks)
+        return self._texts[for_checks]
+
+    @property
+    def _parsed(self) -> Any:
+        """None until `_init_handles` has been called in this session."""
+        return self._ready.parsed if self._ready.session is _session.current else None
+
+    def explaining(self, ask_compiler: Callable[[], Any]) -> Any:
+        try:
+            return ask_compiler()
+        except Failure as failure:
+            raise back_end_errors.explained(failure, self.name) from None
 
     @functools.cached_property
     def compiled(self) -> Any:
-        source = self.src if isinstance(self.src, ASTSource) else self.src.path
-        return compile_for_gpu(source, target=self.target, options=vars(self.options))
+        if _session.watches_gpu:  # a process that uses CUDA must not fork
+            return self.job.compile_here()
+        return self.explaining(lambda: self.job.compiled)
 
-    @functools.cached_property
-    def _usage(self) -> tuple[int, int]:
-        return resources.registers_and_spills(self.compiled)
-
-    n_regs = property(lambda self: self._usage[0])
-    n_spills = property(lambda self: self._usage[1])
-    hash = property(lambda self: self.compiled.hash)
+    _shared_bytes = _from_gpu_compiler(lambda self: self.job.allocate().shared_bytes, 0)
+    n_regs = _from_gpu_compiler(lambda self: self.job.registers_and_spills[0])
+    n_spills = _from_gpu_compiler(lambda self: self.job.registers_and_spills[1])
+    hash = _from_gpu_compiler(lambda self: self.compiled.hash, "00")
     kernel = property(lambda self: self.compiled.kernel)
     metadata_group = property(lambda self: self.compiled.metadata_group)
 
+    def _obstacle(self) -> resources.Excess | Failure | None:
+        """Those on which Triton's autotuner goes on to the next config. Other failures are raised."""
+        session = _session.current
+        try:
+            excess = resources.excess(self.job)
+            if not excess and session.checks and session.enforces_limits and session.selects(self.name):
+                self.job.assemble()
+        except Failure as failure:
+            if failure.error != "PTXASError":
+                raise
+            return failure
+        return excess
+
     def fits(self) -> bool:
-        return not _session.current.enforces_limits or resources.excess(self) is None
+        return self.explaining(self._obstacle) is None
+
+    def _refuse(self) -> None:
+        obstacle = self._obstacle()
+        if isinstance(obstacle, Failure):
+            raise back_end_errors.explained(obstacle, self.name)
+        assert obstacle
+        resources.refuse(self.job, self.name, obstacle)
+
+    @functools.cached_property
+    def _oracle(self) -> Callable[[str, compiled_code.Line, compiled_code.Line], int]:
+        """What cannot be compiled, as for want of ptxas, is unknown."""
+
+        @functools.cache
+        def ask(question: str, first: compiled_code.Line, second: compiled_code.Line) -> int:
+            try:
+                found = job.remember(
+                    f"{question} {first} {second}",
+                    lambda: compiled_code.answer(job.compiled, question, first, second),
+                )
+            except (Failure, Error):
+                found = None
+            return -1 if found is None else int(found)
+
+        job = self.job
+        return ask
+
+    def _facts(self, resident_programs: int) -> dict[str, str]:
+        options = {name: value for name, value in vars(self.options).items() if name in _BACK_END_OPTIONS}
+        facts = {f"constant:{name}": str(value) for name, value in self._constants.items()}
+        facts |= {"num_warps": str(self.options.num_warps), "target": f"sm_{self.options.arch[2:]}"}
+        facts["compiler_options"] = json.dumps(options)
+        return facts | ({"resident_programs": str(resident_programs)} if resident_programs else {})
 
     def _init_handles(self) -> None:
-        if self._parsed:
+        session = _session.current
+        if self._ready.session is session:
             return
         if self._stage != "ttir":
             raise refusal(
                 "unsupported", f"`{self.name}` is not a Triton kernel but {self._stage}, which needs a GPU"
             )
-        if not self.fits():
-            raise resources.explain_excess(self)
-        facts = {
-            f"constant:{name}": str(value.value if isinstance(value, constexpr) else value)
-            for name, value in self._constants.items()
-        }
-        facts |= {"num_warps": str(self.options.num_warps), "target": f"sm_{self.options.arch[2:]}"}
-        self._parsed = front_end.parse(self._text, self.name, facts)
+        if not (fits := self.fits()):
+            self._refuse()
+        may_wait = fits and session.enforces_limits and not _session.watches_gpu and "scf.while" in self._text
+        form = (
+            session.checks,
+            self.explaining(lambda: resources.resident_programs(self.job)) if may_wait else 0,
+        )
+        if form not in self._parsed_texts:
+            self._parsed_texts[form] = front_end.parse(self._text, self.name, self._facts(form[1]))
+            _core.set_oracle(self._parsed_texts[form], self._oracle)
+        self._ready = _Ready(session, self._parsed_texts[form], True)
 
     def add_finding(self, kind: str, text: str, argument: str) -> None:
         self._init_handles()
-        assert self._parsed
         _core.add_finding(_session.current.core, self._parsed, kind, text, argument)
 
     def launch_metadata(self, grid: Any, stream: Any, *args: Any) -> Any:
@@ -138,20 +239,38 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
             return super().launch_metadata(grid, stream, *args)
         return None
 
-    def run(
-        self, x: int, y: int, z: int, stream: Any, function: Any, packed: Any, about: Any, enter: Any,
-        leave: Any, *values: Any,
-    ) -> None:  # fmt: skip
-        if self._parsed is None:
+    def _judge(self, given: tuple[Any, ...]) -> bool:
+        """Returns whether there is anything to run. For its speed, `run` judges plain kernels only once."""
+        session, grid = _session.current, tuple(map(index, launcher.grid_of(given)))
+        if session.selects(self.name):
+            arguments = self._signature.named(self._names, given[launcher.FIRST_VALUE :])
+            launch = launch_rules.Launch(self, grid, given[launcher.STREAM], arguments)
+            self.explaining(lambda: launch_rules.judge(launch))
+        if session.checks and isinstance(self.src, ASTSource):
+            recompiles.note_launch(self.src.fn, self._constants)
+        if not session.checks and self._signature.is_flat and not self.options.launch_cooperative_grid:
+            self._ready = self._ready._replace(is_judged=False)
+        return not launch_rules.is_skipped(grid)
+
+    def run(self, *given: Any) -> None:
+        session, parsed, is_judged = self._ready
+        if session is not _session.current:
             self._init_handles()
-            assert self._parsed
-        if about is not None and enter:
-            enter(about)
-        session, signature = _session.current, self._signature
+            session, parsed, is_judged = self._ready
+        x, y, z = launcher.grid_of(given)
+        if (is_judged or not 0 < index(x) * index(y) * index(z) <= MOST_PROGRAMS) and not self._judge(given):
+            x, y, z = 0, 1, 1
+        about, values, signature = (
+            given[launcher.LAUNCH_METADATA],
+            given[launcher.FIRST_VALUE :],
+            self._signature,
+        )
+        if about is not None and knobs.runtime.launch_enter_hook:
+            knobs.runtime.launch_enter_hook(about)
         with _tensors.without_redirection():
             _core.launch(
                 session.core,
-                self._parsed,
+                parsed,
                 signature.kinds,
                 _tensors.plain_type if session.verb == "run" else None,
                 _tensors.describe,
@@ -161,18 +280,8 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
                 values if signature.is_flat else signature.flatten(values),
                 _tensors.exposed_memories() if self._follows_pointers else (),
             )
-        if about is not None and leave:
-            leave(about)
-
-
-@contextlib.contextmanager
-def without_gpu_compiler() -> Iterator[None]:
-    """For code that reads what only that compiler knows just to keep a record of it."""
-    with (
-        mock.patch.multiple(SimulatedKernel, hash="00", n_regs=None, n_spills=None),
-        mock.patch.multiple(_Metadata, shared=0, __getattr__=object.__getattribute__),
-    ):
-        yield
+        if about is not None and knobs.runtime.launch_exit_hook:
+            knobs.runtime.launch_exit_hook(about)
 
 
 def _compile(src: Any, target: Any = None, options: Any = None, _env_vars: Any = None) -> Any:
@@ -181,9 +290,13 @@ def _compile(src: Any, target: Any = None, options: Any = None, _env_vars: Any =
         return compile_for_gpu(src, target=target, options=options)
     if isinstance(src, str | Path):
         src = compiler.IRSource(str(src), ir.context(), compiler.make_backend(target))
-    with _front_end_lock:
-        return SimulatedKernel(src, target, options or {})
+    return SimulatedKernel(src, target, options or {})
+
+
+def replace_compile(new: Callable[..., Any]) -> None:
+    for module in (triton, triton.compiler, compiler):
+        _patches.patch(module, "compile", new)
 
 
 def install() -> None:
-    triton.compile = triton.compiler.compile = compiler.compile = _compile
+    replace_compile(_compile)

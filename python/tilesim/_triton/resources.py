@@ -1,79 +1,54 @@
-"""What a kernel would need of a GPU, from Triton's own compiler."""
+"""Whether a kernel fits a GPU, what would make it fit, and how many of its programs run at once."""
 
 import copy
 import dataclasses
 import re
-import subprocess
-import tempfile
-import threading
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
-from unittest import mock
+from typing import Any, NamedTuple
 
-import triton
-from triton._C.libtriton import nvidia
-from triton.backends.nvidia import compiler as nvidia_compiler
-from triton.compiler import ASTSource, compiler
 from triton.runtime.errors import OutOfResources
 
 from tilesim import _gpus, _session
-from tilesim._triton import explain, front_end
+from tilesim._triton import places, reports
+from tilesim._triton.back_end import Compilation, Failure
 
-_lowering_lock = threading.Lock()
-
-
-class _LoweringReachedError(Exception):
-    """Carries the passes that come before the lowering to LLVM."""
+_UNITS = {"threads": "threads", "shared memory": "bytes", "tensor memory": "columns"}
 
 
-def _stop_lowering(passes: Any, *args: Any) -> None:
-    raise _LoweringReachedError(passes)
+class Excess(NamedTuple):
+    """As `OutOfResources` takes it."""
+
+    required: int
+    limit: int
+    name: str
 
 
-def shared_bytes(source: Any, target: Any, options: Any) -> int:
-    """Stops once shared memory is laid out. The rest can take minutes for a kernel that does not fit."""
-    backend = compiler.make_backend(target)
-    stages: dict[str, Any] = {}
-    backend.add_stages(stages, options, source.language)
-    module = front_end.make_module(source, target, backend, options)
-    if not isinstance(source, ASTSource):
-        module = compiler.parse(source.path, source.ext, module.context)
-    metadata = {"target": target, **vars(options)}
-    names = list(stages)
-    for name in names[names.index(source.ext) : names.index("llir")]:
-        module = stages[name](module, metadata)
-    with _lowering_lock, mock.patch.object(nvidia.passes.ttgpuir, "add_to_llvmir", _stop_lowering):
-        try:
-            stages["llir"](module, metadata)
-        except _LoweringReachedError as reached:
-            reached.args[0].run(module, "allocate")
-    return int(module.get_int_attr("ttg.shared"))
+def _needs(job: Compilation) -> list[Excess]:
+    gpu, allocation = _session.current.gpu, job.allocate()
+    return [
+        Excess(allocation.shared_bytes, gpu.shared_bytes, "shared memory"),
+        Excess(allocation.tensor_memory_columns, gpu.tensor_memory_columns, "tensor memory"),
+        Excess(allocation.warps * _gpus.WARP_SIZE, _gpus.MAX_THREADS_PER_PROGRAM, "threads"),
+    ]
 
 
-def registers_and_spills(compiled: Any) -> tuple[int, int]:
-    capability = compiled.metadata.target.arch
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "kernel.ptx")
-        source.write_text(compiled.asm["ptx"])
-        architecture = nvidia_compiler.sm_arch_from_capability(capability)
-        command = [
-            nvidia_compiler.get_ptxas(capability).path,
-            "-v",
-            f"--gpu-name={architecture}",
-            source.name,
-        ]
-        log = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stderr
-    registers, stack_bytes = (
-        re.findall(pattern, log) for pattern in (r"(\d+) registers", r"(\d+) bytes stack")
-    )
-    return max(map(int, registers)), max(map(int, stack_bytes), default=0) // 4
+def excess(job: Compilation) -> Excess | None:
+    """No GPU has more threads, so that limit holds without a --target too."""
+    threads = job.options.num_warps * _gpus.WARP_SIZE
+    if threads > _gpus.MAX_THREADS_PER_PROGRAM:
+        return Excess(threads, _gpus.MAX_THREADS_PER_PROGRAM, "threads")
+    needs = _needs(job) if _session.current.enforces_limits else []
+    return next((need for need in needs if need.required > need.limit), None)
 
 
-def _halved(source: Any, path: tuple[int, ...]) -> Any:
-    smaller = copy.copy(source)
-    smaller.constants = {**source.constants, path: source.constants[path] // 2}
-    return smaller
+def with_options(job: Compilation, **changes: Any) -> Compilation:
+    return dataclasses.replace(job, options=dataclasses.replace(job.options, **changes))
+
+
+def _halved(job: Compilation, path: tuple[int, ...]) -> Compilation:
+    smaller = copy.copy(job.source)
+    smaller.constants = {**smaller.constants, path: smaller.constants[path] // 2}
+    return dataclasses.replace(job, source=smaller)
 
 
 def _block_sizes(source: Any) -> list[tuple[int, ...]]:
@@ -89,34 +64,49 @@ def _block_sizes(source: Any) -> list[tuple[int, ...]]:
     return sorted(tiles or sizes, key=lambda path: -sizes[path])
 
 
-def _smaller_variants(source: Any, options: Any) -> Iterator[tuple[str, Any, Any]]:
-    """Each has a description, a source and options."""
-    for stages in range(options.num_stages - 1, 0, -1):
-        yield "stages", source, dataclasses.replace(options, num_stages=stages)
-    for _ in range(6):
-        for path in _block_sizes(source)[:3]:
-            yield "blocks", _halved(source, path), options
-        if not _block_sizes(source):
+def with_smaller_blocks(job: Compilation, rounds: int) -> Iterator[Compilation]:
+    for _ in range(rounds):
+        if not (paths := _block_sizes(job.source)):
             return
-        source = _halved(source, _block_sizes(source)[0])
+        yield from (_halved(job, path) for path in paths[:3])
+        job = _halved(job, paths[0])
 
 
-def _suggestions(kernel: Any, limit: int) -> list[str]:
-    found: dict[str, str] = {}
-    for family, source, options in _smaller_variants(kernel.src, kernel.options):
-        if family in found:
-            continue
+def changes(job: Compilation, variant: Compilation) -> str:
+    """As the launch would spell them."""
+    options = [(name, new) for name, new in vars(variant.options).items() if new != vars(job.options)[name]]
+    constants = [
+        (job.source.fn.arg_names[path[0]], value)
+        for path, value in getattr(variant.source, "constants", {}).items()
+        if value is not job.source.constants[path]
+    ]
+    return ", ".join(f"{name}={value}" for name, value in (*options, *constants))
+
+
+def _first_that_fits(job: Compilation, variants: Iterator[Compilation], name: str) -> Iterator[str]:
+    for variant in variants:
         try:
-            needed = shared_bytes(source, kernel.target, options)
-        except (triton.CompilationError, RuntimeError):
+            if excess(variant):
+                continue
+        except Failure:
             continue
-        changes = [f"num_stages={options.num_stages}"] if family == "stages" else []
-        for path, value in getattr(source, "constants", {}).items():
-            if value is not kernel.src.constants[path]:
-                changes.append(f"{source.fn.arg_names[path[0]]}={value}")
-        if needed <= limit:
-            found[family] = f"help: {', '.join(changes)} would fit, with {needed:,} bytes"
-    return list(found.values()) or ["help: no smaller num_stages or block size that was tried would fit"]
+        required = next(need.required for need in _needs(variant) if need.name == name)
+        yield f"help: {changes(job, variant)} would fit, with {required:,} {_UNITS[name]}"
+        return
+
+
+def _suggestions(job: Compilation, name: str) -> list[str]:
+    if name == "threads":
+        most = _gpus.MAX_THREADS_PER_PROGRAM // _gpus.WARP_SIZE
+        if job.options.num_warps > most:
+            return [f"help: num_warps={most} is the most that would fit"]
+        return ["help: warp specialization adds warps to `num_warps`; lower that, or do without it"]
+    fewer_stages = (with_options(job, num_stages=n) for n in range(job.options.num_stages - 1, 0, -1))
+    found = [
+        *_first_that_fits(job, fewer_stages, name),
+        *_first_that_fits(job, with_smaller_blocks(job, 6), name),
+    ]
+    return found or ["help: no smaller num_stages or block size that was tried would fit"]
 
 
 class _ExplainedOutOfResources(OutOfResources):  # type: ignore[misc]
@@ -129,22 +119,30 @@ class _ExplainedOutOfResources(OutOfResources):  # type: ignore[misc]
 _ExplainedOutOfResources.__name__ = _ExplainedOutOfResources.__qualname__ = "OutOfResources"
 
 
-def excess(kernel: Any) -> tuple[int, int, str] | None:
-    """What the kernel needs, the GPU's limit and the resource's name; or None if it fits."""
-    threads, limit = kernel.options.num_warps * _gpus.WARP_SIZE, _session.current.gpu.shared_bytes
-    if threads > _gpus.MAX_THREADS_PER_PROGRAM:
-        return threads, _gpus.MAX_THREADS_PER_PROGRAM, "threads"
-    return (kernel.metadata.shared, limit, "shared memory") if kernel.metadata.shared > limit else None
+def refuse(job: Compilation, name: str, need: Excess) -> None:
+    """Raises what Triton would. `run` raises only for shared memory and `num_warps`, and otherwise warns."""
+    session, gpu = _session.current, _session.current.gpu
+    amount = f"{need.required:,} {_UNITS[need.name]}" + f" of {need.name}" * (need.name != "threads")
+    message = f"`{name}` needs {amount}, and the {gpu.name} (sm_{gpu.capability}) allows {need.limit:,}"
+    place = places.of_definition(getattr(job.source, "fn", None))
+    if need.name == "tensor memory" and (tile := job.allocate().largest_in_tensor_memory):
+        place = places.Place(*tile)
+    lines = _suggestions(job, need.name)
+    stops_run = need.name == "shared memory" or need.required == job.options.num_warps * _gpus.WARP_SIZE
+    if not session.enforces_limits or not (session.checks or stops_run):
+        reports.announce("launch", name, [message, *lines], [place, places.of_launch()])
+        return
+    error = _ExplainedOutOfResources(*need)
+    error._report = reports.render("out-of-resources", message, place, lines)
+    raise error
 
 
-def explain_excess(kernel: Any) -> Exception:
-    gpu, error = _session.current.gpu, _ExplainedOutOfResources(*excess(kernel) or ())
-    if error.name == "threads":
-        need, lines = f"{error.required:,} threads", ["help: num_warps=32 is the most that would fit"]
-    else:
-        need, lines = f"{error.required:,} bytes of shared memory", _suggestions(kernel, error.limit)
-    message = f"`{kernel.name}` needs {need}, and the {gpu.name} (sm_{gpu.capability}) allows {error.limit:,}"
-    error._report = explain.report_at_definition(
-        "out-of-resources", message, getattr(kernel.src, "fn", None), lines
-    )
-    return error
+def resident_programs(job: Compilation) -> int:
+    """The most that run at once. What this session does not compile for is taken to need nothing."""
+    session, warps, shared, registers = _session.current, job.options.num_warps, 0, 0
+    if session.enforces_limits:
+        warps, shared = job.allocate().warps, job.allocate().shared_bytes
+    if session.enforces_limits and session.checks:
+        registers = job.registers_and_spills[0]
+    blocks = session.gpu.blocks_per_multiprocessor(warps, shared, registers) * session.gpu.multiprocessors
+    return int(blocks // job.options.num_ctas)

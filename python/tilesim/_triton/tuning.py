@@ -13,8 +13,8 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources
 
-from tilesim import _session, _tensors
-from tilesim._triton import tuning_check
+from tilesim import _patches, _session, _tensors
+from tilesim._triton import recompiles, tuning_check
 
 _OPTION = "--benchmarks runs it"
 
@@ -59,8 +59,6 @@ def _do_bench_cudagraph(fn: Callable[[], Any], rep: float = 20, *args: Any, **kw
 
 
 def _skip_sweeps() -> None:
-    sweep = triton.testing.Mark.run
-
     def sweep_if_wanted(mark: Any, *args: Any, **kwargs: Any) -> Any:
         if _session.current.runs_benchmarks:
             return sweep(mark, *args, **kwargs)
@@ -70,7 +68,7 @@ def _skip_sweeps() -> None:
         )
         return None
 
-    triton.testing.Mark.run = sweep_if_wanted
+    sweep = _patches.patch(triton.testing.Mark, "run", sweep_if_wanted)
 
 
 def fits(tuner: Any, config: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -91,10 +89,9 @@ def fits(tuner: Any, config: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 def _take_first_config_that_fits() -> None:
-    time_config, prune, run = Autotuner._bench, Autotuner.prune_configs, Autotuner.run
-
     def check_and_run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
         if _session.current.verb == "check" and not kwargs.get("warmup", True):
+            recompiles.note_tuned_launch(tuner, args, kwargs)
             tuning_check.check_later_launch(tuner, args, kwargs, fits)
         return run(tuner, *args, **kwargs)
 
@@ -123,22 +120,21 @@ def _take_first_config_that_fits() -> None:
         tune()
         return False
 
-    Autotuner.run = check_and_run
-    Autotuner.prune_configs = start_round
-    Autotuner._bench = score_config
-    Autotuner.check_disk_cache = tune_without_disk
+    run = _patches.patch(Autotuner, "run", check_and_run)
+    prune = _patches.patch(Autotuner, "prune_configs", start_round)
+    time_config = _patches.patch(Autotuner, "_bench", score_config)
+    _patches.patch(Autotuner, "check_disk_cache", tune_without_disk)
 
 
 def _reset_arrays_too() -> None:
     """The hooks behind `reset_to_zero` and `restore_value` call a tensor's methods."""
-    initialize = Autotuner.__init__
 
     def taking_arrays(hook: Callable[..., None]) -> Callable[..., None]:
         return lambda named, *args, **kwargs: hook(
             {name: _tensors.wrap_arrays(value) for name, value in named.items()}, *args, **kwargs
         )
 
-    @functools.wraps(initialize)
+    @functools.wraps(Autotuner.__init__)
     def initialize_for_arrays(tuner: Any, *args: Any, **kwargs: Any) -> None:
         initialize(tuner, *args, **kwargs)
         if not tuner.user_defined_pre_hook:
@@ -146,12 +142,14 @@ def _reset_arrays_too() -> None:
         if not tuner.user_defined_post_hook:
             tuner.post_hook = taking_arrays(tuner.post_hook)
 
-    Autotuner.__init__ = initialize_for_arrays
+    initialize = _patches.patch(Autotuner, "__init__", initialize_for_arrays)
 
 
 def install() -> None:
-    _reset_arrays_too()
-    triton.testing.do_bench = _do_bench
-    triton.testing.do_bench_cudagraph = _do_bench_cudagraph
-    _skip_sweeps()
     _take_first_config_that_fits()
+    with _patches.part("`reset_to_zero` for NumPy arrays"):
+        _reset_arrays_too()
+    with _patches.part("`triton.testing`'s benchmarks"):
+        _patches.patch(triton.testing, "do_bench", _do_bench)
+        _patches.patch(triton.testing, "do_bench_cudagraph", _do_bench_cudagraph)
+        _skip_sweeps()

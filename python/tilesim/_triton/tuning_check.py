@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilesim import _session, _tensors
+from tilesim._triton import config_bits, recompiles
 
 Array = np.ndarray[Any, Any]
 Snapshot = dict[str, Array]
@@ -119,7 +120,8 @@ class _Experiment:
             config.pre_hook(everything)
         if is_trial:
             self.tuner.pre_hook(everything)
-        self.kernel = self.tuner.fn.run(*self.args, **options)
+        with recompiles.uncounted():
+            self.kernel = self.tuner.fn.run(*self.args, **options)
         if is_trial:
             self.tuner.post_hook(everything, exception=None)
 
@@ -183,6 +185,18 @@ class _Experiment:
     def compare(
         self, first: Snapshot, second: Snapshot, find_places: _PlaceFinder, message: str, advice: str
     ) -> None:
+        for name, text in self.differences(first, second, find_places):
+            lines = [message.replace("NAME", name), text, advice.replace('"NAME"', f'"{name}"')]
+            self.kernel.add_finding("autotune", "\n".join(lines), name)
+
+    def in_last_bits(self, a: Array, b: Array, storage: _Storage) -> Array:
+        if not _tolerance(storage.dtype) or self._places_that_differ(a, b, storage.dtype).size:
+            return np.empty(0, int)
+        return np.flatnonzero((a != b) & ~np.isnan(a))
+
+    def differences(
+        self, first: Snapshot, second: Snapshot, find_places: _PlaceFinder
+    ) -> Iterator[tuple[str, str]]:
         for name, raw in first.items():
             storage = self.storages[name]
             if raw is second[name] or np.array_equal(raw, second[name]):
@@ -193,13 +207,10 @@ class _Experiment:
             if not places.size:
                 continue
             at = places[0]
-            difference = (
-                f"{places.size} of its {a.size} elements differ; element {at} is {a[at]!s}, then {b[at]!s}"
+            yield (
+                name,
+                f"{places.size} of its {a.size} elements differ; element {at} is {a[at]!s}, then {b[at]!s}",
             )
-            text = "\n".join(
-                [message.replace("NAME", name), difference, advice.replace('"NAME"', f'"{name}"')]
-            )
-            self.kernel.add_finding("autotune", text, name)
 
 
 def _between_runs(a: Array, b: Array, storage: _Storage) -> Array:
@@ -261,6 +272,9 @@ def _compare_configs(tuner: Any, configs: list[Any], kwargs: dict[str, Any], is_
                 "autotune's configs give different results in `NAME`",
                 f"with {configs[0].kwargs}, then {config.kwargs}{advice}",
             )
+            if _session.current.includes(config_bits.KIND):
+                for name, text in experiment.differences(expected, results, experiment.in_last_bits):
+                    config_bits.report_difference(tuner, name, text, configs[0], config)
             if is_tuning:
                 experiment.compare(
                     results,
@@ -272,3 +286,5 @@ def _compare_configs(tuner: Any, configs: list[Any], kwargs: dict[str, Any], is_
                 )
     finally:
         experiment.restore()
+    if is_tuning and _session.current.includes(config_bits.KIND):
+        config_bits.check_warps(tuner, experiment.ir)
