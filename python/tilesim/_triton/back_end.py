@@ -18,7 +18,7 @@ from triton.backends.nvidia import compiler as nvidia_compiler
 from triton.compiler import ASTSource, compiler
 from triton.runtime.cache import get_cache_key
 
-from tilesim import _patches
+from tilesim import _patches, _session
 from tilesim._errors import refusal
 from tilesim._triton import cache, dependencies, front_end, isolation, places
 
@@ -172,6 +172,8 @@ class Compilation:
 
     @functools.cached_property
     def compiled(self) -> Any:
+        if _session.watches_gpu:  # Triton then works as it always does
+            return self.compile_here()
         self.assemble()
         return self._compile_or_load()
 
@@ -191,7 +193,7 @@ class Compilation:
         return list(self.remember(f"registers {dependencies.stamp(ptxas)}", ask_ptxas))
 
 
-def compile_text(text: str, target: Any, options: Any, *, is_apart: bool = True) -> Any:
+def compile_text(text: str, target: Any, options: Any) -> Any:
     """Compiles the front end's IR. Triton skips its first passes for IR from a file, so they are run here."""
     backend = compiler.make_backend(target)
     with tempfile.TemporaryDirectory() as folder:
@@ -203,5 +205,4 @@ def compile_text(text: str, target: Any, options: Any, *, is_apart: bool = True)
         stages: dict[str, Any] = {}
         backend.add_stages(stages, options, source.language)
         path.write_text(str(stages["ttir"](source.module, {})))
-        job = Compilation(compiler.IRSource(str(path), context, backend), target, options)
-        return job.compiled if is_apart else job.compile_here()
+        return Compilation(compiler.IRSource(str(path), context, backend), target, options).compiled

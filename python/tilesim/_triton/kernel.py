@@ -148,8 +148,6 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
 
     @functools.cached_property
     def compiled(self) -> Any:
-        if _session.watches_gpu:  # a process that uses CUDA must not fork
-            return self.job.compile_here()
         return self.explaining(lambda: self.job.compiled)
 
     _shared_bytes = _from_gpu_compiler(lambda self: self.job.allocate().shared_bytes, 0)
