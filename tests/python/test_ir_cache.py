@@ -84,6 +84,24 @@ def test_no_change_goes_unseen(change, compile_script):
     assert before != after == compile_script(**change)[0]
 
 
+@pytest.mark.parametrize("constant", [1, 2], ids=["the same kernel", "a new one"])
+def test_a_global_may_not_change_after_a_kernel_was_read_from_disk(constant, compile_script, tmp_path):
+    compile_script()
+    kernel, x = runpy.run_path(str(tmp_path / "script.py"))["kernel"], np.zeros(1, np.float32)
+    kernel[(1,)](x, 1)
+    assert kernel.hash is None and x[0] == 3
+    kernel.fn.__globals__["OFFSET"] = tl.constexpr(2)
+    with pytest.raises(RuntimeError, match="OFFSET has changed"):
+        kernel[(1,)](x, constant)
+
+
+def test_a_replaced_source_is_compiled(compile_script, tmp_path):
+    text, _ = compile_script()
+    kernel = runpy.run_path(str(tmp_path / "script.py"))["kernel"]
+    kernel._unsafe_update_src(kernel.src.replace("pair.a +", "pair.a -"))
+    assert kernel.warmup(np.zeros(1, np.float32), 1, grid=(1,))._text != text
+
+
 def test_the_checks_have_their_own_ir(compile_script):
     assert "tt.assert" not in compile_script()[0]
     tilesim.enable("check")

@@ -88,7 +88,8 @@ class Compilation:
         is_repeatable = not knobs.runtime.add_stages_inspection_hook and not knobs.compilation.override
         if not (self.is_cached and is_repeatable and cache.is_on()) or self.options.ir_override:
             return None
-        return dependencies.key_of(self.source, self.target, self.options)
+        key = dependencies.key_of(self.source, self.target, self.options)
+        return key.digest if key else None
 
     def remember(self, question: str, answer: Callable[[], Any]) -> Any:
         return cache.remember(self._key, question, answer)

@@ -1,7 +1,8 @@
 """All that the IR of a kernel depends on, as a key for the cache.
 
-Triton's own key comes first. It leaves out the names of files, a global that is reached through its module,
-and the types of constants, so what the kernel's code can reach is described as well.
+It covers what Triton's own key does, from code objects: Triton parses every function for its key, which takes
+a sixth of the front end's time. It also covers what that key leaves out: the names of files, a global that is
+reached through its module, and the types of constants.
 """
 
 import dis
@@ -9,10 +10,11 @@ import enum
 import functools
 import hashlib
 import sys
+import textwrap
 import types
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
@@ -24,6 +26,13 @@ _PLAIN = (type(None), bool, int, float, str, bytes, range, enum.Enum, tl.dtype)
 _STABLE_PACKAGES = ("triton", "builtins", "math", "typing", "collections", "_collections", "enum")
 # Compiling a function that names one of these says something, or reads what its names do not show.
 _UNREPEATABLE = {"static_print", "print", "open", "eval", "exec", "globals", "vars", "__import__"}
+
+
+class Key(NamedTuple):
+    digest: str
+    scopes: list[
+        dict[str, Any]
+    ]  # the globals of the functions that it covers, in the same order in any process
 
 
 class _UnknownError(Exception):
@@ -61,6 +70,7 @@ def _names_in(code: types.CodeType) -> tuple[str, ...]:
 
 class _Description:
     def __init__(self) -> None:
+        self.scopes: list[dict[str, Any]] = []
         self._seen: dict[int, tuple[int, Any]] = {}  # which also keeps each alive, and its id its own
 
     def of(self, value: Any) -> Iterator[str]:
@@ -88,8 +98,9 @@ class _Description:
         if is_named and _is_stable(value.__module__):
             yield f"{value.__module__}.{getattr(value, '__qualname__', value.__name__)}"
         elif isinstance(value, JITCallable):
-            noinline = getattr(value, "noinline", None)
-            yield f"{value.starting_line_number} {value.raw_src} {value.src} {noinline}"
+            if not textwrap.dedent("".join(value.raw_src)).endswith(value.src):
+                raise _UnknownError  # its source has been replaced, so its code tells nothing
+            yield f"{value.starting_line_number} {value.raw_src} {getattr(value, 'noinline', None)}"
             yield from self._of_function(value.fn)
         elif isinstance(value, types.FunctionType):
             yield repr((value.__code__.co_code, value.__code__.co_consts))
@@ -99,8 +110,13 @@ class _Description:
         elif isinstance(value, property):
             yield from self.of(value.fget)
         elif isinstance(value, type):
-            members = {name: member for name, member in vars(value).items() if not name.startswith("__")}
-            yield from self.of([value.__qualname__, value.__bases__, vars(value).get("__init__"), members])
+            members = {
+                name: member
+                for name, member in vars(value).items()
+                if not name.startswith("__") or name == "__init__" or isinstance(member, JITCallable)
+            }
+            yield repr(vars(value).get("__annotations__"))
+            yield from self.of([value.__qualname__, value.__bases__, members])
         elif type(value).__name__ == "_tuplegetter":
             return
         elif hasattr(value, "__dict__") and not isinstance(value, types.ModuleType):
@@ -117,6 +133,7 @@ class _Description:
         yield from self.of([function.__defaults__, function.__kwdefaults__])
         for cell in function.__closure__ or ():
             yield from self._of_reached(cell.cell_contents, names, ())
+        self.scopes.append(function.__globals__)
         yield from self._of_scope(function.__globals__, names, ())
 
     def _of_scope(
@@ -138,13 +155,19 @@ class _Description:
             yield from self._of_scope(vars(value), names, (*modules, value))
 
 
-def key_of(source: Any, target: Any, options: Any) -> str | None:
+def key_of(source: Any, target: Any, options: Any) -> Key | None:
     """None if the kernel depends on something that a later process could not be known to share."""
-    words = [_installation(), source.hash(), repr(target), repr(options)]
+    description = _Description()
+    words = [_installation(), repr(target), repr(options), source.ext]
     words += [repr(sorted(get_cache_invalidating_env_vars().items())), repr(triton.knobs.language.knobs)]
-    if isinstance(source, ASTSource):
-        try:
-            words += _Description().of([source.fn, source.signature, source.constants])
-        except (_UnknownError, AttributeError, ValueError, RecursionError):
-            return None
-    return hashlib.sha256("\0".join(words).encode(errors="backslashreplace")).hexdigest()
+    try:
+        if isinstance(source, ASTSource):
+            words += description.of(
+                [type(source), source.fn, source.signature, source.constants, source.attrs]
+            )
+        else:
+            words.append(source.src)
+    except (_UnknownError, AttributeError, ValueError, RecursionError):
+        return None
+    digest = hashlib.sha256("\0".join(words).encode(errors="backslashreplace")).hexdigest()
+    return Key(digest, description.scopes)

@@ -1,5 +1,6 @@
 """From a `@triton.jit` function to the TTIR that Triton's front end makes of it."""
 
+import copy
 import dataclasses
 import linecache
 import re
@@ -53,20 +54,34 @@ def _generate(source: Any, target: Any, options: Any, for_checks: bool) -> str:
     return places.FILE_LOCATION.sub(shift, text) if indents or _COLUMNS_START_AT_ONE else text
 
 
+def _find_globals(source: Any, scopes: list[dict[str, Any]]) -> list[tuple[str, int]]:
+    """Those that Triton does not let change between launches, each with the number of its scope."""
+    watched = source.fn.used_global_vals
+    try:
+        source.hash()
+    except RuntimeError as error:
+        explain.add_report_of_reference(error)
+        raise
+    source.fn.used_global_vals |= watched
+    numbers = {id(scope): number for number, scope in enumerate(scopes)}
+    return [(name, numbers[scope]) for name, scope in source.fn.used_global_vals if scope in numbers]
+
+
 def make_text(source: Any, target: Any, options: Any, for_checks: bool) -> str:
     """It depends on these arguments alone. Its columns count from 0 in the file, as a case's do."""
-    if not options.debug:  # Triton's overflow checks are then dead code; `check` wants the user's assertions
+    if not options.debug:  # the overflow checks are then dead code; `check` wants only the user's assertions
         options = dataclasses.replace(options, debug=for_checks, sanitize_overflow=False)
     with lock:
-        try:
-            source.hash()  # this is how Triton learns which globals must not change
-        except RuntimeError as error:
-            explain.add_report_of_reference(error)
-            raise
-        key = dependencies.key_of(source, target, options) if cache.is_on() else None
-        return str(
-            cache.remember(key, f"text {for_checks}", lambda: _generate(source, target, options, for_checks))
+        digest, scopes = (cache.is_on() and dependencies.key_of(source, target, options)) or (None, [])
+        used_globals, text = cache.remember(
+            digest,
+            f"text {for_checks}",
+            lambda: (_find_globals(source, scopes), _generate(source, target, options, for_checks)),
         )
+        for name, number in used_globals:
+            scope = scopes[number]
+            source.fn.used_global_vals.setdefault((name, id(scope)), (copy.deepcopy(scope[name]), scope))
+    return str(text)
 
 
 def parse(text: str, name: str, facts: dict[str, str]) -> "_core.Kernel":
