@@ -195,6 +195,8 @@ static bool tell_access(Frame *frame, const Access *access, const Reach *reach, 
 }
 
 static bool leave_out_strays(Frame *frame, const Access *access, Reach *reach) {
+    if (frame->run->plan->programs_per_frame > 1) /* each program will report for itself */
+        return frame_halt(frame, PROGRAM_STOPPED);
     int32_t *safe = access_scratch(frame, access, SCRATCH_SAFE);
     reach->safe = memcpy(safe, reach->mask, access->lanes * sizeof *safe);
     const OutOfBounds outside = access_find_out_of_bounds(frame, access, reach->addresses, safe);

@@ -107,6 +107,6 @@ void lower_print(Planner *p) {
     for (uint32_t i = 0; i < p->op->operands.count; i++)
         plan_input(p, terms[i] = operand_term(p, i));
     emit_instruction(
-        p, starts_with(ir_text(p->op, "prefix"), PRINT_AS_ARRAY) ? interp_print_as_array : run_print, terms);
+        p, starts_with(ir_text(p->op, "prefix"), PRINT_AS_ARRAY) ? frame_print_as_array : run_print, terms);
     p->plan->prints = true;
 }

@@ -105,7 +105,7 @@ static void put_axis(ArrayPrinter *printer, uint32_t axis, uint32_t index) {
     put(printer, "]");
 }
 
-bool interp_print_as_array(Frame *frame, const Instruction *instruction) {
+bool frame_print_as_array(Frame *frame, const Instruction *instruction) {
     const IrOp *op = instruction->op;
     const IrAttribute *signs = ir_attribute(op, "isSigned");
     put(&(ArrayPrinter){frame, .is_writing = true}, ir_text(op, "prefix") + strlen(PRINT_AS_ARRAY));

@@ -104,7 +104,7 @@ void lower_print(Planner *p);
 
 /* print_array.c. The Python package starts the prefix of Python's own `print` so. */
 #define PRINT_AS_ARRAY "tilesim: write:"
-bool interp_print_as_array(Frame *frame, const Instruction *instruction);
+bool frame_print_as_array(Frame *frame, const Instruction *instruction);
 
 /* extern.c */
 void lower_extern(Planner *p);

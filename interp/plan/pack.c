@@ -1,12 +1,12 @@
 /* Packs: with small blocks, each op costs more than its work, so neighbouring programs along x run as one
  * more axis of every value. What they share does not vary along it, and so costs nothing. run/packs.c runs
  * them. */
-#include "interp/plan/planner.h"
+#include "interp/structure/structure.h"
 
 enum {
-    PACK_LANES = 4096, /* in the largest block of a pack, which should stay in the first cache */
-    LEAST_PACK = 4,
-    MOST_PACK = 32,
+    PACK_LANES = 8192, /* in the largest block of a pack */
+    LEAST_PACK = 8,
+    MOST_PACK = 64,
     MOST_PACKED_OPS = 2000
 };
 
@@ -14,7 +14,6 @@ static bool may_be_packed(const IrOp *op) {
     switch (ir_family(op)) {
     case IR_SOURCE:
     case IR_ELEMENTWISE:
-    case IR_LOOKUP:
     case IR_ALONG_AXIS:
     case IR_CONTROL: return true;
     case IR_MOVE: return op->code != IR_CAT;
@@ -22,6 +21,7 @@ static bool may_be_packed(const IrOp *op) {
         return (op->code == IR_LOAD || op->code == IR_STORE) && !ir_integer(op, "isVolatile", false);
     case IR_EFFECT: return op->code != IR_PRINT;
     case IR_PACKED:
+    case IR_LOOKUP:
     case IR_PRODUCT:
     case IR_COUNTING:
     case IR_WINDOW: return false;
@@ -166,4 +166,37 @@ Term term_agreed(Planner *p, Term term) {
     const SlotId in = plan_input(p, term);
     emit_instruction(p, run_agreement, DETAIL(p, Agreement, plan_output(p, scalar), in));
     return scalar;
+}
+
+/* Whether each program's addresses lie in a range of their own. */
+static bool run_separation(Frame *frame, const Instruction *instruction) {
+    const SlotId slot = *(const SlotId *)instruction->detail;
+    const Structure *pointer = structure_in(frame, slot);
+    if (pointer->form != FORM_AFFINE)
+        return frame_halt(frame, PROGRAM_STOPPED);
+    const Affine *affine = &pointer->affine;
+    return affine->high - affine->low < affine->parts[0].stride * frame->slots[slot].dims.sides[0] ||
+           frame_halt(frame, PROGRAM_STOPPED);
+}
+
+static bool loads_through(const Planner *p, const IrValue *pointer) {
+    EACH (site, p->plan->sites)
+        if ((*site)->op->code == IR_LOAD && ir_operand((*site)->op, 0) == pointer)
+            return true;
+    return false;
+}
+
+void plan_allow_update_in_place(Planner *p) {
+    const IrBlock *entry = ir_entry(&p->plan->kernel->body);
+    const IrValue *pointer = ir_operand(p->op, 0);
+    const Term term = term_of(p, pointer);
+    const VaryingBits programs = plan_program_bits(p, pointer->type);
+    const Dims *dims = &slot_of(p, term)->dims;
+    const bool is_last = programs && ir_terminator(entry)->code == IR_RETURN &&
+                         entry->ops.items[entry->ops.count - 2] == p->op;
+    if (!is_last || !dims->rank || varying_of_dim(dims, term.varying, 0) != programs ||
+        !loads_through(p, pointer))
+        return;
+    emit_instruction(p, run_separation, DETAIL(p, SlotId, plan_input(p, term)));
+    p->plan->update_in_place = p->op;
 }

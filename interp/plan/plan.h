@@ -58,6 +58,7 @@ struct Plan {
     bool may_wait;               /* it has a loop with no counter */
     uint32_t programs_per_frame; /* more than 1 in a packed plan, where they are the outermost axis of every
                                     value */
+    const IrOp *update_in_place; /* of a packed plan: see plan_allow_update_in_place */
     const Plan *packed;          /* or NULL */
 };
 

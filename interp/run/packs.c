@@ -13,16 +13,22 @@ static bool overlap(const Buffer *a, const Buffer *b) {
            (uintptr_t)b->start < (uintptr_t)a->start + a->bytes;
 }
 
-bool packer_suits(const Plan *plan, const LaunchParams *params) {
-    EACH (site, plan->sites)
+static bool would_read_its_writes(const Plan *packed, const LaunchParams *params, const AccessSite *store,
+                                  const AccessSite *load) {
+    const bool is_update =
+        store->op == packed->update_in_place && ir_operand(load->op, 0) == ir_operand(store->op, 0);
+    return !is_update && overlap(buffer_of(params, store), buffer_of(params, load));
+}
+
+bool packer_suits(const Plan *packed, const LaunchParams *params) {
+    EACH (site, packed->sites)
         if ((*site)->provenance < 0)
             return false;
-    EACH (store, plan->sites) {
-        if (!ir_has_trait((*store)->op, IR_WRITES))
+    EACH (store, packed->sites) {
+        if ((*store)->op->code != IR_STORE)
             continue;
-        EACH (load, plan->sites)
-            if (ir_has_trait((*load)->op, IR_READS) &&
-                overlap(buffer_of(params, *store), buffer_of(params, *load)))
+        EACH (load, packed->sites)
+            if ((*load)->op->code == IR_LOAD && would_read_its_writes(packed, params, *store, *load))
                 return false;
     }
     return true;
@@ -31,7 +37,7 @@ bool packer_suits(const Plan *plan, const LaunchParams *params) {
 void packer_start(Packer *packer, const Run *run, struct Worker *worker, char *scratch) {
     packer->run.plan = run->plan->packed;
     packer->run.params = run->params;
-    packer->run.outcome = malloc(sizeof(Outcome));
+    packer->run.outcome = calloc(1, sizeof(Outcome)); /* nobody hears of it */
     packer->credit = COST_OF_FAILURE;
     packer->frame = packer->run.outcome && scratch ? frame_create(&packer->run) : NULL;
     if (packer->frame) {
@@ -48,12 +54,12 @@ bool packer_run(Packer *packer, uint64_t first) {
     frame_start(frame, first);
     if (packer->run.params->grid[0] - frame->program[0] < programs)
         return false;
-    packer->run.outcome->warning_count = 0;
+
     atomic_store_explicit(&packer->run.end_program, UINT64_MAX, memory_order_relaxed);
     if (frame_should_stop(frame))
         return false;
     frame_resume(frame);
-    if (frame->status == PROGRAM_FINISHED && !packer->run.outcome->warning_count) {
+    if (frame->status == PROGRAM_FINISHED) {
         packer->credit += packer->credit < MOST_CREDIT;
         return true;
     }

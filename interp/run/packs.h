@@ -11,8 +11,8 @@ typedef struct {
     int credit;           /* below 0, packs have failed too often to be worth trying */
 } Packer;
 
-/* Whether the launch reads nothing that it writes. */
-bool packer_suits(const Plan *plan, const LaunchParams *params);
+/* Whether the launch reads nothing that it writes, but for an update in place. */
+bool packer_suits(const Plan *packed, const LaunchParams *params);
 /* Without the memory for a frame, no pack will run. */
 void packer_start(Packer *packer, const Run *run, struct Worker *worker, char *scratch);
 /* Returns whether the pack that starts with program `first` ran. */

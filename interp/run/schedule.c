@@ -407,7 +407,7 @@ void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome)
     if (plan->packed &&
         (end - params->first_program) / team.threads / LEAST_PACKS_PER_THREAD >=
             plan->packed->programs_per_frame &&
-        packer_suits(plan, params))
+        packer_suits(plan->packed, params))
         team.pack = plan->packed->programs_per_frame;
     for (unsigned i = 0; i < team.threads; i++)
         atomic_init(&team.stuck_at[i], NOT_STUCK);

@@ -17,13 +17,13 @@ static Execute *choose_executor(const Guard *guard) {
     static const struct {
         Rule *rule;
         Execute *shortcut;
-    } shortcuts[] = {{rule_copy, guard_run_short_copy},
-                     {rule_add, guard_run_short_add},
-                     {rule_multiply, guard_run_short_multiply},
-                     {rule_compare, guard_run_short_compare},
-                     {rule_and, guard_run_short_and}};
+    } shortcuts[] = {{guard_copy, guard_run_short_copy},
+                     {guard_add, guard_run_short_add},
+                     {guard_multiply, guard_run_short_multiply},
+                     {guard_compare, guard_run_short_compare},
+                     {guard_and, guard_run_short_and}};
     const bool is_short =
-        guard->operands[0].is_short && (guard->rule == rule_copy || guard->operands[1].is_short);
+        guard->operands[0].is_short && (guard->rule == guard_copy || guard->operands[1].is_short);
     for (size_t i = 0; is_short && i < COUNT_OF(shortcuts); i++)
         if (shortcuts[i].rule == guard->rule)
             return shortcuts[i].shortcut;
@@ -41,7 +41,7 @@ static void emit_attempt(Planner *p, Guard *guard, Term result, Term (*lower_den
     p->pending = (Pending){0};
     if (lower_dense)
         term_compute_into(p, result, lower_dense);
-    else if (guard->rule != rule_range && guard->rule != rule_program_ids)
+    else if (guard->rule != guard_range && guard->rule != guard_program_ids)
         term_assign(p, result, source);
     plan_place_label(p, done);
     p->pending = waiting;
@@ -67,35 +67,35 @@ typedef struct {
 } RuleRow;
 
 static const RuleRow MASK_RULES[IR_OPCODE_COUNT] = {
-    [IR_ANDI] = {rule_and, pieces_logic, 0x8},
-    [IR_ORI] = {rule_or, pieces_logic, 0xe},
-    [IR_XORI] = {rule_xor, pieces_logic, 0x6},
+    [IR_ANDI] = {guard_and, pieces_logic, 0x8},
+    [IR_ORI] = {guard_or, pieces_logic, 0xe},
+    [IR_XORI] = {guard_xor, pieces_logic, 0x6},
 };
 
 static const RuleRow INDEX_RULES[IR_OPCODE_COUNT] = {
-    [IR_ADDI] = {rule_add, pieces_add, 1},
-    [IR_SUBI] = {rule_add, pieces_add, -1},
-    [IR_ADDPTR] = {rule_add, pieces_add},
-    [IR_MULI] = {rule_multiply, pieces_multiply},
-    [IR_MINSI] = {rule_extreme, pieces_extreme, false},
-    [IR_MAXSI] = {rule_extreme, pieces_extreme, true},
-    [IR_EXTSI] = {rule_copy, pieces_copy},
-    [IR_TRUNCI] = {rule_copy, pieces_copy},
-    [IR_EXTUI] = {rule_copy_unsigned, pieces_copy_unsigned},
-    [IR_SELECT] = {rule_select, pieces_select},
-    [IR_CMPI] = {rule_compare, pieces_compare},
+    [IR_ADDI] = {guard_add, pieces_add, 1},
+    [IR_SUBI] = {guard_add, pieces_add, -1},
+    [IR_ADDPTR] = {guard_add, pieces_add},
+    [IR_MULI] = {guard_multiply, pieces_multiply},
+    [IR_MINSI] = {guard_extreme, pieces_extreme, false},
+    [IR_MAXSI] = {guard_extreme, pieces_extreme, true},
+    [IR_EXTSI] = {guard_copy, pieces_copy},
+    [IR_TRUNCI] = {guard_copy, pieces_copy},
+    [IR_EXTUI] = {guard_copy_unsigned, pieces_copy_unsigned},
+    [IR_SELECT] = {guard_select, pieces_select},
+    [IR_CMPI] = {guard_compare, pieces_compare},
 };
 
 /* Only for a second operand that is a scalar. */
 static const RuleRow SCALING_RULES[IR_OPCODE_COUNT] = {
-    [IR_SHLI] = {rule_shift, pieces_shift},
-    [IR_DIVSI] = {rule_divide, pieces_divide, DIVISOR_ITSELF},
-    [IR_DIVUI] = {rule_divide, pieces_divide, DIVISOR_ITSELF},
-    [IR_SHRSI] = {rule_divide, pieces_divide, DIVISOR_AS_SHIFT},
-    [IR_SHRUI] = {rule_divide, pieces_divide, DIVISOR_AS_SHIFT},
-    [IR_REMSI] = {rule_remainder, pieces_remainder, DIVISOR_ITSELF},
-    [IR_REMUI] = {rule_remainder, pieces_remainder, DIVISOR_ITSELF},
-    [IR_ANDI] = {rule_remainder, pieces_remainder, DIVISOR_AS_LOW_BITS},
+    [IR_SHLI] = {guard_shift, pieces_shift},
+    [IR_DIVSI] = {guard_divide, pieces_divide, DIVISOR_ITSELF},
+    [IR_DIVUI] = {guard_divide, pieces_divide, DIVISOR_ITSELF},
+    [IR_SHRSI] = {guard_divide, pieces_divide, DIVISOR_AS_SHIFT},
+    [IR_SHRUI] = {guard_divide, pieces_divide, DIVISOR_AS_SHIFT},
+    [IR_REMSI] = {guard_remainder, pieces_remainder, DIVISOR_ITSELF},
+    [IR_REMUI] = {guard_remainder, pieces_remainder, DIVISOR_ITSELF},
+    [IR_ANDI] = {guard_remainder, pieces_remainder, DIVISOR_AS_LOW_BITS},
 };
 
 static RuleRow choose_rule(const Planner *p) {
@@ -135,12 +135,12 @@ bool lower_structured(Planner *p, Term (*lower_dense)(Planner *)) {
     Dims dims;
     const RuleRow row = may_be_structured(p, varying, &dims) ? choose_rule(p) : (RuleRow){0};
     /* Plain vectors along different axes also add up to an affine value, or meet in a box. */
-    if (!row.rule || !(has_structure || (dims.rank > 1 && (row.rule == rule_add || row.rule == rule_and))))
+    if (!row.rule || !(has_structure || (dims.rank > 1 && (row.rule == guard_add || row.rule == guard_and))))
         return false;
     Guard *guard = new_attempt(p, row.rule, &dims, ir_result(p->op)->type->element);
     guard->factor = row.factor;
     if (plan_uses(p->plan, FAST_PIECES) &&
-        (has_pieces || row.rule == rule_divide || row.rule == rule_remainder))
+        (has_pieces || row.rule == guard_divide || row.rule == guard_remainder))
         guard->in_pieces = row.in_pieces;
     for (uint32_t i = 0; i < count; i++) {
         guard->operands[i] = view_make(p, operand_term(p, i), varying, &dims);
@@ -157,7 +157,7 @@ bool lower_structured_range(Planner *p) {
     const VaryingBits varying = varying_all(type) & ~plan_program_bits(p, type);
     if (!may_be_structured(p, varying, &dims))
         return false;
-    Guard *guard = new_attempt(p, rule_range, &dims, ELEMENT_I32);
+    Guard *guard = new_attempt(p, guard_range, &dims, ELEMENT_I32);
     guard->factor = ir_integer(p->op, "start", 0);
     emit_result(p, guard, varying, NULL);
     return true;
@@ -167,10 +167,10 @@ void lower_packed_program_id(Planner *p) {
     const IrType *type = ir_result(p->op)->type;
     Dims dims;
     dims_find(type, varying_all(type), &dims);
-    emit_result(p, new_attempt(p, rule_program_ids, &dims, ELEMENT_I32), varying_all(type), NULL);
+    emit_result(p, new_attempt(p, guard_program_ids, &dims, ELEMENT_I32), varying_all(type), NULL);
 }
 
-static Rule *rule_to_copy(Element element) { return element == ELEMENT_I1 ? rule_copy_box : rule_copy; }
+static Rule *rule_to_copy(Element element) { return element == ELEMENT_I1 ? guard_copy_box : guard_copy; }
 
 bool lower_structured_trans(Planner *p, const int64_t *order, VaryingBits varying,
                             Term (*lower_dense)(Planner *)) {

@@ -52,9 +52,9 @@ static inline int64_t guard_divisor(const RuleInput *work) {
 }
 
 /* rules.c */
-Rule rule_range, rule_program_ids, rule_copy, rule_copy_unsigned, rule_add, rule_multiply, rule_shift,
-    rule_divide, rule_remainder, rule_extreme, rule_select, rule_compare, rule_copy_box, rule_and, rule_or,
-    rule_xor;
+Rule guard_range, guard_program_ids, guard_copy, guard_copy_unsigned, guard_add, guard_multiply, guard_shift,
+    guard_divide, guard_remainder, guard_extreme, guard_select, guard_compare, guard_copy_box, guard_and,
+    guard_or, guard_xor;
 /* piece_rules.c */
 Rule pieces_copy, pieces_copy_unsigned, pieces_add, pieces_multiply, pieces_shift, pieces_divide,
     pieces_remainder, pieces_extreme, pieces_select, pieces_compare, pieces_logic;

@@ -75,34 +75,34 @@ static bool give_truth(const RuleInput *work, bool truth) {
 
 /* Integers */
 
-bool rule_range(const RuleInput *work) {
+bool guard_range(const RuleInput *work) {
     Affine range = uniform(work->guard->factor);
     range.parts[0].stride = 1;
     return give_copy(work, &range);
 }
 
-bool rule_program_ids(const RuleInput *work) {
+bool guard_program_ids(const RuleInput *work) {
     Affine range = uniform(work->frame->program[0]);
     range.parts[0].stride = 1;
     return give_copy(work, &range);
 }
 
-bool rule_copy(const RuleInput *work) {
+bool guard_copy(const RuleInput *work) {
     Affine a;
     return read_sum(work, 0, &a) && give_copy(work, &a);
 }
 
-bool rule_copy_unsigned(const RuleInput *work) {
+bool guard_copy_unsigned(const RuleInput *work) {
     Affine a;
     return read_sum(work, 0, &a) && a.low >= 0 && give_copy(work, &a);
 }
 
-bool rule_add(const RuleInput *work) {
+bool guard_add(const RuleInput *work) {
     Affine a, b;
     return read_sum(work, 0, &a) && read_sum(work, 1, &b) && give_sum(work, &a, &b, work->guard->factor);
 }
 
-bool rule_multiply(const RuleInput *work) {
+bool guard_multiply(const RuleInput *work) {
     Affine a, b;
     if (!read_sum(work, 0, &a) || !read_sum(work, 1, &b))
         return false;
@@ -110,7 +110,7 @@ bool rule_multiply(const RuleInput *work) {
                            : a.low == a.high && give_sum(work, &ZERO, &b, a.base);
 }
 
-bool rule_shift(const RuleInput *work) {
+bool guard_shift(const RuleInput *work) {
     Affine a, b;
     return read_sum(work, 0, &a) && read_sum(work, 1, &b) && b.low == b.high && b.base >= 0 && b.base < 32 &&
            give_sum(work, &ZERO, &a, (int64_t)1 << b.base);
@@ -123,7 +123,7 @@ static bool read_division(const RuleInput *work, Affine *a, int64_t *divisor) {
            (a->high < *divisor || a->high - a->low < *divisor - a->low % *divisor);
 }
 
-bool rule_divide(const RuleInput *work) {
+bool guard_divide(const RuleInput *work) {
     Affine a;
     int64_t divisor;
     if (!read_division(work, &a, &divisor))
@@ -132,7 +132,7 @@ bool rule_divide(const RuleInput *work) {
     return give_copy(work, &quotient);
 }
 
-bool rule_remainder(const RuleInput *work) {
+bool guard_remainder(const RuleInput *work) {
     Affine a;
     int64_t divisor;
     if (!read_division(work, &a, &divisor))
@@ -142,14 +142,14 @@ bool rule_remainder(const RuleInput *work) {
 }
 
 /* The factor is 1 for a maximum and 0 for a minimum. */
-bool rule_extreme(const RuleInput *work) {
+bool guard_extreme(const RuleInput *work) {
     Affine a, b;
     if (!read_sum(work, 0, &a) || !read_sum(work, 1, &b) || (a.high > b.low && b.high > a.low))
         return false;
     return give_copy(work, (a.high <= b.low) == work->guard->factor ? &b : &a);
 }
 
-bool rule_select(const RuleInput *work) {
+bool guard_select(const RuleInput *work) {
     BoxMask condition;
     Affine chosen;
     return read_box(work, 0, &condition) && (condition.is_empty || box_is_full(&condition, work->dims)) &&
@@ -180,7 +180,7 @@ static bool give_where_between(const RuleInput *work, const Affine *affine, int6
     return give_box(work, &box);
 }
 
-bool rule_compare(const RuleInput *work) {
+bool guard_compare(const RuleInput *work) {
     Affine a, b, difference;
     if (!read_sum(work, 0, &a) || !read_sum(work, 1, &b) ||
         !add_scaled(&difference, &a, &b, -1, work->dims, tables_of(work->result)))
@@ -202,12 +202,12 @@ bool rule_compare(const RuleInput *work) {
     }
 }
 
-bool rule_copy_box(const RuleInput *work) {
+bool guard_copy_box(const RuleInput *work) {
     BoxMask a;
     return read_box(work, 0, &a) && give_box(work, &a);
 }
 
-bool rule_and(const RuleInput *work) {
+bool guard_and(const RuleInput *work) {
     BoxMask a, b;
     if (!read_box(work, 0, &a) || !read_box(work, 1, &b))
         return false;
@@ -220,7 +220,7 @@ bool rule_and(const RuleInput *work) {
     return give_box(work, &a);
 }
 
-bool rule_or(const RuleInput *work) {
+bool guard_or(const RuleInput *work) {
     BoxMask a, b;
     if (!read_box(work, 0, &a) || !read_box(work, 1, &b))
         return false;
@@ -229,7 +229,7 @@ bool rule_or(const RuleInput *work) {
     return (b.is_empty || box_is_full(&a, work->dims)) && give_box(work, &a);
 }
 
-bool rule_xor(const RuleInput *work) {
+bool guard_xor(const RuleInput *work) {
     BoxMask a, b;
     return read_box(work, 0, &a) && read_box(work, 1, &b) && (a.is_empty || box_is_full(&a, work->dims)) &&
            (b.is_empty || box_is_full(&b, work->dims)) && give_truth(work, a.is_empty != b.is_empty);

@@ -33,6 +33,7 @@ RULES = {
 NEVER_PACKED = {
     shapes.dot,
     shapes.histogram,
+    shapes.gather,
     memory.window_load,
     memory.update,
     memory.exchange,
@@ -61,6 +62,9 @@ class Kernel(Program):
         for _ in range(self.between(1, 4)):
             self.budget = self.choose(2, 5, 8, 14)
             self.statement()
+        if self.is_flat and self.chance(0.3):
+            self.budget = 5
+            memory.update_at_the_end(self, self.some_type())
 
     def some_type(self):
         return Type(self.choose(*self.elements), self.choose(*self.shapes))

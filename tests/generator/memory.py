@@ -126,6 +126,15 @@ def update(p, type):
     return read(p, type, source) if p.chance(0.3) else old
 
 
+def update_at_the_end(p, type):
+    """As a kernel ends that works in place."""
+    type = type if type.element in (*INTEGERS, *FLOATS) else type.of("f32")
+    pointer = own_pointers(p, type, "inout")
+    new = p.apply("addf" if type.element in FLOATS else "addi", read(p, type, pointer), p.value(type))
+    mask = [some_mask(p, type.shape)] if p.chance(0.3) else []
+    p.effect(f"gpu.barrier\ntt.store {listed([pointer, new, *mask])} : {pointer.type}")
+
+
 def atomic(p, kind, pointer, value, mask):
     operands = [pointer, value, mask]
     text = f"tt.atomic_rmw {kind}, {p.choose('relaxed', 'acq_rel')}, gpu, {listed(operands)}"

@@ -81,7 +81,9 @@ class Program:
         self.grid = self.choose((1, 1, 1), (2, 1, 1), (5, 1, 1), (7, 1, 1), (3, 2, 1), (2, 3, 2))
         self.is_flat = seed >= FIRST_FLAT_SEED
         if self.is_flat:
-            self.grid = self.choose((3, 1, 1), (19, 1, 1), (67, 1, 1), (67, 1, 1), (37, 2, 1), (200, 1, 1))
+            self.grid = self.choose(
+                (3, 1, 1), (19, 1, 1), (67, 1, 1), (131, 1, 1), (131, 1, 1), (70, 2, 1), (390, 1, 1)
+            )
         self.arguments = []
         self.inputs = []  # ops that come before all others
         self.scopes = [Scope()]

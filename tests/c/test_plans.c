@@ -1,0 +1,117 @@
+/* That fast paths are taken, and that waiting is cheap, by counts where a time would be unreliable. */
+#include "interp/events.h"
+#include "interp/memory/access.h"
+#include "interp/run/packs.h"
+#include "tests/c/harness.h"
+
+#include <stdlib.h>
+
+static const char RELAY[] =
+    "tt.func public @relay(%flags: !tt.ptr<i32>) {\n"
+    "%zero = arith.constant 0 : i32\n"
+    "%one = arith.constant 1 : i32\n"
+    "%program = tt.get_program_id x : i32\n"
+    "%own = tt.addptr %flags, %program : !tt.ptr<i32>, i32\n"
+    "%next = tt.addptr %own, %one : !tt.ptr<i32>, i32\n"
+    "scf.while : () -> () {\n"
+    "  %seen = tt.atomic_rmw add, acq_rel, gpu, %next, %zero : (!tt.ptr<i32>, i32) -> i32\n"
+    "  %waits = arith.cmpi eq, %seen, %zero : i32\n"
+    "  scf.condition(%waits)\n"
+    "} do {\n"
+    "  scf.yield\n"
+    "}\n"
+    "%old = tt.atomic_rmw exch, acq_rel, gpu, %own, %one : (!tt.ptr<i32>, i32) -> i32\n"
+    "tt.return\n}\n";
+/* out[i] = in[i % 48] */
+static const char REPEAT[] = "tt.func public @repeat(%in: !tt.ptr<i32>, %out: !tt.ptr<i32>) {\n"
+                             "%side = arith.constant dense<48> : tensor<128xi32>\n"
+                             "%i = tt.make_range {start = 0 : i32, end = 128 : i32} : tensor<128xi32>\n"
+                             "%column = arith.remsi %i, %side : tensor<128xi32>\n"
+                             "%ins = tt.splat %in : !tt.ptr<i32> -> tensor<128x!tt.ptr<i32>>\n"
+                             "%outs = tt.splat %out : !tt.ptr<i32> -> tensor<128x!tt.ptr<i32>>\n"
+                             "%from = tt.addptr %ins, %column : tensor<128x!tt.ptr<i32>>, tensor<128xi32>\n"
+                             "%to = tt.addptr %outs, %i : tensor<128x!tt.ptr<i32>>, tensor<128xi32>\n"
+                             "%values = tt.load %from : tensor<128x!tt.ptr<i32>>\n"
+                             "tt.store %to, %values : tensor<128x!tt.ptr<i32>>\n"
+                             "tt.return\n}\n";
+
+enum { WORDS = 2048 };
+
+static int32_t words[2][WORDS];
+static const Buffer BUFFERS[] = {{(char *)words[0], sizeof words[0]}, {(char *)words[1], sizeof words[1]}};
+static Argument arguments[2];
+static Kernel *kernel;
+static struct { size_t accesses, pieces; } counts;
+
+static const Plan *plan_of(const char *text, PlanSettings settings) {
+    Diagnostic error;
+    settings.target = target_default();
+    kernel_free(kernel);
+    ck_assert_msg(kernel_parse(&kernel, text, strlen(text), "test.ttir", NULL, &error), "%s", error.message);
+    const Plan *plan = kernel_plan(kernel, false, settings, &error);
+    ck_assert_ptr_nonnull(plan);
+    return plan;
+}
+
+static LaunchParams params_for(uint32_t programs) {
+    for (uint32_t i = 0; i < COUNT_OF(arguments); i++)
+        arguments[i] = (Argument){(int64_t)(uintptr_t)words[i], i};
+    return (LaunchParams){.grid = {programs, 1, 1},
+                          .end_program = UINT64_MAX,
+                          .arguments = arguments,
+                          .buffers = BUFFERS,
+                          .buffer_count = 2,
+                          .threads = 1};
+}
+
+static bool count_access(void *observer, const Event *event) {
+    (void)observer;
+    counts.accesses += event->kind == EVENT_ACCESS;
+    if (event->kind == EVENT_ACCESS && event->reach->form == REACH_PIECES)
+        counts.pieces += event->reach->piece_count;
+    return true;
+}
+
+static void count_launch(const char *text, unsigned disabled, uint32_t programs) {
+    static Outcome outcome;
+    LaunchParams params = params_for(programs);
+    params.observe = count_access;
+    memset(&counts, 0, sizeof counts);
+    plan_launch(plan_of(text, (PlanSettings){.disabled = disabled, .has_events = true}), &params, &outcome);
+    ck_assert_int_eq(outcome.fault.severity, SEVERITY_NONE);
+}
+
+START_TEST(a_chain_of_waits_costs_the_same_for_each_program) {
+    const uint32_t programs = _i ? 2000 : 200;
+    memset(words, 0, sizeof words);
+    words[0][programs] = 1;
+    count_launch(RELAY, 0, programs);
+    ck_assert_int_eq(words[0][0], 1);
+    ck_assert_uint_le(counts.accesses, 40 * (size_t)programs);
+}
+END_TEST
+
+START_TEST(a_remainder_is_loaded_in_pieces) {
+    count_launch(REPEAT, 0, 1);
+    ck_assert_uint_eq(counts.pieces, 3);
+    count_launch(REPEAT, FAST_PIECES, 1);
+    ck_assert_uint_eq(counts.pieces, 0);
+}
+END_TEST
+
+START_TEST(only_what_can_be_repeated_is_packed) {
+    ck_assert_ptr_null(plan_of(RELAY, (PlanSettings){0})->packed);
+    ck_assert_ptr_null(plan_of(REPEAT, (PlanSettings){.disabled = FAST_PACKS})->packed);
+    const Plan *packed = plan_of(REPEAT, (PlanSettings){0})->packed;
+    const LaunchParams params = params_for(1000);
+    ck_assert(packed && packer_suits(packed, &params));
+    arguments[1] = arguments[0];
+    ck_assert(!packer_suits(packed, &params));
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_chain_of_waits_costs_the_same_for_each_program, 0, 2);
+    tcase_add_test(tests, a_remainder_is_loaded_in_pieces);
+    tcase_add_test(tests, only_what_can_be_repeated_is_packed);
+}

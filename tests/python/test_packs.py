@@ -1,0 +1,108 @@
+"""Small programs run many at a time. Whatever goes wrong in a pack is told as if each had run alone."""
+
+import numpy as np
+import pytest
+import tilesim
+import triton
+import triton.language as tl
+
+PROGRAMS, WIDTH = 500, 16
+
+
+@triton.jit
+def doubled(x, out, limits):
+    index = tl.program_id(0) * 16 + tl.arange(0, 16)
+    tl.store(out + index, 2 * tl.load(x + index))
+
+
+@triton.jit
+def added_in_place(x, out, limits):
+    index = tl.program_id(0) * 16 + tl.arange(0, 16)
+    tl.store(out + index, tl.load(out + index) + tl.load(x + index))
+
+
+@triton.jit
+def added_in_place_and_copied(x, out, limits):
+    index = tl.program_id(0) * 16 + tl.arange(0, 16)
+    tl.store(out + index, tl.load(out + index) + 1)
+    tl.store(limits + tl.program_id(0), tl.sum(tl.load(x + index)))
+
+
+@triton.jit
+def added_to_overlapping_rows(x, out, limits):
+    index = tl.program_id(0) * 15 + tl.arange(0, 16)
+    tl.store(out + index, tl.load(out + index) + 1)
+
+
+@triton.jit
+def passed_on(x, out, limits):
+    tl.store(out + tl.program_id(0) + 1, tl.load(out + tl.program_id(0)) + 1)
+
+
+@triton.jit
+def looped(x, out, limits):
+    index = tl.program_id(0) * 16 + tl.arange(0, 16)
+    tl.store(out + index, 1)
+    total = tl.zeros((16,), tl.int32)
+    for _ in range(tl.load(limits + tl.program_id(0))):
+        total += tl.load(x + index)
+    tl.store(out + index, total)
+
+
+@triton.jit
+def returned_early(x, out, limits):
+    if tl.load(limits + tl.program_id(0)) > 2:
+        return
+    index = tl.program_id(0) * 16 + tl.arange(0, 16)
+    tl.store(out + index, tl.load(x + index))
+
+
+@triton.jit(debug=True)
+def asserted(x, out, limits):
+    tl.device_assert(tl.load(limits + tl.program_id(0)) == 2, "two")
+    tl.store(out + tl.program_id(0), 7)
+
+
+def outcome(kernel, disable, short, capfd):
+    """The tensors, and all that was said. The tensor called `short` ends in the middle of a pack."""
+    lengths = {"x": PROGRAMS * WIDTH, "out": PROGRAMS * WIDTH, short: 300 * WIDTH + 5}
+    x, out = (np.arange(lengths[name], dtype=np.int32) for name in ("x", "out"))
+    limits = np.full(PROGRAMS, 2, np.int32)
+    limits[[70, 333]] = 3
+    tilesim.enable(threads=1, disable=disable)
+    try:
+        kernel[(PROGRAMS,)](x, out, limits)
+        said = ""
+    except tilesim.KernelError as error:
+        said = str(error)
+    finally:
+        tilesim.enable()
+    return out.tolist(), limits.tolist(), said + capfd.readouterr().err
+
+
+@pytest.mark.parametrize("short", [None, "x", "out"])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        doubled,
+        added_in_place,
+        added_in_place_and_copied,
+        added_to_overlapping_rows,
+        passed_on,
+        returned_early,
+        asserted,
+    ],
+)
+def test_packs_change_no_result_and_no_report(kernel, short, capfd):
+    assert outcome(kernel, "", short, capfd) == outcome(kernel, "packs", short, capfd)
+
+
+def test_programs_may_part_ways_after_a_store(capfd):
+    out, limits, said = outcome(looped, "", None, capfd)
+    assert (out, said) == ((np.arange(PROGRAMS * WIDTH) * np.repeat(limits, WIDTH)).tolist(), "")
+
+
+@pytest.mark.parametrize("short", ["x", "out"])
+def test_a_report_names_the_program_and_its_own_lane(short, capfd):
+    said = outcome(doubled, "", short, capfd)[2]
+    assert "program (300, 0, 0)" in said and "lane 5 of 16" in said
