@@ -14,10 +14,6 @@ sources += files(
   'ops/extern.c',
   'ops/gather.c',
   'ops/print_array.c',
-  'ops/ptx/conversions.c',
-  'ops/ptx/instructions.c',
-  'ops/ptx/parse.c',
-  'ops/ptx/registers.c',
   'ops/shapes.c',
   'plan/chain.c',
   'plan/lower.c',
@@ -37,3 +33,5 @@ sources += files(
   'structure/structure.c',
   'varying.c',
 )
+
+subdir('ops/ptx')

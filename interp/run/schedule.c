@@ -22,6 +22,7 @@ enum {
     LANE_WORK_PER_THREAD = 1 << 16, /* less is done sooner than a thread wakes */
     CLAIMS_PER_THREAD = 8,
     LEAST_PACKS_PER_THREAD = 2,
+    MOST_FULL_ROUNDS = 64,
     FEW_PROGRAMS = 8 /* fewer than one in so many */
 };
 
@@ -43,6 +44,8 @@ typedef struct {
     /* For finding deadlock: the epoch moves on whenever a thread may have given a waiting program its cue. */
     _Atomic uint64_t epoch;
     _Atomic uint64_t stuck_at[MAX_THREADS];
+    _Atomic uint64_t full_at;             /* the last epoch in which a thread was stuck for want of room */
+    _Atomic(const Location *) crowded_at; /* a wait that the target has no room for */
 } Team;
 
 typedef struct Worker {
@@ -53,6 +56,7 @@ typedef struct Worker {
     char *scratch;
     Frame *spare, *parked, **parked_end;
     uint64_t parked_count;
+    unsigned full_rounds; /* in a row, in which programs went round their loops and none made room */
     Packer packer;
 } Worker;
 
@@ -266,22 +270,62 @@ static void report_deadlock(Worker *worker) {
     frame_fault(lowest, &fault);
 }
 
+/* Whether a GPU would start no more. If every thread is stuck so, then the lowest programs that are left have
+ * all started, as on a GPU. A loop that counts its tries never looks stuck, so it gets its way in the end. */
+static bool is_full(Worker *worker) {
+    const uint32_t limit = worker->team->run.params->resident_programs;
+    return limit && worker->parked_count >= limit && worker->full_rounds < MOST_FULL_ROUNDS &&
+           !worker->team->crowded_at && has_unstarted(worker);
+}
+
+static void warn_of_crowding(const Team *team) {
+    const LaunchParams *params = team->run.params;
+    Outcome *outcome = team->run.outcome;
+    Diagnostic *warning = &outcome->warnings[MIN(outcome->warning_count, MAX_WARNINGS - 1U)];
+    outcome->warning_count = (uint32_t)(warning - outcome->warnings) + 1;
+    diagnostic_set(warning, SEVERITY_WARNING, "deadlock", team->crowded_at,
+                   "this loop waits for programs that a GPU has no room to start");
+    diagnostic_add_detail(warning, "the %s runs %u programs of this kernel at once, and the grid has %llu",
+                          team->run.plan->settings.target->card.name, params->resident_programs,
+                          (unsigned long long)grid_size(params->grid));
+    diagnostic_add_detail(warning,
+                          "help: launch at most %u and loop over the work, or split the kernel at the wait",
+                          params->resident_programs);
+}
+
+/* A thread that is full goes on beyond the limit. Any other may be waiting for that. */
+static void end_standstill(Worker *worker, uint64_t epoch) {
+    Team *team = worker->team;
+    if (is_full(worker)) {
+        team->crowded_at = worker->parked->parked_in->location;
+        team->epoch++;
+    } else if (team->full_at < epoch) {
+        report_deadlock(worker);
+    }
+}
+
 /* Runs until no program is parked. New ones start in doubling batches, so a barrier takes few rounds. */
 static void serve_parked(Worker *worker) {
     Team *team = worker->team;
     for (team->epoch++; worker->parked;) {
         uint64_t epoch = team->epoch, waiting = worker->parked_count;
         bool progressed = retry_parked(worker);
+        if (worker->parked_count < waiting)
+            worker->full_rounds = 0;
+        else if (progressed && is_full(worker))
+            worker->full_rounds++;
         if (worker->parked_count == waiting)
-            for (uint64_t i = 0; i < waiting && start_program(worker); i++)
+            for (uint64_t i = 0; i < waiting && !is_full(worker) && start_program(worker); i++)
                 progressed = true;
         if (progressed) {
             team->epoch++;
             continue;
         }
+        if (is_full(worker))
+            team->full_at = epoch;
         team->stuck_at[worker->index] = epoch;
         if (everyone_is_stuck(team, epoch))
-            report_deadlock(worker);
+            end_standstill(worker, epoch);
         else
             sched_yield();
     }
@@ -415,4 +459,6 @@ void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome)
         work(&team, 0);
     else
         work_in_parallel(&team, team.threads);
+    if (team.crowded_at && outcome->fault.severity == SEVERITY_NONE)
+        warn_of_crowding(&team);
 }
