@@ -1,5 +1,6 @@
 /* The public face of launches. */
 #include "api/error.h"
+#include "include/adapter.h"
 #include "session/case/case.h"
 #include "session/executor.h"
 #include "session/journal.h"
@@ -64,7 +65,8 @@ TilesimError *tilesim_launch_set_tensor(TilesimLaunch *launch, uint32_t index, v
         return launch_error(false, &error, launch);
     launch->buffers[buffer].is_read_only = flags & TILESIM_READ_ONLY;
     launch->buffer_info[buffer].is_fresh = flags & TILESIM_UNWRITTEN;
-    launch->argument_info[index] = (ArgumentInfo){.is_set = true, .is_unsigned = flags & TILESIM_UNSIGNED};
+    launch->argument_info[index] = (ArgumentInfo){
+        .is_set = true, .is_unsigned = flags & TILESIM_UNSIGNED, .is_sole_view = flags & ADAPTER_SOLE_VIEW};
     launch->arguments[index].pads_with_nan = flags & TILESIM_PAD_WITH_NAN;
     return NULL;
 }

@@ -13,6 +13,9 @@ void adapter_set_triton_compiler(char *(*compile)(const char *request));
 /* The descriptor of a new empty file that lives in memory, or -1. */
 int adapter_open_memory_file(const char *name);
 
+/* One more flag for tilesim_launch_set_tensor: no other tensor shows the rest of the storage. */
+enum { ADAPTER_SOLE_VIEW = 1 << 16 };
+
 /* A line of Python, in a kernel or in the host. */
 typedef struct {
     const char *file, *text, *note;

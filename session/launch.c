@@ -1,5 +1,6 @@
 #include "session/launch.h"
 
+#include "session/findings.h"
 #include "support/number.h"
 
 #include <stdlib.h>
@@ -139,6 +140,20 @@ bool launch_set_float(Launch *launch, uint32_t index, double value, Diagnostic *
     return set_lane(launch, index, lane_from_double(type->element, value));
 }
 
+/* The IR does not say which integers are unsigned, so such a number must be taken. */
+static void warn_if_sign_changes(const Launch *launch, uint32_t index, const char *text, int64_t integer) {
+    const ElementInfo *type = &ELEMENTS[launch_type(launch, index)->element];
+    const int64_t kept = sign_extend((uint64_t)integer, type->bits);
+    if (!launch->session || launch->argument_info[index].is_unsigned || type->bits == 1 || kept >= 0 ||
+        strpbrk(text, "-xX"))
+        return;
+    Diagnostic warning;
+    diagnostic_set(&warning, SEVERITY_WARNING, "argument", NULL,
+                   "%.40s does not fit `%s`, which is %s; unless the kernel takes it as unsigned, it is %lld",
+                   text, launch_name(launch, index), type->user_name, (long long)kept);
+    session_announce(launch->session, launch->kernel, &warning, 1);
+}
+
 bool launch_set_number(Launch *launch, uint32_t index, const char *text, Diagnostic *error) {
     const IrType *type = launch_type(launch, index);
     const bool is_true = same_text(text, "True") || same_text(text, "true");
@@ -146,8 +161,10 @@ bool launch_set_number(Launch *launch, uint32_t index, const char *text, Diagnos
     if (is_true || same_text(text, "False") || same_text(text, "false"))
         return launch_set_integer(launch, index, is_true, error);
     if (element_is_integer(type->element) &&
-        number_read_integer(text, MAX(ELEMENTS[type->element].bits, 8), &integer))
+        number_read_integer(text, MAX(ELEMENTS[type->element].bits, 8), &integer)) {
+        warn_if_sign_changes(launch, index, text, integer);
         return launch_set_integer(launch, index, integer, error);
+    }
     const char *end;
     const double value = number_read_double(text, &end);
     if (element_is_float(type->element) && end != text && !*end)

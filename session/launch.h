@@ -16,6 +16,7 @@ typedef struct {
 /* What the tools know of an argument beyond what the interpreter needs. */
 typedef struct {
     bool is_set, is_unsigned;
+    bool is_sole_view; /* nothing else shows the rest of its buffer */
     TensorView view;
 } ArgumentInfo;
 

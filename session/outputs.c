@@ -27,7 +27,7 @@ static Output output_at(const Session *session, size_t index) {
 }
 
 static bool is_file(const char *path, struct stat *status) {
-    return path && stat(path, status) == 0 && S_ISREG(status->st_mode);
+    return stat(path, status) == 0 && S_ISREG(status->st_mode);
 }
 
 static bool is_same_file(const char *a, const char *b) {
@@ -39,7 +39,8 @@ static bool is_same_file(const char *a, const char *b) {
 bool outputs_check_names(Session *session, Diagnostic *error) {
     for (size_t i = 0; i < OUTPUT_COUNT; i++) {
         const Output output = output_at(session, i);
-        for (size_t k = 0; is_file(output.path, &(struct stat){0}) && k < COUNT_OF(PRECIOUS_SUFFIXES); k++)
+        for (size_t k = 0;
+             output.path && is_file(output.path, &(struct stat){0}) && k < COUNT_OF(PRECIOUS_SUFFIXES); k++)
             if (ends_with(output.path, PRECIOUS_SUFFIXES[k]) &&
                 !(output.own_suffix && same_text(output.own_suffix, PRECIOUS_SUFFIXES[k])))
                 return diagnostic_reject(error, "usage",

@@ -172,8 +172,14 @@ bool session_execute(Session *session, const Launch *launch, const Plan *plan, c
     Outcome outcome;
     plan_launch(plan, params, &outcome);
     progress_clear();
-    for (uint32_t i = 0; i < outcome.warning_count; i++)
-        session_announce(session, launch->kernel, &outcome.warnings[i], 1);
+    for (Diagnostic *warning = outcome.warnings; warning < outcome.warnings + outcome.warning_count;
+         warning++) {
+        warning->severity = session->tool->checks && session_selects(session, launch->kernel)
+                                ? SEVERITY_FAULT
+                                : SEVERITY_WARNING; /* a GPU would not survive it */
+        if (!finding_is_ignored(session, launch->kernel, warning))
+            session_announce(session, launch->kernel, warning, 1);
+    }
     if (outcome.fault.severity == SEVERITY_NONE)
         return true;
     *error = outcome.fault;

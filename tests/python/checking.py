@@ -26,5 +26,5 @@ def findings_of(launch, **options):
             raise
         status = session.finish()
         findings = json.loads(report.read_text())["findings"]
-    assert status == bool(findings)
+    assert status == any(finding["severity"] == "error" for finding in findings)
     return findings

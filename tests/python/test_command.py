@@ -69,7 +69,9 @@ def test_the_c_api_page_follows_the_header_and_the_example():
 
 
 def test_version():
-    pattern = r"tilesim [\d.]+\nvector tier: (portable|avx2|avx512)\nGPU: .+\nTriton: 3\..+\nPyTorch: .+\n"
+    pattern = (
+        r"tilesim [\d.]+\nvector tier: (portable|avx2|avx512|neon)\nGPU: .+\nTriton: 3\..+\nPyTorch: .+\n"
+    )
     assert re.fullmatch(pattern, tilesim("--version").stdout)
 
 

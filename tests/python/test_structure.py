@@ -19,7 +19,7 @@ PREFIXES = {
     "session": "case device executor finding journal kernel launch model npy options outputs progress report "
     "session tensor",
     "tools_observe": "observer shadows snapshot write_log",
-    "tools_check": "check checker ordering taint",
+    "tools_check": "check checker ordering padding taint trial",
     "tools_debug": "array debug history places prompt statement trap",
     "tools_diff": "bound diff reference results",
     "tools_trace": "heap trace tracer",

@@ -18,7 +18,7 @@ bool check_run(Launch *launch, FindingHandler *handler, void *context, Diagnosti
 void checker_conclude(Checker *checker, bool were_shown);
 void checker_free(Checker *checker);
 /* Whether an element of a value that the program has made is undefined. */
-bool checker_is_undefined(const Event *event, const IrValue *value, uint32_t index);
+bool checker_is_undefined(const Checker *checker, const Event *event, const IrValue *value, uint32_t index);
 
 /* A finding that only the host can make, at the op that writes `argument`. */
 bool check_add_finding(Session *session, Kernel *kernel, const char *kind, const char *text,

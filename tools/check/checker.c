@@ -3,27 +3,35 @@
 
 #include <stdlib.h>
 
-Diagnostic *checker_start_finding(Checker *checker, const char *kind) {
-    return checker_start_conflict(checker, kind, NULL);
-}
-
-Diagnostic *checker_start_conflict(Checker *checker, const char *kind, const IrOp *other) {
+static Diagnostic *start(Checker *checker, Severity severity, const char *kind, const IrOp *other) {
     const Event *event = checker->base.event;
-    if (checker->program->has_failed_assert)
+    checker->base.is_done |= checker->trial != NULL;
+    if (checker->program->has_failed_assert || checker->trial)
         return NULL;
-    EACH (known, checker->findings) {
-        if ((*known)->op == event->op && same_text((*known)->diagnostic.kind, kind) &&
-            ((*known)->other == other || !(*known)->is_ignored)) {
-            (*known)->count++;
+    EACH (item, checker->findings) {
+        Finding *known = *item;
+        if (known->op == event->op && known->diagnostic.severity == severity &&
+            same_text(known->diagnostic.kind, kind) && (known->other == other || !known->is_ignored)) {
+            known->count++;
             return NULL;
         }
     }
     Finding *finding = NEW(&checker->base.arena, Finding);
     *finding = (Finding){event->op, other, 1,
-                         .diagnostic = {SEVERITY_FAULT, kind, event->op->location, .in_program = true}};
+                         .diagnostic = {severity, kind, event->op->location, .in_program = true}};
     memcpy(finding->diagnostic.program, event->program, sizeof finding->diagnostic.program);
     PUSH(&checker->base.arena, checker->findings, finding);
     return &finding->diagnostic;
+}
+
+Diagnostic *checker_start_warning(Checker *checker, const char *kind) {
+    return start(checker, SEVERITY_WARNING, kind, NULL);
+}
+Diagnostic *checker_start_finding(Checker *checker, const char *kind) {
+    return start(checker, SEVERITY_FAULT, kind, NULL);
+}
+Diagnostic *checker_start_conflict(Checker *checker, const char *kind, const IrOp *other) {
+    return start(checker, SEVERITY_FAULT, kind, other);
 }
 
 static void add_variables(const Checker *checker, Diagnostic *finding, uint32_t index) {
@@ -78,11 +86,25 @@ static void report_fault(Checker *checker) {
     if (finding) {
         *finding = *event->fault;
         finding->severity = SEVERITY_FAULT;
+        if (event->kind == EVENT_ACCESS)
+            checker_reword_fault(checker, finding);
         checker_finish_finding(checker, event->fault_index);
     }
     checker->program->has_failed_assert |=
         event->op->code == IR_ASSERT &&
         !finding_is_ignored(checker->base.launch->session, checker->base.launch->kernel, event->fault);
+}
+
+static void follow_loaded(Checker *checker, const int32_t *mask) {
+    const IrOp *op = checker->base.event->op;
+    if (op->results.count)
+        shadows_clear(&checker->program->taints, ir_result(op));
+    taint_unwritten(checker);
+    if (op->results.count && mask)
+        taint_masked_off(checker, mask);
+    if (op->results.count && checker->has_padding)
+        taint_loaded_through_padding(checker, mask);
+    checker_note_poll(checker);
 }
 
 static void check_access(Checker *checker) {
@@ -93,13 +115,14 @@ static void check_access(Checker *checker) {
         if (event->fault)
             report_fault(checker);
         else
-            check_placement(checker);
+            check_placement(checker, mask);
         check_conflicts(checker);
+        check_atomic_sum(checker);
     }
-    if (ir_has_trait(event->op, IR_READS)) {
-        taint_loaded(checker, mask);
-        checker_note_poll(checker);
-    }
+    if (ir_has_trait(event->op, IR_READS))
+        follow_loaded(checker, mask);
+    if (ir_operand(event->op, 0)->type->kind == IR_BLOCK_POINTER && !event->fault)
+        check_block_pointer(checker, mask);
 }
 
 /* To move or combine what they loaded, the threads of a program wait for each other's loads. A reshape
@@ -172,6 +195,9 @@ static void prepare(void *self) {
     Checker *checker = self;
     const Launch *launch = checker->base.launch;
     checker_find_use_flags(checker);
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        checker->is_on[cause] = finding_kind_is_on(launch->session, TAINT_CAUSES[cause].finding);
+    checker->holds_any_bits = NEW_ARRAY(&checker->base.arena, int8_t, launch->buffer_count);
     checker->tensors = NEW_ARRAY(&checker->base.arena, Tensor, launch->argument_count);
     for (uint32_t i = 0; i < launch->argument_count; i++)
         if (is_tensor_type(launch_type(launch, i)))
@@ -202,11 +228,30 @@ Checker *checker_create(Launch *launch, const Plan *plan, FindingHandler *handle
 
 Observer *checker_observer(Checker *checker) { return &checker->base; }
 
+/* A kernel that takes a strided tensor for a contiguous one also writes between its rows, but never gets to
+ * its end. */
+static void settle_padded(const Checker *checker, Finding *finding) {
+    const Tensor *tensor = finding->padded;
+    if (tensor && tensor->count &&
+        !checker_has_written(checker, tensor->buffer, tensor_byte(tensor, tensor->count - 1)))
+        finding->diagnostic.severity = SEVERITY_FAULT;
+}
+
+/* An error at an op says all that a warning of its kind there would. */
+static bool is_outweighed(const Checker *checker, const Finding *warning) {
+    EACH (item, checker->findings)
+        if (warning->diagnostic.severity < (*item)->diagnostic.severity && (*item)->op == warning->op &&
+            !(*item)->is_ignored && same_text((*item)->diagnostic.kind, warning->diagnostic.kind))
+            return true;
+    return false;
+}
+
 void checker_conclude(Checker *checker, bool were_shown) {
     const Launch *launch = checker->base.launch;
     EACH (item, checker->findings) {
         Finding *finding = *item;
-        if (finding->is_ignored)
+        settle_padded(checker, finding);
+        if (finding->is_ignored || is_outweighed(checker, finding))
             continue;
         if (finding->count > 1)
             diagnostic_add_detail(&finding->diagnostic, "this happens %llu times in the launch",
@@ -226,17 +271,25 @@ void checker_free(Checker *checker) {
 
 bool check_run(Launch *launch, FindingHandler *handler, void *context, Diagnostic *error) {
     const Plan *plan = observer_plan(launch, false, session_settings(launch->session, launch->kernel), error);
-    Checker *checker = plan ? checker_create(launch, plan, handler, context, error) : NULL;
-    if (!checker)
+    if (!plan)
         return false;
     LaunchParams params = observer_params(launch);
+    const TrialOutcome outcome = trial_run(launch, plan, &params, error);
+    if (outcome != TRIAL_UNDECIDED)
+        return outcome == TRIAL_CLEAN;
+    Checker *checker = checker_create(launch, plan, handler, context, error);
+    if (!checker)
+        return false;
     const bool ok = observer_run(&checker->base, &params, error);
     checker_conclude(checker, false);
     checker_free(checker);
     return ok;
 }
 
-bool checker_is_undefined(const Event *event, const IrValue *value, uint32_t index) {
+bool checker_is_undefined(const Checker *checker, const Event *event, const IrValue *value, uint32_t index) {
     const Taint *taints = shadows_read(&((const CheckedProgram *)*event->state)->taints, value);
-    return taints && taints[index] & taint_of_kind(TAINT_UNDEFINED);
+    const Source *source = taints && taints[index] & taint_of_kind(TAINT_UNDEFINED)
+                               ? source_of(checker, TAINT_UNDEFINED, taints[index])
+                               : NULL;
+    return source && source->cause != CAUSE_PADDING;
 }

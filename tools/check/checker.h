@@ -5,28 +5,8 @@
 #include "session/tensor.h"
 #include "tools/check/check.h"
 #include "tools/check/ordering.h"
+#include "tools/check/taint.h"
 #include "tools/observe/shadows.h"
-
-/* An element is tainted when it comes from something that is a bug only if it is used. Its taint has a byte
- * for each kind of these, which numbers the place where it arose, or is 0. */
-typedef uint32_t Taint;
-typedef enum { TAINT_UNDEFINED, TAINT_WRAPPED, TAINT_NAN, TAINT_BAD_DIVISION, TAINT_KINDS } TaintKind;
-enum { MAX_SOURCES = 255 };
-
-static inline Taint taint_of_kind(TaintKind kind) { return 0xffU << 8 * kind; }
-
-/* Where a taint arose, with the operands of its latest example. Where taints meet, a copy of one stands for
- * all. */
-typedef struct {
-    const IrOp *op;
-    int cause; /* tells apart the ways in which one op can taint */
-    bool is_ignored;
-    int64_t operands[3];
-    uint64_t members[(MAX_SOURCES + 63) / 64]; /* a bit for each single source that it stands for */
-} Source;
-
-/* An unsigned difference that falls below zero has its own cause, as a later sum may put it right. */
-enum { CAUSE_ARITHMETIC, CAUSE_UNSIGNED, CAUSE_BELOW_ZERO, CAUSE_MASKED_OFF, CAUSE_NEVER_WRITTEN };
 
 /* Where all of a value's pointers came from. Both count from 1, and are 0 if unknown. */
 typedef struct {
@@ -60,19 +40,25 @@ enum {
     INDEXES = INDEXES_AS_SIGNED | INDEXES_AS_UNSIGNED | INDEXES_AS_EITHER,
     IS_LOADED = 1 << 5, /* it is made from what memory held */
     LOOKS_HASHED = 1 << 6,
-    IS_CONSUMED = 1 << 7, /* by an op other than a comparison */
-    IS_TESTED = 1 << 8,   /* it, or something made from it, is compared */
-    IS_SPREAD = 1 << 9    /* likewise, to every lane of a block */
+    IS_CONSUMED = 1 << 7,       /* by an op other than a comparison */
+    IS_TESTED = 1 << 8,         /* it, or something made from it, is compared */
+    IS_SPREAD = 1 << 9,         /* likewise, to every lane of a block */
+    IS_UNPACKED = 1 << 10,      /* it is shifted right, so its high bits are another number */
+    HINT_IS_FOLLOWED = 1 << 11, /* these two are found when a hint on it proves false */
+    HINT_WIDENS = 1 << 12
 };
 
 typedef struct {
     const IrOp *op, *other; /* the second is the other side of a conflict, or NULL */
     uint64_t count;
     bool is_ignored;
+    const Tensor
+        *padded; /* of a write between its rows, which is a warning only if all of it is written too */
     Diagnostic diagnostic;
 } Finding;
 
 typedef struct Conflicts Conflicts;
+typedef struct Trial Trial;
 
 struct Checker {
     Observer base;
@@ -83,7 +69,11 @@ struct Checker {
 
     Tensor *tensors;        /* by argument */
     bool *has_partial_view; /* likewise */
-    bool casts_pointers, follows_provenance, has_fences;
+    bool casts_pointers, follows_provenance, has_fences, has_padding;
+    bool needs_whole_launch; /* so it cannot be one of a trial's workers */
+    bool is_on[CAUSE_COUNT];
+    int8_t
+        *holds_any_bits; /* by buffer: 1 if it has NaNs with odd payloads, -1 if not, 0 until that is asked */
     LIST(Source) sources[TAINT_KINDS];
     LIST(Finding *) findings;
     LIST(CheckedProgram *) programs;
@@ -93,10 +83,15 @@ struct Checker {
     } last_meeting;
 
     CheckedProgram *program; /* of the present event */
+
+    Trial *trial; /* or NULL */
+    unsigned worker;
+    int64_t unearned_bytes; /* that it has saved for the trial, beyond twice what it wrote */
 };
 
 /* checker.c */
-/* Both count a finding at the current op. Only the first time do they return one to fill in. */
+/* These count a finding at the current op. Only the first time do they return one to fill in. */
+Diagnostic *checker_start_warning(Checker *checker, const char *kind);
 Diagnostic *checker_start_finding(Checker *checker, const char *kind);
 Diagnostic *checker_start_conflict(Checker *checker, const char *kind, const IrOp *other);
 /* Adds the variables behind element `index`, and passes the finding on. */
@@ -120,6 +115,8 @@ void checker_follow_provenance(Checker *checker);
 
 /* use_flags.c */
 void checker_find_use_flags(Checker *checker);
+/* The value of a constant or of a scalar argument; otherwise 0. */
+int64_t checker_known_number(const Checker *checker, const IrValue *value);
 /* Whether a wrapped operand leaves no trace in the result, as the op is a step of a hash. */
 bool checker_hides_wrapping(const Checker *checker, const IrOp *op);
 
@@ -131,32 +128,77 @@ static inline const Taint *taints_of(const Checker *checker, const IrValue *valu
 static inline Taint *taint_open(Checker *checker, const IrValue *value) {
     return shadows_edit(&checker->base, &checker->program->taints, value);
 }
-/* The taint for a new example at the current op, whose operands the caller fills in; 0 if it is ignored. */
-Taint taint_new(Checker *checker, TaintKind kind, int cause, Source **source);
 static inline const Source *source_of(const Checker *checker, TaintKind kind, Taint taint) {
     return &checker->sources[kind].items[(taint >> 8 * kind & 0xff) - 1];
 }
+static inline bool source_has_member(const Source *source, uint32_t member) {
+    return source->members[member / 64] >> member % 64 & 1;
+}
+static inline void source_quote(Source *source, uint32_t lane, int64_t a, int64_t b, int64_t c) {
+    memcpy(source->evidence[lane], (int64_t[]){a, b, c}, sizeof source->evidence[lane]);
+    source->usual_lane = lane;
+}
 void taint_spread(Checker *checker);
 
-/* sources.c: both add to the taints of the current op's result */
+/* source_table.c */
+/* The taint for lanes of the current op's result, which the caller should quote; 0 if it is ignored. */
+Taint taint_new(Checker *checker, Cause cause, Source **source);
+/* Both, where they differ. */
+Taint taint_meet(Checker *checker, Taint a, Taint b);
+/* With its undefined part, if that is padding, judged so. */
+Taint taint_with_harm(Checker *checker, Taint taint, Harm harm);
+/* Whether it is a finding wherever it is used, and so the cause of whatever else goes wrong there. */
+bool taint_explains_all(const Checker *checker, Taint taint);
+const Source *taint_first_member(const Checker *checker, TaintKind kind, Taint taint);
+
+/* padding.c */
+bool padding_is_pending(const Checker *checker, Taint taint);
+/* The taints of an operand that has some, as they pass into the op's results. */
+const Taint *padding_settle(Checker *checker, const IrOp *op, uint32_t operand);
+
+/* sources.c and unwritten.c: each adds to the taints of the current op's result */
 void taint_arithmetic(Checker *checker);
-void taint_loaded(Checker *checker, const int32_t *mask);
+void taint_unwritten(Checker *checker);
+void taint_masked_off(Checker *checker, const int32_t *mask);
+
+/* evidence.c: writes the message and the notes for an element that reaches `use` */
+void taint_explain(const Checker *checker, TaintKind kind, IrElement element, const char *use,
+                   Diagnostic *finding);
 
 /* sinks.c. The first function returns whether the op's addresses are spoilt. */
-extern const char *const TAINT_FINDINGS[TAINT_KINDS];
 bool check_taints_of_access(Checker *checker, const int32_t *mask);
 void check_taints_of_branch(Checker *checker);
-void checker_report_update_of_unwritten(Checker *checker, uint32_t buffer, size_t byte, uint32_t index);
+void check_atomic_sum(Checker *checker);
+/* What is loaded through padding is padding. */
+void taint_loaded_through_padding(Checker *checker, const int32_t *mask);
+
+/* windows.c. The first returns whether it has reported lanes that a GPU writes beyond the rows. */
+bool check_descriptor(Checker *checker, const int32_t *mask);
+void check_block_pointer(Checker *checker, const int32_t *mask);
+
+/* hint_reach.c */
+enum { WIDEST_ACCESS_BYTES = 16 };
+bool checker_hint_widens_access(Checker *checker, const IrValue *value, bool is_consecutive);
+
+/* trial.c */
+typedef enum { TRIAL_CLEAN, TRIAL_UNDECIDED, TRIAL_STOPPED } TrialOutcome;
+/* Unless it is clean or stopped, with `error`, memory is as it was. */
+TrialOutcome trial_run(Launch *launch, const Plan *plan, const LaunchParams *params, Diagnostic *error);
+/* Before an access to those bytes of a history. */
+void trial_touch(Checker *checker, uint32_t history, size_t start, size_t end, bool writes);
 
 /* views.c */
 bool *checker_find_partial_views(Checker *checker);
-void check_placement(Checker *checker);
+void check_placement(Checker *checker, const int32_t *mask);
+/* Names the element of a fault by the tensor's own axes. */
+void checker_reword_fault(Checker *checker, Diagnostic *finding);
 
 /* hints.c */
 void check_hints(Checker *checker);
 
 /* conflicts.c */
 void check_conflicts(Checker *checker);
+bool checker_has_written(const Checker *checker, uint32_t buffer, size_t byte);
 
 /* sync.c */
 Conflicts *checker_plan_conflicts(Checker *checker);

@@ -40,13 +40,18 @@ static uint32_t index_at(const ConflictVisit *visit, uint64_t place) {
     return visit->run.index + (uint32_t)((byte - visit->start) / visit->element_bytes);
 }
 
+static size_t byte_at(const ConflictVisit *visit, uint64_t place) {
+    return (size_t)(visit->history->start + place * visit->history->unit -
+                    visit->checker->base.launch->buffers[visit->buffer].start);
+}
+
 static void append_deed(const ConflictVisit *visit, uint64_t place, Diagnostic *finding) {
     const Event *event = visit->checker->base.event;
     checker_append_lane_name(finding->detail, sizeof finding->detail, event->site->block,
                              index_at(visit, place));
     text_append(finding->detail, sizeof finding->detail, " %s ", verb_of(event->op));
     tensor_append_element_name(finding->detail, sizeof finding->detail, visit->checker->base.launch,
-                               visit->buffer, place * visit->history->unit, event->site->provenance);
+                               visit->buffer, byte_at(visit, place), event->site->provenance);
 }
 
 /* One race often shows from both of its sides. */
@@ -79,7 +84,7 @@ static void report_race(ConflictVisit *visit, Record other, uint64_t place) {
                 : either_reads ? "one program stores to and another atomically updates "
                                : "two programs write different values to ");
     tensor_append_element_name(finding->message, sizeof finding->message, checker->base.launch, visit->buffer,
-                               place * visit->history->unit, checker->base.event->site->provenance);
+                               byte_at(visit, place), checker->base.event->site->provenance);
     text_append(finding->message, sizeof finding->message, ", in no fixed order");
     append_deed(visit, place, finding);
     if (checker->conflicts->has_weak_atomics)
@@ -93,12 +98,33 @@ static void report_race(ConflictVisit *visit, Record other, uint64_t place) {
     checker_finish_finding(checker, index_at(visit, place));
 }
 
+/* What Triton's compiled code says of two accesses: 1, 0, or -1 if that is not known. */
+static int ask_compiled_code(Checker *checker, const char *question, const AccessSite *first,
+                             const AccessSite *second) {
+    const Kernel *kernel = checker->base.launch->kernel;
+    const Location *a = kernel_users_location(first->op->location),
+                   *b = kernel_users_location(second->op->location);
+    checker->base.is_done |= checker->trial != NULL; /* only the launching thread may ask */
+    if (!kernel->ask || !a || !b || checker->trial)
+        return -1;
+    const uint32_t key[] = {first->number, second->number, (uint32_t)*question};
+    int **answer = (int **)table_place(&checker->base.arena, &checker->conflicts->answers, key, sizeof key);
+    if (!*answer)
+        *answer =
+            arena_copy(&checker->base.arena,
+                       &(int){kernel->ask(kernel->ask_context, question, a->file, a->line, b->file, b->line)},
+                       sizeof(int));
+    return **answer;
+}
+
 static void report_clash(ConflictVisit *visit, uint64_t mark, uint64_t place) {
     Checker *checker = visit->checker;
     const AccessSite *earlier =
         site_of(checker, ordering_find_record(&checker->conflicts->ordering, record_in(mark)));
-    Diagnostic *finding = checker_start_conflict(checker, "missing-barrier", earlier->op);
-    visit->has_clash = true;
+    const bool is_covered = ask_compiled_code(checker, "barrier", earlier, checker->base.event->site) == 1;
+    Diagnostic *finding = is_covered ? checker_start_warning(checker, "missing-barrier")
+                                     : checker_start_conflict(checker, "missing-barrier", earlier->op);
+    visit->has_clash = !is_covered;
     if (!finding)
         return;
     const uint64_t element = place * visit->history->unit / ELEMENTS[earlier->block->element].bytes;
@@ -115,6 +141,8 @@ static void report_clash(ConflictVisit *visit, uint64_t mark, uint64_t place) {
     append_deed(visit, place, finding);
     diagnostic_add_detail(
         finding, "lanes run on different threads; `tl.debug_barrier()` makes them wait for each other");
+    if (is_covered)
+        diagnostic_add_detail(finding, "this Triton happens to put a barrier between them");
     diagnostic_add_note(finding, earlier->op->location, "%s it in %s", verb_of(earlier->op),
                         earlier->block->rank                   ? lane
                         : ir_has_trait(earlier->op, IR_WRITES) ? "one lane"
@@ -210,12 +238,38 @@ static void keep_as_earlier(ConflictVisit *visit, Plane plane, uint64_t mark, ui
         range_map_set(&visit->history->planes[EARLIER_WRITES], first, end, mark);
 }
 
+/* A lane that overwrites what it read is safe only if one thread holds it. */
+static void check_replication(ConflictVisit *visit, Record record, uint64_t first, uint64_t end) {
+    Checker *checker = visit->checker;
+    const AccessSite *load = site_of(checker, record), *store = checker->base.event->site;
+    if (visit->has_clash || record.phase < checker->program->actor.phase_of_barrier ||
+        ask_compiled_code(checker, "replicated", load, store) != 1 ||
+        ask_compiled_code(checker, "barrier", load, store) != 0)
+        return;
+    while (first < end && !changes_memory(visit, first))
+        first++;
+    Diagnostic *finding = first < end ? checker_start_conflict(checker, "replicated-load", load->op) : NULL;
+    visit->has_clash |= first < end;
+    if (!finding)
+        return;
+    text_append(finding->message, sizeof finding->message,
+                "one warp may overwrite an element before another has loaded its own copy");
+    append_deed(visit, first, finding);
+    diagnostic_add_detail(finding, "help: put `tl.debug_barrier()` between the load and the store");
+    diagnostic_add_note(finding, load->op->location, "is compiled so that several warps load each element");
+    checker_finish_finding(checker, index_at(visit, first));
+}
+
 static void compare_with_own(ConflictVisit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
     const Record record = ordering_find_record(&visit->checker->conflicts->ordering, record_in(mark));
     if (visit->checker->program->actor.lock.chain && !record.is_locked)
         keep_as_earlier(visit, plane, mark, first, end);
-    if (!may_clash(visit, plane, mark, record))
+    if (!may_clash(visit, plane, mark, record)) {
+        if (visit->checker->conflicts->asks_about_replication && plane == READS &&
+            visit->sync.plane == WRITES)
+            check_replication(visit, record, first, end);
         return;
+    }
     if (visit->sync.plane == WRITES && plane < READS)
         first = first_difference(visit, mark, first, end);
     if (first < end)
@@ -294,17 +348,21 @@ static void visit_run(void *context, MemoryRun run) {
     Checker *checker = visit->checker;
     visit->buffer =
         launch_buffer_of_address(checker->base.launch, checker->base.event->site->provenance, run.address);
-    visit->history = &checker->conflicts->histories[visit->buffer];
+    visit->history = checker->conflicts->histories[visit->buffer];
     if (!visit->history->is_written)
         return;
-    const Buffer *buffer = &checker->base.launch->buffers[visit->buffer];
+
     const unsigned shift = log2_of(visit->history->unit);
     visit->run = run;
-    visit->start = run.address - (uintptr_t)buffer->start;
+    visit->start = run.address - (uintptr_t)visit->history->start;
     visit->mark = (uint64_t)visit->record << LANE_BITS |
                   ((run.index - (visit->start >> log2_of(visit->element_bytes))) & (SEVERAL_LANES - 1));
     const uint64_t first = visit->start >> shift,
-                   end = MIN(visit->start + (size_t)run.count * visit->element_bytes, buffer->bytes) >> shift;
+                   end =
+                       MIN(visit->start + (size_t)run.count * visit->element_bytes, visit->history->bytes) >>
+                       shift;
+    if (checker->trial)
+        trial_touch(checker, visit->history->head, first << shift, end << shift, visit->sync.plane != READS);
     /* Earlier writes come before the last, which may take their place. */
     const bool meets_own_sort =
         visit->sync.plane == WRITES || (visit->sync.plane == UPDATES && visit->history->has_local_atomics);
@@ -323,7 +381,7 @@ void check_conflicts(Checker *checker) {
     ProgramClock *actor = &checker->program->actor;
     const SyncKind sync = conflicts->syncs[site->number];
     if (site->provenance >= 0 &&
-        !conflicts->histories[checker->base.launch->arguments[site->provenance].buffer].is_written)
+        !conflicts->histories[checker->base.launch->arguments[site->provenance].buffer]->is_written)
         return;
     /* To hand a scalar atomic's result to all its threads, a program passes a barrier. */
     if (sync.plane == UPDATES && !site->block->rank && checker->use_flags[ir_result(site->op)->id] & IS_USED)
@@ -334,4 +392,12 @@ void check_conflicts(Checker *checker) {
     /* An atomic cannot order itself: it might have come before the release that it acquires. */
     if (sync.is_atomic && conflicts->ordering.has_releases)
         checker_synchronize(checker);
+}
+
+bool checker_has_written(const Checker *checker, uint32_t buffer, size_t byte) {
+    const AccessHistory *history = checker->conflicts->histories[buffer];
+    const uint64_t place =
+        (size_t)(checker->base.launch->buffers[buffer].start + byte - history->start) / history->unit;
+    return range_map_get(&history->planes[WRITES], place, &(uint64_t){place + 1}) ||
+           range_map_get(&history->planes[UPDATES], place, &(uint64_t){place + 1});
 }

@@ -6,7 +6,11 @@
 
 typedef enum { WRITES, EARLIER_WRITES, READS, EARLIER_READS, UPDATES, EARLIER_UPDATES, PLANES } Plane;
 
+/* Buffers that overlap share one. */
 typedef struct {
+    char *start;
+    size_t bytes;
+    uint32_t head; /* the first of them */
     RangeMap planes[PLANES];
     unsigned unit; /* the bytes of one place */
     bool is_written, is_acquired, is_polled, has_local_atomics;
@@ -23,9 +27,10 @@ typedef struct {
 
 struct Conflicts {
     Ordering ordering;
-    AccessHistory *histories; /* by buffer */
-    SyncKind *syncs;          /* by site */
-    bool has_weak_atomics;
+    AccessHistory **histories; /* by buffer */
+    SyncKind *syncs;           /* by site */
+    bool has_weak_atomics, asks_about_replication;
+    Table answers; /* of the compiled code, by two sites and a question */
 };
 
 /* sync.c: acquires and releases as the present atomic does */

@@ -16,6 +16,7 @@ typedef struct {
     const IrValue *value;
     const void *lanes;
     int64_t promised;
+    bool is_consecutive; /* some hint on the value says so */
 } Hint;
 
 /* The IR has a hint only as a mark on the op that made the value, so its own line is looked for in the text.
@@ -48,8 +49,8 @@ static void append_element(const Checker *checker, const Hint *hint, uint32_t in
                         read_lane(hint->lanes, index, lane_bytes(type->element)));
 }
 
-static void report(Checker *checker, const Hint *hint, uint32_t index, uint32_t previous) {
-    Diagnostic *finding = checker_start_finding(checker, "false-hint");
+static void report(Checker *checker, const Hint *hint, uint32_t index, uint32_t previous, bool does_harm) {
+    Diagnostic *finding = (does_harm ? checker_start_finding : checker_start_warning)(checker, "false-hint");
     if (!finding)
         return;
     text_append(finding->message, sizeof finding->message, "`tl.%s(%s, %lld)` is untrue",
@@ -62,6 +63,8 @@ static void report(Checker *checker, const Hint *hint, uint32_t index, uint32_t 
     } else if (hint->value->type->pointee) {
         text_append(finding->detail, sizeof finding->detail, "; for a pointer the hint counts bytes");
     }
+    if (!does_harm)
+        diagnostic_add_detail(finding, "no access is widened wrongly by it");
     note_hint_line(checker, hint, finding);
     checker_finish_finding(checker, index);
 }
@@ -75,17 +78,28 @@ static void check_along_axis(Checker *checker, const Hint *hint, VaryingBits axi
                           : type->pointee             ? ELEMENTS[type->pointee->element].bytes
                                                       : 1;
     const uint32_t step = lowest_bit(axis);
+    uint32_t untrue = type->count;
     for (uint32_t i = 0; hint->promised > 1 && i < type->count; i++) {
         const int64_t lane = read_lane(hint->lanes, i, bytes), place = step ? (i & axis) / step : 0;
         const bool follows =
             place && (uint64_t)lane == (uint64_t)read_lane(hint->lanes, i - step, bytes) + unit;
-        if (follows || i & skipped || (taints && (taints[i] || (place && taints[i - step]))))
+        if (follows || i & skipped ||
+            (taints && (taint_explains_all(checker, taints[i]) ||
+                        (place && taint_explains_all(checker, taints[i - step])))))
             continue;
-        if ((hint->kind == MULTIPLE_OF ? lane : place) % hint->promised) {
-            report(checker, hint, i, i - step);
+        const int64_t start = hint->kind == MULTIPLE_OF ? lane : place;
+        if (start % hint->promised == 0)
+            continue;
+        /* No access is wider, so a promise of more is of no use to the compiler. */
+        if (start % MIN(hint->promised, (int64_t)WIDEST_ACCESS_BYTES) &&
+            checker_hint_widens_access(checker, hint->value, hint->is_consecutive)) {
+            report(checker, hint, i, i - step, true);
             return;
         }
+        untrue = MIN(untrue, i);
     }
+    if (untrue < type->count)
+        report(checker, hint, untrue, untrue - step, false);
 }
 
 static void check_hint(Checker *checker, HintKind kind, const IrValue *value, IrIntegerList promises) {
@@ -93,7 +107,9 @@ static void check_hint(Checker *checker, HintKind kind, const IrValue *value, Ir
     if (type->kind != IR_BLOCK || (element_is_float(type->element) && kind != MAX_CONSTANCY) ||
         !promises.count)
         return;
-    Hint hint = {kind, value, observer_lanes(&checker->base, value), 0};
+    Hint hint = {kind, value, observer_lanes(&checker->base, value), 0,
+                 ir_attribute(checker->base.event->op, HINTS[MAX_CONTIGUOUS].attribute) &&
+                     !ir_attribute(checker->base.event->op, HINTS[MAX_CONSTANCY].attribute)};
     int64_t contiguous_axis = -1;
     for (uint32_t axis = 0; kind == MULTIPLE_OF && axis < type->rank; axis++) {
         const uint32_t step = lowest_bit(varying_of_axis(type, axis));

@@ -1,113 +1,13 @@
 /* Where a taint becomes a finding: in an address, a mask, a stored value or a branch. */
 #include "tools/check/checker.h"
 
-const char *const TAINT_FINDINGS[TAINT_KINDS] = {"uninitialized", "overflow", "nan", "division-by-zero"};
-
-static const char *symbol_of(IrOpcode code) {
-    static const char *const symbols[IR_OPCODE_COUNT] = {
-        [IR_ADDI] = "+",  [IR_ADDF] = "+",   [IR_SUBI] = "-",   [IR_SUBF] = "-",
-        [IR_MULI] = "*",  [IR_MULF] = "*",   [IR_DIVSI] = "//", [IR_DIVUI] = "//",
-        [IR_DIVF] = "/",  [IR_REMSI] = "%",  [IR_REMUI] = "%",  [IR_REMF] = "%",
-        [IR_SHLI] = "<<", [IR_SHRSI] = ">>", [IR_SHRUI] = ">>", [IR_PRECISE_DIVF] = "/"};
-    return symbols[code];
-}
-
-/* Such as "-inf - -inf" or "sqrt(-1.0)". */
-static void append_example(char *text, size_t size, const Source *source) {
-    const IrOp *op = source->op;
-    const char *symbol = symbol_of(op->code),
-               *name = op->code == IR_EXTERN ? ir_text(op, "symbol") : strchr(ir_name(op), '.') + 1;
-    if (ir_family(op) != IR_ELEMENTWISE) {
-        text_append(text, size, "%s",
-                    op->code == IR_DOT ? "a dot that multiplies infinity by 0, or adds opposite infinities"
-                    : element_is_float(ir_result(op)->type->element) ? "values that are not NaN"
-                                                                     : "a sum");
-        return;
-    }
-    if (!symbol && op->code != IR_TRUNCI)
-        text_append(text, size, "%s(", starts_with(name, "__nv_") ? name + strlen("__nv_") : name);
-    for (uint32_t i = 0; i < MIN(op->operands.count, 3U); i++) {
-        if (i)
-            text_append(text, size, symbol ? " %s " : ", ", symbol);
-        tensor_append_lane(text, size, ir_operand(op, i)->type->element, source->cause != CAUSE_ARITHMETIC,
-                           source->operands[i]);
-    }
-    if (!symbol && op->code != IR_TRUNCI)
-        text_append(text, size, ")");
-}
-
-static void explain_undefined(const Checker *checker, const Source *source, Diagnostic *finding,
-                              const char *use) {
-    char element[200] = "";
-    if (source->cause == CAUSE_NEVER_WRITTEN) {
-        tensor_append_element_name(element, sizeof element, checker->base.launch,
-                                   (uint32_t)source->operands[0], (size_t)source->operands[1],
-                                   (int)source->operands[2]);
-        text_append(finding->message, sizeof finding->message, "memory that nothing has written reaches %s",
-                    use);
-        diagnostic_add_note(finding, source->op->location, "loads %s, which was allocated without values",
-                            element);
-    } else if (ir_operand(source->op, 0)->type->kind == IR_BLOCK_POINTER) {
-        text_append(finding->message, sizeof finding->message, "the undefined padding of a block reaches %s",
-                    use);
-        diagnostic_add_note(finding, source->op->location,
-                            "loads past the tensor's edge; give it padding_option=\"zero\"");
-    } else {
-        text_append(finding->message, sizeof finding->message,
-                    "a masked-off lane, whose value is undefined, reaches %s", use);
-        diagnostic_add_note(finding, source->op->location, "masks it off%s",
-                            source->op->code == IR_LOAD ? "; give this load an `other`" : "");
-    }
-}
-
-static void explain(const Checker *checker, TaintKind kind, const Source *source, Diagnostic *finding,
-                    const char *use) {
-    if (kind == TAINT_UNDEFINED) {
-        explain_undefined(checker, source, finding, use);
-        return;
-    }
-    const Element element = ir_result(source->op)->type->element;
-    const char *sign = source->cause != CAUSE_ARITHMETIC ? "u" : "", *type = ELEMENTS[element].user_name;
-    char example[160] = "";
-    append_example(example, sizeof example, source);
-    if (kind == TAINT_WRAPPED) {
-        text_append(finding->message, sizeof finding->message,
-                    "%s%s arithmetic wrapped, and the result reaches %s", sign, type, use);
-        diagnostic_add_note(finding, source->op->location, "has %s, which does not fit in %s%s%s", example,
-                            sign, type,
-                            element < ELEMENT_I64 && source->op->code != IR_TRUNCI
-                                ? "; first widen an operand with .to(tl.int64)"
-                                : "");
-    } else if (kind == TAINT_NAN) {
-        text_append(finding->message, sizeof finding->message, "a NaN that the kernel made reaches %s", use);
-        diagnostic_add_note(finding, source->op->location, "makes it from %s", example);
-    } else {
-        const bool is_shift = ir_has_trait(source->op, IR_SHIFTS);
-        text_append(finding->message, sizeof finding->message, "the result of %s reaches %s",
-                    is_shift ? "a shift by the type's width or more" : "an integer division by zero", use);
-        diagnostic_add_note(finding, source->op->location, "has %s in %s", example, type);
-    }
-}
-
-/* The earliest of the sources that met gives the message, and each line among the others a note. */
-static void explain_all(const Checker *checker, TaintKind kind, const Source *meeting, Diagnostic *finding,
-                        const char *use) {
-    for (uint32_t i = 0; i < checker->sources[kind].count; i++) {
-        const Source *source = &checker->sources[kind].items[i];
-        const size_t length = strlen(finding->message);
-        if (!(meeting->members[i / 64] >> i % 64 & 1) ||
-            (length && checker_shows_line(finding, source->op->location)))
-            continue;
-        explain(checker, kind, source, finding, use);
-        if (length)
-            finding->message[length] = '\0';
-    }
-}
+#include <math.h>
 
 typedef struct {
-    const char *role; /* such as "the address of" */
+    const char *role; /* such as "the address of " */
     Taint harmless;
     const int32_t *mask;
+    enum { PADDING_HARMS, PADDING_IS_LOADED, PADDING_MASKS_STORE, PADDING_IS_STORED } padding;
 } Use;
 
 static void describe_use(const Checker *checker, const Use *use, char *text, size_t size) {
@@ -125,55 +25,143 @@ static void describe_use(const Checker *checker, const Use *use, char *text, siz
                     launch_name(checker->base.launch, (uint32_t)event->site->provenance));
 }
 
-static void report_use(Checker *checker, const IrValue *value, const Use *use, TaintKind kind) {
-    const Taint *taints = taints_of(checker, value);
-    Diagnostic *finding = checker_start_finding(checker, TAINT_FINDINGS[kind]);
+static void report_use(Checker *checker, IrElement element, const Use *use, TaintKind kind, bool is_error) {
+    const IrType *type = element.value->type;
+    const Source *source =
+        taint_first_member(checker, kind, taints_of(checker, element.value)[element.index]);
+    Diagnostic *finding = (is_error ? checker_start_finding
+                                    : checker_start_warning)(checker, TAINT_CAUSES[source->cause].finding);
     if (!finding)
         return;
-    uint32_t index = 0;
-    while (!(taints[index] & taint_of_kind(kind)) || (use->mask && !use->mask[index]))
-        index++;
     char text[200] = "";
     describe_use(checker, use, text, sizeof text);
-    explain_all(checker, kind, source_of(checker, kind, taints[index]), finding, text);
-    if (value->type->kind == IR_BLOCK && value->type->count > 1) {
-        checker_append_lane_name(finding->detail, sizeof finding->detail, value->type, index);
+    taint_explain(checker, kind, element, text, finding);
+    if (type->kind == IR_BLOCK && type->count > 1) {
+        checker_append_lane_name(finding->detail, sizeof finding->detail, type, element.index);
         text_append(finding->detail, sizeof finding->detail, " is the first that has it");
     }
-    checker_finish_finding(checker, index);
+    if (!is_error && source->cause == CAUSE_MASKED_OFF)
+        diagnostic_add_detail(
+            finding, "Triton's code for NVIDIA's GPUs makes such lanes 0, and here that changes nothing");
+    checker_finish_finding(checker, element.index);
 }
 
-/* Within an element, the first kind explains the later ones: a NaN made of garbage is not news. */
+static bool adds_atomically(const IrOp *op) {
+    const int kind = ir_has_trait(op, IR_READS) ? ir_choice(op, "kind", IR_ATOMIC_KINDS) : -1;
+    return kind == IR_ATOMIC_ADD || kind == IR_ATOMIC_FADD;
+}
+
+static bool leaves_memory_alone(Checker *checker, IrElement element, const uint64_t **addresses) {
+    const Event *event = checker->base.event;
+    const Element type = element.value->type->element;
+    const int64_t lane = event_lane(event, element.value, element.index);
+    if (adds_atomically(event->op))
+        return tensor_lane_as_number(type, false, lane) == 0;
+    if (event->fault || ir_has_trait(event->op, IR_READS))
+        return false;
+    *addresses = *addresses ? *addresses : observer_addresses(&checker->base);
+    return tensor_load(memory_at((*addresses)[element.index]), type) == lane;
+}
+
+/* For an element whose undefined part is padding, and has met no data yet. */
+static bool padding_harms(Checker *checker, IrElement element, const Use *use, const uint64_t **addresses) {
+    switch (use->padding) {
+    case PADDING_IS_LOADED: return checker->base.event->fault != NULL;
+    case PADDING_MASKS_STORE: return event_lane(checker->base.event, element.value, element.index) != 0;
+    case PADDING_IS_STORED: return !leaves_memory_alone(checker, element, addresses);
+    case PADDING_HARMS: break;
+    }
+    return true;
+}
+
+typedef enum { USE_FINE, USE_WARNS, USE_FAILS } UseVerdict;
+
+static UseVerdict judge_use(Checker *checker, IrElement element, TaintKind kind, const Use *use,
+                            const uint64_t **addresses) {
+    const Source *source = source_of(checker, kind, taints_of(checker, element.value)[element.index]);
+    if (source->cause == CAUSE_PADDING)
+        return USE_FINE;
+    if (source->harm == HARM_PENDING)
+        return padding_harms(checker, element, use, addresses) ? USE_FAILS : USE_WARNS;
+    return source->harm == HARM_DONE && (kind != TAINT_SUSPECT || source->cause == CAUSE_BAD_DIVISION)
+               ? USE_FAILS
+               : USE_WARNS;
+}
+
+/* Within an element, the first error explains the later kinds: a NaN made of garbage is not news. Returns
+ * whether there is an error. */
 static bool check_use(Checker *checker, const IrValue *value, Use use) {
     const Taint *taints = taints_of(checker, value);
-    const uint32_t count = !taints ? 0 : value->type->kind == IR_BLOCK ? value->type->count : 1;
-    Taint first_bits = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        const Taint own = taints[i] & ~use.harmless & (use.mask ? (Taint)use.mask[i] : ~0U);
-        first_bits |= own & (0 - own);
+    const uint32_t count = taints ? ir_element_count(value) : 0;
+    Taint any = 0, judged = 0;
+    for (uint32_t i = 0; i < count; i++)
+        any |= taints[i] & ~use.harmless & (use.mask ? (Taint)use.mask[i] : ~0U);
+    uint32_t first[USE_FAILS + 1][TAINT_KINDS] = {0}; /* elements, plus 1 */
+    const uint64_t *addresses = NULL;
+    for (uint32_t i = 0; any && i < count; i++) {
+        const Taint own = use.mask && !use.mask[i] ? 0 : taints[i] & ~use.harmless;
+        if (own == judged && !padding_is_pending(checker, own))
+            continue;
+        judged = own;
+        UseVerdict verdict = USE_FINE;
+        for (TaintKind kind = 0; kind < TAINT_KINDS && verdict != USE_FAILS; kind++) {
+            verdict = own & taint_of_kind(kind)
+                          ? judge_use(checker, (IrElement){value, i}, kind, &use, &addresses)
+                          : USE_FINE;
+            first[verdict][kind] = first[verdict][kind] ? first[verdict][kind] : i + 1;
+        }
     }
-    for (TaintKind kind = 0; kind < TAINT_KINDS; kind++)
-        if (first_bits & taint_of_kind(kind))
-            report_use(checker, value, &use, kind);
-    return first_bits;
+    bool fails = false;
+    for (TaintKind kind = 0; any && kind < TAINT_KINDS; kind++) {
+        const uint32_t failing = first[USE_FAILS][kind], shown = failing ? failing : first[USE_WARNS][kind];
+        if (shown)
+            report_use(checker, (IrElement){value, shown - 1}, &use, kind, failing);
+        fails |= failing != 0;
+    }
+    return fails;
+}
+
+static bool is_per_lane(const AccessSite *site, const IrValue *operand) {
+    return operand->type->kind == IR_BLOCK && operand->type->count == site->block->count;
 }
 
 bool check_taints_of_access(Checker *checker, const int32_t *mask) {
     const AccessSite *site = checker->base.event->site;
+    const bool writes = ir_has_trait(site->op, IR_WRITES);
     const Taint nan = taint_of_kind(TAINT_NAN);
-    bool is_spoilt = site->mask && check_use(checker, site->mask, (Use){"the mask of ", nan, NULL});
+    bool is_spoilt = site->mask && check_use(checker, site->mask,
+                                             (Use){"the mask of ", nan, NULL,
+                                                   writes ? PADDING_MASKS_STORE : PADDING_IS_LOADED});
     EACH (operand, site->op->operands) {
-        const bool is_per_lane =
-            (*operand)->type->kind == IR_BLOCK && (*operand)->type->count == site->block->count;
+        const bool has_lanes = is_per_lane(site, *operand);
         if (is_spoilt || *operand == site->mask)
             continue;
         if (is_address_or_mask(site, *operand))
-            is_spoilt =
-                check_use(checker, *operand, (Use){"the address of ", nan, is_per_lane ? mask : NULL});
-        else if (ir_has_trait(site->op, IR_WRITES))
-            check_use(checker, *operand, (Use){"", taint_of_kind(TAINT_WRAPPED), mask});
+            is_spoilt = check_use(checker, *operand,
+                                  (Use){"the address of ", nan, has_lanes ? mask : NULL,
+                                        has_lanes && !writes ? PADDING_IS_LOADED : PADDING_HARMS});
+        else if (writes)
+            check_use(
+                checker, *operand,
+                (Use){"", taint_of_kind(TAINT_WRAPPED), mask, has_lanes ? PADDING_IS_STORED : PADDING_HARMS});
     }
     return is_spoilt;
+}
+
+void taint_loaded_through_padding(Checker *checker, const int32_t *mask) {
+    const AccessSite *site = checker->base.event->site;
+    const Taint undefined = taint_of_kind(TAINT_UNDEFINED);
+    EACH (operand, site->op->operands) {
+        const Taint *taints = is_address_or_mask(site, *operand) && is_per_lane(site, *operand)
+                                  ? taints_of(checker, *operand)
+                                  : NULL;
+        for (uint32_t i = 0; taints && i < site->block->count; i++) {
+            if ((mask && !mask[i]) || !padding_is_pending(checker, taints[i]))
+                continue;
+            Taint *out = taint_open(checker, ir_result(site->op)) + i;
+            *out |= *out & undefined ? 0 : taints[i] & undefined;
+        }
+    }
 }
 
 /* A GPU steps the counter in its own width before it tests it, so one that wraps passes the test again. */
@@ -187,8 +175,7 @@ static void check_last_step(Checker *checker) {
     if (start >= end || step <= 0 || end - 1 <= largest - step || ir_attribute(op, "unsigned"))
         return;
     const int64_t last = end - 1 - (int64_t)(((uint64_t)end - 1 - (uint64_t)start) % (uint64_t)step);
-    Diagnostic *finding =
-        last > largest - step ? checker_start_finding(checker, TAINT_FINDINGS[TAINT_WRAPPED]) : NULL;
+    Diagnostic *finding = last > largest - step ? checker_start_finding(checker, "overflow") : NULL;
     if (!finding)
         return;
     text_append(finding->message, sizeof finding->message,
@@ -214,14 +201,49 @@ void check_taints_of_branch(Checker *checker) {
     }
 }
 
-void checker_report_update_of_unwritten(Checker *checker, uint32_t buffer, size_t byte, uint32_t index) {
-    Diagnostic *finding = checker_start_finding(checker, TAINT_FINDINGS[TAINT_UNDEFINED]);
-    if (!finding)
+typedef struct {
+    Checker *checker;
+    const void *terms;
+} AtomicSum;
+
+static void find_opposite_infinities(void *context, MemoryRun run) {
+    const AtomicSum *sum = context;
+    Checker *checker = sum->checker;
+    const AccessSite *site = checker->base.event->site;
+    const Element element = site->block->element;
+    for (uint32_t i = 0; i < run.count; i++) {
+        const double term =
+            lane_to_double(element, read_lane(sum->terms, run.index + i, lane_bytes(element)));
+        const char *memory = memory_at(run.address + (uint64_t)i * ELEMENTS[element].bytes);
+        Diagnostic *finding = isinf(term) && lane_to_double(element, tensor_load(memory, element)) == -term
+                                  ? checker_start_finding(checker, "nan")
+                                  : NULL;
+        if (!finding)
+            continue;
+        const Launch *launch = checker->base.launch;
+        const uint32_t buffer = launch_buffer_of_address(launch, site->provenance, run.address);
+        text_append(finding->message, sizeof finding->message, "an atomic add makes a NaN in ");
+        tensor_append_element_name(finding->message, sizeof finding->message, launch, buffer,
+                                   (size_t)(memory - launch->buffers[buffer].start), site->provenance);
+        diagnostic_add_detail(finding, "it adds %g to %g", term, -term);
+        checker_finish_finding(checker, run.index + i);
+    }
+}
+
+static bool has_infinity(const void *lanes, uint32_t count, Element element) {
+    int found = 0;
+    for (uint32_t i = 0; element == ELEMENT_F64 && i < count; i++)
+        found |= fabs(((const double *)lanes)[i]) == INFINITY;
+    for (uint32_t i = 0; element != ELEMENT_F64 && i < count; i++)
+        found |= fabsf(((const float *)lanes)[i]) == INFINITY;
+    return found;
+}
+
+void check_atomic_sum(Checker *checker) {
+    const AccessSite *site = checker->base.event->site;
+    if (!adds_atomically(site->op) || !element_is_float(site->block->element))
         return;
-    text_append(finding->message, sizeof finding->message, "an atomic updates ");
-    tensor_append_element_name(finding->message, sizeof finding->message, checker->base.launch, buffer, byte,
-                               checker->base.event->site->provenance);
-    text_append(finding->message, sizeof finding->message, ", which nothing has written");
-    diagnostic_add_detail(finding, "it was allocated without values; allocate it with zeros");
-    checker_finish_finding(checker, index);
+    AtomicSum sum = {checker, observer_lanes(&checker->base, site->data)};
+    if (has_infinity(sum.terms, site->block->count, site->block->element))
+        event_each_run(checker->base.event, find_opposite_infinities, &sum);
 }

@@ -3,9 +3,8 @@
 
 #include <math.h>
 
-/* Taints the result where `is_bad`, and keeps the operands of the first such element. */
-static void taint_where(Checker *checker, const IrValue *result, const int32_t *is_bad, TaintKind kind,
-                        int cause) {
+/* Taints the result where `is_bad`, and keeps the operands of those elements. */
+static void taint_where(Checker *checker, const IrValue *result, const int32_t *is_bad, Cause cause) {
     const IrOp *op = result->definition;
     const uint32_t count = result->type->count;
     int32_t any = 0;
@@ -13,14 +12,17 @@ static void taint_where(Checker *checker, const IrValue *result, const int32_t *
         any |= is_bad[i];
     if (!any)
         return;
-    uint32_t first = 0;
-    while (!is_bad[first])
-        first++;
     Source *source;
-    const Taint taint = taint_new(checker, kind, cause, &source), own = taint_of_kind(kind);
-    for (uint32_t i = 0; ir_family(op) == IR_ELEMENTWISE && i < MIN(op->operands.count, 3U); i++)
-        source->operands[i] =
-            event_lane(checker->base.event, ir_operand(op, i), first % ir_operand(op, i)->type->count);
+    const Taint taint = taint_new(checker, cause, &source), own = taint_of_kind(TAINT_CAUSES[cause].kind);
+    const uint32_t quoted =
+        ir_family(op) == IR_ELEMENTWISE ? MIN(op->operands.count, (uint32_t)MAX_QUOTED_OPERANDS) : 0;
+    for (uint32_t k = 0; k < quoted; k++) {
+        const void *lanes = observer_lanes(&checker->base, ir_operand(op, k));
+        const unsigned bytes = lane_bytes(ir_operand(op, k)->type->element);
+        for (uint32_t i = count; i-- > 0;)
+            if (is_bad[i])
+                source->evidence[source->usual_lane = i][k] = read_lane(lanes, i, bytes);
+    }
     Taint *out = taint_open(checker, result);
     for (uint32_t i = 0; i < count; i++)
         out[i] |= is_bad[i] && !(out[i] & own) ? taint : 0;
@@ -69,7 +71,7 @@ static bool plainly_fits(const Checker *checker, const IrOp *op, bool is_signed)
 }
 
 /* Taints the lanes whose wrapping has this cause. `use_flags` say how the result is read. */
-static void taint_wrapped_by(Checker *checker, const IrOp *op, unsigned use_flags, int cause) {
+static void taint_wrapped_by(Checker *checker, const IrOp *op, unsigned use_flags, Cause cause) {
     const IrValue *result = ir_result(op), *left = ir_operand(op, 0), *right = LAST(op->operands);
     const void *lefts = observer_lanes(&checker->base, left), *rights = observer_lanes(&checker->base, right),
                *results = observer_lanes(&checker->base, result);
@@ -83,10 +85,10 @@ static void taint_wrapped_by(Checker *checker, const IrOp *op, unsigned use_flag
         const bool as_unsigned =
             !(use_flags & INDEXES_AS_SIGNED) && wraps(op->code, a, b, kept, from->bits, to->bits, true);
         const bool is_below_zero = !as_signed && kept < 0;
-        is_bad[i] = cause == CAUSE_ARITHMETIC ? as_signed && (use_flags & INDEXES_AS_SIGNED || as_unsigned)
-                                              : as_unsigned && is_below_zero == (cause == CAUSE_BELOW_ZERO);
+        is_bad[i] = cause == CAUSE_SIGNED_WRAP ? as_signed && (use_flags & INDEXES_AS_SIGNED || as_unsigned)
+                                               : as_unsigned && is_below_zero == (cause == CAUSE_BELOW_ZERO);
     }
-    taint_where(checker, result, is_bad, TAINT_WRAPPED, cause);
+    taint_where(checker, result, is_bad, cause);
 }
 
 static void taint_wrapped(Checker *checker, const IrOp *op) {
@@ -95,7 +97,7 @@ static void taint_wrapped(Checker *checker, const IrOp *op) {
     if (!(use_flags & INDEXES) || ir_result(op)->type->element == ELEMENT_I1 ||
         checker_hides_wrapping(checker, op) || plainly_fits(checker, op, is_signed))
         return;
-    taint_wrapped_by(checker, op, use_flags, is_signed ? CAUSE_ARITHMETIC : CAUSE_UNSIGNED);
+    taint_wrapped_by(checker, op, use_flags, is_signed ? CAUSE_SIGNED_WRAP : CAUSE_UNSIGNED_WRAP);
     if (!is_signed)
         taint_wrapped_by(checker, op, use_flags, CAUSE_BELOW_ZERO);
 }
@@ -118,29 +120,63 @@ static void taint_wrapped_sums(Checker *checker, const IrOp *op) {
             kept[i] !=
             exact[op->code == IR_SCAN ? i
                                       : varying_index_of_lane(varying_all(terms->type) & ~axis, i) | axis];
-    taint_where(checker, result, is_bad, TAINT_WRAPPED, CAUSE_ARITHMETIC);
+    taint_where(checker, result, is_bad, CAUSE_SIGNED_WRAP);
 }
 
-static bool is_bad_operand(const IrOp *op, int64_t lane) {
+static bool is_bad_divisor(const IrOp *op, int64_t lane) {
     return ir_has_trait(op, IR_SHIFTS) ? (uint64_t)lane >= ELEMENTS[ir_result(op)->type->element].bits
                                        : lane == 0;
 }
 
+static bool divides_signed(const IrOp *op) { return op->code == IR_DIVSI || op->code == IR_REMSI; }
+
+/* The least number divided by -1 is as undefined as any divided by 0. */
 static void taint_bad_division(Checker *checker, const IrOp *op) {
     const IrValue *divisor = ir_operand(op, 1);
     const Stored stored = event_value(checker->base.event, divisor);
+    const int64_t risky = divides_signed(op) ? -1 : 0,
+                  least = sign_extend((uint64_t)1 << (ELEMENTS[divisor->type->element].bits - 1),
+                                      ELEMENTS[divisor->type->element].bits);
     bool has_bad = false;
     for (uint32_t i = 0; i < varying_lanes(stored.varying); i++)
-        has_bad |= is_bad_operand(op, read_lane(stored.lanes, i, stored.bytes));
+        has_bad |= is_bad_divisor(op, read_lane(stored.lanes, i, stored.bytes)) ||
+                   (risky && read_lane(stored.lanes, i, stored.bytes) == risky);
     if (!has_bad)
         return;
-    const void *lanes = observer_lanes(&checker->base, divisor);
+    const void *dividends = observer_lanes(&checker->base, ir_operand(op, 0)),
+               *lanes = observer_lanes(&checker->base, divisor);
     const Taint *inherited = taints_of(checker, divisor);
     int32_t *is_bad = observer_scratch(&checker->base, divisor->type->count);
-    for (uint32_t i = 0; i < divisor->type->count; i++)
-        is_bad[i] = is_bad_operand(op, read_lane(lanes, i, stored.bytes)) &&
-                    !(inherited && inherited[i] & ~taint_of_kind(TAINT_WRAPPED));
-    taint_where(checker, ir_result(op), is_bad, TAINT_BAD_DIVISION, CAUSE_ARITHMETIC);
+    for (uint32_t i = 0; i < divisor->type->count; i++) {
+        const int64_t lane = read_lane(lanes, i, stored.bytes);
+        const bool overflows = risky && lane == risky && read_lane(dividends, i, stored.bytes) == least;
+        is_bad[i] = (overflows || is_bad_divisor(op, lane)) &&
+                    !(inherited && taint_explains_all(checker, inherited[i] & ~taint_of_kind(TAINT_WRAPPED)));
+    }
+    taint_where(checker, ir_result(op), is_bad, CAUSE_BAD_DIVISION);
+}
+
+static void taint_negative_quotients(Checker *checker, const IrOp *op) {
+    const IrValue *result = ir_result(op);
+    const unsigned bytes = lane_bytes(result->type->element);
+    const void *dividends = observer_lanes(&checker->base, ir_operand(op, 0)),
+               *divisors = observer_lanes(&checker->base, ir_operand(op, 1));
+    int32_t *is_bad = observer_scratch(&checker->base, result->type->count);
+    for (uint32_t i = 0; i < result->type->count; i++) {
+        const int64_t a = read_lane(dividends, i, bytes), b = read_lane(divisors, i, bytes);
+        is_bad[i] = b != 0 && b != -1 && (a < 0) != (b < 0) && a % b != 0;
+    }
+    taint_where(checker, result, is_bad, CAUSE_NEGATIVE_QUOTIENT);
+}
+
+/* A whole address may be meant for a table of pointers, but a part of one is no use as data. */
+static void taint_cut_address(Checker *checker, const IrOp *op) {
+    const IrOp *maker = ir_operand(op, 0)->definition;
+    if (!maker || maker->code != IR_PTR_TO_INT || checker->use_flags[ir_result(op)->id] & STEERS)
+        return;
+    const uint32_t count = ir_result(op)->type->count;
+    taint_where(checker, ir_result(op),
+                memset(observer_scratch(&checker->base, count), 1, count * sizeof(int32_t)), CAUSE_ADDRESS);
 }
 
 /* Floats */
@@ -152,12 +188,17 @@ static bool has_nan(const Checker *checker, const IrValue *value) {
     return checker->base.cpu->has_nan(stored.lanes, varying_lanes(stored.varying), stored.bytes);
 }
 
-static bool is_nan(const void *lanes, uint32_t index, Element element) {
-    return element == ELEMENT_F64 ? isnan(((const double *)lanes)[index])
-                                  : isnan(((const float *)lanes)[index]);
+static double float_in(const void *lanes, uint32_t index, Element element) {
+    return element == ELEMENT_F64 ? ((const double *)lanes)[index] : ((const float *)lanes)[index];
 }
 
-static void excuse_inherited(Checker *checker, const IrValue *result, uint32_t operand, int32_t *is_made) {
+/* Whether it is a NaN, or for CAUSE_INFINITY, anything but finite. */
+static bool is_special(double number, Cause cause) {
+    return cause == CAUSE_NAN ? isnan(number) : !isfinite(number);
+}
+
+static void excuse_inherited(Checker *checker, const IrValue *result, uint32_t operand, Cause cause,
+                             int32_t *is_made) {
     const IrValue *value = ir_operand(result->definition, operand);
     const void *lanes = observer_lanes(&checker->base, value);
     const bool is_elementwise = ir_family(result->definition) == IR_ELEMENTWISE;
@@ -167,22 +208,34 @@ static void excuse_inherited(Checker *checker, const IrValue *result, uint32_t o
         const IrElements line =
             is_elementwise ? (IrElements){{value, i}, 1, 1} : ir_sources((IrElement){result, i}, operand);
         for (uint32_t k = 0; is_made[i] && k < line.count; k++)
-            is_made[i] = !is_nan(lanes, line.first.index + k * line.step, value->type->element);
+            is_made[i] =
+                !is_special(float_in(lanes, line.first.index + k * line.step, value->type->element), cause);
     }
 }
 
-static void taint_new_nans(Checker *checker, const IrValue *result) {
+static void taint_new_specials(Checker *checker, const IrValue *result, Cause cause) {
     const IrOp *op = result->definition;
-    if (!has_nan(checker, result))
-        return;
-    int32_t *is_made = observer_scratch(&checker->base, result->type->count);
+    int32_t *is_made = observer_scratch(&checker->base, result->type->count), any = 0;
     const void *lanes = observer_lanes(&checker->base, result);
-    for (uint32_t i = 0; i < result->type->count; i++)
-        is_made[i] = is_nan(lanes, i, result->type->element);
-    for (uint32_t i = 0; i < op->operands.count; i++)
-        if (has_nan(checker, ir_operand(op, i)))
-            excuse_inherited(checker, result, i, is_made);
-    taint_where(checker, result, is_made, TAINT_NAN, CAUSE_ARITHMETIC);
+    for (uint32_t i = 0; i < result->type->count; i++) {
+        const double number = float_in(lanes, i, result->type->element);
+        any |= is_made[i] = cause == CAUSE_NAN ? isnan(number) : isinf(number);
+    }
+    for (uint32_t i = 0; any && i < op->operands.count; i++)
+        if (cause == CAUSE_NAN ? has_nan(checker, ir_operand(op, i))
+                               : element_is_float(ir_operand(op, i)->type->element))
+            excuse_inherited(checker, result, i, cause, is_made);
+    taint_where(checker, result, is_made, cause);
+}
+
+/* A quotient's infinity comes of a zero, not of the type. */
+static bool may_overflow_narrow(const IrOp *op, const IrValue *result) {
+    const Element element = result->type->element;
+    const bool computes = ir_has_trait(op, IR_ROUNDS | IR_CONVERTS) || ir_family(op) == IR_ALONG_AXIS ||
+                          ir_family(op) == IR_PRODUCT;
+    return computes && element_is_float(element) &&
+           ELEMENTS[element].largest_finite < ELEMENTS[ELEMENT_BF16].largest_finite && op->code != IR_DIVF &&
+           op->code != IR_BITCAST && op->code != IR_ARITH_BITCAST;
 }
 
 void taint_arithmetic(Checker *checker) {
@@ -193,116 +246,30 @@ void taint_arithmetic(Checker *checker) {
         taint_bad_division(checker, op);
     if (ir_family(op) == IR_ALONG_AXIS)
         taint_wrapped_sums(checker, op);
-    if (ir_has_trait(op, IR_MAKES_NAN))
-        EACH (result, op->results)
-            taint_new_nans(checker, *result);
-}
-
-/* Memory */
-
-/* A copy may have shifted the filler by whole elements. Only in floats is that still no likely value. */
-static bool is_filler(const Buffer *buffer, size_t start, size_t size, Element element) {
-    const uint64_t filler[] = {UNWRITTEN_BITS, UNWRITTEN_BITS};
-    const size_t own = ELEMENTS[element].bytes, step = element_is_float(element) && own > 1 ? own : 8;
-    for (size_t shift = 0; shift < 8 && start + size <= buffer->bytes; shift += step)
-        if (memcmp(buffer->start + start, (const char *)filler + (start + shift) % 8, size) == 0)
-            return true;
-    return false;
-}
-
-/* A short element could be a piece of the filler by chance, so it must lie in a longer stretch of it. */
-static bool holds_filler(const Buffer *buffer, bool is_fresh, size_t byte, Element element) {
-    const size_t size = ELEMENTS[element].bytes;
-    const bool is_telling = size >= sizeof(uint32_t) || (is_fresh && size == 2 && element_is_float(element));
-    const size_t stretch = is_telling ? size
-                           : is_fresh ? MIN(sizeof(uint32_t), buffer->bytes)
-                                      : sizeof(uint32_t);
-    for (size_t back = 0; back + size <= stretch && back <= byte; back += size)
-        if (is_filler(buffer, byte - back, stretch, element))
-            return true;
-    return false;
-}
-
-static inline bool is_part_of_filler(const Buffer *buffer, size_t index) {
-    uint16_t part;
-    memcpy(&part, buffer->start + 2 * index, sizeof part);
-    return (part == (uint16_t)UNWRITTEN_BITS) | (part == (uint16_t)(UNWRITTEN_BITS >> 16)) |
-           (part == (uint16_t)(UNWRITTEN_BITS >> 32)) | (part == (uint16_t)(UNWRITTEN_BITS >> 48));
-}
-
-/* A quick look at the 16-bit parts that the bytes lie in, and at their neighbours. */
-static bool may_hold_filler(const Buffer *buffer, size_t byte, size_t size) {
-    const size_t first = (byte - MIN(byte, 1U)) / 2, end = MIN(byte + size + 2, buffer->bytes) / 2;
-    uint16_t found = buffer->bytes < 2;
-    for (size_t i = first; i < end; i++)
-        found |= is_part_of_filler(buffer, i);
-    return found;
-}
-
-/* PyTorch copies the filler like other data, but searching all that is loaded would double the time. So in
- * a large tensor that was not itself allocated empty, it must show at an end of the run. */
-static bool is_worth_searching(const Launch *launch, uint32_t number, size_t start, size_t bytes) {
-    enum { SMALL_BUFFER_BYTES = 64 << 10 };
-    const Buffer *buffer = &launch->buffers[number];
-    if (launch->buffer_info[number].is_fresh || buffer->bytes <= SMALL_BUFFER_BYTES || bytes < 2)
-        return may_hold_filler(buffer, start, bytes);
-    return is_part_of_filler(buffer, start / 2) ||
-           is_part_of_filler(buffer, MIN(start + bytes, buffer->bytes) / 2 - 1);
-}
-
-static void find_unwritten(void *context, MemoryRun run) {
-    Checker *checker = context;
-    const Event *event = checker->base.event;
-    const uint32_t number =
-        launch_buffer_of_address(checker->base.launch, event->site->provenance, run.address);
-    const Buffer *buffer = &checker->base.launch->buffers[number];
-    const Element element = event->site->block->element;
-    const size_t size = ELEMENTS[element].bytes, start = run.address - (uintptr_t)buffer->start;
-    const int provenance = event->site->provenance;
-    const bool is_fresh = checker->base.launch->buffer_info[number].is_fresh;
-    /* No byte of the filler is a bool. */
-    const bool holds_bools =
-        is_fresh && provenance >= 0 && checker->tensors[provenance].element == ELEMENT_I1;
-    if (!holds_bools && !is_worth_searching(checker->base.launch, number, start, run.count * size))
-        return;
-    Taint taint = 0;
-    for (uint32_t i = 0; i < run.count && start + (i + 1) * size <= buffer->bytes; i++) {
-        if (holds_bools ? !is_filler(buffer, start + i * size, size, element)
-                        : !holds_filler(buffer, is_fresh, start + i * size, element))
-            continue;
-        if (ir_has_trait(event->op, IR_WRITES) && !same_text(ir_text(event->op, "kind"), "exch")) {
-            checker_report_update_of_unwritten(checker, number, start + i * size, run.index + i);
-            return;
-        }
-        Source *source;
-        if (!taint) {
-            taint = taint_new(checker, TAINT_UNDEFINED, CAUSE_NEVER_WRITTEN, &source);
-            memcpy(source->operands, (int64_t[]){number, (int64_t)(start + i * size), provenance},
-                   sizeof source->operands);
-        }
-        taint_open(checker, ir_result(event->op))[run.index + i] = taint;
+    if (checker->is_on[CAUSE_NEGATIVE_QUOTIENT] && op->code == IR_DIVSI)
+        taint_negative_quotients(checker, op);
+    if (checker->is_on[CAUSE_ADDRESS] && op->code == IR_TRUNCI)
+        taint_cut_address(checker, op);
+    EACH (result, op->results) {
+        if (ir_has_trait(op, IR_MAKES_NAN) && has_nan(checker, *result))
+            taint_new_specials(checker, *result, CAUSE_NAN);
+        if (checker->is_on[CAUSE_INFINITY] && may_overflow_narrow(op, *result))
+            taint_new_specials(checker, *result, CAUSE_INFINITY);
     }
 }
 
-static void taint_masked_off(Checker *checker, const int32_t *mask) {
+void taint_masked_off(Checker *checker, const int32_t *mask) {
     const IrOp *op = checker->base.event->op;
     const IrValue *result = ir_result(op);
     const bool has_other = op->code == IR_LOAD && op->operands.count > 2;
+    const bool is_defined = has_other || ir_has_trait(op, IR_VIA_DESCRIPTOR) || ir_attribute(op, "padding");
     const Taint *others = has_other ? taints_of(checker, ir_operand(op, 2)) : NULL;
-    if (ir_has_trait(op, IR_VIA_DESCRIPTOR) || ir_attribute(op, "padding") || (has_other && !others))
+    if (is_defined && !others && !checker->is_on[CAUSE_PADDING])
         return;
     Source *source;
-    const Taint taint = has_other ? 0 : taint_new(checker, TAINT_UNDEFINED, CAUSE_MASKED_OFF, &source);
+    const Taint taint =
+        others ? 0 : taint_new(checker, is_defined ? CAUSE_PADDING : CAUSE_MASKED_OFF, &source);
     Taint *out = taint_open(checker, result);
     for (uint32_t i = 0; i < result->type->count; i++)
         out[i] |= ~(Taint)mask[i] & (others ? others[i] : taint);
-}
-
-void taint_loaded(Checker *checker, const int32_t *mask) {
-    const Event *event = checker->base.event;
-    if (event->op->results.count)
-        shadows_clear(&checker->program->taints, ir_result(event->op));
-    event_each_run(event, find_unwritten, checker);
-    if (mask && event->op->results.count)
-        taint_masked_off(checker, mask);
 }

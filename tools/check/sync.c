@@ -31,7 +31,7 @@ static void visit_addresses(Checker *checker, MemoryRun run,
                             void (*visit)(Checker *, const AccessHistory *, uint64_t)) {
     const AccessSite *site = checker->base.event->site;
     const uint32_t buffer = launch_buffer_of_address(checker->base.launch, site->provenance, run.address);
-    const AccessHistory *history = &checker->conflicts->histories[buffer];
+    const AccessHistory *history = checker->conflicts->histories[buffer];
     if (history->is_acquired && history->has_one_chain)
         visit(checker, history, buffer);
     for (uint64_t i = 0; history->is_acquired && !history->has_one_chain && i < run.count; i++)
@@ -150,7 +150,7 @@ static bool is_awaited(const Checker *checker, const AccessSite *acquire) {
     return false;
 }
 
-static SyncKind role_of(const Checker *checker, const AccessSite *site) {
+static SyncKind sync_of(const Checker *checker, const AccessSite *site) {
     const IrOp *op = site->op;
     const bool writes = ir_has_trait(op, IR_WRITES);
     if (!is_volatile(op) && !(writes && ir_has_trait(op, IR_READS)))
@@ -189,16 +189,42 @@ void checker_note_weak_signals(const Checker *checker, Diagnostic *finding) {
     }
 }
 
+static bool overlaps(const AccessHistory *history, const Buffer *buffer) {
+    return buffer->bytes && buffer->start < history->start + history->bytes &&
+           history->start < buffer->start + buffer->bytes;
+}
+
+static AccessHistory *open_history(Checker *checker, AccessHistory **histories, uint32_t head) {
+    const Launch *launch = checker->base.launch;
+    AccessHistory *history = histories[head] = NEW(&checker->base.arena, AccessHistory);
+    *history = (AccessHistory){launch->buffers[head].start, launch->buffers[head].bytes, head,
+                               .unit = sizeof(uint64_t)};
+    for (uint32_t i = head + 1; i < launch->buffer_count; i++) {
+        const Buffer *buffer = &launch->buffers[i];
+        if (histories[i] || !overlaps(history, buffer))
+            continue;
+        char *start = MIN(history->start, buffer->start),
+             *end = MAX(history->start + history->bytes, buffer->start + buffer->bytes);
+        history->start = start;
+        history->bytes = (size_t)(end - start);
+        histories[i] = history;
+        i = head; /* it may now reach one that was passed */
+    }
+    return history;
+}
+
 static void plan_histories(Checker *checker, Conflicts *conflicts) {
     enum { MOST_CHAINED_LANES = 64 };
     const Launch *launch = checker->base.launch;
     const AccessSites sites = plan_sites(checker->base.plan);
-    conflicts->histories = NEW_ARRAY(&checker->base.arena, AccessHistory, launch->buffer_count);
+    conflicts->histories = NEW_ARRAY(&checker->base.arena, AccessHistory *, launch->buffer_count);
     for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++) {
-        AccessHistory *history = &conflicts->histories[buffer];
-        history->unit = sizeof(uint64_t);
+        if (conflicts->histories[buffer])
+            continue;
+        AccessHistory *history = open_history(checker, conflicts->histories, buffer);
         EACH (site, sites) {
-            if ((*site)->provenance >= 0 && launch->arguments[(*site)->provenance].buffer != buffer)
+            if ((*site)->provenance >= 0 &&
+                conflicts->histories[launch->arguments[(*site)->provenance].buffer] != history)
                 continue;
             history->unit = MIN(history->unit, ELEMENTS[(*site)->block->element].bytes);
             const SyncKind sync = conflicts->syncs[(*site)->number];
@@ -211,7 +237,7 @@ static void plan_histories(Checker *checker, Conflicts *conflicts) {
         }
         for (Plane plane = WRITES; plane < PLANES; plane++)
             history->planes[plane] =
-                range_map_create(&checker->base.arena, launch->buffers[buffer].bytes / history->unit + 1);
+                range_map_create(&checker->base.arena, history->bytes / history->unit + 1);
     }
 }
 
@@ -227,7 +253,7 @@ static bool takes_lock(const Checker *checker, const IrOp *op, SyncKind sync) {
 static bool listens(const Checker *checker, const Conflicts *conflicts, const AccessSite *site) {
     return steers(checker, site->op) &&
            (site->provenance < 0 ||
-            conflicts->histories[checker->base.launch->arguments[site->provenance].buffer].is_written);
+            conflicts->histories[checker->base.launch->arguments[site->provenance].buffer]->is_written);
 }
 
 static void find_locks(const Checker *checker, Conflicts *conflicts) {
@@ -252,10 +278,13 @@ Conflicts *checker_plan_conflicts(Checker *checker) {
                     "a kernel with more than %d memory ops cannot be checked", UINT16_MAX);
     conflicts->syncs = NEW_ARRAY(&checker->base.arena, SyncKind, sites.count);
     EACH (site, sites) {
-        const SyncKind sync = conflicts->syncs[(*site)->number] = role_of(checker, *site);
+        const SyncKind sync = conflicts->syncs[(*site)->number] = sync_of(checker, *site);
         conflicts->ordering.has_releases |= sync.acquires;
         conflicts->has_weak_atomics |= sync.plane == UPDATES && !sync.acquires && !sync.releases;
     }
+    const Session *session = checker->base.launch->session;
+    conflicts->asks_about_replication =
+        checker->base.launch->kernel->ask && finding_kind_is_on(session, "replicated-load");
     plan_histories(checker, conflicts);
     find_locks(checker, conflicts);
     return conflicts;

@@ -1,60 +1,11 @@
 /* How taints follow values through ops. A clean value costs nothing. */
 #include "tools/check/checker.h"
 
-Taint taint_new(Checker *checker, TaintKind kind, int cause, Source **source) {
-    __typeof__(checker->sources[0]) *sources = &checker->sources[kind];
-    uint32_t place = 0;
-    while (place < sources->count &&
-           (sources->items[place].op != checker->base.event->op || sources->items[place].cause != cause))
-        place++;
-    const IrOp *op = checker->base.event->op;
-    if (place == sources->count) {
-        Source added = {op, cause,
-                        finding_is_ignored_at(checker->base.launch->session, checker->base.launch->kernel,
-                                              TAINT_FINDINGS[kind], op->location)};
-        place = MIN(place, MAX_SOURCES - 1U);
-        added.members[place / 64] = (uint64_t)1 << place % 64;
-        if (place == sources->count)
-            PUSH(&checker->base.arena, *sources, added);
-        else
-            sources->items[place] = added; /* the latest takes the blame for those that do not fit */
-    }
-    *source = &sources->items[place];
-    return (*source)->is_ignored ? 0 : (place + 1) << 8 * kind;
-}
-
-/* The number of a source that stands for both. Room is kept for single ones, so one may have to do. */
-static uint32_t join_sources(Checker *checker, TaintKind kind, uint32_t a, uint32_t b) {
-    __typeof__(checker->sources[0]) *sources = &checker->sources[kind];
-    Source both = sources->items[MAX(a, b) - 1];
-    for (size_t i = 0; i < COUNT_OF(both.members); i++)
-        both.members[i] |= sources->items[MIN(a, b) - 1].members[i];
-    for (uint32_t place = MAX(a, b) - 1; place < sources->count; place++)
-        if (memcmp(sources->items[place].members, both.members, sizeof both.members) == 0)
-            return place + 1;
-    if (sources->count >= MAX_SOURCES / 2)
-        return MAX(a, b);
-    PUSH(&checker->base.arena, *sources, both);
-    return sources->count;
-}
-
-static Taint meet(Checker *checker, Taint a, Taint b) {
-    Taint result = 0;
-    for (TaintKind kind = 0; kind < TAINT_KINDS; kind++) {
-        const uint32_t left = a >> 8 * kind & 0xff, right = b >> 8 * kind & 0xff;
-        result |= (left && right && left != right ? join_sources(checker, kind, left, right) : left | right)
-                  << 8 * kind;
-    }
-    checker->last_meeting.a = a;
-    checker->last_meeting.b = b;
-    return checker->last_meeting.result = result;
-}
-
 static inline Taint merged(Checker *checker, Taint a, Taint b) {
     if (!a || !b || a == b)
         return a | b;
     const bool is_known = a == checker->last_meeting.a && b == checker->last_meeting.b;
-    return is_known ? checker->last_meeting.result : meet(checker, a, b);
+    return is_known ? checker->last_meeting.result : taint_meet(checker, a, b);
 }
 
 static void merge_all(Checker *checker, Taint *into, const Taint *from, size_t count) {
@@ -281,7 +232,7 @@ static void spread_to_result(Checker *checker, const IrValue *result, Taint *out
     else
         for (uint32_t i = 0; i < op->operands.count; i++)
             if (taints_of(checker, ir_operand(op, i)))
-                spread_from_operand(checker, result, i, taints_of(checker, ir_operand(op, i)), out);
+                spread_from_operand(checker, result, i, padding_settle(checker, op, i), out);
     if (op->code == IR_ANDI || op->code == IR_ORI || op->code == IR_MULI || op->code == IR_MULF)
         clear_where_decided(checker, op, out);
     for (uint32_t i = 0; checker->sources[TAINT_WRAPPED].count && i < op->operands.count; i++)

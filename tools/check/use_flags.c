@@ -1,7 +1,7 @@
 /* What can be told about values before the kernel runs: above all, which integers end up as indices. */
 #include "tools/check/checker.h"
 
-/* Facts about a value's uses flow back to it, and those about its making flow on from it. */
+/* Flags of a value's uses flow back to it, and those of its making flow on from it. */
 enum {
     OF_USES = STEERS | INDEXES | IS_CONSUMED | IS_TESTED | IS_SPREAD,
     OF_MAKING = IS_LOADED | LOOKS_HASHED
@@ -58,11 +58,11 @@ static void follow_control(UseAnalysis *analysis, const IrOp *op, const IrOp *ow
     }
 }
 
-/* The value of a constant or of a scalar argument; otherwise 0. */
-static int64_t known_number(const Checker *checker, const IrValue *value) {
+int64_t checker_known_number(const Checker *checker, const IrValue *value) {
     const IrOp *op = value->definition;
-    if (op && (op->code == IR_SPLAT || op->code == IR_EXTSI || op->code == IR_EXTUI || op->code == IR_TRUNCI))
-        return known_number(checker, ir_operand(op, 0));
+    if (op && (op->code == IR_SPLAT || op->code == IR_BROADCAST || op->code == IR_EXTSI ||
+               op->code == IR_EXTUI || op->code == IR_TRUNCI))
+        return checker_known_number(checker, ir_operand(op, 0));
     if (op)
         return op->code == IR_CONSTANT ? op->literals.items[0].bits : 0;
     const IrValueList arguments = ir_entry(&plan_function(checker->base.plan)->body)->arguments;
@@ -72,7 +72,7 @@ static int64_t known_number(const Checker *checker, const IrValue *value) {
     return 0;
 }
 
-static bool has_fact(const Checker *checker, const IrValue *value, unsigned use_flags) {
+static bool has_flag(const Checker *checker, const IrValue *value, unsigned use_flags) {
     return checker->use_flags[value->id] & use_flags;
 }
 
@@ -87,14 +87,14 @@ static bool holds_step(const Checker *checker, const IrValue *sum, const IrOp *o
     if (!depth--)
         return false;
     if (maker && maker->code == op->code)
-        return known_number(checker, ir_operand(maker, 0)) == factor ||
-               known_number(checker, ir_operand(maker, 1)) == factor;
+        return checker_known_number(checker, ir_operand(maker, 0)) == factor ||
+               checker_known_number(checker, ir_operand(maker, 1)) == factor;
     if (maker)
         return (maker->code == IR_ADDI || maker->code == IR_SUBI) &&
                (holds_step(checker, ir_operand(maker, 0), op, factor, depth) ||
                 holds_step(checker, ir_operand(maker, 1), op, factor, depth));
     if (!loop || loop->code != IR_FOR)
-        return loop && loop->code == IR_WHILE && has_fact(checker, sum, IS_LOADED);
+        return loop && loop->code == IR_WHILE && has_flag(checker, sum, IS_LOADED);
     for (uint32_t i = 1; i < sum->block->arguments.count; i++)
         if (sum->block->arguments.items[i] == sum)
             return holds_step(checker, ir_operand(LAST(sum->block->ops), i - 1), op, factor, depth);
@@ -104,14 +104,14 @@ static bool holds_step(const Checker *checker, const IrValue *sum, const IrOp *o
 /* As in `hash = hash * 31 + piece`, where `side` is the operand that accumulates. */
 static bool is_repeated(const Checker *checker, const IrOp *op, uint32_t side) {
     enum { DEEPEST_SUM = 6 };
-    const int64_t factor = known_number(checker, ir_operand(op, !side));
+    const int64_t factor = checker_known_number(checker, ir_operand(op, !side));
     return factor && holds_step(checker, ir_operand(op, side), op, factor, DEEPEST_SUM);
 }
 
 /* Hashes multiply by odd numbers: once by a large one, or again and again by a small one. */
 static bool scrambles(const Checker *checker, const IrOp *op, uint32_t side) {
     enum { LARGEST_LIKELY_STRIDE = 1 << 20, LARGEST_LIKELY_RADIX = 30 };
-    const int64_t number = known_number(checker, ir_operand(op, !side)),
+    const int64_t number = checker_known_number(checker, ir_operand(op, !side)),
                   limit = is_repeated(checker, op, side) ? LARGEST_LIKELY_RADIX : LARGEST_LIKELY_STRIDE;
     return number % 2 && (number > limit || number < -limit);
 }
@@ -123,7 +123,7 @@ static bool mixes_bits(const Checker *checker, const IrOp *op) {
     case IR_INLINE_ASM: return true;
     case IR_BITCAST:
     case IR_ARITH_BITCAST: return element_is_float(ir_operand(op, 0)->type->element);
-    case IR_SHLI: return has_fact(checker, ir_operand(op, 0), IS_LOADED) || is_repeated(checker, op, 0);
+    case IR_SHLI: return has_flag(checker, ir_operand(op, 0), IS_LOADED) || is_repeated(checker, op, 0);
     case IR_MULI: return scrambles(checker, op, 0) || scrambles(checker, op, 1);
     default: return false;
     }
@@ -145,12 +145,13 @@ bool checker_hides_wrapping(const Checker *checker, const IrOp *op) {
     if (element_is_float(element) || !op->operands.count)
         return true;
     const IrValue *left = ir_operand(op, 0), *right = LAST(op->operands);
-    const bool is_hashed = has_fact(checker, left, LOOKS_HASHED);
+    const bool is_hashed = has_flag(checker, left, LOOKS_HASHED);
     switch (op->code) {
     /* The low bits of a wrapped value are right. Rounding down to a multiple keeps the high ones too. */
     case IR_ANDI:
-        return element != ELEMENT_I1 && (is_hashed || known_number(checker, right) >= 0 ||
-                                         !is_power_of_two(0 - (uint64_t)known_number(checker, right)));
+        return element != ELEMENT_I1 &&
+               (is_hashed || checker_known_number(checker, right) >= 0 ||
+                !is_power_of_two(0 - (uint64_t)checker_known_number(checker, right)));
     case IR_MULHIUI:
     case IR_SHRUI:
     case IR_REMUI:
@@ -158,12 +159,12 @@ bool checker_hides_wrapping(const Checker *checker, const IrOp *op) {
     case IR_DIVSI:
     case IR_DIVUI: return is_hashed;
     case IR_SHRSI: return is_hashed || is_made_by(left, IR_SHLI);
-    case IR_REMSI: return is_hashed || has_fact(checker, left, IS_LOADED);
+    case IR_REMSI: return is_hashed || has_flag(checker, left, IS_LOADED);
     case IR_TRUNCI:
-        return is_hashed || is_made_by(left, IR_ANDI) || is_made_by(left, IR_SHRSI) ||
-               is_made_by(left, IR_SHRUI);
+        return is_hashed || has_flag(checker, left, IS_UNPACKED) || is_made_by(left, IR_ANDI) ||
+               is_made_by(left, IR_SHRSI) || is_made_by(left, IR_SHRUI);
     case IR_CMPI:
-        return is_hashed || has_fact(checker, right, LOOKS_HASHED) || tests_for_carry(left, right) ||
+        return is_hashed || has_flag(checker, right, LOOKS_HASHED) || tests_for_carry(left, right) ||
                tests_for_carry(right, left);
     default: return false;
     }
@@ -194,6 +195,10 @@ static void follow_op(UseAnalysis *analysis, const IrOp *op) {
                          (!op->regions.count || ir_has_trait(op, IR_COMBINES));
     uses = is_pure ? (uses & (STEERS | IS_TESTED | IS_SPREAD)) | reading_of(checker, op, uses & INDEXES) : 0;
     uses |= op->code == IR_CMPI || op->code == IR_CMPF ? IS_TESTED : op->code == IR_SPLAT ? IS_SPREAD : 0;
+    if ((op->code == IR_SHRSI || op->code == IR_SHRUI) &&
+        checker_known_number(checker, ir_operand(op, 1)) >= 8 &&
+        has_flag(checker, ir_operand(op, 0), IS_LOADED))
+        add_flags(analysis, ir_operand(op, 0), IS_UNPACKED);
     checker->has_fences |= has_ptx(op, "fence.") || has_ptx(op, "membar");
     if (op->code != IR_CMPI && ir_family(op) != IR_CONTROL)
         uses |= IS_CONSUMED;

@@ -7,6 +7,9 @@ typedef struct {
     const Tensor *tensor; /* NULL if any place in the buffer will do */
     Provenance provenance;
     bool has_reported;
+    bool has_lanes_inside, has_lanes_outside;
+    size_t outside_byte; /* of the first */
+    uint32_t outside_index;
 } ViewWalk;
 
 static void append_action(Diagnostic *finding, const Event *event, uint32_t index) {
@@ -25,68 +28,6 @@ static void report_misaligned(Checker *checker, MemoryRun run, unsigned size) {
         finding->detail, sizeof finding->detail, "a %s at an address that is %u past a multiple of %u",
         ELEMENTS[checker->base.event->site->block->element].user_name, (unsigned)(run.address % size), size);
     checker_finish_finding(checker, run.index);
-}
-
-static void report_outside(Checker *checker, const Tensor *tensor, size_t byte, uint32_t index) {
-    Diagnostic *finding = checker_start_finding(checker, "outside-view");
-    if (!finding)
-        return;
-    text_append(finding->message, sizeof finding->message,
-                "%s `%s` is within its storage, but not among its elements",
-                ir_has_trait(checker->base.event->op, IR_WRITES) ? "write to" : "load from", tensor->name);
-    append_action(finding, checker->base.event, index);
-    const long long distance = (long long)(byte - tensor->offset) / ELEMENTS[tensor->element].bytes;
-    text_append(finding->detail, sizeof finding->detail, "%s %c %lld; `%s` is ", tensor->name,
-                distance < 0 ? '-' : '+', distance < 0 ? -distance : distance, tensor->name);
-    tensor_append_type(finding->detail, sizeof finding->detail, tensor);
-    tensor_append_numbers(finding->detail, sizeof finding->detail, " with strides ", tensor->view.strides,
-                          tensor->view.rank);
-    checker_finish_finding(checker, index);
-}
-
-static void report_away_from_home(Checker *checker, Provenance provenance, MemoryRun run) {
-    Diagnostic *finding = checker_start_finding(checker, "out-of-bounds");
-    const Launch *launch = checker->base.launch;
-    if (!finding)
-        return;
-    const uint32_t buffer =
-        launch_buffer_of_address(checker->base.launch, checker->base.event->site->provenance, run.address);
-    text_append(finding->message, sizeof finding->message, "a pointer leaves ");
-    text_append(finding->message, sizeof finding->message, provenance.argument ? "`%s`" : "%s",
-                provenance.argument ? launch_name(launch, provenance.argument - 1)
-                                    : "the tensor that it came from");
-    text_append(finding->message, sizeof finding->message, ", and lands in another tensor");
-    append_action(finding, checker->base.event, run.index);
-    tensor_append_element_name(finding->detail, sizeof finding->detail, launch, buffer,
-                               run.address - (uintptr_t)launch->buffers[buffer].start, -1);
-    checker_finish_finding(checker, run.index);
-}
-
-/* The copy engine that serves descriptors takes only multiples of 16 bytes. */
-static void check_descriptor(Checker *checker) {
-    enum { ALIGNMENT = 16 };
-    const Event *event = checker->base.event;
-    const IrOp *op = event->op;
-    const IrType *type = ir_operand(op, 0)->type;
-    const Window *window = event_window(event, ir_operand(op, 0));
-    const uint64_t size = ELEMENTS[type->element].bytes;
-    const IrValue *column = ir_operand(op, op->operands.count - 1 - (event->site->data != NULL));
-    uint64_t bytes = (uint64_t)window->base;
-    const char *part = "base address";
-    for (uint32_t axis = 0; bytes % ALIGNMENT == 0 && axis < type->rank; axis++) {
-        const bool is_last = axis + 1 == type->rank;
-        bytes = (uint64_t)(is_last ? event_lane(event, column, 0) : window->strides[axis]) * size;
-        part = is_last ? "last offset" : "stride";
-    }
-    if (bytes % ALIGNMENT == 0 || !plan_settings(checker->base.plan)->target->has_tma)
-        return;
-    Diagnostic *finding = checker_start_finding(checker, "out-of-bounds");
-    if (!finding)
-        return;
-    text_append(finding->message, sizeof finding->message, "misaligned access through a descriptor");
-    diagnostic_add_detail(finding, "its %s is %u bytes past a multiple of %d", part,
-                          (unsigned)(bytes % ALIGNMENT), ALIGNMENT);
-    checker_finish_finding(checker, 0);
 }
 
 /* How many bytes from `byte` on are surely the tensor's; 0 if that one is not. */
@@ -109,6 +50,81 @@ static size_t bytes_within(const Tensor *tensor, size_t byte) {
     return (size_t)elements * size - (byte - tensor->offset) % size;
 }
 
+static bool is_dense(const Tensor *tensor) {
+    return tensor->count &&
+           bytes_within(tensor, tensor->offset) >= tensor->count * ELEMENTS[tensor->element].bytes;
+}
+
+static bool is_in_another_argument(const Checker *checker, const Tensor *own, size_t byte) {
+    for (const Tensor *tensor = checker->tensors;
+         tensor < checker->tensors + checker->base.launch->argument_count; tensor++)
+        if (tensor != own && tensor->name && tensor->buffer == own->buffer &&
+            tensor_find(tensor, byte, (int64_t[MAX_VIEW_RANK]){0}))
+            return true;
+    return false;
+}
+
+/* Why it may well be meant, or NULL. A mask that is too wide leaves some lanes inside. */
+static const char *excuse_of(const ViewWalk *walk) {
+    const Checker *checker = walk->checker;
+    const Launch *launch = checker->base.launch;
+    const Tensor *tensor = walk->tensor;
+    const bool writes = ir_has_trait(checker->base.event->op, IR_WRITES);
+    const size_t bytes = tensor->count * ELEMENTS[tensor->element].bytes;
+    if (is_in_another_argument(checker, tensor, walk->outside_byte))
+        return NULL;
+    if (launch->argument_info[tensor - checker->tensors].is_sole_view && (writes || is_dense(tensor)))
+        return "no other tensor holds that memory, so it is taken for padding";
+    if (is_dense(tensor) && !walk->has_lanes_inside &&
+        (!writes || launch->buffers[tensor->buffer].bytes % bytes == 0))
+        return "no lane is inside, so the slice is taken to be passed for its address";
+    return NULL;
+}
+
+static void report_outside(const ViewWalk *walk) {
+    Checker *checker = walk->checker;
+    const Tensor *tensor = walk->tensor;
+    const size_t byte = walk->outside_byte;
+    const uint32_t index = walk->outside_index;
+    const char *excuse = excuse_of(walk);
+    Diagnostic *finding = (excuse ? checker_start_warning : checker_start_finding)(checker, "outside-view");
+    if (!finding)
+        return;
+    if (excuse && !is_dense(tensor))
+        LAST(checker->findings)->padded = tensor;
+    text_append(finding->message, sizeof finding->message,
+                "%s `%s` is within its storage, but not among its elements",
+                ir_has_trait(checker->base.event->op, IR_WRITES) ? "write to" : "load from", tensor->name);
+    append_action(finding, checker->base.event, index);
+    const long long distance = (long long)(byte - tensor->offset) / ELEMENTS[tensor->element].bytes;
+    text_append(finding->detail, sizeof finding->detail, "%s %c %lld; `%s` is ", tensor->name,
+                distance < 0 ? '-' : '+', distance < 0 ? -distance : distance, tensor->name);
+    tensor_append_type(finding->detail, sizeof finding->detail, tensor);
+    tensor_append_numbers(finding->detail, sizeof finding->detail, " with strides ", tensor->view.strides,
+                          tensor->view.rank);
+    if (excuse && is_dense(tensor))
+        diagnostic_add_detail(finding, "%s", excuse);
+    checker_finish_finding(checker, index);
+}
+
+static void report_other_buffer(Checker *checker, Provenance provenance, MemoryRun run) {
+    Diagnostic *finding = checker_start_finding(checker, "out-of-bounds");
+    const Launch *launch = checker->base.launch;
+    if (!finding)
+        return;
+    const uint32_t buffer =
+        launch_buffer_of_address(checker->base.launch, checker->base.event->site->provenance, run.address);
+    text_append(finding->message, sizeof finding->message, "a pointer leaves ");
+    text_append(finding->message, sizeof finding->message, provenance.argument ? "`%s`" : "%s",
+                provenance.argument ? launch_name(launch, provenance.argument - 1)
+                                    : "the tensor that it came from");
+    text_append(finding->message, sizeof finding->message, ", and lands in another tensor");
+    append_action(finding, checker->base.event, run.index);
+    tensor_append_element_name(finding->detail, sizeof finding->detail, launch, buffer,
+                               run.address - (uintptr_t)launch->buffers[buffer].start, -1);
+    checker_finish_finding(checker, run.index);
+}
+
 static void check_run_of_lanes(void *context, MemoryRun run) {
     ViewWalk *walk = context;
     const unsigned size = ELEMENTS[walk->checker->base.event->site->block->element].bytes;
@@ -121,17 +137,20 @@ static void check_run_of_lanes(void *context, MemoryRun run) {
                walk->provenance.buffer !=
                    1 + launch_buffer_of_address(walk->checker->base.launch,
                                                 walk->checker->base.event->site->provenance, run.address)) {
-        report_away_from_home(walk->checker, walk->provenance, run);
+        report_other_buffer(walk->checker, walk->provenance, run);
         walk->has_reported = true;
     } else if (walk->tensor) {
         const size_t start =
             run.address - (uintptr_t)walk->checker->base.launch->buffers[walk->tensor->buffer].start;
-        for (size_t done = 0, step = 1; step && done < (size_t)run.count * size; done += step) {
-            step = bytes_within(walk->tensor, start + done);
-            walk->has_reported = !step;
-            if (!step)
-                report_outside(walk->checker, walk->tensor, start + done,
-                               run.index + (uint32_t)(done / size));
+        for (size_t done = 0;
+             done < (size_t)run.count * size && !(walk->has_lanes_inside && walk->has_lanes_outside);) {
+            const size_t step = bytes_within(walk->tensor, start + done);
+            if (!step && !walk->has_lanes_outside) {
+                walk->outside_byte = start + done;
+                walk->outside_index = run.index + (uint32_t)(done / size);
+            }
+            *(step ? &walk->has_lanes_inside : &walk->has_lanes_outside) = true;
+            done += step ? step : size;
         }
     }
 }
@@ -147,21 +166,56 @@ bool *checker_find_partial_views(Checker *checker) {
     return is_partial;
 }
 
-void check_placement(Checker *checker) {
+void check_placement(Checker *checker, const int32_t *mask) {
     const AccessSite *site = checker->base.event->site;
     const Provenance provenance = site->provenance < 0
                                       ? checker->program->tags[ir_operand(site->op, 0)->id].provenance
                                       : (Provenance){0, (uint32_t)site->provenance + 1};
     const bool is_partial = provenance.argument && checker->has_partial_view[provenance.argument - 1];
-    if (ir_has_trait(site->op, IR_VIA_DESCRIPTOR))
-        check_descriptor(checker);
+    if (ir_has_trait(site->op, IR_VIA_DESCRIPTOR) && check_descriptor(checker, mask))
+        return;
     /* Without a cast, a pointer moves by whole elements. */
     if (site->provenance >= 0 && !is_partial && !checker->casts_pointers &&
         (uint64_t)checker->base.launch->arguments[site->provenance].lane %
                 ELEMENTS[site->block->element].bytes ==
             0)
         return;
-    event_each_run(checker->base.event, check_run_of_lanes,
-                   &(ViewWalk){checker, is_partial ? &checker->tensors[provenance.argument - 1] : NULL,
-                               provenance, false});
+    ViewWalk walk = {checker, is_partial ? &checker->tensors[provenance.argument - 1] : NULL, provenance};
+    event_each_run(checker->base.event, check_run_of_lanes, &walk);
+    if (walk.has_lanes_outside && !walk.has_reported)
+        report_outside(&walk);
+}
+
+/* The outermost axis takes what is beyond the others. */
+static void find_index_beyond(const TensorView *view, int64_t distance, int64_t index[MAX_VIEW_RANK]) {
+    uint32_t outermost = 0;
+    for (uint32_t axis = 0; axis < view->rank; axis++)
+        if (view->shape[axis] > 1 &&
+            (view->shape[outermost] == 1 || view->strides[axis] > view->strides[outermost]))
+            outermost = axis;
+    const int64_t pitch = MAX(view->strides[outermost], 1), rest = (distance % pitch + pitch) % pitch;
+    for (uint32_t axis = 0; axis < view->rank; axis++)
+        index[axis] = view->shape[axis] > 1 ? rest / view->strides[axis] % view->shape[axis] : 0;
+    index[outermost] = (distance - rest) / pitch;
+}
+
+void checker_reword_fault(Checker *checker, Diagnostic *finding) {
+    const Event *event = checker->base.event;
+    const Tensor *tensor = event->site->provenance < 0 ? NULL : &checker->tensors[event->site->provenance];
+    if (!tensor || tensor->view.rank < 2 || !is_dense(tensor) ||
+        ELEMENTS[tensor->element].bytes != ELEMENTS[event->site->block->element].bytes)
+        return;
+    const uint64_t address = observer_addresses(&checker->base)[event->fault_index];
+    const int64_t distance =
+        (int64_t)(address - (uint64_t)checker->base.launch->arguments[event->site->provenance].lane) >>
+        log2_of(ELEMENTS[tensor->element].bytes);
+    int64_t index[MAX_VIEW_RANK];
+    if (distance < INT64_MIN / 2)
+        return;
+    find_index_beyond(&tensor->view, distance, index);
+    *finding->detail = '\0';
+    append_action(finding, event, event->fault_index);
+    tensor_append_numbers(finding->detail, sizeof finding->detail, tensor->name, index, tensor->view.rank);
+    text_append(finding->detail, sizeof finding->detail, "; `%s` is ", tensor->name);
+    tensor_append_type(finding->detail, sizeof finding->detail, tensor);
 }

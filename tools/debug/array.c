@@ -158,7 +158,7 @@ LaneMark array_mark(const Debugger *debugger, const Array *array, uint64_t posit
         return was_never_written(debugger, array, place) ? LANE_UNDEFINED : LANE_PLAIN;
     if (array->kind != ARRAY_BLOCK)
         return LANE_PLAIN;
-    if (checker_is_undefined(&debugger->pass.event, array->value, (uint32_t)place))
+    if (checker_is_undefined(debugger->pass.checker, &debugger->pass.event, array->value, (uint32_t)place))
         return LANE_UNDEFINED;
     return was_masked_off(debugger, (IrElement){array->value, (uint32_t)place}) ? LANE_MASKED : LANE_PLAIN;
 }
