@@ -86,7 +86,7 @@ static void describe_unjudged(const Results *results, const Launch *launch, cons
     reference_explain_unjudged(reference, buffer, verdict->first_unjudged, report);
     diagnostic_add_detail(report, "the first is %s = %s, and the reference has %s", first.name,
                           first.observed, first.expected);
-    if (verdict->has_unjudged_nan)
+    if (verdict->has_stray_nan)
         diagnostic_add_detail(report, "some are NaN or infinite on one side only");
 }
 

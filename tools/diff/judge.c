@@ -133,6 +133,8 @@ ElementVerdict reference_examine_element(const Reference *reference, uint32_t bu
     verdict.is_unusual = distance > reference_usual_error(memory, wanted);
     verdict.is_unjudged = verdict.is_unusual && (allowance == INFINITY ||
                                                  is_scattered(reference, buffer, byte, distance, allowance));
+    verdict.is_stray_nan =
+        distance == INFINITY && !(memory->narrowing && memory->sampled[place_of(memory, byte)] == INFINITY);
     if (memory->element < ELEMENT_F32 || allowance == INFINITY || has_jumped || verdict.is_unjudged)
         verdict.judgement = JUDGED_UNSTABLE;
     return verdict;

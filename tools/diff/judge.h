@@ -27,8 +27,9 @@ typedef struct {
     Judgement judgement;
     double distance, allowance; /* unless it is equal */
     /* These are for one that is within its allowance. */
-    bool is_unusual;  /* it is farther off than rounding takes the results of most kernels */
-    bool is_unjudged; /* and any other value would have passed as well */
+    bool is_unusual;   /* it is farther off than rounding takes the results of most kernels */
+    bool is_unjudged;  /* and any other value would have passed as well */
+    bool is_stray_nan; /* and it is not finite on one side, which none of its own samples explains */
 } ElementVerdict;
 
 /* Judges the element at `byte` of `observed`, which is what some executor left in the buffer.

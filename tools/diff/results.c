@@ -30,7 +30,7 @@ static void count_element(BufferVerdict *verdict, ElementVerdict element, size_t
     verdict->counts[element.judgement]++;
     verdict->unusual += element.is_unusual;
     verdict->limitless += element.allowance == INFINITY;
-    verdict->has_unjudged_nan |= element.is_unjudged && element.distance == INFINITY;
+    verdict->has_stray_nan |= element.is_stray_nan;
     if (element.is_unjudged && !verdict->unjudged++)
         verdict->first_unjudged = byte;
     if (element.judgement == JUDGED_WRONG)
@@ -64,7 +64,7 @@ static void join_verdicts(BufferVerdict *verdict, const BufferVerdict *later) {
     verdict->unusual += later->unusual;
     verdict->unjudged += later->unjudged;
     verdict->limitless += later->limitless;
-    verdict->has_unjudged_nan |= later->has_unjudged_nan;
+    verdict->has_stray_nan |= later->has_stray_nan;
     verdict->tightest = MAX(verdict->tightest, later->tightest);
     for (uint32_t i = 0; i < later->worst_count; i++)
         keep_if_worst(verdict, later->worst[i]);
@@ -119,8 +119,8 @@ Verdict results_verdict_of_buffer(const Results *results, uint32_t buffer) {
     const BufferVerdict *verdict = &results->verdicts[buffer];
     if (verdict->counts[JUDGED_WRONG])
         return VERDICT_DIFFERS;
-    return 2 * verdict->unjudged > verdict->changed || verdict->has_unjudged_nan ? VERDICT_INCONCLUSIVE
-                                                                                 : VERDICT_AGREES;
+    return 2 * verdict->unjudged > verdict->changed || verdict->has_stray_nan ? VERDICT_INCONCLUSIVE
+                                                                              : VERDICT_AGREES;
 }
 
 Verdict results_verdict(const Results *results, const Launch *launch) {

@@ -18,8 +18,8 @@ typedef struct {
     uint64_t unusual, unjudged; /* as in ElementVerdict */
     uint64_t limitless;         /* those that are not equal, and whose allowance is infinite */
     uint64_t changed;           /* by the reference or by the executor */
-    bool has_unjudged_nan;      /* or infinity, where the reference has another value */
-    size_t first_unjudged;      /* its byte */
+    bool has_stray_nan;
+    size_t first_unjudged; /* its byte */
     uint32_t worst_count;
     Outlier worst[WORST_KEPT];
     double tightest; /* the largest share of an allowance that an element within it uses */
