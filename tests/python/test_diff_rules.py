@@ -5,21 +5,8 @@ import pytest
 import tilesim
 import triton
 import triton.language as tl
-from safetensors.numpy import load_file, save_file
-from ttir import command, metadata_of
-
-
-def recorded(folder, launch):
-    tilesim.enable("record", output=folder / "launch.safetensors", numerics="hardware")
-    launch()
-    return folder / "launch.safetensors"
-
-
-def with_results(case, **results):
-    path = case.with_name("changed.safetensors")
-    tensors = load_file(case) | {f"after/{name}": values for name, values in results.items()}
-    save_file(tensors, path, metadata_of(case))
-    return path
+from judging import recorded, with_results
+from ttir import command
 
 
 @triton.jit

@@ -175,3 +175,83 @@ def test_against_refuses_another_launch(launch, words, tmp_path):
     record(tmp_path, launch_scale)
     with pytest.raises(tilesim.Error, match=words):
         status_against(tmp_path, launch)
+
+
+def launch_shaped(shape, is_turned=False, dtype=np.float32):
+    out = np.zeros(16, dtype).reshape(shape)
+    scale[(1,)](np.ones(16, np.float32), out.T if is_turned else out, 10, 2.0)
+
+
+@pytest.mark.parametrize(
+    ("changed", "words"),
+    [
+        ({"shape": (2, 8)}, r"`out` is float32\[2, 8\] .* but was float32\[4, 4\]"),
+        ({"shape": (4, 4), "is_turned": True}, r"with strides \[1, 4\], but was"),
+        ({"shape": (4, 4), "dtype": np.int32}, "`out` is int32"),
+    ],
+)
+def test_against_refuses_a_tensor_of_another_form(changed, words, tmp_path):
+    record(tmp_path, lambda: launch_shaped((4, 4)))
+    with pytest.raises(tilesim.Error, match=words):
+        status_against(tmp_path, lambda: launch_shaped(**changed))
+    assert _session.current.finish() == 1  # even if the script catches the error
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_against_fails_if_a_launch_is_missing(count, tmp_path, capfd):
+    record(tmp_path, lambda: [launch_scale() for _ in range(3)])
+    assert status_against(tmp_path, lambda: [launch_scale() for _ in range(count)]) == 1
+    shown = capfd.readouterr().err
+    assert f"{3 - count} of the 3 launches recorded in" in shown and "0002-scale.safetensors" in shown
+
+
+@pytest.mark.parametrize(("kernel", "status"), [("scale_through", 0), ("scale_thru", 1)])
+def test_against_takes_one_kernel_from_a_folder_of_several(kernel, status, tmp_path):
+    def launches():
+        launch_scale()
+        launch_through_table()
+
+    record(tmp_path, launches)
+    tilesim.enable("diff", against=tmp_path, kernel=kernel)
+    launches()
+    assert _session.current.finish() == status
+
+
+def test_against_blames_no_input_that_goes_unread(tmp_path, capfd):
+    def launch(padding, factor):
+        scale[(1,)](np.float32([1] * 10 + [padding] * 6), np.zeros(16, np.float32), 10, factor)
+
+    record(tmp_path, lambda: launch(5, 2.0))
+    assert status_against(tmp_path, lambda: launch(7, 3.0)) == 1
+    assert "seeded" not in capfd.readouterr().err
+
+
+def test_against_pairs_the_launches_of_children_one_to_one(tmp_path):
+    script = """
+    import multiprocessing, sys
+
+    @triton.jit
+    def double(x):
+        tl.store(x, tl.load(x) * 2)
+
+    def launch(value):
+        double[(1,)](np.full(1, int(value), np.int32))
+
+    launch(9)
+    fork = multiprocessing.get_context("fork")
+    children = [fork.Process(target=launch, args=(value,)) for value in sys.argv[1]]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join()
+    """
+    support.hide_torch(tmp_path)
+    script, folder = support.write_script(tmp_path, script), tmp_path / "cases"
+    assert support.tilesim("record", "-o", folder, script, "1223").returncode == 0
+    for values, status, words in [
+        ("3212", 0, "0 of 5 launches differ"),
+        ("123", 1, "1 of the 5 launches recorded"),
+        ("12233", 1, "there is no case left"),
+    ]:
+        done = support.tilesim("diff", "--against", folder, script, values)
+        assert done.returncode == status and words in done.stderr, done.stderr

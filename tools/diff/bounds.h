@@ -61,8 +61,9 @@ struct Reference {
     Reference *leader, *next_helper; /* of the threads that share the grid */
     LIST(Warning) warnings;
 
-    bool *feeds_sum; /* by value id: a product here may be fused into an addition */
-    bool *is_used;   /* likewise by id */
+    bool *feeds_sum;   /* by value id: a product here may be fused into an addition */
+    bool *is_used;     /* likewise by id */
+    bool *shows_order; /* likewise: the results could tell if its elements changed places */
     uint32_t most_lanes;
     double *zeros;    /* that many */
     Memory *memories; /* by buffer */

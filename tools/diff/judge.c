@@ -140,6 +140,12 @@ ElementVerdict reference_examine_element(const Reference *reference, uint32_t bu
     return verdict;
 }
 
+static const char *freedom_of(const IrOp *op) {
+    if (ir_has_trait(op, IR_WRITES))
+        return "has lanes that go to one place, in any order";
+    return ir_family(op) == IR_MOVE ? "may put its elements in any order" : "has no bound for these operands";
+}
+
 void reference_explain_unjudged(const Reference *reference, uint32_t buffer, size_t byte,
                                 Diagnostic *report) {
     const Memory *memory = &reference->memories[buffer];
@@ -151,11 +157,7 @@ void reference_explain_unjudged(const Reference *reference, uint32_t buffer, siz
             report, "they have no bound, and with a GPU's rounding errors the kernel faults or does not end");
     } else if (op && memory->sampled[place_of(memory, byte)] == INFINITY) {
         diagnostic_add_detail(report, "they depend on a result that a GPU is free to choose");
-        diagnostic_add_note(report, op->location,
-                            ir_has_trait(op, IR_WRITES)
-                                ? "lanes of this `%s` meet in one place, in any order"
-                                : "this `%s` is undefined or unbounded for its operands",
-                            ir_name(op));
+        diagnostic_add_note(report, op->location, "this `%s` %s", ir_name(op), freedom_of(op));
     } else {
         diagnostic_add_detail(
             report, "rounding alone changes them by as much as their size, through a tie or by growing");

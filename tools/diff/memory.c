@@ -102,7 +102,9 @@ static void read_run(void *context, MemoryRun run) {
     const Memory *memory = &r->memories[buffer];
     const Element element = visit->site->block->element;
     /* What programs add up under a lock comes in any order. */
-    const double reordering = r->has_atomics && memory->is_written ? 2 * unit_roundoff(element) : 0;
+    const bool may_be_locked =
+        r->has_atomics && memory->is_written && !ir_has_trait(visit->site->op, IR_WRITES);
+    const double reordering = may_be_locked ? 2 * unit_roundoff(element) : 0;
     /* Without atomics, no program may count on another's writes. */
     const bool is_unstable =
         memory->is_unstable && (r->has_atomics || memory->unstable_in == r->base.event->number);

@@ -5,6 +5,7 @@ sources += files(
   'formula.c',
   'functions.c',
   'golden.c',
+  'golden_folder.c',
   'judge.c',
   'locate.c',
   'memory.c',

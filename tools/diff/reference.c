@@ -50,6 +50,12 @@ static void bound_histogram(Reference *r, const IrOp *op) {
     bound_set_all(r, ir_result(op), doubtful);
 }
 
+/* With `can_reorder`, the compiler leaves each element in whatever thread has it. */
+static bool may_reorder(const IrOp *op) {
+    return (op->code == IR_CAT || (op->code == IR_RESHAPE && ir_attribute(op, "allow_reorder"))) &&
+           ir_result(op)->type->count > 1;
+}
+
 bool bound_knows_op(IrOpcode code) {
     return IR_OPS[code].family != IR_ELEMENTWISE || code == IR_EXTERN || BOUND_RULES[code].carry;
 }
@@ -68,6 +74,10 @@ static void bound_by_family(Reference *r, const IrOp *op, bool has_inexact_opera
             bound_set_all(r, ir_result(op), INFINITY);
         break;
     case IR_MOVE:
+        if (may_reorder(op) && r->shows_order[ir_result(op)->id]) {
+            bound_set_all(r, ir_result(op), INFINITY);
+            break;
+        }
         for (uint32_t i = 0; has_inexact_operand && i < op->results.count; i++)
             shadows_move(&r->base, &r->program->bounds, op->results.items[i]);
         break;
@@ -156,27 +166,52 @@ static void hear(void *self) {
         bound_results(r);
 }
 
+static bool any_result_is(const bool *flags, const IrOp *op) {
+    bool found = false;
+    EACH (result, op->results)
+        found |= flags[(*result)->id];
+    return found;
+}
+
+/* Control flow may pass a product on to a sum. */
+static bool leads_to_sum(const Reference *r, const IrOp *op) {
+    if (op->code == IR_ADDF || op->code == IR_SUBF || op->code == IR_REMF || op->regions.count ||
+        ir_has_trait(op, IR_TERMINATOR))
+        return true;
+    return (ir_family(op) == IR_MOVE || op->code == IR_NEGF || op->code == IR_SELECT) &&
+           any_result_is(r->feeds_sum, op);
+}
+
+/* What counts or reduces all of a block hides its order. */
+static bool shows_order(const Reference *r, const IrOp *op) {
+    const IrFamily family = ir_family(op);
+    if (family == IR_COUNTING || (op->code == IR_REDUCE && ir_result(op)->type->count == 1))
+        return false;
+    const bool passes_on =
+        family == IR_ELEMENTWISE || family == IR_PACKED || family == IR_MOVE || op->code == IR_REDUCE;
+    return !passes_on || any_result_is(r->shows_order, op);
+}
+
+static void survey_op(Reference *r, const IrOp *op) {
+    if (!bound_knows_op(op->code))
+        arena_throw(&r->base.arena, "unsupported", op->location, "`diff` has no error rule for `%s`",
+                    ir_name(op));
+    EACH (result, op->results)
+        r->most_lanes = MAX(r->most_lanes, (*result)->type->count);
+    EACH (operand, op->operands) {
+        r->is_used[(*operand)->id] = true;
+        r->feeds_sum[(*operand)->id] |= leads_to_sum(r, op);
+        r->shows_order[(*operand)->id] |= shows_order(r, op);
+    }
+}
+
 /* Users come after definitions, so one walk from the end settles it. */
 static void survey(Reference *r, const IrRegion *region) {
     for (uint32_t b = region->blocks.count; b-- > 0;) {
         const IrOpList ops = region->blocks.items[b]->ops;
         for (uint32_t i = ops.count; i-- > 0;) {
-            const IrOp *op = ops.items[i];
-            if (!bound_knows_op(op->code))
-                arena_throw(&r->base.arena, "unsupported", op->location, "`diff` has no error rule for `%s`",
-                            ir_name(op));
-            bool sums = op->code == IR_ADDF || op->code == IR_SUBF || op->code == IR_REMF ||
-                        op->regions.count || ir_has_trait(op, IR_TERMINATOR);
-            EACH (result, op->results) {
-                sums |= r->feeds_sum[(*result)->id] &&
-                        (ir_family(op) == IR_MOVE || op->code == IR_NEGF || op->code == IR_SELECT);
-                r->most_lanes = MAX(r->most_lanes, (*result)->type->count);
-            }
-            EACH (operand, op->operands) {
-                r->feeds_sum[(*operand)->id] |= sums;
-                r->is_used[(*operand)->id] = true;
-            }
-            EACH (inner, op->regions)
+            survey_op(r, ops.items[i]);
+            EACH (inner, ops.items[i]->regions)
                 survey(r, *inner);
         }
     }
@@ -186,6 +221,7 @@ static void prepare(void *self) {
     Reference *r = self;
     r->feeds_sum = NEW_ARRAY(&r->base.arena, bool, plan_value_count(r->base.plan));
     r->is_used = NEW_ARRAY(&r->base.arena, bool, plan_value_count(r->base.plan));
+    r->shows_order = NEW_ARRAY(&r->base.arena, bool, plan_value_count(r->base.plan));
     r->most_lanes = LANE_GROUP;
     survey(r, &plan_function(r->base.plan)->body);
 

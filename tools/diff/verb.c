@@ -24,6 +24,13 @@ typedef struct {
     Verdict verdict; /* the worst of the sides' */
 } DiffComparison;
 
+/* What the session keeps of its launches. */
+typedef struct {
+    atomic_size_t counts[VERDICT_DIFFERS + 1];
+    json_t *launches;     /* as text, which takes a tenth of the memory; and only for --json */
+    GoldenFolder *folder; /* under --against, once it is needed */
+} DiffTally;
+
 static bool add_run(DiffComparison *c, const Executor *executor, Diagnostic *error) {
     Side *side = &c->sides[c->count++];
     side->executor = executor;
@@ -43,11 +50,35 @@ static bool add_recorded(DiffComparison *c, Diagnostic *error) {
     return ok;
 }
 
+static GoldenFolder *golden_folder(Session *session, Diagnostic *error) {
+    DiffTally *tally = session_tool_state(session);
+    if (!tally) {
+        out_of_memory(error);
+        return NULL;
+    }
+    pthread_mutex_lock(&session->lock);
+    if (!tally->folder)
+        tally->folder = diff_open_folder(&session->options, error);
+    GoldenFolder *folder = tally->folder;
+    pthread_mutex_unlock(&session->lock);
+    return folder;
+}
+
+static bool add_golden(DiffComparison *c, Diagnostic *error) {
+    GoldenFolder *folder = golden_folder(c->session, error);
+    c->golden = folder ? diff_take_case(c->session, folder, c->launch, error) : NULL;
+    if (c->golden && diff_read_golden(c->golden, c->launch, &c->sides[c->count++].results, error))
+        return true;
+    /* The script may catch the error, or it may end only a child. */
+    session_note_gap(c->session, "a launch has no golden results that match it");
+    return false;
+}
+
 static bool gather_results(DiffComparison *c, Diagnostic *error) {
     Session *session = c->session;
     bool ok = launch_remember(c->launch, error);
     if (ok && session->options.against)
-        ok = (c->golden = diff_read_golden(session, c->launch, &c->sides[c->count++].results, error)) != NULL;
+        ok = add_golden(c, error);
     else if (ok && *c->launch->observed_on)
         ok = add_recorded(c, error);
     else if (ok && session->host.execute)
@@ -118,6 +149,15 @@ static void say_who_stands_apart(DiffComparison *c, const Reference *reference) 
     json_object_set_new(c->json, "apart", apart ? report_json_text(apart) : json_null());
 }
 
+static bool settle_side(DiffComparison *c, Side *side, Reference *reference, Diagnostic *error) {
+    const Launch *golden = side == c->sides ? c->golden : NULL;
+    if (golden)
+        diff_drop_unwritten(golden, c->launch, reference, &side->results);
+    return results_settle(&side->results, c->launch, reference, error) &&
+           (!golden || results_verdict(&side->results, c->launch) == VERDICT_AGREES ||
+            diff_find_changed_input(golden, c->launch, &side->results, error));
+}
+
 /* Each side has a reference of its own only if they differ in how they add fp8. */
 static bool judge_sides(DiffComparison *c, Diagnostic *error) {
     Reference *reference = NULL;
@@ -129,9 +169,7 @@ static bool judge_sides(DiffComparison *c, Diagnostic *error) {
             reference_free(reference);
             reference = reference_run(c->session, c->launch, side->results.name, error);
         }
-        if (reference && c->golden && i == 0)
-            diff_drop_unwritten(c->golden, c->launch, reference, &side->results);
-        if (!reference || !results_settle(&side->results, c->launch, reference, error)) {
+        if (!reference || !settle_side(c, side, reference, error)) {
             reference_free(reference);
             return false;
         }
@@ -165,12 +203,6 @@ static bool locate_sides(DiffComparison *c, Diagnostic *error) {
     }
     return true;
 }
-
-/* What the session keeps of its launches. */
-typedef struct {
-    atomic_size_t counts[VERDICT_DIFFERS + 1];
-    json_t *launches; /* as text, which takes a tenth of the memory; and only for --json */
-} DiffTally;
 
 static Verdict verdict_named(const char *name) {
     Verdict verdict = VERDICT_AGREES;
@@ -239,6 +271,12 @@ static bool finish_diff(Session *session, json_t *document, Diagnostic *error) {
     if (!tally)
         return out_of_memory(error);
     say_totals(session, tally);
+    if (session->options.against && !journal_is_subordinate(session)) {
+        const GoldenFolder *folder = golden_folder(session, error);
+        if (!folder)
+            return false;
+        diff_report_untaken(session, folder);
+    }
     json_t *launches = json_array();
     bool ok = json_object_set_new(document, "launches", launches) == 0;
     for (size_t i = 0; ok && i < json_array_size(tally->launches); i++)
@@ -255,8 +293,10 @@ static void *create_tally(Session *session) {
     return tally;
 }
 
-static void free_tally(void *tally) {
-    json_decref(((DiffTally *)tally)->launches);
+static void free_tally(void *state) {
+    DiffTally *tally = state;
+    json_decref(tally->launches);
+    diff_free_folder(tally->folder);
     free(tally);
 }
 
