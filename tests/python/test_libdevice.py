@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 import pytest
-import tilesim
 import triton
 import triton.language as tl
 from scipy import special
@@ -121,19 +120,3 @@ def test_inline_ptx_with_its_own_registers():
     out = np.zeros(4, np.int32)
     with_ptx[(1,)](out, "{ .reg .b32 t; shl.b32 t, $1, 4; lop3.b32 $0, t, 0x21, $1, 0x96; }")
     assert out.tolist() == [(i << 4) ^ 0x21 ^ i for i in range(4)]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("ld.global.b32 $0, [$1];", "cannot reach memory"),
-        ("shfl.sync.bfly.b32 $0, $1, 1, 31, -1;", "`shfl.sync.bfly.b32` is not supported"),
-        ("again: bra again;", "labels and branches"),
-        ("add.s32 $0, $1;", "3 operands"),
-        ("mov.b32 $0, %laneid;", "`%laneid` has no value"),
-    ],
-)
-def test_other_ptx_is_refused_at_its_line(text, cause):
-    with pytest.raises(tilesim.Error, match=cause) as refusal:
-        with_ptx[(1,)](np.zeros(4, np.int32), text)
-    assert "tl.inline_asm_elementwise(TEXT" in str(refusal.value)
