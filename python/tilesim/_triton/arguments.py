@@ -1,7 +1,9 @@
 """From a launch's Python arguments to the parameters of the kernel's IR."""
 
+import functools
 import re
 from collections.abc import Iterator
+from operator import getitem
 from typing import Any
 
 from tilesim import _tensors
@@ -36,33 +38,39 @@ def _flatten(type_name: Any, value: Any, path: tuple[int, ...], constants: Any) 
         yield value
 
 
-def _named(name: str, type_name: Any, value: Any, path: tuple[int, ...], constants: Any) -> Iterator[Any]:
+def _leaves(name: str, type_name: Any, path: tuple[int, ...], constants: Any) -> Iterator[Any]:
     if isinstance(type_name, tuple):
-        for place, (item_type, item) in enumerate(zip(type_name, value, strict=False)):
-            yield from _named(f"{name}[{place}]", item_type, item, (*path, place), constants)
+        for place, item_type in enumerate(type_name):
+            yield from _leaves(f"{name}[{place}]", item_type, (*path, place), constants)
     elif path not in constants and type_name != "constexpr":
-        yield name, type_name, value
+        yield name, type_name, path
 
 
 class Signature:
     """`kinds` is what `_core.launch` takes. Tuples and descriptors must go through `flatten` first."""
 
-    def __init__(self, types: dict[int, Any], constants: Any) -> None:
+    def __init__(self, types: dict[int, Any], constants: Any, names: list[str]) -> None:
         self._types = types
+        self._names = names
         self._constants = constants
         self.kinds = "".join(_kinds(name, (place,), constants) for place, name in types.items()).encode()
         self.is_flat = not any(
             isinstance(name, tuple) or name.startswith("tensordesc") for name in types.values()
         )
 
-    def named(self, names: list[str], values: tuple[Any, ...]) -> list[tuple[str, str, Any]]:
-        """The name, type and value of each argument that is no constant."""
-        pairs = zip(self._types.items(), values, strict=False)
+    @functools.cached_property
+    def leaves(self) -> list[tuple[str, str, tuple[int, ...]]]:
+        """The name and type of each argument that is no constant, and where it is among a launch's values."""
         return [
-            item
-            for (place, type_name), value in pairs
-            for item in _named(names[place], type_name, value, (place,), self._constants)
+            (name, type_name, (position, *path[1:]))
+            for position, (place, types) in enumerate(self._types.items())
+            for name, type_name, path in _leaves(self._names[place], types, (place,), self._constants)
         ]
+
+    def named(self, values: tuple[Any, ...]) -> list[tuple[str, str, Any]]:
+        if len(values) != len(self._types):  # the core says what is wrong
+            return []
+        return [(name, kind, functools.reduce(getitem, path, values)) for name, kind, path in self.leaves]
 
     def flatten(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
         pairs = zip(self._types.items(), values, strict=True)

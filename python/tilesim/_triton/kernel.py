@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from operator import index
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import triton
 from triton import knobs
@@ -22,7 +22,6 @@ from tilesim._triton import (
     compiled_code,
     front_end,
     launch_rules,
-    launcher,
     recompiles,
     resources,
 )
@@ -31,6 +30,7 @@ from tilesim._triton.back_end import Compilation, Failure
 from tilesim._triton.back_end import compile_for_gpu as compile_for_gpu
 from tilesim._triton.driver import current_target
 from tilesim._triton.launch_rules import MOST_PROGRAMS
+from tilesim._triton.launcher import FIRST_VALUE, LAUNCH_METADATA, STREAM, grid_of
 
 _BACK_END_OPTIONS = (
     *("num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz", "ptx_options", "debug"),
@@ -79,14 +79,6 @@ class _Metadata:
         return getattr(self._kernel.compiled.metadata, name)
 
 
-class _Ready(NamedTuple):
-    """A kernel as one session runs it."""
-
-    session: Any
-    parsed: Any
-    is_judged: bool  # whether its next launch goes through the launch rules
-
-
 class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
     """Runs the front end's IR. Triton's compiler runs only if someone asks for what it alone knows.
 
@@ -104,29 +96,28 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         self.job = Compilation(source, target, self.options)
         self._texts: dict[bool, str] = {}  # by whether they are for the checks
         self._parsed_texts: dict[tuple[bool, int], _core.Kernel] = {}
-        self._ready = _Ready(None, None, True)
+        # The last session, the kernel as it runs there, and the rules for its next launch.
+        self._ready: tuple[Any, Any, list[launch_rules.Rule]] = None, None, []
         self._stage = getattr(source, "ext", "ttir")
         if isinstance(source, ASTSource):
             self.name = self._text[self._text.index("public @") + 8 :].partition("(")[0].strip('"')
-            self._names = source.fn.arg_names
-            types = {self._names.index(name): type_name for name, type_name in source.signature.items()}
+            names = source.fn.arg_names
+            types = {names.index(name): type_name for name, type_name in source.signature.items()}
             self._constants = {
-                self._names[path[0]]: value.value if isinstance(value, constexpr) else value
+                names[path[0]]: value.value if isinstance(value, constexpr) else value
                 for path, value in source.constants.items()
                 if len(path) == 1
             }
-            self._signature = Signature(types, source.constants)
+            self._signature = Signature(types, source.constants, names)
         else:
             self._texts = dict.fromkeys((False, True), source.src)
             self.name, self._constants = source.name.lstrip("@"), {}
-            self._names = [f"#{place}" for place in source.signature]
-            self._signature = Signature(source.signature, {})
+            self._signature = Signature(source.signature, {}, [f"#{place}" for place in source.signature])
         if override := getattr(self.options, "ir_override", None):
             self._texts = dict.fromkeys((False, True), Path(override).read_text())
             self._stage = Path(override).suffix[1:]
         self.asm, self.metadata = _Assembly(self), _Metadata(self)
         self._follows_pointers = "tt.int_to_ptr" in self._text or "!tt.ptr<!tt.ptr" in self._text
-        self.makes_descriptors = "tt.make_tensor_descriptor" in self._text
 
     @property
     def _text(self) -> str:
@@ -138,7 +129,8 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
     @property
     def _parsed(self) -> Any:
         """None until `_init_handles` has been called in this session."""
-        return self._ready.parsed if self._ready.session is _session.current else None
+        session, parsed, _ = self._ready
+        return parsed if session is _session.current else None
 
     def explaining(self, ask_compiler: Callable[[], Any]) -> Any:
         try:
@@ -207,7 +199,7 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
 
     def _init_handles(self) -> None:
         session = _session.current
-        if self._ready.session is session:
+        if self._parsed:
             return
         if self._stage != "ttir":
             raise refusal(
@@ -223,7 +215,9 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         if form not in self._parsed_texts:
             self._parsed_texts[form] = front_end.parse(self._text, self.name, self._facts(form[1]))
             _core.set_oracle(self._parsed_texts[form], self._oracle)
-        self._ready = _Ready(session, self._parsed_texts[form], True)
+        is_judged = session.selects(self.name) and not _session.watches_gpu
+        rules = self.explaining(lambda: launch_rules.rules_for(self)) if is_judged else []
+        self._ready = session, self._parsed_texts[form], rules
 
     def add_finding(self, kind: str, text: str, argument: str) -> None:
         self._init_handles()
@@ -239,30 +233,25 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
 
     def _judge(self, given: tuple[Any, ...]) -> bool:
         """Returns whether there is anything to run. For its speed, `run` judges plain kernels only once."""
-        session, grid = _session.current, tuple(map(index, launcher.grid_of(given)))
-        if session.selects(self.name):
-            arguments = self._signature.named(self._names, given[launcher.FIRST_VALUE :])
-            launch = launch_rules.Launch(self, grid, given[launcher.STREAM], arguments)
-            self.explaining(lambda: launch_rules.judge(launch))
-        if session.checks and isinstance(self.src, ASTSource):
+        (session, parsed, rules), (x, y, z) = self._ready, grid_of(given)
+        grid, arguments = (index(x), index(y), index(z)), self._signature.named(given[FIRST_VALUE:])
+        if rules or session.selects(self.name):
+            launch_rules.judge(launch_rules.Launch(self, grid, given[STREAM], arguments), rules)
+        if session.checks and rules and isinstance(self.src, ASTSource):
             recompiles.note_launch(self.src.fn, self._constants)
         if not session.checks and self._signature.is_flat and not self.options.launch_cooperative_grid:
-            self._ready = self._ready._replace(is_judged=False)
+            self._ready = session, parsed, []
         return not launch_rules.is_skipped(grid)
 
     def run(self, *given: Any) -> None:
-        session, parsed, is_judged = self._ready
+        session, parsed, rules = self._ready
         if session is not _session.current:
             self._init_handles()
-            session, parsed, is_judged = self._ready
-        x, y, z = launcher.grid_of(given)
-        if (is_judged or not 0 < index(x) * index(y) * index(z) <= MOST_PROGRAMS) and not self._judge(given):
+            session, parsed, rules = self._ready
+        x, y, z = grid_of(given)
+        if (rules or not 0 < index(x) * index(y) * index(z) <= MOST_PROGRAMS) and not self._judge(given):
             x, y, z = 0, 1, 1
-        about, values, signature = (
-            given[launcher.LAUNCH_METADATA],
-            given[launcher.FIRST_VALUE :],
-            self._signature,
-        )
+        about, values, signature = given[LAUNCH_METADATA], given[FIRST_VALUE:], self._signature
         if about is not None and knobs.runtime.launch_enter_hook:
             knobs.runtime.launch_enter_hook(about)
         with _tensors.without_redirection():

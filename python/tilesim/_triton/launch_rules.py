@@ -1,7 +1,7 @@
 """The launches that Triton's launcher or CUDA refuses, or silently skips. docs/refusals.md lists them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from triton.runtime import _allocation
@@ -25,6 +25,9 @@ class _Problem(NamedTuple):
     lines: list[str]
     is_error: bool = True
     place: places.Place | None = None  # in the kernel
+
+
+Rule = Callable[[Launch], Iterator[_Problem]]
 
 
 def _on_target(lines: list[str], place: places.Place | None = None) -> _Problem:
@@ -67,8 +70,6 @@ def _cluster(launch: Launch) -> Iterator[_Problem]:
 
 
 def _cooperative_grid(launch: Launch) -> Iterator[_Problem]:
-    if not launch.kernel.options.launch_cooperative_grid:
-        return
     programs, most = math.prod(launch.grid), resources.resident_programs(launch.kernel.job)
     if programs > most:
         yield _on_target([
@@ -80,12 +81,6 @@ def _cooperative_grid(launch: Launch) -> Iterator[_Problem]:
 
 def _scratch(launch: Launch) -> Iterator[_Problem]:
     session, kernel = _session.current, launch.kernel
-    if session.enforces_limits:
-        needs = kernel.job.allocate().scratch_bytes
-    else:
-        needs = session.gpu.has_tma and kernel.makes_descriptors
-    if not needs:
-        return
     allocator = _allocation._allocator.get()
     advice = (
         "help: before the launch, on its thread, call triton.set_allocator("
@@ -98,7 +93,7 @@ def _scratch(launch: Launch) -> Iterator[_Problem]:
         message = f"{what} needs scratch memory on sm_{session.gpu.capability}, and no allocator is set"
         yield _on_target([message, advice], place)
     elif session.enforces_limits and session.checks and not is_skipped(launch.grid):
-        size = needs * math.prod(launch.grid) * kernel.options.num_ctas
+        size = kernel.job.allocate().scratch_bytes * math.prod(launch.grid) * kernel.options.num_ctas
         if fault := _fault_of_scratch(
             allocator(size, kernel.job.allocate().scratch_alignment, launch.stream), size, launch
         ):
@@ -127,10 +122,9 @@ def _has_tensor_on_gpu(launch: Launch) -> bool:
 
 def _devices(launch: Launch) -> Iterator[_Problem]:
     """A launch on CPU tensors alone is meant for tilesim, and is left in peace."""
-    on_host = [
-        name for name, kind, value in launch.arguments if kind[0] == "*" and _tensors.is_on_host(value)
-    ]
-    if on_host and _has_tensor_on_gpu(launch):
+    tensors = [(name, value) for name, kind, value in launch.arguments if kind[0] in "*t"]
+    on_host = [name for name, value in tensors if _tensors.is_on_host(value)]
+    if 0 < len(on_host) < len(tensors) and _has_tensor_on_gpu(launch):
         yield _Problem([
             f"the launch argument `{on_host[0]}` is a CPU tensor, and others are on `cuda`",
             'Triton raises "Pointer argument cannot be accessed from Triton (cpu tensor?)"',
@@ -176,14 +170,33 @@ def _faults_of_descriptor(descriptor: Any) -> Iterator[str]:
 
 def _descriptors(launch: Launch) -> Iterator[_Problem]:
     for name, kind, value in launch.arguments:
-        if kind.startswith("tensordesc") and _session.current.gpu.has_tma:
+        if kind.startswith("tensordesc"):
             for fault in _faults_of_descriptor(value):
                 advice = "help: copy the tensor into a layout that allows it, or use pointers"
                 yield _on_target([f"CUDA refuses the descriptor `{name}`", fault, advice])
 
 
-def judge(launch: Launch) -> None:
-    for rule in (_grid, _cluster, _cooperative_grid, _scratch, _devices, _integers, _descriptors):
+def rules_for(kernel: Any) -> list[Rule]:
+    """Those that a launch of it could break in this session."""
+    session, options = _session.current, kernel.options
+    types = [type_name for _, type_name, _ in kernel._signature.leaves]
+    if session.enforces_limits:
+        needs_scratch = kernel.job.allocate().scratch_bytes > 0
+    else:
+        needs_scratch = session.gpu.has_tma and "tt.make_tensor_descriptor" in kernel._text
+    applies = {
+        _devices: True,
+        _integers: any(type_name in _SIGNED_LIMITS for type_name in types),
+        _cluster: options.num_ctas > 1,
+        _cooperative_grid: options.launch_cooperative_grid,
+        _scratch: needs_scratch,
+        _descriptors: session.gpu.has_tma and any(type_name.startswith("tensordesc") for type_name in types),
+    }
+    return [rule for rule, does_apply in applies.items() if does_apply]
+
+
+def judge(launch: Launch, rules: list[Rule]) -> None:
+    for rule in (_grid, *rules):
         for lines, is_error, place in rule(launch):
             reports.announce(
                 "launch", launch.kernel.name, lines, [place, places.of_launch()], is_error=is_error

@@ -44,17 +44,18 @@ def _varies(values: dict[Any, None], launches: int) -> bool:
 
 def _note(function: Any, verb: str, arguments: dict[str, Any], advice: str) -> None:
     session = _session.current
-    if _is_trial.get() or not session.includes(KIND) or not session.selects(function.__name__):
-        return
-    history = _histories.setdefault(session, {}).setdefault((function.fn, verb), _History())
-    if history.is_reported:
+    if session not in _histories:
+        _histories[session] = collections.defaultdict(_History)
+    history = _histories[session][function.fn, verb]
+    if history.is_reported or _is_trial.get():
         return
     history.launches += 1
+    varying = []
     for name, value in arguments.items():
-        if type(value) in (int, float) and len(history.values[name]) < 2 * _MANY_VALUES:
-            history.values[name][value] = None
-    varying = [name for name, values in history.values.items() if _varies(values, history.launches)]
-    if not varying:
+        if type(value) in (int, float) and value not in (values := history.values[name]):
+            values[value] = None
+            varying += [name] * _varies(values, history.launches)
+    if not varying or not session.selects(function.__name__):
         return
     history.is_reported = True
     count = max(len(history.values[name]) for name in varying)
