@@ -70,7 +70,8 @@ class Sampler:
             ]
             plan["names"] = draw(names, plan["count"], plan["seed"])
             log(sample=plan["names"], of=len(names))
-        items[:] = [by_name[name] for name in plan["names"] if name in by_name]
+        chosen = set(plan["names"])
+        items[:] = [item for item in items if item.nodeid in chosen]
 
     def pytest_collectreport(self, report):
         if report.failed:

@@ -35,7 +35,7 @@ class Watcher:
         self._journal: Journal | None = None
         self._settings: _session.Settings = []
         self._is_asked_for = self._has_blamed_a_test = self._has_failed_outside = False
-        self._launches = 0
+        self._launches, self._has_counted = 0, False
         self._complaint, self._keys = "", list[str]()
 
     def start(self, verb: str | None) -> None:
@@ -74,7 +74,8 @@ class Watcher:
     @contextlib.contextmanager
     def _watching(self) -> Iterator[None]:
         """A session of its own reports a finding again that an earlier test had."""
-        if not self._is_watching():
+        self._has_counted = self._is_watching()
+        if not self._has_counted:
             yield
             return
         journal = self._open_journal()
@@ -107,7 +108,7 @@ class Watcher:
             return
         with self.golden as trial, self._budget():
             trial.has_passed = (yield).excinfo is None
-        self._launches += trial.launches
+        self._launches, self._has_counted = self._launches + trial.launches, True
         self._complaint = trial.complaint if trial.has_passed else ""
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
@@ -120,7 +121,7 @@ class Watcher:
         """A report carries its facts from a worker of pytest-xdist to the process that sums up."""
         complaint, keys, self._complaint, self._keys = self._complaint, self._keys, "", []
         has_raised = call.excinfo is not None or bool(getattr(item, "_excinfo", None))  # unittest's way
-        is_idle = call.when == "call" and not has_raised and not self._launches and self._is_watching()
+        is_idle = call.when == "call" and not has_raised and self._has_counted and not self._launches
         if is_idle and self._config.getoption("tilesim_require_launch"):
             complaint, is_idle = complaint or "the test launched no kernel", False
         if complaint and (call.excinfo is None or call.excinfo.errisinstance(pytest.skip.Exception)):

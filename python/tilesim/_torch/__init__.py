@@ -46,7 +46,7 @@ def install() -> None:
     _attach("fake tensors", fakes.install)
     _attach("`make_fx`", fakes.adapt_graphs, after="torch.fx.experimental.proxy_tensor")
     _attach("Dynamo's guards", compiling.guard_devices, after="torch._dynamo.guards")
-    _attach("graph breaks", compiling.skip_own_frames, after="torch._dynamo")
+    _attach("`torch.compile`", compiling.keep_redirecting, compiling.skip_own_frames, after="torch._dynamo")
     _attach("Inductor's modules", inductor.adapt_generated_modules)
     _attach("Inductor's settings", inductor.configure, after="torch._inductor.config")
     _attach(
@@ -55,4 +55,4 @@ def install() -> None:
         after="torch._inductor.runtime.triton_heuristics",
     )
     _attach("Inductor's templates", inductor.take_first_template, after="torch._inductor.select_algorithm")
-    _attach("Inductor's graphs", inductor.adapt_compiler, after="torch._inductor.compile_fx")
+    _attach("Inductor's CUDA graphs", inductor.drop_cuda_graphs, after="torch._inductor.compile_fx")

@@ -24,6 +24,18 @@ def guard_devices() -> None:
     match = patch(GuardBuilder, "TENSOR_MATCH", match_tensor)
 
 
+def keep_redirecting() -> None:
+    """Dynamo takes the function modes off while it traces and compiles, and while its graphs run."""
+    from torch._dynamo.output_graph import OutputGraph
+    from torch._dynamo.symbolic_convert import InstructionTranslator
+
+    def call_backend(*args: Any, **kwargs: Any) -> Any:
+        return modes.as_script()(call(*args, **kwargs))
+
+    modes.run_as_script(InstructionTranslator, "run")
+    call = patch(OutputGraph, "call_user_compiler", call_backend)
+
+
 def skip_own_frames() -> None:
     """After a graph break, Dynamo would compile each frame that it meets, ours too."""
     from torch._C._dynamo import eval_frame

@@ -9,12 +9,11 @@ import torch.utils._device
 
 from tilesim import _tensors
 from tilesim._patches import patch
-from tilesim._torch import marks, modes, refusals
+from tilesim._torch import marks, memory, modes, refusals
 from tilesim._torch.marks import CUDA, STAND_IN, is_cuda_device, is_marked, mark, storage_of
 from tilesim._torch.modes import Arguments, Function, Handler, Keywords, compute, unchanged
 
 _Tensor = torch.Tensor
-_ALIGNMENT = 512  # of PyTorch's allocator for CUDA
 _ALLOCATORS = ("empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided")
 _PROPERTIES = (
     "shape dtype ndim layout requires_grad grad_fn is_leaf itemsize nbytes is_sparse is_nested is_meta"
@@ -42,8 +41,10 @@ def _moved_back(gradient: Any, to_cuda: bool) -> Any:
 
 def move(tensor: Any, moved: Any, to_cuda: bool) -> Any:
     """A tensor that changes device is a copy, even though here it need not be."""
-    if to_cuda != is_marked(tensor) and (moved.grad_fn or storage_of(moved) is storage_of(tensor)):
-        moved = _copy(moved, to_cuda)
+    if to_cuda != is_marked(tensor) and not moved.is_meta:
+        if moved.grad_fn or storage_of(moved) is storage_of(tensor):
+            moved = _copy(moved, to_cuda)
+        memory.inherit_unwritten(tensor, moved)
     return mark(moved) if to_cuda else moved
 
 
@@ -106,28 +107,18 @@ def _convert(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     return mark(result.clone()) if to_cuda else result
 
 
-def align(tensor: Any) -> Any:
-    """Exchanges the unwritten memory of a new tensor for some at an address that a GPU could give."""
-    storage = storage_of(tensor)
-    if storage is not None and (size := storage.nbytes()) and storage.data_ptr() % _ALIGNMENT:
-        roomy = torch.UntypedStorage(size + _ALIGNMENT)
-        start = -roomy.data_ptr() % _ALIGNMENT
-        storage._swap_data_ptr_(roomy[start : start + size])
-    return tensor
-
-
 def _run_allocator(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    return align(function(*args, **kwargs))
+    return memory.align(function(*args, **kwargs))
 
 
 def _allocate(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     if "out" in kwargs:
         return compute(function, args, kwargs)
-    return marks.mark_unwritten(compute(function, args, kwargs, _run_allocator))
+    return memory.mark_unwritten(compute(function, args, kwargs, _run_allocator))
 
 
 def _allocate_in_operator(op: Function, args: Arguments, kwargs: Keywords) -> Any:
-    return marks.mark_unwritten(op(*args, **kwargs))
+    return memory.mark_unwritten(op(*args, **kwargs))
 
 
 def _data_ptr(function: Function, args: Arguments, kwargs: Keywords) -> Any:
@@ -157,6 +148,7 @@ def _only_on_cpu(function: Function, args: Arguments, kwargs: Keywords) -> Any:
 def _to_numpy(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     if not is_marked(args[0]):
         return function(*args, **kwargs)
+    memory.pin_down(storage_of(args[0]))
     if kwargs.get("force"):
         return function(*args, **kwargs).copy()
     refusals.report("a tensor on `cuda` cannot become a NumPy array; call `.cpu()` first")
@@ -184,12 +176,13 @@ def _handlers() -> dict[Any, Handler]:
     allocators = [
         getattr(owner, name) for name in _ALLOCATORS for owner in (torch, _Tensor) if hasattr(owner, name)
     ]
+    to, put = torch.ops.aten.to, torch.ops.prims.device_put
     return {
         **dict.fromkeys(allocators, _allocate),
         **{getattr(_Tensor, name).__get__: unchanged for name in _PROPERTIES.split()},
         **{getattr(_Tensor, name): unchanged for name in _QUERIES.split()},
         **dict.fromkeys([torch.device, torch._C._nn._parse_to, _Tensor.untyped_storage], unchanged),
-        **dict.fromkeys([_Tensor.to, _Tensor.type_as], _to),
+        **dict.fromkeys([_Tensor.to, _Tensor.type_as, to, to.device, to.other, put, put.default], _to),
         **dict.fromkeys([torch.as_tensor, torch.asarray], _convert),
         **dict.fromkeys([_Tensor.get_device, torch.get_device], _answering(0)),
         **dict.fromkeys([_Tensor.numpy, _Tensor.__array__], _to_numpy),
@@ -243,6 +236,7 @@ def _adapt_default_device() -> None:
 def install() -> None:
     modes.HANDLERS.update(_handlers())
     modes.KERNELS.update({f"aten::{name}": _allocate_in_operator for name in _ALLOCATORS})
+    memory.install()
     _redirect_in_new_threads()
     _adapt_default_device()
     modes.Redirection().__enter__()

@@ -3,7 +3,9 @@
 Only PyTorch's C++ is told otherwise, as autograd's engine would ask CUDA for streams.
 """
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -12,7 +14,7 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from tilesim._patches import patch
-from tilesim._torch import marks
+from tilesim._torch import marks, modes
 from tilesim._torch.marks import CUDA, STAND_IN
 
 _ASK_DEVICE = torch.ops.prim.device.default
@@ -73,9 +75,15 @@ def install() -> None:
 
 
 def adapt_graphs() -> None:
-    from torch.fx.experimental.proxy_tensor import PythonKeyTracer
+    from torch.fx.experimental import proxy_tensor
 
     def create_arg(tracer: Any, value: Any) -> Any:
         return create(tracer, _for_python(value))
 
-    create = patch(PythonKeyTracer, "create_arg", create_arg)
+    @contextlib.contextmanager
+    def computing_constants() -> Iterator[Any]:
+        with unset_fake() as mode, modes.as_script():
+            yield mode
+
+    create = patch(proxy_tensor.PythonKeyTracer, "create_arg", create_arg)
+    unset_fake = patch(proxy_tensor, "unset_fake_temporarily", computing_constants)

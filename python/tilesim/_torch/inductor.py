@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from tilesim._patches import original, patch, supply
-from tilesim._torch import devices, marks, modes
+from tilesim._torch import marks, memory
 
 _SETTINGS = {
     "compile_threads": 1,
@@ -20,7 +20,7 @@ _LAUNCHERS_IN_CPP = ("use_static_cuda_launcher", "use_static_triton_launcher", "
 def _allocate(shape: Any, strides: Any, dtype: Any) -> Any:
     with torch._C.DisableTorchFunction():
         tensor = torch.empty_strided(shape, strides, dtype=dtype)
-    return marks.mark_unwritten(marks.mark(devices.align(tensor)))
+    return memory.mark_unwritten(marks.mark(memory.align(tensor)))
 
 
 def _allocate_pinned(shape: Any, strides: Any, dtype: Any) -> Any:
@@ -77,9 +77,8 @@ def take_first_template() -> None:
     select = patch(AlgorithmSelectorCache, "__call__", select_first)
 
 
-def adapt_compiler() -> None:
-    from torch._inductor import compile_fx, output_code
+def drop_cuda_graphs() -> None:
+    """They would only replay the same launches."""
+    from torch._inductor import compile_fx
 
     patch(compile_fx, "cudagraphify", lambda model, *args, **kwargs: model)
-    modes.run_as_script(compile_fx, "compile_fx")  # it computes constants on their device
-    modes.run_as_script(output_code.CompiledFxGraph, "__call__")

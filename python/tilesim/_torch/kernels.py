@@ -10,11 +10,8 @@ from tilesim._torch.modes import Arguments, Handler, Keywords
 
 _Tensor = torch.Tensor
 _NARROW = (torch.float16, torch.bfloat16)
-# CUDA has these for types that the CPU lacks.
-_FOR_MORE_TYPES = """histc isin median nanmedian aminmax trace count_nonzero gather scatter scatter_
-    max_unpool2d max_unpool3d avg_pool3d avg_pool3d_backward multi_margin_loss multi_margin_loss_backward
-    multilabel_margin_loss_forward multilabel_margin_loss_backward rrelu_with_noise pixel_shuffle
-    pixel_unshuffle"""
+_FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+_SMALL_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32)
 
 
 def _written(op: Any, args: Arguments, kwargs: Keywords) -> list[Any]:
@@ -73,12 +70,13 @@ def _softmax(op: Any, args: Arguments, kwargs: Keywords) -> Any:
     return op(tensor.float(), axis, False, **kwargs) if gives_float32 else _reduce(op, args, kwargs)
 
 
-def _for_any_type(op: Any, args: Arguments, kwargs: Keywords) -> Any:
-    try:
-        return op(*args, **kwargs)
-    except NotImplementedError:
-        narrow = args[0].dtype
-        return _run_as(torch.uint8 if narrow == torch.bool else torch.float64, narrow, op, args, kwargs)
+def _also_for(dtypes: tuple[Any, ...], wide: Any) -> Handler:
+    def run(op: Any, args: Arguments, kwargs: Keywords) -> Any:
+        return (
+            _run_as(wide, args[0].dtype, op, args, kwargs) if args[0].dtype in dtypes else op(*args, **kwargs)
+        )
+
+    return run
 
 
 _HANDLERS: dict[str, Handler] = {
@@ -88,7 +86,13 @@ _HANDLERS: dict[str, Handler] = {
     "_softmax_backward_data _log_softmax_backward_data nll_loss_forward": _reduce,
     "native_layer_norm_backward native_group_norm native_group_norm_backward": _reduce,
     "native_layer_norm": _normalize,
-    _FOR_MORE_TYPES: _for_any_type,
+    # CUDA has these for types that the CPU lacks.
+    "avg_pool3d avg_pool3d_backward rrelu_with_noise multi_margin_loss multi_margin_loss_backward": _reduce,
+    "multilabel_margin_loss_forward multilabel_margin_loss_backward": _reduce,
+    "gather scatter scatter_ count_nonzero pixel_shuffle pixel_unshuffle": _also_for(_FLOAT8, torch.float32),
+    "histc": _also_for((*_SMALL_INTEGERS, torch.int64), torch.float64),
+    "max_unpool2d max_unpool3d": _also_for(_SMALL_INTEGERS, torch.float64),
+    "trace": _also_for((torch.bool,), torch.uint8),
 }
 
 

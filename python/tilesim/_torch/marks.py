@@ -6,15 +6,13 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
-from tilesim import _core, _session
-
 CUDA = torch.device("cuda", 0)
 # What PyTorch's C++ is told in place of `cuda`. It takes the CPU's paths, and passes the index on.
 STAND_IN = torch.device("cpu", 0)
 
 _Tensor = torch.Tensor
 _PLAIN = (_Tensor, torch.nn.Parameter)
-_TRACED = (FakeTensor, FunctionalTensor)
+TRACED = (FakeTensor, FunctionalTensor)
 _FAKE_MODE = torch._C._TorchDispatchModeKey.FAKE
 
 
@@ -43,7 +41,7 @@ def _own_storage(tensor: Any) -> Any:
 
 def storage_of(tensor: Any) -> Any:
     """None for a tensor that is being traced. Neither subclasses nor modes see the question."""
-    if type(tensor) not in _PLAIN and isinstance(tensor, _TRACED):
+    if type(tensor) not in _PLAIN and isinstance(tensor, TRACED):
         return None
     with torch._C.DisableTorchFunction():
         return _own_storage(tensor)
@@ -75,11 +73,3 @@ def mark(value: Any, unless_stored_in: Any = None) -> Any:
         for item in value:
             mark(item, unless_stored_in)
     return value
-
-
-def mark_unwritten(tensor: Any) -> Any:
-    storage = storage_of(tensor) if _session.current.checks else None
-    if storage is not None and storage.device.type == "cpu" and not hasattr(storage, "_tilesim_unwritten"):
-        _core.fill_unwritten(storage.data_ptr(), storage.nbytes())
-        storage._tilesim_unwritten = True
-    return tensor

@@ -14,7 +14,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tilesim._patches import original, patch
-from tilesim._torch import marks, refusals
+from tilesim._torch import marks, memory, refusals
 
 Function = Callable[..., Any]
 Arguments = tuple[Any, ...]
@@ -23,6 +23,7 @@ Handler = Callable[[Function, Arguments, Keywords], Any]
 
 _C = torch._C
 _Tensor = torch.Tensor
+_PLAIN_DISPATCH = _C._disabled_torch_dispatch_impl
 
 # By Python function, what to do in place of `compute`.
 HANDLERS: dict[Any, Handler] = {}
@@ -69,8 +70,21 @@ def _run_operator(op: Any, args: Arguments, kwargs: Keywords) -> Any:
                 kwargs = {**kwargs, "device": marks.CUDA}
             with as_script():
                 return kernel(*args, **kwargs)
-    result = _handler_of(op)(op, args, kwargs)
+    try:
+        result = _handler_of(op)(op, args, kwargs)
+    except RuntimeError as error:
+        if "not resizable" not in str(error) or not memory.make_resizable((*args, *kwargs.values())):
+            raise
+        result = _handler_of(op)(op, args, kwargs)
     return marks.mark(result) if makes_tensors(op) else result
+
+
+def _leave_to_subclass(kinds: list[Any], op: Any, args: Arguments, kwargs: Keywords) -> Any:
+    if any(issubclass(kind, marks.TRACED) for kind in kinds):
+        return NotImplemented
+    with as_script():
+        results = (kind.__torch_dispatch__(op, tuple(kinds), args, kwargs) for kind in kinds)
+        return next((result for result in results if result is not NotImplemented), NotImplemented)
 
 
 class Operators(TorchDispatchMode):  # type: ignore[misc]
@@ -86,8 +100,8 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
         return True
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Arguments = (), kwargs: Any = None) -> Any:
-        if types and any(kind.__torch_dispatch__ is not _C._disabled_torch_dispatch_impl for kind in types):
-            return NotImplemented  # a subclass goes first, and its own operators come back here
+        if subclasses := [kind for kind in types if kind.__torch_dispatch__ is not _PLAIN_DISPATCH]:
+            return _leave_to_subclass(subclasses, op, args, kwargs or {})
         if not isinstance(op, torch._ops.OpOverload):
             return op(*args, **kwargs or {})
         return self.run(op, args, kwargs or {})

@@ -57,6 +57,12 @@ def _is_on_cpu(value: Any) -> bool:
     return isinstance(value, _Tensor) and not marks.is_marked(value) and value.dim() > 0 and value.is_cpu
 
 
+def _are_integers(operands: tuple[Any, ...]) -> bool:
+    """An empty product needs no kernel."""
+    tensors = (each for each in operands if isinstance(each, _Tensor))
+    return all(not (each.is_floating_point() or each.is_complex()) and each.numel() for each in tensors)
+
+
 @functools.cache
 def _needs_one_device(op: Any) -> bool:
     return op.namespace == "aten" and (torch.Tag.pointwise in op.tags or op._opname in _ON_ONE_DEVICE.split())
@@ -65,14 +71,14 @@ def _needs_one_device(op: Any) -> bool:
 def check_operator(op: Any, args: tuple[Any, ...]) -> None:
     name = op._opname
     if _needs_one_device(op):
-        is_mixed = _is_on_cpu(args) and marks.is_marked(args)
+        is_mixed = _is_on_cpu(args) and marks.any_marked(args, {})
     elif name in ("index", "index_put", "index_put_"):
         is_mixed = marks.is_marked(args[1]) if _is_on_cpu(args[0]) else _is_on_cpu(args[2:])
     else:
         return
     if is_mixed:
         report(f"`{name}` is given tensors on `cuda` and on the CPU, which CUDA refuses")
-    elif name in _NAMES_OF_PRODUCTS and not (args[0].is_floating_point() or args[0].is_complex()):
+    elif name in _NAMES_OF_PRODUCTS and _are_integers(args):
         report(f"CUDA has no `{name}` for {args[0].dtype}")
 
 

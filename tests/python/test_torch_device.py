@@ -1,0 +1,279 @@
+"""The `cuda` device beside a real one: operators, overrides, generators, subclasses and refusals."""
+
+import importlib.util
+import inspect
+import json
+import pickle
+
+import numpy as np
+import pytest
+import tilesim
+import torch
+import torch.nn.functional as F
+import triton
+import triton.language as tl
+from tilesim import _patches, _session
+from tilesim._torch import autocast
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from support import ROOT
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+SUITES = ROOT / "tests" / "suites"
+TYPES = (None, "float16", "int32")  # those of the recorded calls that there is time for
+
+
+def ones(*shape, **options):
+    return torch.ones(shape, device="cuda", **options)
+
+
+@triton.jit
+def copy_kernel(source, out):
+    at = tl.arange(0, 8)
+    tl.store(out + at, tl.load(source + at))
+
+
+def findings_of(call, folder):
+    tilesim.enable("check", json=folder / "report.json", quiet=True)
+    call()
+    _session.current.finish()
+    return json.loads((folder / "report.json").read_text())["findings"]
+
+
+def test_every_part_attaches():
+    import torch._inductor.compile_fx
+    import torch._inductor.runtime.triton_heuristics
+    import torch._inductor.select_algorithm  # noqa: F401
+
+    assert not _patches.detached
+    assert {"autocast", "Inductor's kernels", "Inductor's templates"} <= {
+        each.part for each in _patches.applied
+    }
+
+
+def test_operators_answer_as_on_a_gpu():
+    spec = importlib.util.spec_from_file_location("operators", SUITES / "operators.py")
+    operators = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(operators)
+    rows = [row for row in operators.read(SUITES / "operators-on-h200.jsonl.xz") if row.get("type") in TYPES]
+    differing = {operators.title(row) for row in rows if operators.judge(row)[0] not in operators.MATCHES}
+    assert len(rows) > 3000
+    assert differing <= set((SUITES / "operators-that-differ.txt").read_text().splitlines())
+
+
+def test_autocast_has_a_policy_for_all_that_cuda_casts():
+    listed = torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA")
+    names = {name.removeprefix("aten::") for name in listed if name.startswith("aten::")}
+    left = {name for name in names - autocast.POLICIES.keys() if "cudnn" not in name}
+    assert left == {"binary_cross_entropy"}  # which PyTorch itself refuses
+
+
+def test_autocast_leaves_the_cpu_alone():
+    with torch.autocast("cuda"):
+        assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.float32
+        assert F.normalize(ones(2, 2).half()).dtype == torch.float32  # by the `norm` within it
+    with torch.autocast("cpu"):
+        assert not torch.is_autocast_enabled()
+
+
+@pytest.mark.parametrize("scope", [torch.enable_grad, torch.inference_mode])
+@pytest.mark.parametrize(
+    ("name", "key", "call"),
+    [
+        ("neg", "CUDA", torch.neg),
+        ("neg", "AutogradCUDA", torch.neg),
+        ("add.Tensor", "CUDA", lambda x: x + 1),
+        ("softmax.int", "CUDA", lambda x: F.softmax(x, 0)),  # made of others
+        ("_softmax", "CUDA", lambda x: F.softmax(x, 0)),  # one of those
+        ("zeros", "CUDA", lambda x: torch.zeros(8, device=x.device)),
+    ],
+)
+def test_an_override_serves_cuda_while_its_library_lives(name, key, call, scope):
+    def override(*args, device=None, **kwargs):
+        assert (device or args[0].device) == torch.device("cuda:0")
+        return torch.full((8,), 7.0, device="cuda")
+
+    library = torch.library.Library("aten", "IMPL")
+    library.impl(name, override, key)
+    with scope():
+        is_used = key == "CUDA" or scope is torch.enable_grad
+        assert (call(ones(8))[0].item() == 7) == is_used
+        assert call(torch.ones(8))[0].item() != 7
+        del library
+        assert call(ones(8))[0].item() != 7
+
+
+def test_an_override_serves_the_backward_pass_and_can_fall_back():
+    calls, plain = [], torch.library.get_kernel("aten::cos", "CUDA")
+    library = torch.library.Library("aten", "IMPL")
+    library.impl(
+        "cos", lambda keys, x: calls.append(x.is_cuda) or plain.call_boxed(keys, x), "CUDA", with_keyset=True
+    )
+    x = ones(2, requires_grad=True)
+    x.sin().sum().backward()
+    library._destroy()
+    assert calls == [True] and torch.equal(x.grad, x.cos())
+
+
+def test_gradients_keep_to_their_devices():
+    host, seen = torch.ones(2, requires_grad=True), []
+    moved = host.cuda()
+    moved.register_hook(lambda gradient: seen.append(gradient.is_cuda))
+    (moved * ones(2)).cpu().sum().backward()
+    assert seen == [True] and not host.grad.is_cuda
+
+
+def test_the_generator_has_a_seed_and_an_offset():
+    torch.manual_seed(123)
+    generator, host_state = torch.cuda.default_generators[0], torch.get_rng_state()
+    assert generator.get_state().view(torch.int64).tolist() == [123, 0]
+    first, offset = torch.rand(4, device="cuda"), generator.get_offset()
+    second = F.dropout(ones(64))
+    assert 0 < offset < generator.get_offset() and torch.equal(torch.get_rng_state(), host_state)
+    generator.set_offset(offset)
+    assert torch.equal(F.dropout(ones(64)), second)
+    draws = [torch.rand(4, device="cuda", generator=generator.set_offset(at)) for at in (0, 400, 400, 404)]
+    assert torch.equal(draws[0], first) and torch.equal(draws[1], draws[2]) and not torch.equal(*draws[2:])
+    assert pickle.loads(pickle.dumps(generator)).get_state().tolist() == generator.get_state().tolist()
+
+
+def test_a_seed_gives_the_numbers_that_golden_results_were_recorded_with():
+    torch.manual_seed(1)
+    on_cpu = [torch.randn(20), torch.rand(3)]
+    torch.manual_seed(1)
+    torch.testing.assert_close(
+        [torch.randn(20, device="cuda").cpu(), torch.rand(3, device="cuda").cpu()], on_cpu
+    )
+
+
+def test_subclasses_and_modes_see_cuda_and_no_probes():
+    seen = []
+
+    class Watched(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            with torch._C.DisableTorchFunctionSubclass():
+                seen.append((function.__name__, args[0].device.type))
+                return function(*args, **kwargs or {})
+
+    class Watching(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            seen.append((op.__name__, args[0].dtype))
+            return op(*args, **kwargs)
+
+    x = ones(2, 2).half()
+    assert x.as_subclass(Watched).sin().is_cuda
+    with Watching():
+        x @ x
+    assert seen == [("sin", "cuda"), ("mm.default", torch.float16)]
+
+
+def test_a_wrapper_subclass():
+    class Doubled(torch.Tensor):
+        __torch_function__ = torch._C._disabled_torch_function_impl
+
+        def __new__(cls, inner):
+            wrapper = torch.Tensor._make_wrapper_subclass(cls, inner.shape, device=inner.device)
+            wrapper.inner = inner
+            return wrapper
+
+        @classmethod
+        def __torch_dispatch__(cls, op, types, args, kwargs):
+            assert args[0].inner.is_cuda
+            return op(args[0].inner + torch.ones(2, device="cuda"), *args[1:])
+
+    wrapped = Doubled(ones(2))
+    assert wrapped.is_cuda and wrapped.sum().is_cuda and wrapped.sum().item() == 4
+
+
+def test_an_object_with_an_address_stands_for_its_tensor():
+    class Box:
+        dtype = torch.float32
+
+        def data_ptr(self):
+            return values.data_ptr()
+
+    values, out = torch.arange(8.0, device="cuda"), ones(8)
+    copy_kernel[(1,)](Box(), out)
+    assert torch.equal(out, values)
+
+
+@pytest.mark.parametrize(
+    "grow",
+    [
+        lambda x: x.resize_(1000),
+        lambda x: torch.cat([x.clone(), ones(997)], out=x),
+        lambda x: x.set_(x.untyped_storage().resize_(4000), 0, (1000,)),
+    ],
+)
+def test_aligned_memory_can_grow(grow):
+    for x in [torch.empty(3, device="cuda").fill_(2) for _ in range(4)]:
+        assert grow(x).is_cuda and x[3:].fill_(1).sum() == 997 and x[:3].tolist() == [2, 2, 2]
+
+
+def test_small_facts():
+    x = ones(4, 4)
+    assert x.type("torch.cuda.HalfTensor").type() == "torch.cuda.HalfTensor"
+    assert not x.type(torch.FloatTensor).is_cuda and torch.from_dlpack(x).is_cuda
+    assert x.cpu().pin_memory().is_pinned() and not x.cpu().is_pinned()
+    assert all(torch.empty(size, device="cuda").data_ptr() % 512 == 0 for size in range(1, 99))
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION):
+        assert F.scaled_dot_product_attention(*ones(3, 1, 2, 16, 32).half()).is_cuda
+
+
+@pytest.mark.parametrize(
+    ("kernel", "more"), [("flash", ()), ("efficient", (None, True)), ("cudnn", (None, True))]
+)
+def test_cudas_attention_kernels_have_gradients(kernel, more):
+    heads = [torch.randn(1, 2, 20, 8, device="cuda", requires_grad=True) for _ in range(3)]
+    out = getattr(torch.ops.aten, f"_scaled_dot_product_{kernel}_attention")(*heads, *more, is_causal=True)[0]
+    plain = F.scaled_dot_product_attention(*heads, is_causal=True)
+    torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), heads) for each in (out, plain)))
+
+
+@pytest.mark.parametrize("module", [torch.cuda, torch.accelerator])
+def test_public_functions_answer_or_are_refused_by_name(module):
+    failures = {}
+    for name in module.__all__:
+        function = getattr(module, name)
+        if inspect.isfunction(function):
+            try:
+                inspect.signature(function).bind()
+            except TypeError:
+                continue
+            try:
+                function()
+            except tilesim.Error:
+                pass
+            except Exception as error:
+                failures[name] = repr(error)
+    assert not failures
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: np.asarray(x),
+        lambda x: torch.testing.assert_close(x, x.cpu()),
+        lambda x: x.long() @ x.long(),
+    ],
+)
+def test_what_cuda_refuses_is_a_finding_at_the_scripts_line(call, tmp_path):
+    (finding,) = findings_of(lambda: call(ones(2, 2)), tmp_path)
+    place = finding["locations"][0]
+    assert (finding["kind"], finding["severity"]) == ("device", "error")
+    assert (place["file"], place["line"]) == (__file__, call.__code__.co_firstlineno)
+
+
+def test_under_run_it_is_a_warning(capfd):
+    assert ones(2).numpy().tolist() == [1, 1]
+    assert "warning[device]" in capfd.readouterr().err and _session.current.finish() == 0
+
+
+@pytest.mark.parametrize(
+    "allocate",
+    [lambda: torch.Tensor(8).cuda(), lambda: ones(1).new(8), lambda: torch.ops.aten.empty_like(ones(8))],
+)
+def test_every_way_to_allocate_leaves_memory_unwritten(allocate, tmp_path):
+    findings = findings_of(lambda: copy_kernel[(1,)](allocate(), ones(8)), tmp_path)
+    assert [finding["kind"] for finding in findings] == ["uninitialized"]
