@@ -16,8 +16,10 @@ typedef struct {
     int (*compile)(void *program, int count, const char *const *options);
     int (*log_size)(void *program, size_t *size);
     int (*log)(void *program, char *log);
-    int (*image_size)(void *program, size_t *size);
-    int (*image)(void *program, char *image);
+    int (*image_size[2])(void *program, size_t *size); /* machine code, and PTX */
+    int (*image[2])(void *program, char *image);
+    int (*architecture_count)(int *count);
+    int (*architectures)(int *capabilities);
     int (*destroy)(void **program);
 } Nvrtc;
 
@@ -85,10 +87,18 @@ static void *open_nvrtc(void) {
 
 static bool load_nvrtc(Nvrtc *n, Diagnostic *error) {
     void *library = open_nvrtc();
-    const Symbol symbols[] = {{"nvrtcVersion", &n->version},        {"nvrtcCreateProgram", &n->create},
-                              {"nvrtcCompileProgram", &n->compile}, {"nvrtcGetProgramLogSize", &n->log_size},
-                              {"nvrtcGetProgramLog", &n->log},      {"nvrtcGetCUBINSize", &n->image_size},
-                              {"nvrtcGetCUBIN", &n->image},         {"nvrtcDestroyProgram", &n->destroy}};
+    const Symbol symbols[] = {{"nvrtcVersion", &n->version},
+                              {"nvrtcCreateProgram", &n->create},
+                              {"nvrtcCompileProgram", &n->compile},
+                              {"nvrtcGetProgramLogSize", &n->log_size},
+                              {"nvrtcGetProgramLog", &n->log},
+                              {"nvrtcGetCUBINSize", &n->image_size[0]},
+                              {"nvrtcGetPTXSize", &n->image_size[1]},
+                              {"nvrtcGetPTX", &n->image[1]},
+                              {"nvrtcGetNumSupportedArchs", &n->architecture_count},
+                              {"nvrtcGetSupportedArchs", &n->architectures},
+                              {"nvrtcGetCUBIN", &n->image[0]},
+                              {"nvrtcDestroyProgram", &n->destroy}};
     const char *missing;
     if (library && gpu_find_symbols(library, symbols, COUNT_OF(symbols), &missing))
         return true;
@@ -119,16 +129,17 @@ static bool explain_failure(const Nvrtc *n, void *unit, const GpuProgram *progra
     return false;
 }
 
-static bool run_nvrtc(const Nvrtc *n, const GpuProgram *program, const char *architecture, Contents *image,
-                      Diagnostic *error) {
-    const char *const options[] = {architecture, "--std=c++17", "--disable-warnings"};
+static bool run_nvrtc(const Nvrtc *n, const GpuProgram *program, const char *architecture, bool is_ptx,
+                      Contents *image, Diagnostic *error) {
+    const char *const options[] = {architecture, "--std=c++17", "--disable-warnings", "--generate-line-info"};
     void *unit = NULL;
     if (n->create(&unit, program->source, "kernel.cu", 0, NULL, NULL))
         return out_of_memory(error);
-    bool ok = !n->compile(unit, COUNT_OF(options), options) || explain_failure(n, unit, program, error);
+    bool ok = !n->compile(unit, (int)COUNT_OF(options) - !is_ptx, options) ||
+              explain_failure(n, unit, program, error);
     if (ok) {
-        image->bytes = n->image_size(unit, &image->size) ? NULL : malloc(image->size);
-        ok = (image->bytes && !n->image(unit, image->bytes)) || out_of_memory(error);
+        image->bytes = n->image_size[is_ptx](unit, &image->size) ? NULL : malloc(image->size);
+        ok = (image->bytes && !n->image[is_ptx](unit, image->bytes)) || out_of_memory(error);
     }
     n->destroy(&unit);
     return ok;
@@ -177,23 +188,46 @@ static bool find_cache(char *folder, size_t size) {
     return is_chosen || (home && *home == '/');
 }
 
-bool gpu_compile(const GpuProgram *program, unsigned capability, Contents *image, Diagnostic *error) {
+/* The newest that NVRTC knows and that is no newer than `capability`; or else that itself. */
+static unsigned nearest_known(const Nvrtc *n, unsigned capability) {
+    int known[64] = {0}, count = 0;
+    unsigned nearest = 0;
+    if (!n->architecture_count(&count) && count <= (int)COUNT_OF(known))
+        n->architectures(known);
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        nearest = (unsigned)known[i] <= capability ? MAX(nearest, (unsigned)known[i]) : nearest;
+    return nearest ? nearest : capability;
+}
+
+static bool compile(const GpuProgram *program, unsigned wanted, bool is_ptx, Contents *image,
+                    Diagnostic *error) {
     Nvrtc nvrtc;
     if (!load_nvrtc(&nvrtc, error))
         return false;
+    const unsigned capability = nearest_known(&nvrtc, wanted);
+    is_ptx |= capability != wanted; /* the driver compiles PTX for any later GPU */
+    const char *form = is_ptx ? "compute" : "sm";
     int major = 0, minor = 0;
     nvrtc.version(&major, &minor);
     char folder[PATH_MAX - 100], path[PATH_MAX], architecture[40];
     const bool has_cache = find_cache(folder, sizeof folder);
-    snprintf(path, sizeof path, "%s/%016" PRIx64 "-sm_%u-%d.%d", folder,
-             hash_bytes(0, program->source, strlen(program->source)), capability, major, minor);
+    snprintf(path, sizeof path, "%s/%016" PRIx64 "-%s_%u-%d.%d", folder,
+             hash_bytes(0, program->source, strlen(program->source)), form, capability, major, minor);
     if (has_cache && read_entry(path, program->source, image))
         return true;
-    snprintf(architecture, sizeof architecture, "--gpu-architecture=sm_%u", capability);
-    if (!run_nvrtc(&nvrtc, program, architecture, image, error))
+    snprintf(architecture, sizeof architecture, "--gpu-architecture=%s_%u", form, capability);
+    if (!run_nvrtc(&nvrtc, program, architecture, is_ptx, image, error))
         return false;
     Diagnostic ignored; /* a launch does without a cache */
     if (has_cache && file_make_folder(folder, &ignored))
         file_write(path, write_entry, &(CacheEntry){program->source, image}, &ignored);
     return true;
+}
+
+bool gpu_compile(const GpuProgram *program, unsigned capability, Contents *image, Diagnostic *error) {
+    return compile(program, capability, false, image, error);
+}
+
+bool gpu_compile_to_ptx(const GpuProgram *program, unsigned capability, Contents *ptx, Diagnostic *error) {
+    return compile(program, capability, true, ptx, error);
 }

@@ -4,9 +4,11 @@
 #include "gpu/gpu.h"
 #include "support/file.h"
 
-/* Machine code for `capability`, from the user's cache if it is there. The caller frees `image->bytes`.
- * The error is of kind "no-nvrtc" if that is the cause. */
+/* Machine code for `capability`, or PTX if NVRTC is older than that GPU; from the user's cache if it is
+ * there. The caller frees `image->bytes`. The error is of kind "no-nvrtc" if that is the cause. */
 bool gpu_compile(const GpuProgram *program, unsigned capability, Contents *image, Diagnostic *error);
+/* Likewise PTX, with the lines of the source. */
+bool gpu_compile_to_ptx(const GpuProgram *program, unsigned capability, Contents *ptx, Diagnostic *error);
 
 /* The first GPU, whose primary context is current on this thread until it is closed. */
 typedef struct {

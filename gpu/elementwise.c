@@ -38,18 +38,23 @@ static const char *const PATTERNS[IR_OPCODE_COUNT] = {
     [IR_MINIMUMF] = "minimum($0, $1)",
     [IR_MAXIMUMF] = "maximum($0, $1)",
     [IR_PRECISE_SQRT] = "sqrt($0)",
-    [IR_FLOOR] = "floor(flush($0))",
-    [IR_CEIL] = "ceil(flush($0))",
-    [IR_SQRT] = "fast_sqrt($0)",
-    [IR_RSQRT] = "fast_rsqrt($0)",
+    [IR_FLOOR] = "floor($0)",
+    [IR_CEIL] = "ceil($0)",
+    [IR_SQRT] = "sqrt($0)",
+    [IR_RSQRT] = "rsqrt($0)",
     [IR_EXP] = "fast_exp($0)",
     [IR_EXP2] = "fast_exp2($0)",
     [IR_LOG] = "log($0)",
     [IR_LOG2] = "log2($0)",
-    [IR_SIN] = "sin(flush($0))",
+    [IR_SIN] = "sin($0)",
     [IR_COS] = "cos($0)",
     [IR_TANH] = "tanh($0)",
-    [IR_ERF] = "erf(flush($0))",
+    [IR_ERF] = "erf($0)",
+};
+/* Their twins for where ir_flushes. */
+static const char *const FLUSHING_PATTERNS[IR_OPCODE_COUNT] = {
+    [IR_FLOOR] = "floor(flush($0))", [IR_CEIL] = "ceil(flush($0))", [IR_SQRT] = "fast_sqrt($0)",
+    [IR_RSQRT] = "fast_rsqrt($0)",   [IR_SIN] = "sin(flush($0))",   [IR_ERF] = "erf(flush($0))",
 };
 static const char *const INTEGER_COMPARISONS[] = {"$0 == $1", "$0 != $1", "#0 < #1",  "#0 <= #1", "#0 > #1",
                                                   "#0 >= #1", "$0 < $1",  "$0 <= $1", "$0 > $1",  "$0 >= $1"};
@@ -118,8 +123,9 @@ static const char *bitcast(Generator *g, Element from, Element to) {
     return FORMAT(g, "bitcast<%s>($0)", gen_type_name(to));
 }
 
-static const char *flushed(Generator *g, const char *number, Element element) {
-    return element == ELEMENT_F32 && ir_extern_flushes(g->op) ? FORMAT(g, "flush(%s)", number) : number;
+static const char *flushed(Generator *g, const char *number, Element element, unsigned where) {
+    return element == ELEMENT_F32 && ir_flushes(g->module, g->op) & where ? FORMAT(g, "flush(%s)", number)
+                                                                          : number;
 }
 
 /* libdevice is linked into every NVRTC program, so a declaration is all that it takes. */
@@ -131,7 +137,8 @@ static const char *external_call(Generator *g, Element from, Element result) {
         const Element element = operand(g, i).element;
         is_usable &= element != ELEMENT_POINTER && !is_narrow(element);
         parameters = gen_join(g, parameters, ", ", gen_type_name(element));
-        arguments = gen_join(g, arguments, ", ", flushed(g, FORMAT(g, "$%u", i), element));
+        arguments =
+            gen_join(g, arguments, ", ", flushed(g, FORMAT(g, "$%u", i), element, IR_FLUSHES_OPERANDS));
     }
     if (!is_usable)
         gen_throw_unsupported(g, FORMAT(g, "`%.80s` is not one of libdevice's functions of numbers", symbol));
@@ -140,7 +147,8 @@ static const char *external_call(Generator *g, Element from, Element result) {
                  FORMAT(g, "namespace %s { extern \"C\" __device__ %s %s(%s); }\n", space,
                         gen_type_name(result), symbol, parameters));
     PUSH(g->arena, g->program.externals, (IrOp *)g->op);
-    const char *call = flushed(g, FORMAT(g, "%s::%s(%s)", space, symbol, arguments), result);
+    const char *call =
+        flushed(g, FORMAT(g, "%s::%s(%s)", space, symbol, arguments), result, IR_FLUSHES_RESULT);
     const bool steps = same_text(symbol, "__nv_nextafterf") && g->op->operands.count == 2;
     return steps ? FORMAT(g, "step_over_subnormals(%s, %s)", arguments, call) : call;
 }
@@ -171,9 +179,12 @@ static const char *multiply_add(Generator *g, Element from, Element to) {
 }
 
 static const char *clamp(Generator *g, Element from, Element to) {
-    const bool keeps_nan = same_text(ir_text(g->op, "propagateNan"), "all");
-    return narrowed(
-        g, widened(g, keeps_nan ? "minimum(maximum($0, $1), $2)" : "fmin(fmax($0, $1), $2)", from), to);
+    static const char *const patterns[] = {[IR_NAN_STAYS] = "minimum(maximum($0, $1), $2)",
+                                           [IR_NAN_TO_LOWER] = "fmin(fmax($0, $1), $2)",
+                                           [IR_NAN_TO_UPPER] = "fmax(fmin($0, $2), $1)",
+                                           [IR_NAN_BY_SIGN] = "copysign(fmax(fmin($0, $2), $1), $0)"};
+    return narrowed(g, widened(g, patterns[ir_clamped_nan(g->op, g->target.gpu->clamps_by_magnitude)], from),
+                    to);
 }
 
 static const char *add_to_pointer(Generator *g, Element from, Element to) {
@@ -202,6 +213,8 @@ bool gen_has_pattern(IrOpcode code) {
 static const char *pattern_of(Generator *g, Element from, Element to) {
     const IrOpcode code = g->op->code;
     const bool is_logic = to == ELEMENT_I1 && ir_has_trait(g->op, IR_BITWISE);
+    if (FLUSHING_PATTERNS[code] && ir_flushes(g->module, g->op))
+        return narrowed(g, widened(g, FLUSHING_PATTERNS[code], from), to);
     if (PATTERNS[code])
         return is_logic ? PATTERNS[code] : narrowed(g, widened(g, PATTERNS[code], from), to);
     return GENERIC_PATTERNS[code] ? GENERIC_PATTERNS[code] : PATTERN_MAKERS[code](g, from, to);

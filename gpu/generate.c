@@ -8,6 +8,7 @@ extern const char GPU_NUMBERS[], GPU_BLOCK[], GPU_TENSOR_CORES[];
 enum { MOST_THREAD_BITS = 10, MOST_PASSES = 5 };
 
 static void mark_line(Generator *g, const Location *location) {
+    PUSH(g->arena, g->program.places, (GpuPlace){g->body_lines, location});
     while (location && location->caller)
         location = location->caller;
     if (location && location->line && location->line != g->line)
@@ -171,6 +172,12 @@ static void assemble(Generator *g, const IrFunction *kernel, const char *paramet
                      program->scratch_bytes)
             : "",
         program->reporters.count ? "    u32 prints = 0;\n" : "", g->body.items);
+    uint32_t lines = 0;
+    for (const char *at = program->source; *at; at++)
+        lines += *at == '\n';
+    EACH (place, program->places)
+        place->line += lines - g->body_lines;
+    program->location = kernel->location;
 }
 
 GpuProgram gpu_generate(Arena *arena, const IrModule *module, const IrFunction *kernel, GpuTarget target) {
@@ -179,6 +186,7 @@ GpuProgram gpu_generate(Arena *arena, const IrModule *module, const IrFunction *
     Generator start = {arena,
                        target,
                        axis_info_analyze(arena, module, kernel, target.arguments),
+                       .module = module,
                        .prefetches = !target.is_plain && target.gpu->has_async_copy,
                        .preferences = NEW_ARRAY(arena, PreferredLayout, module->value_count),
                        .values = NEW_ARRAY(arena, Value, module->value_count),

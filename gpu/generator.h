@@ -43,7 +43,8 @@ typedef struct {
     GpuTarget target;
     Analysis analysis;
     unsigned thread_bits, vector_bits, largest_bits, dot_count;
-    unsigned pass;
+    unsigned pass, body_lines;
+    const IrModule *module;
     bool prefetches;              /* until a pass finds that this leaves too little shared memory */
     PreferredLayout *preferences; /* by value id, as is the next */
     Value *values;

@@ -21,6 +21,12 @@ typedef struct {
     const GpuArgument *arguments;
 } GpuTarget;
 
+/* The op that the source has code for, from a line on. */
+typedef struct {
+    uint32_t line;
+    const Location *location;
+} GpuPlace;
+
 /* The kernel's parameters are those of the IR, a descriptor as its address, and then a GpuLaunch. */
 typedef struct {
     const char *name, *source;
@@ -29,6 +35,8 @@ typedef struct {
     bool runs_in_parts;                 /* it takes a flat grid that starts at `first_program` */
     IrOpList reporters;                 /* the assertions and prints, by their number in a GpuRecord */
     IrOpList externals; /* the ops whose text goes to the compiler: libdevice calls and inline PTX */
+    const Location *location;
+    LIST(GpuPlace) places;
 } GpuProgram;
 
 /* These three are also declared in device/block.cuh. */

@@ -1,15 +1,9 @@
 /* Inline PTX. It passes through once it is known to be arithmetic on registers and nothing else. */
+#include "ptx/ptx.h"
 #include "gpu/generator.h"
 
 #include <ctype.h>
 #include <stdlib.h>
-
-static const char *const ALLOWED[] = {
-    ".reg", "abs",      "add",  "addc", "and",   "bfe",  "bfi",   "bfind", "bmsk",  "brev", "clz",
-    "cnot", "copysign", "cos",  "cvt",  "div",   "dp2a", "dp4a",  "ex2",   "fma",   "lg2",  "lop3",
-    "mad",  "mad24",    "madc", "max",  "min",   "mov",  "mul",   "mul24", "neg",   "not",  "or",
-    "popc", "prmt",     "rcp",  "rem",  "rsqrt", "sad",  "selp",  "set",   "setp",  "shf",  "shl",
-    "shr",  "sin",      "slct", "sqrt", "sub",   "subc", "szext", "tanh",  "testp", "xor"};
 
 /* On one line, without comments. */
 static const char *without_comments(Generator *g, const char *at) {
@@ -30,31 +24,16 @@ static const char *without_comments(Generator *g, const char *at) {
     return text.items;
 }
 
-static void check_instruction(Generator *g, const char *at) {
-    if (*at == '@') {
-        at += strcspn(at, " ;");
-        at += strspn(at, " ");
-    }
-    const size_t length = (*at == '.') + strcspn(at + (*at == '.'), ". ;");
-    for (size_t i = 0; i < COUNT_OF(ALLOWED); i++)
-        if (strlen(ALLOWED[i]) == length && strncmp(ALLOWED[i], at, length) == 0)
-            return;
-    gen_throw_unsupported(
-        g, FORMAT(g, "the PTX instruction `%.*s` is not supported", (int)MIN(length, 40U), at));
-}
-
 static void check_statements(Generator *g, const char *text) {
     int depth = 0;
     for (const char *at = text; *at && depth >= 0; at++)
         depth += (*at == '{') - (*at == '}');
     if (depth)
         gen_throw_unsupported(g, "the braces of its PTX do not match");
-    for (const char *at = text; *(at += strspn(at, " {};")); at += strcspn(at, ";")) {
-        check_instruction(g, at);
-        const char *colon = memchr(at, ':', strcspn(at, ";"));
-        if (colon && !isdigit((unsigned char)colon[-1]))
-            gen_throw_unsupported(g, "inline PTX with labels and branches is not supported");
-    }
+    const unsigned effects = PTX_NEEDS_MODEL | PTX_MAY_TRAP | PTX_BRANCHES | PTX_IS_IDLE;
+    const char *found = ptx_find_inline(g->arena, text, effects, g->op->location);
+    if (found)
+        gen_throw_unsupported(g, FORMAT(g, "the PTX instruction `%.40s` is not supported", found));
 }
 
 /* For the string of an `asm` statement. */

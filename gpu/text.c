@@ -21,6 +21,8 @@ void gen_line(Generator *g, const char *format, ...) {
         gen_add_text(g, &g->body, "    ");
     gen_add_text(g, &g->body, text);
     gen_add_text(g, &g->body, "\n");
+    for (const char *end = text; end; end = strchr(end + (*end != '\0'), '\n'))
+        g->body_lines++;
     g->indent += ends_with(text, "{");
 }
 

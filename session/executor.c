@@ -1,9 +1,15 @@
 #include "session/executor.h"
 
 #include "session/gpu/on_gpu.h"
+#include "session/model/model.h"
 
 static bool run_on_cpu(Session *session, Launch *launch, Diagnostic *error) {
+    /* Asking takes time, so it is done only once planning has failed. The kernel then has Triton's code. */
+    if (launch->kernel->triton_code && model_is_needed(launch->kernel))
+        return model_run_triton(session, launch, NULL, error);
     const Plan *plan = kernel_plan(launch->kernel, false, session_settings(session, launch->kernel), error);
+    if (!plan && model_is_needed(launch->kernel))
+        return model_run_triton(session, launch, NULL, error);
     const LaunchParams params = session_params(session, launch);
     return plan && session_execute(session, launch, plan, &params, error);
 }
@@ -33,6 +39,22 @@ static void name_device(const Session *session, char name[EXECUTOR_NAME_BYTES]) 
     snprintf(name, EXECUTOR_NAME_BYTES, "tilesim on %s", device_find_name(gpu, sizeof gpu) ? gpu : "the GPU");
 }
 
+static bool run_triton_ptx(Session *session, Launch *launch, Diagnostic *error) {
+    return model_run_triton(session, launch, NULL, error);
+}
+
+static void name_triton_ptx(const Session *session, char name[EXECUTOR_NAME_BYTES]) {
+    (void)session;
+    snprintf(name, EXECUTOR_NAME_BYTES, "Triton's" MODEL_NAME);
+}
+
+static void name_tilesim_ptx(const Session *session, char name[EXECUTOR_NAME_BYTES]) {
+    (void)session;
+    snprintf(name, EXECUTOR_NAME_BYTES, "tilesim's" MODEL_NAME);
+}
+
+const Executor EXECUTOR_TRITON_PTX = {run_triton_ptx, name_triton_ptx};
+const Executor EXECUTOR_TILESIM_PTX = {model_run_own, name_tilesim_ptx};
 const Executor EXECUTOR_CPU = {run_on_cpu, name_cpu};
 const Executor EXECUTOR_HOST = {run_on_host, name_host};
 const Executor EXECUTOR_DEVICE = {device_run, name_device};

@@ -175,9 +175,12 @@ template <class T> INLINE T rounded_like(T, f32 a) { return narrow<T>(a); }
 template <class T> INLINE T rounded_like(T, u32 a) { return from_bits<T>(a); }
 INLINE f64 rounded_like(f64, f64 a) { return a; }
 
-INTEGER_ATOMIC(and, "and.b", old & b)
-INTEGER_ATOMIC(or, "or.b", old | b)
-INTEGER_ATOMIC(xor, "xor.b", old ^ b)
+#define BITWISE_ATOMIC(name, expression)                                                           \
+    INTEGER_ATOMIC(name, #name ".b", expression)                                                   \
+    NATIVE(name, f32, #name ".b32", "f") NATIVE(name, f64, #name ".b64", "d")
+BITWISE_ATOMIC(and, old & b)
+BITWISE_ATOMIC(or, old | b)
+BITWISE_ATOMIC(xor, old ^ b)
 INTEGER_ATOMIC(add, "add.u", rounded_like(old, wide(old) + wide(b)))
 INTEGER_ATOMIC(max, "max.s", sx(old) > sx(b) ? old : b)
 INTEGER_ATOMIC(min, "min.s", sx(old) < sx(b) ? old : b)

@@ -300,7 +300,10 @@ static bool read_kernel(const CaseReader *reader, const Options *options, Kernel
     (*kernel)->warps = is_count(warps, 64) ? (unsigned)json_integer_value(warps) : 0;
     const char *const info[][2] = {{"target", text_in(reader->params, "target")},
                                    {"triton", text_in(reader->params, "triton")},
-                                   {"optimized_ir", text_in(metadata_of(reader), "optimized_ir")}};
+                                   {"optimized_ir", text_in(metadata_of(reader), "optimized_ir")},
+                                   {"compiler_options", text_in(metadata_of(reader), "compiler_options")},
+                                   {"triton_code", text_in(metadata_of(reader), "triton_code")},
+                                   {"only_triton_code", text_in(metadata_of(reader), "only_triton_code")}};
     for (size_t i = 0; ok && i < COUNT_OF(info); i++)
         ok = !info[i][1] || kernel_describe(*kernel, info[i][0], info[i][1], reader->error);
     return ok;

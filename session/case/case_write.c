@@ -213,6 +213,11 @@ static char *make_header(const Case *c, const PlanSettings *settings, const char
                                  as_string(texts_json(kernel->sources)));
     if (kernel->optimized_text)
         json_object_set_new(metadata, "optimized_ir", report_json_text(kernel->optimized_text));
+    if (kernel->compiler_options)
+        json_object_set_new(metadata, "compiler_options", report_json_text(kernel->compiler_options));
+    if (kernel->triton_code)
+        json_object_set_new(metadata, kernel->has_only_ptx ? "only_triton_code" : "triton_code",
+                            report_json_text(kernel->triton_code));
     Listing listing = {.header = json_pack("{so}", "__metadata__", metadata)};
     each_tensor(c, list_tensor, &listing);
     char *text = json_dumps(listing.header, JSON_COMPACT);

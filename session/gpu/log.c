@@ -7,12 +7,21 @@
 
 enum { MOST_LINES = 1 << 20, LINE_BYTES = 2048 };
 
-bool device_open_log(Gpu *gpu, const GpuProgram *program, GpuRun *run, Diagnostic *error) {
+size_t device_size_log(const GpuProgram *program, GpuRun *run) {
     EACH (op, program->reporters)
         if ((*op)->code == IR_PRINT)
             run->log_capacity = MOST_LINES;
-    return !program->reporters.count ||
-           gpu_allocate(gpu, sizeof(GpuLog) + run->log_capacity * sizeof(GpuRecord), &run->log, error);
+    return program->reporters.count ? sizeof(GpuLog) + run->log_capacity * sizeof(GpuRecord) : 0;
+}
+
+bool device_open_log(Gpu *gpu, const GpuProgram *program, GpuRun *run, Diagnostic *error) {
+    const size_t bytes = device_size_log(program, run);
+    return !bytes || gpu_allocate(gpu, bytes, &run->log, error);
+}
+
+static bool fetch(Gpu *gpu, void *bytes, uint64_t address, size_t size, Diagnostic *error) {
+    return gpu ? gpu_download(gpu, bytes, address, size, error)
+               : memcpy(bytes, memory_at(address), size) != NULL;
 }
 
 static void place_in_grid(const GpuRun *run, uint64_t number, uint32_t program[3]) {
@@ -85,7 +94,7 @@ static bool print_records(const Session *session, Gpu *gpu, const GpuProgram *pr
     GpuRecord *records = calloc(count + 1, sizeof *records);
     if (!records)
         return out_of_memory(error);
-    const bool ok = gpu_download(gpu, records, run->log + sizeof(GpuLog), count * sizeof *records, error);
+    const bool ok = fetch(gpu, records, run->log + sizeof(GpuLog), count * sizeof *records, error);
     qsort(records, count, sizeof *records, compare_records);
     for (size_t i = 0; ok && i < count; i++)
         print_record(session, program, run, &records[i]);
@@ -121,7 +130,7 @@ static void describe_failure(const GpuProgram *program, const GpuRun *run, uint6
 bool device_read_log(const Session *session, Gpu *gpu, const GpuProgram *program, const GpuRun *run,
                      Diagnostic *error) {
     GpuLog log = {0};
-    if (run->log && (!gpu_download(gpu, &log, run->log, sizeof log, error) ||
+    if (run->log && (!fetch(gpu, &log, run->log, sizeof log, error) ||
                      !print_records(session, gpu, program, run, log.count, error)))
         return false;
     if (log.failure)

@@ -124,6 +124,8 @@ static bool try_to_generate(CodeRequest *r, Diagnostic *error) {
 bool device_generate(const Session *session, Kernel *kernel, const Launch *launch, const Target *target,
                      Arena *arena, GpuProgram *program, Diagnostic *error) {
     CodeRequest request = {session, kernel, .launch = launch, arena, target, target_shared_bytes(target)};
+    const ProgramRange range = session->options.programs;
+    request.runs_in_parts = launch && (range.first || range.has_end) && session_selects(session, kernel);
     const bool ok = try_to_generate(&request, error);
     *program = request.program;
     return ok;

@@ -25,13 +25,14 @@ static bool record_launch(Session *session, Launch *launch, Diagnostic *error) {
     session->next_case_number += !is_wanted && !ends_with(session->options.output, ".safetensors");
     if (is_wanted && !launch_remember(launch, error))
         return false;
-    const Executor *executor = executor_of_host(session);
+    const Executor *executor =
+        session->options.has_ptx ? executor_of_ptx(session) : executor_of_host(session);
     char name[EXECUTOR_NAME_BYTES];
     executor->name(session, name);
     if (executor->run(session, launch, error))
         return !is_wanted || session_save_case(session, launch, name, error);
     /* The launch that faults is the one that is most worth having, unless a GPU has kept its results. */
-    if (is_wanted && error->severity == SEVERITY_FAULT && executor == &EXECUTOR_CPU)
+    if (is_wanted && error->severity == SEVERITY_FAULT && executor != &EXECUTOR_HOST)
         session_save_case(session, launch, name, &(Diagnostic){0});
     return false;
 }

@@ -62,7 +62,12 @@ static bool run_launch(Session *session, Launch *launch, Diagnostic *error) {
     const bool shows_results = !output && is_self_contained(launch);
     if ((output || shows_results) && !launch_remember(launch, error))
         return false;
-    const Executor *executor = session->options.uses_gpu ? &EXECUTOR_DEVICE : &EXECUTOR_CPU;
+    const Executor *executor = executor_of_ptx(session);
+    if (executor && session->options.uses_gpu)
+        return diagnostic_reject(error, "usage",
+                                 "--gpu runs on a GPU and --ptx on a model of one: choose one");
+    if (!executor)
+        executor = session->options.uses_gpu ? &EXECUTOR_DEVICE : &EXECUTOR_CPU;
     if (!executor->run(session, launch, error))
         return false;
     if (shows_results)

@@ -1,1 +1,1 @@
-sources += files('conversions.c', 'instructions.c', 'parse.c', 'registers.c')
+sources += files('registers.c')

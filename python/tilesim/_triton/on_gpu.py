@@ -2,20 +2,19 @@
 
 import ctypes
 import gc
-import tempfile
 import threading
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 import triton
-from triton._C.libtriton import ir
-from triton.compiler import ASTSource, compiler
+from triton.compiler import ASTSource
 from triton.runtime.autotuner import Autotuner
 
-from tilesim import _core, _session, _tensors
-from tilesim._triton.kernel import SimulatedKernel, compile_for_gpu
+from tilesim import _core, _patches, _session, _tensors
+from tilesim._triton import launcher, on_model
+from tilesim._triton.back_end import compile_for_gpu, compile_text
+from tilesim._triton.kernel import SimulatedKernel, replace_compile
 
 _state = threading.local()
 
@@ -24,19 +23,20 @@ def _bytes_of(storage: Any) -> Any:
     return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
 
 
+def _living_storages() -> dict[int, Any]:
+    """By address on the GPU."""
+    tensors = (item for item in gc.get_objects() if issubclass(type(item), torch.Tensor) and item.is_cuda)
+    storages = (tensor.untyped_storage() for tensor in tensors if tensor.layout == torch.strided)
+    return {storage.data_ptr(): storage for storage in storages if storage.nbytes()}
+
+
 class _Mirror:
     """Host copies of the storages that a launch can reach."""
 
     def __init__(self, follows_pointers: bool) -> None:
         self.pairs: dict[int, tuple[Any, Any]] = {}  # by address on the GPU: its bytes there and here
         self._tables: set[int] = set()
-        self._alive: dict[int, Any] = {}
-        if follows_pointers:
-            tensors = (
-                item for item in gc.get_objects() if issubclass(type(item), torch.Tensor) and item.is_cuda
-            )
-            storages = (tensor.untyped_storage() for tensor in tensors if tensor.layout == torch.strided)
-            self._alive = {storage.data_ptr(): storage for storage in storages if storage.nbytes()}
+        self._alive = _living_storages() if follows_pointers else {}
 
     def _add(self, storage: Any) -> Any:
         if storage.data_ptr() not in self.pairs:
@@ -44,11 +44,20 @@ class _Mirror:
             self.pairs[storage.data_ptr()] = (there, there.to("cpu", copy=True))
         return self.pairs[storage.data_ptr()][1]
 
-    def address_here(self, address: int) -> int:
-        for start, storage in self._alive.items():
+    def _bytes_from(self, address: int, storages: dict[int, Any]) -> Any:
+        for start, storage in storages.items():
             if start <= address < start + storage.nbytes():
-                return int(self._add(storage).data_ptr() + address - start)
-        return address
+                return self._add(storage)[address - start :]
+        return None
+
+    def address_here(self, address: int) -> int:
+        here = self._bytes_from(address, self._alive)
+        return address if here is None else int(here.data_ptr())
+
+    def _copy_of_wrapper(self, wrapper: Any) -> Any:
+        """Triton takes any object that has `data_ptr()` and `dtype` for a tensor."""
+        here = self._bytes_from(wrapper.data_ptr(), self._alive or _living_storages())
+        return wrapper if here is None else triton.TensorWrapper(here, wrapper.dtype)
 
     def copy_of(self, value: Any) -> Any:
         if isinstance(value, tuple):
@@ -59,8 +68,10 @@ class _Mirror:
             return descriptor
         if isinstance(value, triton.TensorWrapper):
             return triton.TensorWrapper(self.copy_of(value.base), value.dtype)
+        if type(value) is int:
+            return self.address_here(value)
         if not isinstance(value, torch.Tensor):
-            return self.address_here(value) if type(value) is int else value
+            return self._copy_of_wrapper(value) if hasattr(value, "data_ptr") else value
         storage = value.untyped_storage()
         if self._alive and value.dtype in (torch.int64, torch.uint64):
             self._tables.add(storage.data_ptr())
@@ -95,21 +106,6 @@ class _Mirror:
             there.copy_(here)
 
 
-def compile_text(text: str, target: Any, options: Any) -> Any:
-    """Triton skips its first passes for IR from a file, so they are run here."""
-    backend = compiler.make_backend(target)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "kernel.ttir")
-        path.write_text(text)
-        context = ir.context()
-        source = compiler.IRSource(str(path), context, backend)
-        source.module.context = context
-        stages: dict[str, Any] = {}
-        backend.add_stages(stages, options, source.language)
-        path.write_text(str(stages["ttir"](source.module, {})))
-        return compile_for_gpu(str(path), target=target, options=vars(options))
-
-
 class _Launch:
     def __init__(self, kernel: "WatchedKernel", words: tuple[Any, ...], values: tuple[Any, ...]) -> None:
         self.kernel, self.words, self.values = kernel, words, values
@@ -127,7 +123,8 @@ class _Launch:
         probes_there = probes_here.cuda()
         self.mirror.upload()
         probed = compile_text(text, self.kernel.target, self.kernel.options)
-        probed[self.words[:3]](*self.kernel.parameters(self.values), probes_there, stream=self.words[3])
+        grid, stream = launcher.grid_of(self.words), self.words[launcher.STREAM]
+        probed[grid](*self.kernel.parameters(self.values), probes_there, stream=stream)
         self.mirror.download()
         probes_here.copy_(probes_there)
         for there, result in results:
@@ -139,9 +136,7 @@ class WatchedKernel(SimulatedKernel):
         return True
 
     def run_on_gpu(self, words: tuple[Any, ...], values: tuple[Any, ...]) -> None:
-        x, y, z, stream, _, _, about, enter, leave = words
-        real = self.compiled
-        real.run(x, y, z, stream, real.function, real.packed_metadata, about, enter, leave, *values)
+        launcher.run_on_gpu(self.compiled, words + values)
 
     def parameters(self, values: tuple[Any, ...]) -> list[Any]:
         """As a kernel compiled from IR takes them: flat, and with no constants."""
@@ -156,7 +151,7 @@ class WatchedKernel(SimulatedKernel):
         return leaves(values, ())
 
     def run(self, *given: Any) -> None:
-        words, values = given[:9], given[9:]
+        words, values = given[: launcher.FIRST_VALUE], given[launcher.FIRST_VALUE :]
         session = _session.current
         is_watched = session.verb in ("record", "diff") and session.selects(self.name)
         if not is_watched or getattr(_state, "is_tuning", False) or torch.cuda.is_current_stream_capturing():
@@ -167,6 +162,7 @@ class WatchedKernel(SimulatedKernel):
             self._init_handles()
             assert self._parsed
             _core.describe_kernel(self._parsed, b"optimized_ir", self.compiled.asm.get("ttir", "").encode())
+            _core.describe_kernel(self._parsed, b"triton_code", on_model.code_of(self.compiled).encode())
         torch.cuda.synchronize()
         launch = _state.launch = _Launch(self, words, values)
         copies = launch.mirror.copy_of(values)
@@ -175,7 +171,7 @@ class WatchedKernel(SimulatedKernel):
         _core.set_executor(session.core, torch.cuda.get_device_name(), _execute)
         try:
             flat = self._signature.flatten(copies)
-            x, y, z = words[:3]
+            x, y, z = launcher.grid_of(words)
             _core.launch(
                 session.core,
                 self._parsed,
@@ -205,8 +201,6 @@ def _compile(src: Any, target: Any = None, options: Any = None, _env_vars: Any =
 
 
 def install() -> None:
-    time_config = Autotuner._bench
-
     def time_config_unwatched(*args: Any, **kwargs: Any) -> Any:
         _state.is_tuning = True
         try:
@@ -214,5 +208,5 @@ def install() -> None:
         finally:
             _state.is_tuning = False
 
-    Autotuner._bench = time_config_unwatched
-    triton.compile = triton.compiler.compile = compiler.compile = _compile
+    time_config = _patches.patch(Autotuner, "_bench", time_config_unwatched)
+    replace_compile(_compile)
