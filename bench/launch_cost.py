@@ -5,6 +5,7 @@ import statistics
 import time
 from unittest import mock
 
+import tilesim
 import torch
 import triton
 from tilesim._triton import front_end
@@ -53,6 +54,7 @@ def first_launch(kernel, *args, **constants):
 def main():
     repeated_launch()
     x = torch.ones(64, 64)
+    tilesim.enable(disable="ir-cache")
     launches = {
         "add": lambda: first_launch(add_kernel, x, x, x.clone(), 16, BLOCK=16),
         "layer_norm": lambda: first_launch(layer_norm_kernel, x, x, x, x.clone(), 64, 1e-5, BLOCK=64),
@@ -64,3 +66,4 @@ def main():
         f"{name} {statistics.median(launch() for _ in range(5)):.0%}" for name, launch in launches.items()
     ]
     print("A first launch adds to the front end's time:", ", ".join(shares))
+    tilesim.enable()

@@ -47,7 +47,7 @@ enum { TILE_VECTORS = 4 };
 enum {
     TILE_ROWS = 6,
     MOST_UNPACKED_LANES = 4096, /* a right factor of this size stays in the first cache as it is */
-    PRODUCTS_PER_PREFETCH = 768
+    PRODUCTS_PER_PREFETCH = 1536
 };
 
 /* The right factor as panels of one tile's width. */

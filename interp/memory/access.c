@@ -274,13 +274,16 @@ void access_each_run(const Access *access, const Reach *reach, bool joins, RunVi
     }
 }
 
+void access_settle_borrower(Frame *frame, SlotId slot, AddressRange range) {
+    void *own = own_lanes(frame, slot);
+    const uint64_t start = (uintptr_t)frame->lanes[slot];
+    const size_t size = (size_t)frame->slots[slot].lanes * frame->slots[slot].bytes;
+    const bool overlaps = range.low < start + size && start - sizeof(uint64_t) < range.high;
+    if (frame->lanes[slot] != own && overlaps)
+        frame->lanes[slot] = memcpy(own, frame->lanes[slot], size);
+}
+
 void access_settle_borrowers(Frame *frame, const Instruction *instruction, AddressRange range) {
-    EACH (slot, instruction->borrowers) {
-        void *own = own_lanes(frame, *slot);
-        const uint64_t start = (uintptr_t)frame->lanes[*slot];
-        const size_t size = (size_t)frame->slots[*slot].lanes * frame->slots[*slot].bytes;
-        bool overlaps = range.low < start + size && start - sizeof(uint64_t) < range.high;
-        if (frame->lanes[*slot] != own && overlaps)
-            frame->lanes[*slot] = memcpy(own, frame->lanes[*slot], size);
-    }
+    EACH (slot, instruction->borrowers)
+        access_settle_borrower(frame, *slot, range);
 }

@@ -73,6 +73,7 @@ bool access_find_pieces(Frame *frame, const Access *access, Reach *reach);
 void access_each_run(const Access *access, const Reach *reach, bool joins, RunVisitor *visit, void *context);
 /* Gives their own copy to the live loads that point into `range`, which is about to change. */
 void access_settle_borrowers(Frame *frame, const Instruction *instruction, AddressRange range);
+void access_settle_borrower(Frame *frame, SlotId slot, AddressRange range);
 
 /* out_of_bounds.c: the slow look at each lane, once a range has failed. */
 
@@ -134,7 +135,6 @@ ALWAYS_INLINE bool find_rows(Frame *frame, const Access *access, Rows *rows, Add
     return true;
 }
 
-/* planes.c: between lanes and a box of memory */
-void access_load_box(Frame *frame, const Access *access, const Reach *reach, void *lanes);
-void access_store_box(Frame *frame, const Access *access, const Reach *reach, const void *lanes);
+/* planes.c: between lanes and memory, whichever way the access goes */
+void access_move_box(Frame *frame, const Access *access, const Reach *reach, void *lanes);
 void access_move_pieces(Frame *frame, const Access *access, const Reach *reach, void *lanes);

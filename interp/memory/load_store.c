@@ -62,6 +62,21 @@ static void load_scattered(Frame *frame, const Access *access, const Reach *reac
             &(Rows){.memory = scattered.packed, .lanes = lanes, .rows = 1, .length = access->lanes});
 }
 
+static void load_part_of_box(Frame *frame, const Load *load, const Reach *reach, void *lanes) {
+    enum { SHORT_ROW = 128 };
+    const Access *access = &load->access;
+    const uint32_t last = access->dims.rank - 1;
+    /* One pass over all the lanes is quicker than one for the end of each short row. */
+    const bool fills_first = access->dims.sides[last] <= SHORT_ROW &&
+                             reach->box.to[last] < access->dims.sides[last] &&
+                             reach->affine.parts[last].stride == access->element_bytes;
+    if (fills_first)
+        fill(frame, lanes, other_lanes(frame, load), 0, access->lanes, access->lane_bytes);
+    access_move_box(frame, access, reach, lanes);
+    if (!fills_first)
+        fill_outside(frame, access, &reach->box, lanes, other_lanes(frame, load), 0, 0, access->lanes);
+}
+
 static void load_pieces(Frame *frame, const Load *load, const Reach *reach, void *lanes) {
     const Access *access = &load->access;
     access_move_pieces(frame, access, reach, lanes);
@@ -98,12 +113,12 @@ static bool load_in_general(Frame *frame, const Load *load) {
         load_scattered(frame, access, &reach, lanes);
     else if (reach.form == REACH_PIECES)
         load_pieces(frame, load, &reach, lanes);
+    else if (reach.form == REACH_BOX && !is_whole)
+        load_part_of_box(frame, load, &reach, lanes);
     else
-        access_load_box(frame, access, &reach, lanes);
+        access_move_box(frame, access, &reach, lanes);
 
-    if (reach.form == REACH_BOX && !is_whole) {
-        fill_outside(frame, access, &reach.box, lanes, other_lanes(frame, load), 0, 0, access->lanes);
-    } else if (reach.form >= REACH_MASKED && (access->has_mask || access->window)) {
+    if (reach.form >= REACH_MASKED && (access->has_mask || access->window)) {
         const Lanes choices[] = {all_lanes(reach.mask), all_lanes(lanes), other_lanes(frame, load)};
         frame->cpu->loops[loop_for_width(LOOP_SELECT32, access->lane_bytes)](lanes, choices, access->lanes);
     }
@@ -164,7 +179,7 @@ static bool run_load_of_indices(Frame *frame, const Instruction *instruction) {
     result->has_lanes = !load_as_pieces(frame, load, result);
     if (!result->has_lanes)
         return true;
-    result->form = FORM_DENSE;
+    structure_make_dense(result);
     return run_load(frame, instruction);
 }
 
@@ -223,6 +238,13 @@ static bool stores_like_lanes(Frame *frame, const Access *access, AddressRange *
     return box_is_full(&reach.box, &access->dims) && is_like_lanes(access, &reach.affine);
 }
 
+/* Whether a load lies just where `values` will be made, and each of its lanes is done with by then. */
+static bool is_used_up_in_step(const Frame *frame, SlotId load, SlotId values, uint64_t address) {
+    const Slot *old = &frame->slots[load], *new = &frame->slots[values];
+    return frame->lanes[load] == memory_at(address) && old->lanes == new->lanes && old->bytes == new->bytes &&
+           old->last_moment < new->first_moment;
+}
+
 /* Before the values are computed: if they will lie in memory as they do in lanes, has them made there. */
 static bool run_aim(Frame *frame, const Instruction *instruction) {
     const Store *store = instruction->detail;
@@ -230,7 +252,9 @@ static bool run_aim(Frame *frame, const Instruction *instruction) {
     AddressRange range;
     frame->lanes[slot] = own_lanes(frame, slot);
     if (frame->slots[slot].may_borrow && stores_like_lanes(frame, &store->access, &range)) {
-        access_settle_borrowers(frame, instruction, range);
+        EACH (borrower, instruction->borrowers)
+            if (!is_used_up_in_step(frame, *borrower, slot, range.low))
+                access_settle_borrower(frame, *borrower, range);
         frame->lanes[slot] = memory_at(range.low);
     }
     return true;
@@ -271,7 +295,7 @@ static bool run_store(Frame *frame, const Instruction *instruction) {
     if (has_rows)
         frame->cpu->store[access->element](&rows);
     else if (reach.form == REACH_BOX)
-        access_store_box(frame, access, &reach, values);
+        access_move_box(frame, access, &reach, (void *)values);
     else if (reach.form == REACH_PIECES)
         access_move_pieces(frame, access, &reach, (void *)values);
     else

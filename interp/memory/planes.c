@@ -11,7 +11,6 @@ typedef struct {
 typedef struct {
     const Cpu *cpu;
     const Access *access;
-    const Reach *reach;
     RowCopy *copy;
     bool is_store, prefetches, finds_runs;
     char *staging;
@@ -123,59 +122,67 @@ static void move_plane(const Mover *m, int64_t base, char *lanes) {
         move_one_by_one(m, base, lanes);
 }
 
-static void move_planes(const Mover *m, uint32_t dim, int64_t base, char *lanes, size_t size) {
-    const Dims *dims = &m->access->dims;
-    if (dim + 2 >= dims->rank) {
+/* Over the `count` axes that are outside the plane. */
+static void move_planes(const Mover *m, const Axis *outer, uint32_t count, int64_t base, char *lanes,
+                        size_t size) {
+    if (!count) {
         move_plane(m, base, lanes);
         return;
     }
-    size /= dims->sides[dim];
-    for (uint32_t i = m->reach->box.from[dim]; i < m->reach->box.to[dim]; i++)
-        move_planes(m, dim + 1, base + affine_part(&m->reach->affine, dim, i), lanes + i * size, size);
+    size /= outer->side;
+    for (uint32_t i = 0; i < outer->count; i++)
+        move_planes(m, outer + 1, count - 1, base + offset_of(outer, i), lanes + (outer->from + i) * size,
+                    size);
 }
 
-/* The axis that is `depth` from the innermost, which is 1. */
-static inline Axis axis_at(const Access *access, const Reach *reach, uint32_t depth) {
-    if (access->dims.rank < depth)
-        return (Axis){.stride = access->element_bytes, .count = 1, .side = 1};
-    const uint32_t dim = access->dims.rank - depth, from = reach->box.from[dim];
+/* Whole rows that continue one another are one long row. Returns whether `outer` took `inner` in. */
+ALWAYS_INLINE bool join_axes(Axis *outer, Axis inner) {
+    if (outer->table || inner.table || inner.count < inner.side || outer->stride != inner.stride * inner.side)
+        return false;
+    *outer = (Axis){inner.stride, NULL, outer->from * inner.side, outer->count * inner.side,
+                    outer->side * inner.side};
+    return true;
+}
+
+ALWAYS_INLINE Axis axis_at(const Access *access, const Reach *reach, uint32_t dim) {
+    const uint32_t from = reach->box.from[dim];
     return (Axis){reach->affine.parts[dim].stride, reach->affine.parts[dim].table, from,
                   reach->box.to[dim] - from, access->dims.sides[dim]};
 }
 
-/* Whole rows that continue one another are one long row. */
-static inline void join_rows(Axis *rows, Axis *columns) {
-    if (rows->table || columns->table || columns->count < columns->side ||
-        rows->stride != columns->stride * columns->side)
-        return;
-    *columns = (Axis){columns->stride, NULL, rows->from * columns->side, rows->count * columns->side,
-                      rows->side * columns->side};
-    *rows = (Axis){.count = 1, .side = 1};
+/* For a plane of one element. */
+ALWAYS_INLINE void prepare_mover(Mover *m, Frame *frame, const Access *access) {
+    m->cpu = frame->cpu;
+    m->access = access;
+    m->copy = (access->writes ? frame->cpu->store : frame->cpu->load)[access->element];
+    m->is_store = access->writes;
+    m->prefetches = plan_uses(frame->run->plan, FAST_PREFETCH);
+    m->finds_runs = plan_uses(frame->run->plan, FAST_RUNS);
+    m->staging = access_scratch(frame, access, SCRATCH_STAGING);
+    m->rows = m->columns = (Axis){.stride = access->element_bytes, .count = 1, .side = 1};
 }
 
-static inline Mover mover_for(Frame *frame, const Access *access, const Reach *reach, bool is_store) {
-    return (Mover){frame->cpu,
-                   access,
-                   reach,
-                   (is_store ? frame->cpu->store : frame->cpu->load)[access->element],
-                   is_store,
-                   plan_uses(frame->run->plan, FAST_PREFETCH),
-                   plan_uses(frame->run->plan, FAST_RUNS),
-                   access_scratch(frame, access, SCRATCH_STAGING),
-                   .rows = {.count = 1, .side = 1}};
-}
-
-static inline void move_box(Frame *frame, const Access *access, const Reach *reach, void *lanes,
-                            bool is_store) {
-    Mover mover = mover_for(frame, access, reach, is_store);
-    mover.rows = axis_at(access, reach, 2);
-    mover.columns = axis_at(access, reach, 1);
-    join_rows(&mover.rows, &mover.columns);
-    move_planes(&mover, 0, reach->affine.base, lanes, (size_t)access->lanes * access->lane_bytes);
+void access_move_box(Frame *frame, const Access *access, const Reach *reach, void *lanes) {
+    Mover m;
+    Axis outer[MAX_DIMS];
+    uint32_t count = 0;
+    prepare_mover(&m, frame, access);
+    for (uint32_t dim = 0; dim < access->dims.rank; dim++) {
+        const Axis axis = axis_at(access, reach, dim);
+        if (dim && join_axes(&m.columns, axis))
+            continue;
+        if (m.rows.side > 1)
+            outer[count++] = m.rows;
+        if (dim)
+            m.rows = m.columns;
+        m.columns = axis;
+    }
+    move_planes(&m, outer, count, reach->affine.base, lanes, (size_t)access->lanes * access->lane_bytes);
 }
 
 void access_move_pieces(Frame *frame, const Access *access, const Reach *reach, void *lanes) {
-    Mover m = mover_for(frame, access, reach, access->writes);
+    Mover m;
+    prepare_mover(&m, frame, access);
     const MemoryRun *const end = reach->pieces + reach->piece_count;
     const bool is_contiguous = reach->stride == access->element_bytes;
     for (const MemoryRun *piece = reach->pieces; m.prefetches && is_contiguous && piece < end; piece++)
@@ -190,12 +197,4 @@ void access_move_pieces(Frame *frame, const Access *access, const Reach *reach, 
             move_plane(&m, (int64_t)piece->address, first);
         }
     }
-}
-
-void access_load_box(Frame *frame, const Access *access, const Reach *reach, void *lanes) {
-    move_box(frame, access, reach, lanes, false);
-}
-
-void access_store_box(Frame *frame, const Access *access, const Reach *reach, const void *lanes) {
-    move_box(frame, access, reach, (void *)lanes, true);
 }

@@ -136,8 +136,8 @@ bool window_describe(Frame *frame, const WindowUse *use, Affine *addresses, BoxM
     for (uint32_t axis = 0, dim = 0; axis < type->rank; axis++) {
         const int64_t offset = offset_along(frame, use, axis), side = type->shape[axis];
         int64_t stride = 0, start = 0, from = 0, to = side;
-        if (!is_within(window->strides[axis], AFFINE_LIMIT / 8 / side) || !is_within(offset, AFFINE_LIMIT) ||
-            !is_within(window->shape[axis], AFFINE_LIMIT))
+        if (!is_within(window->strides[axis], AFFINE_LIMIT / 8 >> log2_of((uint64_t)side)) ||
+            !is_within(offset, AFFINE_LIMIT) || !is_within(window->shape[axis], AFFINE_LIMIT))
             return false;
         stride = window->strides[axis] * ELEMENTS[type->element].bytes;
         if (__builtin_mul_overflow(offset, stride, &start) || !is_within(start, AFFINE_LIMIT))

@@ -16,6 +16,7 @@ typedef struct {
     bool may_borrow;      /* a load may point its lanes at the user's memory */
     bool may_be_pieces;   /* its Structure has room for them */
     bool is_read;
+    uint32_t first_moment, last_moment; /* of its Lifetime */
     size_t structure_offset, lanes_offset;
 } Slot;
 

@@ -97,6 +97,8 @@ void plan_assign_storage(Planner *p) {
         if (lifetime->home != id || lifetime->first == UINT32_MAX)
             continue;
         stretch_over_loops(p, lifetime);
+        slots[id].first_moment = lifetime->first;
+        slots[id].last_moment = lifetime->last;
         if (slots[id].may_borrow)
             list_borrower(p, id);
         PUSH(p->arena, changes, (Change){2 * (uint64_t)lifetime->first, id});

@@ -1,5 +1,7 @@
 #include "interp/run/frame.h"
 
+#include "interp/structure/structure.h"
+
 #include <sched.h>
 #include <stdlib.h>
 
@@ -10,6 +12,8 @@ static void fill_slots(Frame *frame) {
     for (SlotId id = 0; id < plan->slots.count; id++) {
         const Slot *slot = &plan->slots.items[id];
         frame->lanes[id] = own_lanes(frame, id);
+        if (slot->dims.rank && slot->last_moment)
+            structure_make_dense(structure_in(frame, id));
         if (slot->constant)
             memcpy(frame->lanes[id], slot->constant, padded_lanes(slot->lanes) * slot->bytes);
     }

@@ -253,6 +253,6 @@ bool guard_run(Frame *frame, const Instruction *instruction) {
     if (worked)
         frame->next = instruction->target;
     else
-        result->form = FORM_DENSE;
+        structure_make_dense(result);
     return true;
 }

@@ -201,6 +201,16 @@ void box_to_lanes(const BoxMask *box, const Dims *dims, int32_t *lanes) {
     pad_lanes(lanes, count, sizeof *lanes);
 }
 
+static void spell_out_box(Structure *structure, const Slot *slot, int32_t *lanes) {
+    const BoxMask *box = &structure->box, *last = &structure->spelled;
+    bool is_same = structure->spelled_for == slot && box->is_empty == last->is_empty;
+    for (uint32_t dim = 0; is_same && dim < slot->dims.rank; dim++)
+        is_same = box->from[dim] == last->from[dim] && box->to[dim] == last->to[dim];
+    if (!is_same)
+        box_to_lanes(box, &slot->dims, lanes);
+    structure->spelled = *box;
+}
+
 void structure_spell_out(Frame *frame, SlotId slot) {
     Structure *structure = structure_in(frame, slot);
     const Slot *info = &frame->slots[slot];
@@ -211,6 +221,7 @@ void structure_spell_out(Frame *frame, SlotId slot) {
     else if (structure->form == FORM_PIECES)
         pieces_to_lanes(frame->cpu, &structure->pieces, frame->lanes[slot], info->bytes);
     else
-        box_to_lanes(&structure->box, &info->dims, frame->lanes[slot]);
+        spell_out_box(structure, info, frame->lanes[slot]);
+    structure->spelled_for = structure->form == FORM_BOX ? info : NULL;
     structure->has_lanes = true;
 }

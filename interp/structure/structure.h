@@ -50,11 +50,14 @@ typedef struct {
     enum { FORM_DENSE, FORM_AFFINE, FORM_BOX, FORM_PIECES } form;
     bool has_lanes;
     bool is_full; /* of a box */
+    /* A mask is often the same as last time. If the lanes still hold a box, it is `spelled`, of this slot. */
+    const Slot *spelled_for;
     union {
         Affine affine;
         BoxMask box;
         Pieces pieces;
     };
+    BoxMask spelled;
 } Structure;
 
 static inline size_t table_bytes(const Dims *dims) {
@@ -71,6 +74,12 @@ static inline size_t structure_bytes(const Slot *slot) {
 
 static inline Structure *structure_in(const Frame *frame, SlotId slot) {
     return (Structure *)(frame->memory + frame->slots[slot].structure_offset);
+}
+
+/* Before its lanes are written. */
+static inline void structure_make_dense(Structure *structure) {
+    structure->form = FORM_DENSE;
+    structure->spelled_for = NULL;
 }
 
 static inline bool is_full_box(const Frame *frame, SlotId slot) {
