@@ -106,6 +106,7 @@ const WindowUse *plan_window_use(Planner *p, const IrType *type) {
         return use;
     }
     use->checked_axes = ~0U;
+    use->spills = op->code == IR_DESCRIPTOR_STORE && p->plan->settings.target->has_tma;
     use->has_rows = op->code == IR_DESCRIPTOR_GATHER || op->code == IR_DESCRIPTOR_SCATTER;
     use->type = use->has_rows ? type : window;
     for (uint32_t axis = 0; axis < window->rank; axis++) {
@@ -122,6 +123,30 @@ bool window_pads_with_nan(const Frame *frame, const WindowUse *use) {
 static int64_t offset_along(Frame *frame, const WindowUse *use, uint32_t axis) {
     const Window *window = frame->lanes[use->window];
     return use->offsets.count ? scalar_in(frame, use->offsets.items[axis]) : window->offsets[axis];
+}
+
+static bool is_in_a_buffer(const LaunchParams *params, uint64_t first, uint64_t end) {
+    for (const Buffer *buffer = params->buffers; buffer < params->buffers + params->buffer_count; buffer++)
+        if (first >= (uintptr_t)buffer->start && first < end &&
+            end <= (uintptr_t)buffer->start + buffer->bytes)
+            return true;
+    return false;
+}
+
+/* A GPU clips a store's rows only at the next 16 bytes. Here that ends at the buffer, where `check` tells of
+ * it. */
+static int64_t length_along(const Frame *frame, const WindowUse *use, uint32_t axis) {
+    enum { CLIPPED_BYTES = 16 };
+    const Window *window = frame->lanes[use->window];
+    if (!use->spills || axis + 1 < use->type->rank || window->shape[axis] <= 0)
+        return window->shape[axis];
+    const uint64_t size = ELEMENTS[use->type->element].bytes, length = (uint64_t)window->shape[axis],
+                   rounded = round_up(length, CLIPPED_BYTES / size);
+
+    uint64_t end = (uint64_t)window->base + rounded * size;
+    for (uint32_t outer = 0; outer < axis; outer++)
+        end += ((uint64_t)window->shape[outer] - 1) * (uint64_t)window->strides[outer] * size;
+    return (int64_t)(is_in_a_buffer(frame->run->params, (uint64_t)window->base, end) ? rounded : length);
 }
 
 static bool is_within(int64_t value, int64_t limit) { return value > -limit && value < limit; }
@@ -145,7 +170,7 @@ bool window_describe(Frame *frame, const WindowUse *use, Affine *addresses, BoxM
         addresses->base += start;
         if (use->checked_axes >> axis & 1) {
             from = MAX(-offset, 0);
-            to = MIN(window->shape[axis] - offset, side);
+            to = MIN(length_along(frame, use, axis) - offset, side);
         }
         mask->is_empty |= from >= to;
         if (side == 1)
@@ -158,7 +183,7 @@ bool window_describe(Frame *frame, const WindowUse *use, Affine *addresses, BoxM
     return true;
 }
 
-/* Each axis in iteration spreads the lanes so far over its own indices. */
+/* Each axis in turn spreads the lanes so far over its own indices. */
 void window_spell_out(Frame *frame, const WindowUse *use, uint64_t *addresses, int32_t *mask) {
     const Window *window = frame->lanes[use->window];
     const IrType *type = use->type;
@@ -170,7 +195,7 @@ void window_spell_out(Frame *frame, const WindowUse *use, uint64_t *addresses, i
         const SlotId rows = use->has_rows && axis == 0 ? use->offsets.items[0] : 0;
         const void *row_numbers = use->has_rows && axis == 0 ? dense_lanes(frame, rows) : NULL;
         const uint64_t offset = row_numbers ? 0 : (uint64_t)offset_along(frame, use, (uint32_t)axis);
-        const uint64_t length = (uint64_t)MAX(window->shape[axis], 0);
+        const uint64_t length = (uint64_t)MAX(length_along(frame, use, (uint32_t)axis), 0);
         const bool is_checked = use->checked_axes >> axis & 1;
         for (size_t outer = count; outer-- > 0;) {
             const uint64_t start = addresses[outer];

@@ -15,6 +15,7 @@ typedef struct {
     SlotId window;
     SlotList offsets;      /* of a descriptor; the first is a vector if `has_rows` */
     bool has_rows;         /* a gather or a scatter */
+    bool spills;           /* past the end of each row */
     unsigned checked_axes; /* where what lies outside the tensor is masked off */
 } WindowUse;
 
