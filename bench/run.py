@@ -98,6 +98,14 @@ def measure_case(launch):
     return size, diff / run
 
 
+def count_launches(launch):
+    with tempfile.TemporaryDirectory() as folder:
+        enable("record", output=folder)
+        launch()
+        enable()
+        return len(os.listdir(folder))
+
+
 def seconds_to_copy(size):
     """A copy reads half of `size` and writes the other half."""
     source, target = torch.ones(size // 8), torch.ones(size // 8)
@@ -127,6 +135,10 @@ def measure(name, build, options):
     """The seconds of each thing that the options ask for."""
     launch, reference = build("cuda" if name in INDUCTOR else "cpu", True)
     row = dict(zip(("tilesim", "PyTorch"), side_by_side(launch, reference, options.seconds), strict=True))
+    if name in INDUCTOR:
+        row["launches"] = count_launches(launch)
+        if not row["launches"]:
+            sys.exit(f"{name} ran uncompiled, so its time is PyTorch's own")
     if options.brief:
         return row
     row["one thread"] = with_options(launch, budget=options.seconds, threads=1)
@@ -149,6 +161,7 @@ def add_floors(rows):
 
 # A column is one entry of a row over another.
 COLUMNS = {
+    "launches": ("launches", "one"),
     "tilesim ms": ("tilesim", "ms"),
     "PyTorch ms": ("PyTorch", "ms"),
     "over PyTorch": ("tilesim", "PyTorch"),

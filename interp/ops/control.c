@@ -5,7 +5,7 @@
 enum {
     /* A lock is usually freed sooner than another program could start. */
     IDLE_TURNS_BEFORE_PARKING = 32,
-    /* A loop that counts while it waits never looks idle, so it takes iterations with other programs. */
+    /* A loop that counts while it waits never looks idle, so it takes turns with other programs. */
     TURNS_PER_SLICE_IF_WAITING = 1 << 8,
     TURNS_PER_SLICE = 1 << 20,
     MAX_HASHED_LANES = 1024
@@ -146,7 +146,8 @@ typedef struct {
     bool is_hashed, waits;
 } BackEdge;
 
-/* A iteration that wrote nothing and carries the same values as the last will repeat until memory changes. */
+/* An iteration that wrote nothing and carries the same values as the last will repeat until memory changes.
+ */
 static bool run_back_edge(Frame *frame, const Instruction *instruction) {
     const BackEdge *edge = instruction->detail;
     if (frame_should_stop(frame))

@@ -68,8 +68,7 @@ void lower_histogram(Planner *p);
 void lower_reduce(Planner *p);
 void lower_scan(Planner *p);
 void lower_map(Planner *p);
-/* For ops that take `pack` neighbouring elements at a time: `pack` terms for each operand or result in
- * iteration.
+/* For ops that take `pack` neighbouring elements at a time: `pack` terms for each operand or result in turn.
  */
 Term *plan_unpack_terms(Planner *p, uint32_t pack);
 void plan_bind_packed_results(Planner *p, Term *parts, uint32_t pack);

@@ -1,4 +1,4 @@
-/* What the files that iteration ops into instructions share. */
+/* What the files that turn ops into instructions share. */
 #pragma once
 
 #include "interp/run/frame.h"
