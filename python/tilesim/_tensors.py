@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import struct
 import sys
 import weakref
@@ -13,7 +14,7 @@ import numpy as np
 from tilesim._errors import refusal
 from tilesim._imports import when_imported
 
-READ_ONLY, UNSIGNED, PAD_WITH_NAN, UNWRITTEN = 1, 2, 4, 8
+READ_ONLY, UNSIGNED, PAD_WITH_NAN, UNWRITTEN, SOLE_VIEW = 1, 2, 4, 8, 1 << 16
 
 # Once PyTorch is imported: its plain tensors, and a scope in which they are seen as they really are.
 plain_type: type | None = None
@@ -96,12 +97,32 @@ def _describe_array(array: np.ndarray[Any, Any]) -> Memory:
     return Memory(low, high - low, max(_address(array) - low, 0), flags, _pack_view(array.shape, strides))
 
 
+def _holders(view: Any, storage: Any) -> tuple[int, int]:
+    """How many hold its storage, and how many its base, counting those that any view has."""
+    return sys.modules["torch"]._C._storage_Use_Count(storage._cdata), sys.getrefcount(view._base)
+
+
+@functools.cache
+def _least_holders() -> tuple[int, int]:
+    view = sys.modules["torch"].zeros(2, device="cpu")[:1]
+    return _holders(view, view.untyped_storage())
+
+
+def _is_sole_view(tensor: Any, storage: Any, is_unwritten: bool) -> bool:
+    """Whether the rest of its storage is padding: no other view shows it, nor does a base with values."""
+    if tensor._base is None or tensor.numel() * tensor.element_size() >= storage.nbytes():
+        return False
+    (views, bases), (least_views, least_bases) = _holders(tensor, storage), _least_holders()
+    return views <= least_views and (is_unwritten or bases <= least_bases)
+
+
 def _describe_torch(tensor: Any) -> Memory:
     if not tensor.is_cpu:
         advice = "; create it after tilesim is on" * tensor.is_cuda
         raise refusal("argument", f"a tensor on `{tensor.device}` cannot be read here{advice}")
     storage = tensor.untyped_storage()
     flags = UNWRITTEN * hasattr(storage, "_tilesim_unwritten") | UNSIGNED * ("uint" in str(tensor.dtype))
+    flags |= SOLE_VIEW * _is_sole_view(tensor, storage, bool(flags & UNWRITTEN))
     offset = tensor.storage_offset() * tensor.element_size()
     return Memory(
         storage.data_ptr(), storage.nbytes(), offset, flags, _pack_view(tensor.shape, tensor.stride())

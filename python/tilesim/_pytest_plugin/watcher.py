@@ -137,7 +137,7 @@ class Watcher:
         self._has_blamed_a_test |= facts.get("is_blamed", False)
         for key in facts.get("findings", ()):
             self._summary.tests_by_finding[key][report.nodeid] = None
-        if facts.get("is_idle") and report.passed:
+        if facts.get("is_idle") and report.passed and self._is_asked_for:
             self._summary.without_launch.append(report.nodeid)
         if report.skipped and budget.REASON in str(report.longrepr):
             self._summary.over_budget.append(report.nodeid)

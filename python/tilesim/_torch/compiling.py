@@ -1,5 +1,6 @@
 """What Dynamo needs to know. `torch.compile` itself is PyTorch's."""
 
+import functools
 from typing import Any
 
 from tilesim._patches import patch
@@ -10,17 +11,20 @@ def guard_devices() -> None:
     """Code that was compiled for a tensor on `cuda` must not be given one on the CPU, nor the reverse."""
     from torch._dynamo.guards import GuardBuilder
 
+    @functools.wraps(GuardBuilder.TENSOR_MATCH)
     def match_tensor(builder: Any, guard: Any, value: Any = None) -> None:
         match(builder, guard, value)
         manager = builder.get_guard_manager(guard)
         is_on_cuda = marks.is_marked(builder.get(guard))
-        reason = [f"{guard.name}.is_cuda == {is_on_cuda}"]
-        manager.add_lambda_guard(
-            lambda tensor: marks.is_marked(tensor) == is_on_cuda, reason, guard.user_stack
+        check = (
+            lambda tensor: marks.is_marked(tensor) == is_on_cuda,
+            [f"{guard.name}.is_cuda == {is_on_cuda}"],
         )
+        try:
+            manager.add_lambda_guard(*check, guard.user_stack)
+        except TypeError:  # PyTorch 2.10 takes no stack
+            manager.add_lambda_guard(*check)
 
-    match_tensor.__dict__.update(GuardBuilder.TENSOR_MATCH.__dict__)
-    match_tensor.__name__ = "TENSOR_MATCH"
     match = patch(GuardBuilder, "TENSOR_MATCH", match_tensor)
 
 

@@ -27,6 +27,7 @@ _RUNTIME: dict[Any, str] = {
         _accelerator_resetAccumulatedStats _accelerator_resetPeakStats _cuda_clearCublasWorkspaces""",
     0: """_cuda_getDevice _cuda_get_sync_debug_mode _cuda_getCurrentBlasHandle _cuda_getCurrentSolverHandle
         _accelerator_getDeviceIndex _accelerator_exchangeDevice _accelerator_maybeExchangeDevice""",
+    True: "_cuda_hasPrimaryContext _cuda_cudaCachingAllocator_is_enabled",
     "native": "_cuda_getAllocatorBackend",
     torch.device("cuda"): "_accelerator_getAccelerator",
 }
@@ -170,7 +171,6 @@ def install() -> None:
     for value, names in _RUNTIME.items():
         for name in names.split():
             supply(torch._C, name, _returning(value, name))
-    supply(torch._C, "_cuda_hasPrimaryContext", _returning(True))
     supply(torch._C, "_accelerator_isAllocatorInitialized", _returning(False))
     supply(torch._C, "_accelerator_getStream", lambda index: streams.current())
     supply(torch._C, "_accelerator_setStream", lambda stream: streams.choose(stream))
