@@ -1,5 +1,6 @@
 /* Error bounds through libdevice, inline PTX and mapped regions, whose insides are not followed. */
 #include "cpu/libdevice.h"
+#include "ptx/ptx.h"
 #include "session/tensor.h"
 #include "tools/diff/bounds.h"
 
@@ -142,25 +143,24 @@ void bound_function(Reference *r) {
         bound_libdevice(r, op);
         return;
     }
-    const char *code = ir_text(op, "asm");
-    const bool is_approximate = has_any(code, (const char *[]){".approx", ".full", NULL});
-    const bool may_fuse = op->code == IR_MAP ? ir_combiner(op).rounds : strstr(code, "mul.f") != NULL;
+    const unsigned traits = ptx_inline_traits(ir_text(op, "asm"));
+    const bool is_approximate = traits & PTX_IS_APPROXIMATE;
+    const bool may_fuse = op->code == IR_MAP ? ir_combiner(op).rounds : traits & PTX_MAY_FUSE;
     /* An approximate instruction is within 2 ULPs, and a snippet may chain two. A fused product that then
      * cancels has no relative bound; 32 units cover the loss of four bits. */
     Accuracy accuracy = {.units = may_fuse ? 32 : 0};
     if (is_approximate)
         accuracy.units = 8;
-    if (has_any(code, (const char *[]){"sin.", "cos.", "lg2.", NULL}))
+    if (traits & PTX_HAS_ABSOLUTE_ERROR)
         accuracy.absolute = FAST_ABSOLUTE_ERROR;
     EACH (result, op->results) {
         const Element element = (*result)->type->element;
-        if (strstr(code, "tanh.") && element >= ELEMENT_F32)
+        if (traits & PTX_HAS_TANH && element >= ELEMENT_F32)
             accuracy.units = 0x1p-10 / unit_roundoff(ELEMENT_F32); /* twice the manual's 2^-11 */
-        if ((is_approximate && !element_is_float(element)) ||
-            has_any(code, (const char *[]){"%clock", "%globaltimer", "%smid", NULL}))
+        if ((is_approximate && !element_is_float(element)) || traits & PTX_VARIES)
             bound_set_all(r, *result, INFINITY);
         else
-            bound_opaque(r, *result, element_is_float(element) && is_approximate && !strstr(code, "cvt"),
+            bound_opaque(r, *result, element_is_float(element) && is_approximate && !(traits & PTX_CONVERTS),
                          accuracy);
     }
 }

@@ -20,6 +20,7 @@ static Launch *probed_launch(const Launch *launch, const Probed *probed, Diagnos
     }
     kernel->warps = launch->kernel->warps;
     kernel->target = launch->kernel->target;
+    kernel->compiler_options = launch->kernel->compiler_options;
     copy->session = launch->session;
     copy->is_from_file = copy->has_grid = copy->is_probed = true;
     memcpy(copy->grid, launch->grid, sizeof launch->grid);

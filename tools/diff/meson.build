@@ -14,6 +14,7 @@ sources += files(
   'products.c',
   'reductions.c',
   'reference.c',
+  'remedy.c',
   'results.c',
   'rules.c',
   'runs.c',

@@ -19,7 +19,8 @@ static const Plan *plan_reference(const Session *session, Kernel *kernel, const 
     PlanSettings settings = session_settings(session, kernel);
     const IrFunction *function = kernel_function(kernel, false, error);
     if (function && !session->options.has_numerics && settings.target->has_warp_groups &&
-        starts_with(executor, "NVIDIA") && ir_has_op(&function->body, multiplies_fp8))
+        (starts_with(executor, "NVIDIA") || starts_with(executor, "Triton's")) &&
+        ir_has_op(&function->body, multiplies_fp8))
         settings.numerics = NUMERICS_HARDWARE;
     settings.has_events = true;
     return function ? kernel_plan(kernel, false, settings, error) : NULL;

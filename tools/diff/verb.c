@@ -1,7 +1,9 @@
 /* The verb `diff`. */
 #include "session/gpu/on_gpu.h"
 #include "session/journal.h"
+#include "session/model/triton_compiler.h"
 #include "tools/diff/golden.h"
+#include "tools/diff/remedy.h"
 
 #include <stdlib.h>
 
@@ -74,6 +76,35 @@ static bool add_golden(DiffComparison *c, Diagnostic *error) {
     return false;
 }
 
+/* Triton's results can be judged even if our own code lacks something. */
+static bool add_own_if_possible(DiffComparison *c, const Executor *executor, Diagnostic *error) {
+    if (add_run(c, executor, error))
+        return true;
+    if (error->severity != SEVERITY_BAD_INPUT)
+        return false;
+    error->severity = SEVERITY_WARNING;
+    if (executor == &EXECUTOR_DEVICE || !same_text(error->kind, "no-nvrtc"))
+        session_announce(c->session, c->launch->kernel, error, 1);
+    results_free(&c->sides[--c->count].results, c->launch);
+    return true;
+}
+
+/* Those that the options ask for; and where there is nothing else to judge, what the compilers make. */
+static bool add_runs(DiffComparison *c, Diagnostic *error) {
+    const Session *session = c->session;
+    char gpu[100];
+    if (session->options.has_ptx && session->options.uses_gpu)
+        return diagnostic_reject(error, "usage",
+                                 "--gpu runs on a GPU and --ptx on a model of one: choose one");
+    if (session->options.has_ptx || session->options.uses_gpu)
+        return add_run(c, session->options.has_ptx ? executor_of_ptx(session) : &EXECUTOR_DEVICE, error);
+    if (!c->count && !c->launch->is_from_file && model_triton_compiler())
+        return add_run(c, &EXECUTOR_TRITON_PTX, error) &&
+               add_own_if_possible(c, &EXECUTOR_TILESIM_PTX, error);
+    const bool is_live = c->count && c->sides[0].executor;
+    return !is_live || !device_find_name(gpu, sizeof gpu) || add_own_if_possible(c, &EXECUTOR_DEVICE, error);
+}
+
 static bool gather_results(DiffComparison *c, Diagnostic *error) {
     Session *session = c->session;
     bool ok = launch_remember(c->launch, error);
@@ -83,25 +114,14 @@ static bool gather_results(DiffComparison *c, Diagnostic *error) {
         ok = add_recorded(c, error);
     else if (ok && session->host.execute)
         ok = add_run(c, &EXECUTOR_HOST, error);
-    char gpu[100];
-    const bool is_live = c->count && c->sides[0].executor;
-    if (ok && (session->options.uses_gpu || (is_live && device_find_name(gpu, sizeof gpu)))) {
-        ok = add_run(c, &EXECUTOR_DEVICE, error);
-        /* Triton's results can be judged even if our own GPU path lacks something. */
-        if (!ok && !session->options.uses_gpu && error->severity == SEVERITY_BAD_INPUT) {
-            error->severity = SEVERITY_WARNING;
-            session_announce(session, c->launch->kernel, error, 1);
-            results_free(&c->sides[--c->count].results, c->launch);
-            ok = true;
-        }
-    }
+    ok = ok && add_runs(c, error);
     if (ok && !c->count) {
         ok = diagnostic_reject(error, "usage", "there are no results of `%s` to judge",
                                c->launch->kernel->original->name);
         diagnostic_add_detail(
             error,
             c->launch->is_from_file
-                ? "pass a case as it was recorded, or --gpu to run this on the GPU"
+                ? "pass a case as it was recorded, or run it with --gpu or --ptx triton"
                 : "this machine has no GPU: run `tilesim record` on one that has, and `diff` its cases here");
     }
     return ok;
@@ -158,6 +178,38 @@ static bool settle_side(DiffComparison *c, Side *side, Reference *reference, Dia
             diff_find_changed_input(golden, c->launch, &side->results, error));
 }
 
+/* A recording that has its PTX's bits shows what the compiler made, and not a race or bad hardware. */
+static void say_whether_faithful(DiffComparison *c) {
+    const uint64_t count = diff_count_unequal(&c->sides[0].results, &c->sides[1].results, c->launch);
+    char line[500] = "";
+    text_append(line, sizeof line, "%s gave ", c->sides[0].results.name);
+    if (count)
+        text_append(
+            line, sizeof line,
+            "other bits than Triton's PTX in %llu elements: the order of atomics, a race, ptxas, another "
+            "Triton or the hardware may be why",
+            (unsigned long long)count);
+    else
+        text_append(line, sizeof line, "the very bits of Triton's PTX%s",
+                    c->verdict == VERDICT_DIFFERS ? ", so the difference is in the compiled code" : "");
+    session_say(c->session, line);
+    json_object_set_new(c->json, "unlike_ptx", json_integer((json_int_t)count));
+}
+
+static bool compare_sides(DiffComparison *c, Reference *reference, Diagnostic *error) {
+    const bool has_own_ptx = c->count == 2 && c->sides[1].executor == &EXECUTOR_TRITON_PTX;
+    if (has_own_ptx)
+        say_whether_faithful(c);
+    else if (c->count == 2 && c->verdict == VERDICT_DIFFERS)
+        say_who_stands_apart(c, reference);
+    const Side *triton = &c->sides[has_own_ptx];
+    const bool is_alone = has_own_ptx || c->count == 1 || !c->sides[1].results.totals[JUDGED_WRONG];
+    if (triton->executor != &EXECUTOR_TRITON_PTX || !triton->results.totals[JUDGED_WRONG] || !is_alone ||
+        !model_triton_compiler() || c->session->options.is_exact || c->session->options.has_tolerance)
+        return true;
+    return diff_find_remedies(c->session, c->launch, reference, triton->results.name, c->json, error);
+}
+
 /* Each side has a reference of its own only if they differ in how they add fp8. */
 static bool judge_sides(DiffComparison *c, Diagnostic *error) {
     Reference *reference = NULL;
@@ -177,10 +229,9 @@ static bool judge_sides(DiffComparison *c, Diagnostic *error) {
         report_side(c, side, reference);
         json_array_append_new(list, results_as_json(&side->results, c->launch, reference));
     }
-    if (c->count == 2 && c->verdict == VERDICT_DIFFERS)
-        say_who_stands_apart(c, reference);
+    const bool ok = compare_sides(c, reference, error);
     reference_free(reference);
-    return true;
+    return ok;
 }
 
 static bool locate_sides(DiffComparison *c, Diagnostic *error) {
