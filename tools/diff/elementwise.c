@@ -29,19 +29,25 @@ static void add_approximation(const RuleLanes *lanes, Accuracy accuracy, double 
         add_rounding(lanes, out);
 }
 
-/* A fused multiply-add skips the rounding that was done here. Products of narrower floats are exact in a
- * double. */
+/* The difference is infinite after an overflow, and NaN if a factor was not finite. */
+static inline double skipped_rounding(double difference, double largest) {
+    return difference == difference ? MIN(fabs(difference), largest) : 0;
+}
+
+/* A fused multiply-add skips the rounding that was done here, and any overflow; see the rule for sums.
+ * Products of narrower floats are exact in a double. */
 static void add_skipped_rounding(const RuleLanes *lanes, double *out) {
-    const double *a = lanes->values[0], *b = lanes->values[1], *results = lanes->results;
+    const double *a = lanes->values[0], *b = lanes->values[1], *results = lanes->results,
+                 largest = largest_finite(lanes->to);
     const uint32_t count = lanes->count;
     if (lanes->to == ELEMENT_F64) {
         for (uint32_t i = 0; i < count; i++)
-            out[i] += size_of(fma(a[i], b[i], -results[i]));
+            out[i] += skipped_rounding(fma(a[i], b[i], -results[i]), largest);
         return;
     }
 #pragma omp simd
     for (uint32_t i = 0; i < count; i++)
-        out[i] += size_of(a[i] * b[i] - results[i]);
+        out[i] += skipped_rounding(a[i] * b[i] - results[i], largest);
 }
 
 /* Rounding never decreases, so a GPU's result lies between those of the ends of the operand's range. A small

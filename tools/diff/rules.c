@@ -17,10 +17,13 @@ static inline bool is_exact(RuleLane x) { return x.ea == 0 && x.eb == 0; }
 /* |f(a') - f(a)| <= |a' - a|, for a copy, a negation or an absolute value. */
 static inline double unchanged(RuleLane x) { return x.ea; }
 
-/* |(a' + b') - (a + b)| <= ea + eb. A finite error does not move an infinity. */
+/* |(a' + b') - (a + b)| <= ea + eb. A finite error does not move an infinity. But one whose bound is the
+ * type's whole range is a product that overflowed. Fused, it is finite, and a huge term can cancel it. */
 static inline double sum(RuleLane x) {
-    const double both = x.ea + x.eb;
-    return fabs(x.v) < INFINITY || !(both < INFINITY) ? both : 0;
+    const double both = x.ea + x.eb, largest = x.to->largest_finite;
+    const bool may_cancel = both >= largest && MIN(fabs(x.a), fabs(x.b)) > x.to->unit_roundoff * largest;
+    const double if_infinite = may_cancel && (x.a != x.b || x.v != x.v) ? INFINITY : 0;
+    return fabs(x.v) < INFINITY || !(both < INFINITY) ? both : if_infinite;
 }
 
 /* |a'b' - ab| <= ea |b| + eb |a| + ea eb. */

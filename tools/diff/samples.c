@@ -22,8 +22,10 @@ static inline double disturbed(double value, double error, double unit, double t
     return fabs(error) > 0 && size < INFINITY ? moved : value;
 }
 
-/* A product may be fused into one of its uses and rounded for another, so its error need not cancel. */
+/* A product may be fused into one of its uses and rounded for another, so its error need not cancel. That
+ * matters where the sum is much smaller, or is NaN after the product overflowed. */
 static void bound_cancelled_products(Reference *r, const IrOp *op) {
+    enum { CANCELLED = 4 };
     const IrValue *result = ir_result(op);
     const double unit = unit_roundoff(result->type->element);
     EACH (operand, op->operands) {
@@ -35,7 +37,9 @@ static void bound_cancelled_products(Reference *r, const IrOp *op) {
         const size_t count = result->type->count;
 #pragma omp simd
         for (size_t i = 0; i < count; i++)
-            out[i] = before[i] + (4 * fabs(sums[i]) < fabs(products[i]) ? unit * size_of(products[i]) : 0);
+            out[i] = before[i] + (CANCELLED * size_of(sums[i]) < fabs(products[i]) && !isinf(sums[i])
+                                      ? unit * fabs(products[i])
+                                      : 0);
     }
 }
 
@@ -49,14 +53,14 @@ static bool add_errors(Reference *r, const IrValue *result, double *values) {
                  sign = r->variation.sample % 2 ? 1 : -1, *bounds = bounds_of(r, result),
                  unit = unit_roundoff(element), tiny = 4 * (element == ELEMENT_F64 ? DBL_MIN : FLT_MIN);
     const size_t count = result->type->count;
-    double total = 0;
-#pragma omp simd reduction(+ : total)
+    double highest = 0;
+#pragma omp simd reduction(max : highest)
     for (size_t i = 0; i < count; i++) {
         const double share = bias * copysign(1, values[i]) + signed_fraction(seed + i);
         values[i] = disturbed(values[i], sign * share * bounds[i], unit, tiny);
-        total += bounds[i];
+        highest = MAX(highest, bounds[i]);
     }
-    return total < INFINITY;
+    return highest < INFINITY;
 }
 
 /* Bounds that are all 0 would stop the ops after it from making their errors. */

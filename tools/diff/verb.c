@@ -121,7 +121,8 @@ static bool gather_results(DiffComparison *c, Diagnostic *error) {
         diagnostic_add_detail(
             error,
             c->launch->is_from_file
-                ? "pass a case as it was recorded, or run it with --gpu or --ptx triton"
+                ? "pass a case as it was recorded, or --gpu to run this on the GPU, or --ptx triton on its "
+                  "model"
                 : "this machine has no GPU: run `tilesim record` on one that has, and `diff` its cases here");
     }
     return ok;
