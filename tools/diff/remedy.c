@@ -29,6 +29,7 @@ typedef struct {
     Launch *launch;
     Reference *reference;
     const char *name;
+    Snapshot left; /* by the reference, which judges by what is in the buffers */
 } RemedySearch;
 
 /* Fails only if the user interrupts. */
@@ -44,13 +45,15 @@ static bool try_change(const RemedySearch *search, unsigned warps, const char *c
     ok = ok && EXECUTOR_TRITON_PTX.run(search->session, launch, &failure);
     launch->kernel = original;
     ok = ok && results_create(&results, launch, search->name, &failure) &&
-         snapshot_take_changes(&results.left, launch, &failure) &&
-         results_settle(&results, launch, search->reference, &failure);
+         snapshot_take_changes(&results.left, launch, &failure);
+    snapshot_restore(&search->left, launch);
+    ok = ok && results_settle(&results, launch, search->reference, &failure);
     *agrees = ok && !results.totals[JUDGED_WRONG];
     results_free(&results, launch);
     kernel_free(changed);
-    return failure.severity != SEVERITY_INTERRUPTED ||
-           (diagnostic_set(error, SEVERITY_INTERRUPTED, failure.kind, NULL, "%s", failure.message), false);
+    if (failure.severity == SEVERITY_INTERRUPTED)
+        diagnostic_set(error, SEVERITY_INTERRUPTED, failure.kind, NULL, "%s", failure.message);
+    return failure.severity != SEVERITY_INTERRUPTED;
 }
 
 static void tell(const RemedySearch *search, json_t *remedies, const char *kind, const char *remedy) {
@@ -109,14 +112,11 @@ static bool try_passes(const RemedySearch *search, json_t *remedies, Diagnostic 
 
 bool diff_find_remedies(Session *session, Launch *launch, Reference *reference, const char *name,
                         json_t *json, Diagnostic *error) {
-    const RemedySearch search = {session, launch, reference, name};
+    RemedySearch search = {session, launch, reference, name};
     json_t *remedies = json_array();
-    Snapshot left = {0};
-    bool ok = snapshot_take_changes(&left, launch, error) && try_options(&search, remedies, error) &&
-              try_passes(&search, remedies, error);
-    if (ok)
-        snapshot_restore(&left, launch);
-    snapshot_free(&left, launch);
+    const bool ok = snapshot_take_changes(&search.left, launch, error) &&
+                    try_options(&search, remedies, error) && try_passes(&search, remedies, error);
+    snapshot_free(&search.left, launch);
     json_object_set_new(json, "remedies", remedies);
     if (ok && !launch->is_from_file) {
         char line[300];
