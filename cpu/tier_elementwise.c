@@ -39,15 +39,20 @@ static void multiply_high_in_pairs(void *out, const Lanes *in, size_t count) {
 }
 #endif
 
+/* One comparison looks at a lane of each half. */
+#define DEFINE_HAS_NAN(name, Float, Mask)                                                                    \
+    ALWAYS_INLINE bool name(const Float *lanes, size_t count) {                                              \
+        const Float *upper = lanes + count / 2;                                                              \
+        Mask found = 0;                                                                                      \
+        for (size_t i = 0; i < count - count / 2; i++)                                                       \
+            found |= isunordered(lanes[i], upper[i]) ? -1 : 0;                                               \
+        return found;                                                                                        \
+    }
+DEFINE_HAS_NAN(has_nan32, F32, I32)
+DEFINE_HAS_NAN(has_nan64, F64, I64)
+
 static bool has_nan(const void *lanes, size_t count, unsigned bytes) {
-    int32_t found = 0;
-    if (bytes == 4)
-        for (size_t i = 0; i < count; i++)
-            found |= lane_FNE32(((const F32 *)lanes)[i], ((const F32 *)lanes)[i], 0);
-    else
-        for (size_t i = 0; i < count; i++)
-            found |= lane_FNE64(((const F64 *)lanes)[i], ((const F64 *)lanes)[i], 0);
-    return found;
+    return bytes == 4 ? has_nan32(lanes, count) : has_nan64(lanes, count);
 }
 
 void TIERED(cpu_fill_elementwise)(Cpu *cpu) {

@@ -3,6 +3,8 @@
 #include "support/random.h"
 #include "tests/c/harness.h"
 
+#include <stdlib.h>
+
 enum { LANES = 2048 };
 
 typedef struct {
@@ -107,6 +109,64 @@ START_TEST(rows_agree_and_come_back_whole) {
 }
 END_TEST
 
+/* The elements come back whole, and the gaps between them stay as they were. */
+START_TEST(spaced_elements_move_alone) {
+    static const size_t counts[] = {1, 8, 16, 17, 100};
+    choose_tiers(_i);
+    fill(inputs, 8, 2);
+    for (unsigned bytes = 1; bytes <= 8; bytes *= 2) {
+        for (size_t i = 0; i < COUNT_OF(counts); i++) {
+            const size_t span = (2 * counts[i] - 1) * bytes;
+            char *memory = memset(malloc(span), 0x5a, span); /* so that a sanitizer sees its end */
+            Spaced spaced = {(char *)inputs, memory, 2 * (ptrdiff_t)bytes, counts[i], bytes, true};
+            fast.store_spaced(&spaced);
+            for (size_t byte = 0; byte < span; byte++)
+                ck_assert_int_eq(memory[byte], byte / bytes % 2
+                                                   ? 0x5a
+                                                   : spaced.packed[byte / bytes / 2 * bytes + byte % bytes]);
+            spaced.packed = (char *)&actual;
+            fast.load_spaced(&spaced);
+            ck_assert_mem_eq(&actual, inputs, counts[i] * bytes);
+            free(memory);
+        }
+    }
+}
+END_TEST
+
+START_TEST(a_reciprocal_divides_exactly) {
+    static const int32_t divisors[] = {1, 2, 3, 7, 49, 768, 65537, 1 << 30, INT32_MAX};
+    choose_tiers(_i);
+    int32_t *numbers = (int32_t *)inputs;
+    uint64_t seed = 0;
+    for (size_t k = 0; k < COUNT_OF(divisors); k++) {
+        const int32_t divisor = divisors[k];
+        for (size_t i = 0; i < LANES; i++) /* at and beside multiples, where rounding would show */
+            numbers[i] = (int32_t)((uint32_t)((int32_t)random_bits(&seed) / divisor * divisor) + i % 3 - 1);
+        numbers[0] = INT32_MIN;
+        numbers[1] = INT32_MAX;
+        splat_lanes(&inputs[1], 4, divisor);
+        splat_lanes(&inputs[2], 8, lane_from_double(ELEMENT_F64, 1.0 / divisor));
+        const Lanes operands[] = {all_lanes(numbers), {&inputs[1], 0}, {&inputs[2], 0}};
+        fast.loops[LOOP_DIVS_BY_RECIPROCAL](&actual, operands, LANES);
+        for (size_t i = 0; i < LANES; i++)
+            write_lane(&expected, i, 4, numbers[i] / divisor);
+        expect_same_lanes(LANES, 4, false, "a quotient");
+    }
+}
+END_TEST
+
+START_TEST(a_nan_is_found_in_any_lane) {
+    choose_tiers(_i);
+    for (size_t count = 1; count < 70; count++) {
+        for (size_t place = 0; place <= count; place++) {
+            float *lanes = memset(inputs, 0, (count + 1) * sizeof(float));
+            lanes[place] = NAN;
+            ck_assert(fast.has_nan(lanes, count, 4) == (place < count));
+        }
+    }
+}
+END_TEST
+
 START_TEST(dots_agree) {
     choose_tiers(_i);
     uint64_t seed = 0;
@@ -127,8 +187,13 @@ START_TEST(dots_agree) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    const TTest *each[] = {elementwise_loops_agree, reductions_and_scans_agree,
-                           rows_agree_and_come_back_whole, dots_agree};
+    const TTest *each[] = {elementwise_loops_agree,
+                           reductions_and_scans_agree,
+                           rows_agree_and_come_back_whole,
+                           spaced_elements_move_alone,
+                           a_reciprocal_divides_exactly,
+                           a_nan_is_found_in_any_lane,
+                           dots_agree};
     for (size_t i = 0; i < COUNT_OF(each); i++)
         for (int tier = 0; tier < TIER_COUNT; tier++)
             if (cpu_has_tier((Tier)tier))
