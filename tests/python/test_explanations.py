@@ -101,6 +101,7 @@ def kernel(x, n, one, none, WIDTH: tl.constexpr):
         ("sum(v)", "use `tl.sum`"),
         ("tl.tanh(v)", "`libdevice.tanh`"),
         ("tl.arrange(0, 4)", "did you mean `arange`"),
+        ("t = (v, v)\nt[0] = v", "a tuple never changes"),
         ("v ** 2", "`x * x`"),
         ("v.float()", "`v.to(tl.float32)`"),
         ("x.shape[0]", "bare pointer"),

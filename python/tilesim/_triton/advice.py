@@ -119,6 +119,8 @@ def _indexing(mistake: Mistake) -> Iterator[str]:
     if is_pointer(value) and not value.shape:
         access = f"tl.store({base} + {index}, value)" if is_written else f"tl.load({base} + {index})"
         yield f"help: a pointer is not indexed; write `{access}`"
+    elif is_written and isinstance(value, tl.tuple):
+        yield "help: a tuple never changes; build a new one"
     elif is_written:
         yield f"help: a block never changes; make a new one with `tl.where(lanes == index, value, {base})`"
     elif isinstance(value, tl.tensor):

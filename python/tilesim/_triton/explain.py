@@ -96,7 +96,7 @@ def add_report(error: Any, source: Any) -> None:
     calls = [f"  --> {site.file}:{site.line}:{(site.column or 0) + 1} makes the call" for site in sites]
     node = _assignment(last.node, message)
     variables = _variables(last.generator, last.node)
-    constants = [pair for pair in variables if not hasattr(pair[1], "handle")]
+    constants = [pair for pair in variables if not isinstance(pair[1], triton.language.tensor)]
     values = reports.describe_values([*last.operands, *constants]) or reports.describe_values(variables)
     helps = advice.for_mistake(Mistake(message, steps, source))
     place = places.of_node(last.generator.jit_fn, node)

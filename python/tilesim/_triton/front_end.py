@@ -1,5 +1,6 @@
 """From a `@triton.jit` function to the TTIR that Triton's front end makes of it."""
 
+import contextlib
 import copy
 import dataclasses
 import linecache
@@ -27,7 +28,8 @@ def make_module(source: Any, target: Any, backend: Any, options: Any) -> Any:
     try:
         return source.make_ir(target, options, functions, modules, context)
     except triton.CompilationError as error:
-        explain.add_report(error, source)
+        with contextlib.suppress(Exception):  # a kernel's values can be anything, and the error matters more
+            explain.add_report(error, source)
         compiler.filter_traceback(error)
         raise
     except RuntimeError as error:
