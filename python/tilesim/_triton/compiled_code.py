@@ -9,6 +9,11 @@ from tilesim._triton import places
 Line = tuple[str, int]
 _BARRIER = re.compile(r"(?:bar|barrier)\.sync(?:\.aligned)?\s+0\s*;|barrier\.cluster\.wait")
 _BRANCH = re.compile(r"(@\S+\s+)?bra(?:\.uni)?\s+([$\w]+)")
+_ACCESSES = {
+    "any": re.compile(r"\.global"),
+    "read": re.compile(r"\b(ld|atom|cp)\.\S*global"),
+    "write": re.compile(r"\b(st|atom|red|cp)\.\S*global"),
+}
 _VALUE = r"%[\w.$-]+"
 
 
@@ -43,12 +48,12 @@ def _reached(code: list[_Instruction], starts: set[int], stops_at_barriers: bool
     return reached
 
 
-def has_barrier_between(ptx: str, first: Line, second: Line) -> bool | None:
+def has_barrier_between(ptx: str, first: Line, second: Line, kinds: list[str]) -> bool | None:
     """Whether one lies on every path from an access of the first line to one of the second."""
     code = list(_instructions(ptx))
     before, after = (
-        {at for at, (text, own) in enumerate(code) if own == line and ".global" in text}
-        for line in (first, second)
+        {at for at, (text, own) in enumerate(code) if own == line and _ACCESSES[kind].search(text)}
+        for line, kind in zip((first, second), kinds, strict=True)
     )
     is_asynchronous = any("cp." in code[at].text for at in before)  # a barrier alone does not wait for it
     if is_asynchronous or after.isdisjoint(_reached(code, before, stops_at_barriers=False)):
@@ -117,6 +122,6 @@ def is_replicated(ttgir: str, warps: int, load: Line, store: Line) -> bool | Non
 
 
 def answer(compiled: Any, question: str, first: Line, second: Line) -> bool | None:
-    if question == "barrier":
-        return has_barrier_between(compiled.asm["ptx"], first, second)
+    if question.startswith("barrier"):  # one line may both read and write, so it says which is meant
+        return has_barrier_between(compiled.asm["ptx"], first, second, question.split()[1:] or ["any"] * 2)
     return is_replicated(compiled.asm["ttgir"], compiled.metadata.num_warps, first, second)
