@@ -21,12 +21,16 @@ ALWAYS_INLINE float polynomial(float x, const float *coefficients, size_t count)
 
 /* Both keep NaN. */
 ALWAYS_INLINE float at_most(float x, float limit) { return limit < x ? limit : x; }
-ALWAYS_INLINE float at_least(float x, float limit) { return limit > x ? limit : x; }
+/* As a mask, since compilers make several blends of nested choices. */
+ALWAYS_INLINE float zero_if_below(float value, float x, float limit) {
+    return float_of_bits(bits_of_float(value) & (0 - (uint32_t) !(x < limit)));
+}
 
 /* value * 2^n, where `rounded` is n + ROUNDER. It takes two steps to reach subnormals and infinity. */
 ALWAYS_INLINE float scale_widely(float value, float rounded) {
-    const int32_t n = (int32_t)(bits_of_float(rounded) - bits_of_float(ROUNDER));
-    return value * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
+    const uint32_t exponents = bits_of_float(rounded) - bits_of_float(ROUNDER) + 2 * 127,
+                   half = exponents >> 1;
+    return value * float_of_bits(half << 23) * float_of_bits((exponents - half) << 23);
 }
 
 ALWAYS_INLINE float exp2_of_fraction(float r) {
@@ -35,17 +39,18 @@ ALWAYS_INLINE float exp2_of_fraction(float r) {
 }
 
 ALWAYS_INLINE float short_exp2(float x) {
-    const float clamped = at_least(at_most(x, 129), -151), rounded = clamped + ROUNDER;
+    const float clamped = at_most(zero_if_below(x, x, -151), 129), rounded = clamped + ROUNDER;
     const float power = exp2_of_fraction(clamped - (rounded - ROUNDER));
-    return scale_widely(x < -151 ? 0 : power, rounded); /* some processors underflow slowly */
+    return scale_widely(zero_if_below(power, x, -151), rounded); /* some processors underflow slowly */
 }
 
 ALWAYS_INLINE float short_exp(float x) {
-    const float clamped = at_least(at_most(x, 89), -105), rounded = fmaf(clamped, (float)M_LOG2E, ROUNDER);
+    const float clamped = at_most(zero_if_below(x, x, -105), 89),
+                rounded = fmaf(clamped, (float)M_LOG2E, ROUNDER);
     const float n = rounded - ROUNDER, r = fmaf(n, 1.90465421e-9F, fmaf(n, -(float)M_LN2, clamped));
     const float power =
         POLYNOMIAL(r, 0.00138198258F, 0.00836868677F, 0.0416682772F, 0.166665211F, 0.49999994F, 1, 1);
-    return scale_widely(x < -105 ? 0 : power, rounded);
+    return scale_widely(zero_if_below(power, x, -105), rounded);
 }
 
 ALWAYS_INLINE float short_erf(float x) {
