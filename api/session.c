@@ -9,9 +9,10 @@
 #include <unistd.h>
 
 /* Each is defined in the verb.c of its folder in tools/. */
-extern const Tool RUN_TOOL, CHECK_TOOL, DEBUG_TOOL, TRACE_TOOL, RECORD_TOOL, DIFF_TOOL, EMIT_TOOL;
+extern const Tool RUN_TOOL, CHECK_TOOL, DEBUG_TOOL, TRACE_TOOL, RECORD_TOOL, DIFF_TOOL, EMIT_TOOL,
+    PROFILE_TOOL;
 static const Tool *const TOOLS[] = {&RUN_TOOL,    &CHECK_TOOL, &DEBUG_TOOL, &TRACE_TOOL,
-                                    &RECORD_TOOL, &DIFF_TOOL,  &EMIT_TOOL};
+                                    &RECORD_TOOL, &DIFF_TOOL,  &EMIT_TOOL,  &PROFILE_TOOL};
 
 const char *tilesim_version(void) { return TILESIM_VERSION; }
 

@@ -22,6 +22,8 @@ static const VerbInfo VERBS[] = {
     {"diff", "Judges GPU results against the CPU reference, element by element.",
      "  tilesim diff cases/0000-attention_kernel.safetensors\n"
      "  tilesim diff --locate train.py\n"},
+    {"profile", "Counts the sectors and bank conflicts of each line, on a model of the GPU.",
+     "  tilesim profile transpose.py\n"},
     {"emit", "Prints each kernel as block IR or as CUDA C.", "  tilesim emit --cuda launch.safetensors\n"},
     {"learn", "Twelve exercises in block programming. It takes no target.", ""},
     {0},
@@ -54,7 +56,7 @@ static const OptionInfo OPTIONS[] = {
     {"against", NULL, "FOLDER", "diff", FOR_SESSION,
      "judge the results that `record` saved there, on today's kernels"},
     {"gpu", NULL, NULL, "run diff", FOR_SESSION, "run on the GPU, with tilesim's own code generator"},
-    {"ptx", NULL, "COMPILER", "run record diff profile", FOR_SESSION,
+    {"ptx", NULL, "COMPILER", "run record diff", FOR_SESSION,
      "run the PTX that triton or tilesim compiles, on a model of the GPU"},
     {"target", NULL, "GPU", NULL, FOR_SESSION, "t4, a100, rtx3090, l4, h100 (the default) or sm_NN"},
     {"numerics", NULL, "MODE", NULL, FOR_SESSION,

@@ -125,6 +125,11 @@ static bool same_settings(const PlanSettings *a, const PlanSettings *b) {
 static void prepare(void *context) {
     KernelRequest *request = context;
     Kernel *kernel = request->kernel;
+    if (kernel->has_only_ptx)
+        arena_throw(
+            &kernel->arena, "unsupported", NULL,
+            "`%s` is not a Triton kernel but Gluon or TTGIR, which only `run`, `record` and `profile` take",
+            kernel->original->name);
     const IrFunction **function = request->is_literal ? &kernel->literal : &kernel->simplified;
     if (!*function) {
         IrFunction *inlined = ir_inline(kernel->module, kernel->original);

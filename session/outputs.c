@@ -1,6 +1,7 @@
 #include "session/outputs.h"
 
 #include "session/case/case.h"
+#include "session/executor.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -105,7 +106,8 @@ bool outputs_spare_recording(Session *session, Diagnostic *error) {
         kernel_free(kernel);
         return true;
     }
-    const bool is_ours = !*old->observed_on || strstr(old->observed_on, "tilesim");
+    const bool is_ours =
+        !*old->observed_on || strstr(old->observed_on, "tilesim") || strstr(old->observed_on, MODEL_NAME);
     launch_free(old);
     return is_ours || keep_aside(session, path, "a GPU's recording", error);
 }

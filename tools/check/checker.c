@@ -134,7 +134,7 @@ static bool exchanges_loaded_lanes(const Checker *checker, const IrOp *op) {
 static void after_op(Checker *checker) {
     const IrOp *op = checker->base.event->op;
     ProgramClock *actor = &checker->program->actor;
-    if (ir_has_trait(op, IR_SYNCHRONIZES) || has_ptx(op, "bar.sync"))
+    if (ir_has_trait(op, IR_SYNCHRONIZES) || has_ptx(op, PTX_HAS_BARRIER))
         ordering_pass_barrier(actor);
     else if (op->results.count && exchanges_loaded_lanes(checker, op))
         ordering_finish_reads(actor);

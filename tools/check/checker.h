@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/dependence.h"
+#include "ptx/ptx.h"
 #include "session/tensor.h"
 #include "tools/check/check.h"
 #include "tools/check/ordering.h"
@@ -205,8 +206,8 @@ Conflicts *checker_plan_conflicts(Checker *checker);
 void checker_start_clock(Checker *checker);
 void checker_acquire_by_comparing(Checker *checker);
 
-static inline bool has_ptx(const IrOp *op, const char *word) {
-    return op->code == IR_INLINE_ASM && strstr(ir_text(op, "asm"), word);
+static inline bool has_ptx(const IrOp *op, PtxTrait trait) {
+    return op->code == IR_INLINE_ASM && ptx_inline_traits(ir_text(op, "asm")) & trait;
 }
 
 static inline bool is_address_or_mask(const AccessSite *site, const IrValue *operand) {

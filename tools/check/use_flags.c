@@ -199,7 +199,7 @@ static void follow_op(UseAnalysis *analysis, const IrOp *op) {
         checker_known_number(checker, ir_operand(op, 1)) >= 8 &&
         has_flag(checker, ir_operand(op, 0), IS_LOADED))
         add_flags(analysis, ir_operand(op, 0), IS_UNPACKED);
-    checker->has_fences |= has_ptx(op, "fence.") || has_ptx(op, "membar");
+    checker->has_fences |= has_ptx(op, PTX_HAS_FENCE);
     if (op->code != IR_CMPI && ir_family(op) != IR_CONTROL)
         uses |= IS_CONSUMED;
     EACH (operand, op->operands) {
