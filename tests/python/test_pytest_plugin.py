@@ -73,7 +73,7 @@ def run_pytest(folder, *options, **environment):
     [
         ("run", {"right", "stray"}, "2 passed"),
         ("check", {"right"}, "error[out-of-bounds]"),
-        ("diff", set(), "this machine has no GPU"),
+        ("diff", {"right", "stray"}, "2 passed"),
     ],
 )
 def test_verbs(verb, passing, words, tmp_path):

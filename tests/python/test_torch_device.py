@@ -13,7 +13,7 @@ import torch.nn.functional as F
 import triton
 import triton.language as tl
 from tilesim import _patches, _session
-from tilesim._torch import autocast
+from tilesim._torch import autocast, modes
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from support import ROOT
@@ -51,7 +51,10 @@ def test_every_part_attaches():
     }
 
 
-def test_operators_answer_as_on_a_gpu():
+@pytest.mark.parametrize("overrides", [{}, {"aten": {}}], ids=["direct", "dispatched"])
+def test_operators_answer_as_on_a_gpu(overrides, monkeypatch):
+    """While one of PyTorch's operators is overridden, no call goes past the dispatch mode."""
+    monkeypatch.setattr(modes, "OVERRIDES", overrides)
     spec = importlib.util.spec_from_file_location("operators", SUITES / "operators.py")
     operators = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(operators)
@@ -166,6 +169,46 @@ def test_subclasses_and_modes_see_cuda_and_no_probes():
     with Watching():
         x @ x
     assert seen == [("sin", "cuda"), ("mm.default", torch.float16)]
+
+
+@pytest.mark.parametrize("scope", [torch._C.DisableTorchFunction, torch._C.DisableTorchFunctionSubclass])
+def test_a_subclass_keeps_its_device(scope):
+    class Passing(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            with scope():
+                return function(*args, **kwargs or {})
+
+    host = torch.ones(2).as_subclass(Passing)
+    moved = host.to("cuda").as_subclass(Passing)
+    assert moved.is_cuda and (moved + 1).is_cuda and host.cuda().is_cuda
+    assert not (host.is_cuda or moved.cpu().is_cuda)
+
+
+def test_an_operator_for_cuda_alone_runs_on_the_cpu_with_a_finding(tmp_path):
+    @torch.library.custom_op("tilesim_test::for_cuda", mutates_args=(), device_types="cuda")
+    def for_cuda(x: torch.Tensor) -> torch.Tensor:
+        return x + 1
+
+    (finding,) = findings_of(lambda: (for_cuda(ones(1)), for_cuda(torch.ones(1))), tmp_path)
+    assert "only for CUDA" in finding["message"]
+    for_cuda.register_kernel("cpu")(lambda x: x + 2)
+    assert (for_cuda(ones(1)).item(), for_cuda(torch.ones(1)).item()) == (2, 3)
+
+
+def test_what_cuda_accepts_is_no_finding(tmp_path):
+    def accepted():
+        with torch.device("cuda"):
+            x = torch.rand(4, 4, generator=torch.Generator("cuda"))
+        x[torch.tensor([0, 1])] = torch.tensor(2.0)
+        x[0] = torch.ones(4)
+        torch.autograd.gradcheck(torch.sin, x.double().requires_grad_(), check_batched_grad=True)
+        torch.nn.LSTM(4, 4).cuda()(F.one_hot(x.argmax(0), 4) * x)[0].sum().backward()
+        torch.nn.TransformerEncoderLayer(4, 2, 8).cuda()(x, is_causal=True, src_mask=x).sum().backward()
+        torch.nn.DataParallel(torch.nn.Linear(4, 4).cuda())(x.cpu()).sum().backward()
+        x + pickle.loads(pickle.dumps(x))
+
+    assert not findings_of(accepted, tmp_path)
 
 
 def test_a_wrapper_subclass():

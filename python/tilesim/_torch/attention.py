@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import torch.nn.attention
 
-from tilesim._torch import modes
+from tilesim._torch import marks, modes
 from tilesim._torch.modes import Arguments, Function, Keywords
 
 _aten = torch.ops.aten
@@ -60,6 +60,8 @@ def _backward(op: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 def _attend(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     """A script may allow only back ends that the CPU lacks."""
+    if torch.backends.cuda.math_sdp_enabled() or not marks.any_marked(args, kwargs):
+        return modes.compute(function, args, kwargs)
     backends = torch.nn.attention.SDPBackend
     with torch.nn.attention.sdpa_kernel([backends.FLASH_ATTENTION, backends.MATH]):
         return modes.compute(function, args, kwargs)

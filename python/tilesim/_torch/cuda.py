@@ -182,6 +182,10 @@ def install() -> None:
             if hasattr(module, name):
                 patch(module, name, function)
     patch(torch.cuda.nvtx, "_nvtx", type("Markers", (), {"__getattr__": lambda self, name: _returning(0)})())
+    # For `DataParallel`.
+    supply(torch._C, "_scatter", lambda tensor, *args: [tensor.cuda()])
+    patch(torch.nn.parallel._functions, "_get_stream", lambda device: streams.current())
+    patch(torch.backends.cudnn.m, "is_acceptable", _returning(False, "is_acceptable"))
     patch(torch.cuda.profiler, "profile", _unrecorded)
     for name in ("start", "stop"):
         patch(torch.cuda.profiler, name, _returning(None, name))

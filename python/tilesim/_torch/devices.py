@@ -60,7 +60,7 @@ def _to(function: Function, args: Arguments, kwargs: Keywords) -> Any:
         to_cuda = is_cuda_device(target)
         if to_cuda:
             refusals.check_ordinal(target)
-        host = STAND_IN if is_traced or not is_marked(tensor) else "cpu"
+        host = "cpu" if type(tensor) in marks.PLAIN and is_marked(tensor) and not is_traced else STAND_IN
         if to_cuda and "device" in kwargs:
             kwargs = {**kwargs, "device": host}
         elif to_cuda:
@@ -68,7 +68,7 @@ def _to(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     if is_traced:
         return function(tensor, *rest, **kwargs)
     if to_cuda and is_marked(tensor):
-        return modes.on_cuda(function, (tensor, *rest), kwargs)
+        return mark(modes.on_cuda(function, (tensor, *rest), kwargs))
     return move(tensor, function(tensor, *rest, **kwargs), to_cuda)
 
 

@@ -11,8 +11,12 @@ CUDA = torch.device("cuda", 0)
 STAND_IN = torch.device("cpu", 0)
 
 _Tensor = torch.Tensor
-_PLAIN = (_Tensor, torch.nn.Parameter)
+PLAIN = (_Tensor, torch.nn.Parameter)
 TRACED = (FakeTensor, FunctionalTensor)
+_is_overridden = torch.overrides.has_torch_function_unary
+_untyped_storage = torch._C.TensorBase.untyped_storage
+_SEQUENCES = (list, tuple)
+_BESIDE_TENSORS = (_Tensor, list, tuple, type(None))
 _FAKE_MODE = torch._C._TorchDispatchModeKey.FAKE
 
 
@@ -27,24 +31,26 @@ def is_faking() -> bool:
     return torch._C._get_dispatch_mode(_FAKE_MODE) is not None
 
 
-def _own_storage(tensor: Any) -> Any:
-    try:
-        return torch._C.TensorBase.untyped_storage(tensor)
-    except (RuntimeError, NotImplementedError):
-        functorch = torch._C._functorch
-        if functorch.is_functorch_wrapped_tensor(tensor):
-            return storage_of(functorch.get_unwrapped(tensor))
-        if tensor.layout == torch._mkldnn:
-            return None
-        return storage_of(tensor._values() if tensor.is_sparse else tensor.detach().values())
+def _inner_storage(tensor: Any) -> Any:
+    functorch = torch._C._functorch
+    if functorch.is_functorch_wrapped_tensor(tensor):
+        return storage_of(functorch.get_unwrapped(tensor))
+    if tensor.is_sparse:
+        return storage_of(tensor._values())
+    return None if tensor.layout in (torch.strided, torch._mkldnn) else storage_of(tensor.detach().values())
 
 
 def storage_of(tensor: Any) -> Any:
     """None for a tensor that is being traced. Neither subclasses nor modes see the question."""
-    if type(tensor) not in _PLAIN and isinstance(tensor, TRACED):
+    if type(tensor) not in PLAIN and isinstance(tensor, TRACED):
         return None
-    with torch._C.DisableTorchFunction():
-        return _own_storage(tensor)
+    if _is_overridden(tensor):
+        with torch._C.DisableTorchFunction():
+            return storage_of(tensor)
+    try:
+        return _untyped_storage(tensor)
+    except (RuntimeError, NotImplementedError):
+        return _inner_storage(tensor)
 
 
 def is_marked(value: Any) -> bool:
@@ -55,9 +61,20 @@ def is_marked(value: Any) -> bool:
 
 def _holds_tensors(value: Any) -> bool:
     """Judged by its ends, as a list of numbers may be long."""
-    if not isinstance(value, list | tuple) or not value:
+    if not isinstance(value, _SEQUENCES) or not value:
         return False
-    return isinstance(value[0], _Tensor | list | tuple | None) or isinstance(value[-1], _Tensor)
+    return isinstance(value[0], _BESIDE_TENSORS) or isinstance(value[-1], _Tensor)
+
+
+def are_plainly_marked(values: Any) -> bool:
+    """Whether each tensor among them is on `cuda`, and of no subclass."""
+    for value in values:
+        if type(value) in _SEQUENCES:
+            if not are_plainly_marked(value):
+                return False
+        elif isinstance(value, _Tensor) and not (type(value) in PLAIN and is_marked(value)):
+            return False
+    return True
 
 
 def any_marked(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

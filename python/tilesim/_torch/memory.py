@@ -11,6 +11,7 @@ from tilesim._torch.marks import storage_of
 
 _ALIGNMENT = 512  # of PyTorch's allocator for CUDA
 _CAN_ALIGN = hasattr(torch.UntypedStorage, "_swap_data_ptr_")  # older versions keep the CPU's 64 bytes
+_slice = torch._C.StorageBase.__getitem__
 
 
 def mark_unwritten(tensor: Any) -> Any:
@@ -32,7 +33,7 @@ def align(tensor: Any) -> Any:
     if storage is not None and (size := storage.nbytes()) and storage.data_ptr() % _ALIGNMENT:
         block = torch.UntypedStorage(size + _ALIGNMENT)
         start = -block.data_ptr() % _ALIGNMENT
-        storage._swap_data_ptr_(block[start : start + size])
+        storage._swap_data_ptr_(_slice(block, slice(start, start + size)))
         storage._tilesim_aligned = True
     return tensor
 

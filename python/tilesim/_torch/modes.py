@@ -24,6 +24,9 @@ Handler = Callable[[Function, Arguments, Keywords], Any]
 _C = torch._C
 _Tensor = torch.Tensor
 _PLAIN_DISPATCH = _C._disabled_torch_dispatch_impl
+_BUILT_IN = (type(torch.add), type(_Tensor.add), type(_Tensor.__getitem__))
+_ALIKE = {"getitem", "setitem", "to", "float", "half", "bfloat16", "double", "long", "int", "bool", "item"}
+_RESIZING = {"resize_", "resize_as_", "set_"}
 
 # By Python function, what to do in place of `compute`.
 HANDLERS: dict[Any, Handler] = {}
@@ -31,8 +34,8 @@ HANDLERS: dict[Any, Handler] = {}
 KERNELS: dict[str, Handler] = {}
 # Each may take an operator, and the handler so far, and return a handler that does more.
 ADAPTERS: list[Callable[[Any, Handler], Handler]] = []
-# By an overload's name, what the script has registered for CUDA. Each gives None once it is withdrawn.
-OVERRIDES: dict[str, list[Callable[[], Function | None]]] = {}
+# By namespace and overload, what the script has registered for CUDA. Each gives None once it is withdrawn.
+OVERRIDES: dict[str, dict[str, list[Callable[[], Function | None]]]] = {}
 
 
 def unchanged(function: Function, args: Arguments, kwargs: Keywords) -> Any:
@@ -64,7 +67,7 @@ def makes_tensors(op: Any) -> bool:
 
 
 def _run_operator(op: Any, args: Arguments, kwargs: Keywords) -> Any:
-    for find in reversed(OVERRIDES.get(op._name, ())):
+    for find in reversed(OVERRIDES.get(op.namespace, {}).get(op._name, ())):
         if kernel := find():
             if "device" in kwargs and marks.is_cuda_device(kwargs["device"]):
                 kwargs = {**kwargs, "device": marks.CUDA}
@@ -168,8 +171,31 @@ def _under_autocast(function: Function, args: Arguments, kwargs: Keywords) -> An
         return _dispatching(function, args, kwargs)
 
 
+@functools.cache
+def _is_alike(name: str) -> bool:
+    """Whether a built-in function is an operator that does the same on both devices."""
+    name = name.strip("_") if name.startswith("__") else name
+    if name in _ALIKE or name in _RESIZING or f"aten::{name}" in KERNELS or not hasattr(torch.ops.aten, name):
+        return name in _ALIKE
+    packet = getattr(torch.ops.aten, name)
+    overloads = [getattr(packet, each) for each in packet.overloads()]
+    return all(
+        op.is_view or torch.Tag.pointwise in op.tags or _handler_of(op) is unchanged for op in overloads
+    )
+
+
 def on_cuda(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    return (_under_autocast if torch.is_autocast_enabled() else _dispatching)(function, args, kwargs)
+    if torch.is_autocast_enabled():
+        return _under_autocast(function, args, kwargs)
+    if (
+        type(function) in _BUILT_IN
+        and "aten" not in OVERRIDES
+        and "out" not in kwargs
+        and _is_alike(function.__name__)
+        and marks.are_plainly_marked((*args, *kwargs.values()))
+    ):
+        return function(*args, **kwargs)
+    return _dispatching(function, args, kwargs)
 
 
 def run_backward(function: Function, args: Arguments, kwargs: Keywords) -> Any:
@@ -220,9 +246,33 @@ class Redirection(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         if is_dynamo_compiling():  # it reads this function, and its tensors are fake
             return function(*args, **(kwargs or {}))
+        handler = HANDLERS.get(function, compute)
         if types and any(map(_has_own_functions, types)) and _C._is_torch_function_enabled():
-            return NotImplemented  # a subclass goes first, and its own calls come back here
-        return HANDLERS.get(function, compute)(function, args, kwargs or {})
+            function = _by_subclass(function)
+        return handler(function, args, kwargs or {})
+
+
+class _Deferring(Redirection):
+    """Leaves the first call to a subclass, and redirects those that it makes in turn."""
+
+    _has_deferred = False
+
+    def __torch_function__(
+        self, function: Function, types: Any, args: Arguments = (), kwargs: Any = None
+    ) -> Any:
+        if self._has_deferred:
+            return super().__torch_function__(function, types, args, kwargs)
+        self._has_deferred = True
+        return NotImplemented
+
+
+def _by_subclass(function: Function) -> Function:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with _without_our_operators(), _Deferring():
+            return function(*args, **kwargs)
+
+    call.__name__ = getattr(function, "__name__", "")
+    return call
 
 
 def _is_redirecting() -> bool:

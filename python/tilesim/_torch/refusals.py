@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import torch
+import torch.utils._device
 
 from tilesim import _session
 from tilesim._patches import patch
@@ -40,7 +41,7 @@ def check_ordinal(device: Any) -> None:
 
 
 def check_generator(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    has, device = kwargs["generator"].device.type, kwargs.get("device") or torch.get_default_device()
+    has, device = kwargs["generator"].device.type, kwargs.get("device") or torch.utils._device.CURRENT_DEVICE
     tensors = [each for each in (*args, kwargs.get("out")) if isinstance(each, _Tensor)]
     if tensors and kwargs.get("device") is None:
         is_on_cuda = any(marks.is_marked(each) or each.is_cuda for each in tensors)
