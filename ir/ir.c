@@ -164,17 +164,6 @@ void ir_simplify(IrModule *module, IrFunction *function) {
     ir_remove_dead(module, function);
 }
 
-/* Triton builds libdevice to flush. Only these functions still see subnormals. */
-bool ir_extern_flushes(const IrOp *op) {
-    static const char *const keepers[] = {"__nv_logf", "__nv_log2f",     "__nv_log10f",
-                                          "__nv_powf", "__nv_copysignf", "__nv_signbitf"};
-    const char *symbol = ir_text(op, "symbol");
-    bool keeps = strstr(symbol, "_as_") != NULL;
-    for (size_t i = 0; i < COUNT_OF(keepers); i++)
-        keeps |= same_text(symbol, keepers[i]);
-    return !keeps;
-}
-
 bool ir_has_op(const IrRegion *region, bool (*is_wanted)(const IrOp *)) {
     EACH (block, region->blocks) {
         EACH (op, (*block)->ops) {

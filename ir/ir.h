@@ -314,9 +314,6 @@ typedef struct {
 /* For an op that IR_COMBINES. */
 IrCombiner ir_combiner(const IrOp *op);
 
-/* Whether a call of libdevice takes float32 subnormals for zero, in its operands and its result. */
-bool ir_extern_flushes(const IrOp *op);
-
 /* lowering.c: where Triton's compiler gives an op a meaning that its IR does not show */
 
 enum { IR_FLUSHES_OPERANDS = 1 << 0, IR_FLUSHES_RESULT = 1 << 1 };

@@ -198,6 +198,7 @@ static void prepare(void *self) {
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
         checker->is_on[cause] = finding_kind_is_on(launch->session, TAINT_CAUSES[cause].finding);
     checker->holds_any_bits = NEW_ARRAY(&checker->base.arena, int8_t, launch->buffer_count);
+    checker->small_has_filler = NEW_ARRAY(&checker->base.arena, int8_t, launch->buffer_count);
     checker->tensors = NEW_ARRAY(&checker->base.arena, Tensor, launch->argument_count);
     for (uint32_t i = 0; i < launch->argument_count; i++)
         if (is_tensor_type(launch_type(launch, i)))

@@ -75,6 +75,7 @@ struct Checker {
     bool is_on[CAUSE_COUNT];
     int8_t
         *holds_any_bits; /* by buffer: 1 if it has NaNs with odd payloads, -1 if not, 0 until that is asked */
+    int8_t *small_has_filler; /* likewise */
     LIST(Source) sources[TAINT_KINDS];
     LIST(Finding *) findings;
     LIST(CheckedProgram *) programs;

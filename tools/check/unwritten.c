@@ -71,9 +71,15 @@ static bool may_hold_filler(const Buffer *buffer, size_t byte, size_t size) {
 
 /* PyTorch copies the filler like other data, but searching all that is loaded would double the time. So in
  * a large tensor that was not itself allocated empty, it must show at an end of the run. */
-static bool is_worth_searching(const Launch *launch, uint32_t number, size_t start, size_t bytes) {
+static bool is_worth_searching(Checker *checker, uint32_t number, size_t start, size_t bytes) {
     enum { SMALL_BUFFER_BYTES = 64 << 10 };
+    const Launch *launch = checker->base.launch;
     const Buffer *buffer = &launch->buffers[number];
+    /* Every program may load all of a small one, such as a bias, so it is first searched whole. */
+    if (buffer->bytes <= SMALL_BUFFER_BYTES && !checker->small_has_filler[number])
+        checker->small_has_filler[number] = may_hold_filler(buffer, 0, buffer->bytes) ? 1 : -1;
+    if (checker->small_has_filler[number] < 0)
+        return false;
     if (launch->buffer_info[number].is_fresh || buffer->bytes <= SMALL_BUFFER_BYTES || bytes < 2)
         return may_hold_filler(buffer, start, bytes);
     return is_part_of_filler(buffer, start / 2) ||
@@ -105,7 +111,7 @@ static void find_unwritten(void *context, MemoryRun run) {
     /* No byte of the filler is a bool. */
     const bool holds_bools =
         is_fresh && provenance >= 0 && checker->tensors[provenance].element == ELEMENT_I1;
-    if (!holds_bools && !is_worth_searching(checker->base.launch, number, start, run.count * size))
+    if (!holds_bools && !is_worth_searching(checker, number, start, run.count * size))
         return;
     Taint taint = 0;
     Source *source = NULL;
