@@ -169,13 +169,16 @@ def test_a_script_cannot_slip_into_tritons_interpreter(monkeypatch):
         triton.jit(scale.fn)[(1,)](np.ones(4), np.ones(4)[:3].copy(), 1, 2.0, 4)
 
 
-def test_gluon_is_refused_by_name():
+def test_gluon_runs_but_is_not_checked():
     @gluon.jit
     def kernel(x):
         gluon.language.store(x, 1.0)
 
-    with pytest.raises(tilesim.Error, match="needs a GPU"):
-        kernel[(1,)](np.ones(1))
+    kernel[(1,)](out := np.zeros(1))
+    assert out.tolist() == [1]
+    tilesim.enable("check")
+    with pytest.raises(tilesim.Error, match="not a Triton kernel but Gluon"):
+        kernel[(1,)](out)
 
 
 @triton.jit

@@ -1,10 +1,14 @@
 """The checked way to change Triton and PyTorch."""
 
+import subprocess
+import sys
 import threading
 import types
 
 import pytest
 from tilesim import _patches
+
+from support import clean_environment, hide_torch, write_script
 
 
 @pytest.fixture
@@ -67,3 +71,29 @@ def test_a_temporary_patch_is_seen_by_its_thread_alone(library):
         other.join()
         seen.append(library.answer())
     assert [*seen, library.answer()] == ["theirs", "not theirs", "theirs"]
+
+
+@pytest.mark.parametrize(
+    ("gone", "status", "said"),
+    [
+        ("triton.language.semantic.TritonSemantic.multiple_of", 0, "without the check of hints on scalars"),
+        ("triton.runtime.autotuner.Autotuner.check_disk_cache", 1, "tilesim works with Triton"),
+    ],
+)
+def test_a_triton_that_lacks_a_name(gone, status, said, tmp_path):
+    script = f"""
+    import tilesim, triton.language.semantic
+    del {gone}
+    tilesim.enable()
+
+    @triton.jit
+    def kernel(x):
+        tl.store(x, 1)
+
+    kernel[(1,)](x := np.zeros(1))
+    assert x[0] == 1
+    """
+    hide_torch(tmp_path)
+    command = [sys.executable, write_script(tmp_path, script)]
+    process = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
+    assert process.returncode == status and said in process.stderr and f"`{gone}` is gone" in process.stderr

@@ -40,6 +40,17 @@ def mixed():
     tl.device_print("lanes", pair)
 
 
+@triton.jit
+def formatted(NAME: tl.constexpr):
+    pid = tl.program_id(0)
+    print(f"{NAME!r}: {pid} has {pid + tl.arange(0, 2)}.", "and", pid * 0.5, sep="|")
+
+
+def test_f_strings_and_separators(capsys):
+    formatted[(2,)]("x")
+    assert capsys.readouterr().out == "'x': 0 has [0 1].|and|0.\n'x': 1 has [1 2].|and|0.5\n"
+
+
 def test_only_blocks_given_to_print_differ_from_a_gpus_lines(capsys):
     mixed[(1,)]()
     printed = capsys.readouterr()

@@ -23,7 +23,7 @@ from tilesim._errors import refusal
 from tilesim._triton import cache, dependencies, front_end, isolation, places
 
 compile_for_gpu = triton.compile
-_PTX_VERSION = 87  # that of CUDA 12.8. Laying out memory asks only for this number, not for ptxas itself.
+PTX_VERSION = 87  # that of CUDA 12.8. Laying out memory asks only for this number, not for ptxas itself.
 _PTXAS_LINE = re.compile(r"ptxas\S* (\S+), line (\d+); (?:error|fatal)")
 _MOST_LOG_BYTES = 1 << 16
 
@@ -37,6 +37,14 @@ class Allocation(NamedTuple):
     scratch_bytes: int
     scratch_alignment: int
     largest_in_tensor_memory: Any  # the fields of a Place, or None
+
+
+class Usage(NamedTuple):
+    """Of one thread."""
+
+    registers: int
+    stack_bytes: int
+    spilled_bytes: int
 
 
 class Failure(Exception):
@@ -53,17 +61,32 @@ def _stop_lowering(passes: Any, *args: Any) -> None:
     raise _LoweringReachedError(passes)
 
 
-def _ptxas(target: Any) -> Path:
+def _ptxas(capability: int) -> Path:
     try:
-        return Path(nvidia_compiler.get_ptxas(target.arch).path)
+        return Path(nvidia_compiler.get_ptxas(capability).path)
     except RuntimeError as error:
         variable = "TRITON_PTXAS_BLACKWELL_PATH" if "blackwell" in str(error) else "TRITON_PTXAS_PATH"
         raise refusal(
             "unsupported",
-            f"compiling for sm_{target.arch} takes NVIDIA's ptxas, and Triton says: {error}\n"
+            f"compiling for sm_{capability} takes NVIDIA's ptxas, and Triton says: {error}\n"
             f"   help: set {variable} to a CUDA toolkit's ptxas, or install PyPI's Triton, which has one\n"
             "   help: `tilesim check` needs no ptxas without --target",
         ) from None
+
+
+def usage_of(ptx: str, capability: int, fuses: bool) -> Usage:
+    architecture = nvidia_compiler.sm_arch_from_capability(capability)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.ptx").write_text(ptx)
+        options = ["-v", f"--fmad={str(bool(fuses)).lower()}", f"--gpu-name={architecture}", "kernel.ptx"]
+        done = subprocess.run([_ptxas(capability), *options], cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    registers, stack, spills = (
+        [*map(int, re.findall(rf"(\d+) {what}", done.stderr))]
+        for what in ("registers", "bytes stack", "bytes spill stores")
+    )
+    return Usage(max(registers), max(stack, default=0), sum(spills))
 
 
 def _source_of_ptx_error(log: str) -> str:
@@ -110,7 +133,7 @@ class Compilation:
 
     def _lower_until_allocated(self) -> Allocation:
         source, backend = self.source, compiler.make_backend(self.target)
-        options = dataclasses.replace(self.options, ptx_version=self.options.ptx_version or _PTX_VERSION)
+        options = dataclasses.replace(self.options, ptx_version=self.options.ptx_version or PTX_VERSION)
         stages: dict[str, Any] = {}
         backend.add_stages(stages, options, source.language)
         module = front_end.make_module(source, self.target, backend, options)
@@ -165,7 +188,7 @@ class Compilation:
             get_cache_key(self.source, compiler.make_backend(self.target), self.options, {})
             return self._apart(self._compile_in_child)
 
-        return self.remember(f"assemble {dependencies.stamp(_ptxas(self.target))}", assemble_apart)
+        return self.remember(f"assemble {dependencies.stamp(_ptxas(self.target.arch))}", assemble_apart)
 
     def assemble(self) -> None:
         """All of the compiler. Its result stays in Triton's cache."""
@@ -179,19 +202,11 @@ class Compilation:
         return self._compile_or_load()
 
     @functools.cached_property
-    def registers_and_spills(self) -> list[int]:
-        ptxas = _ptxas(self.target)
+    def usage(self) -> Usage:
+        def ask_ptxas() -> Usage:
+            return usage_of(self.compiled.asm["ptx"], self.target.arch, self.options.enable_fp_fusion)
 
-        def ask_ptxas() -> list[int]:
-            with tempfile.TemporaryDirectory() as folder:
-                Path(folder, "kernel.ptx").write_text(self.compiled.asm["ptx"])
-                architecture = nvidia_compiler.sm_arch_from_capability(self.target.arch)
-                command = [str(ptxas), "-v", f"--gpu-name={architecture}", "kernel.ptx"]
-                log = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stderr
-            registers, stack = (re.findall(rf"(\d+) {what}", log) for what in ("registers", "bytes stack"))
-            return [max(map(int, registers)), max(map(int, stack), default=0) // 4]
-
-        return list(self.remember(f"registers {dependencies.stamp(ptxas)}", ask_ptxas))
+        return Usage(*self.remember(f"usage {dependencies.stamp(_ptxas(self.target.arch))}", ask_ptxas))
 
 
 def compile_text(text: str, target: Any, options: Any) -> Any:

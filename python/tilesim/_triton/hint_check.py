@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import triton.language as tl
-from triton.language.semantic import TritonSemantic
 
 from tilesim import _patches
 
@@ -23,6 +22,8 @@ def repeating_hints(is_wanted: bool) -> Iterator[None]:
 
 
 def install() -> None:
+    from triton.language.semantic import TritonSemantic
+
     def give_hint_twice(semantic: Any, value: Any, multiples: list[int]) -> Any:
         if _is_repeating.get() and not value.shape and not value.dtype.is_floating():
             number = semantic.cast(value, tl.int64) if value.dtype.is_ptr() else value

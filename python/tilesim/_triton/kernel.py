@@ -22,6 +22,7 @@ from tilesim._triton import (
     compiled_code,
     front_end,
     launch_rules,
+    on_model,
     recompiles,
     resources,
 )
@@ -143,8 +144,8 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         return self.explaining(lambda: self.job.compiled)
 
     _shared_bytes = _from_gpu_compiler(lambda self: self.job.allocate().shared_bytes, 0)
-    n_regs = _from_gpu_compiler(lambda self: self.job.registers_and_spills[0])
-    n_spills = _from_gpu_compiler(lambda self: self.job.registers_and_spills[1])
+    n_regs = _from_gpu_compiler(lambda self: self.job.usage.registers)
+    n_spills = _from_gpu_compiler(lambda self: self.job.usage.stack_bytes // 4)
     hash = _from_gpu_compiler(lambda self: self.compiled.hash, "00")
     kernel = property(lambda self: self.compiled.kernel)
     metadata_group = property(lambda self: self.compiled.metadata_group)
@@ -201,7 +202,7 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         session = _session.current
         if self._parsed:
             return
-        if self._stage != "ttir":
+        if self._stage not in ("ttir", "ttgir", "glir"):
             raise refusal(
                 "unsupported", f"`{self.name}` is not a Triton kernel but {self._stage}, which needs a GPU"
             )
@@ -213,7 +214,11 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
             self.explaining(lambda: resources.resident_programs(self.job)) if may_wait else 0,
         )
         if form not in self._parsed_texts:
-            self._parsed_texts[form] = front_end.parse(self._text, self.name, self._facts(form[1]))
+            text, facts = self._text, self._facts(form[1])
+            if self._stage != "ttir":  # it can run only as PTX, on the model of the GPU
+                text = on_model.parameters_only(text, self.name)
+                facts["only_triton_code"] = on_model.code_of(self.compiled, session.verb == "profile")
+            self._parsed_texts[form] = front_end.parse(text, self.name, facts)
             _core.set_oracle(self._parsed_texts[form], self._oracle)
         is_judged = session.selects(self.name) and not _session.watches_gpu
         rules = self.explaining(lambda: launch_rules.rules_for(self)) if is_judged else []

@@ -143,6 +143,6 @@ def resident_programs(job: Compilation) -> int:
     if session.enforces_limits:
         warps, shared = job.allocate().warps, job.allocate().shared_bytes
     if session.enforces_limits and session.checks:
-        registers = job.registers_and_spills[0]
+        registers = job.usage.registers
     blocks = session.gpu.blocks_per_multiprocessor(warps, shared, registers) * session.gpu.multiprocessors
     return int(blocks // job.options.num_ctas)
