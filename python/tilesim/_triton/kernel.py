@@ -16,7 +16,7 @@ from triton.compiler import ASTSource, CompiledKernel, compiler
 from triton.language import constexpr
 
 from tilesim import _core, _patches, _session, _tensors
-from tilesim._errors import Error, refusal
+from tilesim._errors import refusal
 from tilesim._triton import (
     back_end_errors,
     compiled_code,
@@ -184,7 +184,7 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
                     f"{question} {first} {second}",
                     lambda: compiled_code.answer(job.compiled, question, first, second),
                 )
-            except (Failure, Error):
+            except Exception:  # the core cannot take one
                 found = None
             return -1 if found is None else int(found)
 
