@@ -359,6 +359,16 @@ def test_bits_that_depend_on_the_config(configs, cause, found):
     assert not found(launch) and not found(lambda: launch(np.int32), include="config-bits")
 
 
+@triton.jit
+def fill(out, BLOCK: tl.constexpr):
+    tl.store(out + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), 1)
+
+
+def test_configs_are_not_compared_on_a_part_of_the_grid(found):
+    kernel = triton.autotune([triton.Config({"BLOCK": block}) for block in (16, 32)], [])(fill)
+    assert not found(lambda: kernel[lambda meta: (64 // meta["BLOCK"],)](np.zeros(64)), programs="0:1")
+
+
 def test_the_manual_shows_what_is_printed(tmp_path):
     manual = (ROOT / "docs" / "refusals.md").read_text()
     (tmp_path / "widen.py").write_text(re.search(r"(?s)```python\n(.*?)```", manual)[1])

@@ -248,7 +248,10 @@ def check_later_launch(
 
 
 def check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> None:
-    if not configs or not _session.current.selects(tuner.base_fn.__name__):
+    is_partial = "programs" in dict(
+        _session.current.settings
+    )  # each config's programs then cover another part
+    if not configs or is_partial or not _session.current.selects(tuner.base_fn.__name__):
         return
     arguments = {**tuner.nargs, **kwargs}
     vars(tuner).setdefault("_tilesim_rounds", {})[_key(tuner, arguments)] = configs, {_sizes(arguments)}
