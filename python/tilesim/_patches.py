@@ -86,22 +86,29 @@ def _switch(owner: Any, name: str) -> contextvars.ContextVar[Any]:
         if target not in _switches:
             old = original(owner, name)
             switch = contextvars.ContextVar(target, default=old)
-            token = _part.set(None)  # it does nothing by itself, so it outlives a part that fails
-            patch(owner, name, functools.wraps(old)(lambda *args, **kwargs: switch.get()(*args, **kwargs)))
-            _part.reset(token)
+            dispatch = functools.wraps(old)(lambda *args, **kwargs: switch.get()(*args, **kwargs))
+            with setting(_part, None):  # it does nothing by itself, so it outlives a part that fails
+                patch(owner, name, dispatch)
             _switches[target] = switch
         return _switches[target]
+
+
+@contextlib.contextmanager
+def setting(variable: contextvars.ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 @contextlib.contextmanager
 def patched(owner: Any, name: str, new: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
     """Replaces a module's function or a class's method for a while, on this thread alone; yields the old."""
     switch = _switch(owner, name)
-    old, token = switch.get(), switch.set(new)
-    try:
+    old = switch.get()
+    with setting(switch, new):
         yield old
-    finally:
-        switch.reset(token)
 
 
 @contextlib.contextmanager

@@ -2,7 +2,6 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
 from typing import Any
 
 import triton.language as tl
@@ -12,13 +11,8 @@ from tilesim import _patches
 _is_repeating = contextvars.ContextVar("whether the IR being made is for the checks", default=False)
 
 
-@contextlib.contextmanager
-def repeating_hints(is_wanted: bool) -> Iterator[None]:
-    token = _is_repeating.set(is_wanted)
-    try:
-        yield
-    finally:
-        _is_repeating.reset(token)
+def repeating_hints(is_wanted: bool) -> contextlib.AbstractContextManager[None]:
+    return _patches.setting(_is_repeating, is_wanted)
 
 
 def install() -> None:

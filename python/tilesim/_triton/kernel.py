@@ -40,14 +40,9 @@ _BACK_END_OPTIONS = (
 _is_unasked = contextvars.ContextVar("whether the GPU's compiler is to be left alone", default=False)
 
 
-@contextlib.contextmanager
-def without_gpu_compiler() -> Iterator[None]:
+def without_gpu_compiler() -> contextlib.AbstractContextManager[None]:
     """For code that reads what only that compiler knows just to keep a record of it."""
-    token = _is_unasked.set(True)
-    try:
-        yield
-    finally:
-        _is_unasked.reset(token)
+    return _patches.setting(_is_unasked, True)
 
 
 def _from_gpu_compiler(read: Callable[["SimulatedKernel"], Any], blank: Any = None) -> Any:

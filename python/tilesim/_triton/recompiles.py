@@ -4,11 +4,10 @@ import collections
 import contextlib
 import contextvars
 import weakref
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tilesim import _session
+from tilesim import _patches, _session
 from tilesim._triton import places, reports
 
 KIND = "recompile"
@@ -27,13 +26,8 @@ _histories: weakref.WeakKeyDictionary[Any, dict[Any, _History]] = weakref.WeakKe
 _is_trial = contextvars.ContextVar("whether launches are tilesim's own", default=False)
 
 
-@contextlib.contextmanager
-def uncounted() -> Iterator[None]:
-    token = _is_trial.set(True)
-    try:
-        yield
-    finally:
-        _is_trial.reset(token)
+def uncounted() -> contextlib.AbstractContextManager[None]:
+    return _patches.setting(_is_trial, True)
 
 
 def _varies(values: dict[Any, None], launches: int) -> bool:
