@@ -254,6 +254,14 @@ def test_aligned_memory_can_grow(grow):
         assert grow(x).is_cuda and x[3:].fill_(1).sum() == 997 and x[:3].tolist() == [2, 2, 2]
 
 
+def test_deterministic_mode_still_fills_new_memory():
+    torch._C._set_deterministic_algorithms(True)
+    try:
+        assert all(torch.empty(size, device="cuda").isnan().all() for size in range(1, 20))
+    finally:
+        torch._C._set_deterministic_algorithms(False)
+
+
 def test_small_facts():
     x = ones(4, 4)
     assert x.type("torch.cuda.HalfTensor").type() == "torch.cuda.HalfTensor"

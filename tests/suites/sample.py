@@ -195,8 +195,8 @@ def main():
         if names is None:
             names = [name for name, entry in results.items() if entry["outcome"] == "passed"]
         for name, entry in results.items():
-            if entry["outcome"] in ("failed", "crashed"):
-                has_failed = True
+            has_failed |= entry["outcome"] in ("failed", "crashed")
+            if entry["outcome"] in ("failed", "crashed", "no kernel"):
                 print(f"{entry['outcome']} under {verb}: {name}: {entry.get('why', '')}", flush=True)
         counts = collections.Counter(entry["outcome"] for entry in results.values())
         rows.append([verb, len(results), *(counts[outcome] for outcome in OUTCOMES)])

@@ -33,7 +33,10 @@ def align(tensor: Any) -> Any:
     if storage is not None and (size := storage.nbytes()) and storage.data_ptr() % _ALIGNMENT:
         block = torch.UntypedStorage(size + _ALIGNMENT)
         start = -block.data_ptr() % _ALIGNMENT
-        storage._swap_data_ptr_(_slice(block, slice(start, start + size)))
+        aligned = _slice(block, slice(start, start + size))
+        if torch.are_deterministic_algorithms_enabled():  # which fills new memory
+            aligned.copy_(storage)
+        storage._swap_data_ptr_(aligned)
         storage._tilesim_aligned = True
     return tensor
 

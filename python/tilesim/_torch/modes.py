@@ -179,6 +179,8 @@ def _is_alike(name: str) -> bool:
         return name in _ALIKE
     packet = getattr(torch.ops.aten, name)
     overloads = [getattr(packet, each) for each in packet.overloads()]
+    if any(torch.Tag.nondeterministic_seeded in op.tags for op in overloads):
+        return False
     return all(
         op.is_view or torch.Tag.pointwise in op.tags or _handler_of(op) is unchanged for op in overloads
     )
