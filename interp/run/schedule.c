@@ -258,7 +258,7 @@ static bool everyone_is_stuck(Team *team, uint64_t epoch) {
 
 static void report_deadlock(Worker *worker) {
     Frame *lowest = worker->parked;
-    for (Frame *frame = lowest; frame; frame = frame->queued)
+    for (Frame *frame = lowest->queued; frame; frame = frame->queued)
         lowest = frame->number < lowest->number ? frame : lowest;
     Diagnostic fault;
     diagnostic_set(&fault, SEVERITY_FAULT, "deadlock", lowest->parked_in->location,
