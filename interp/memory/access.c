@@ -144,6 +144,7 @@ bool access_find_pieces(Frame *frame, const Access *access, Reach *reach) {
     reach->range = (AddressRange){UINT64_MAX, 0};
     const Piece *address = pointer.items, *choice = mask.items;
     for (uint32_t first = 0, end; first < access->lanes; first = end) {
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the last piece has the last lane
         end = MIN(address->end, choice->end);
         if (choice->base)
             add_piece(reach, next++, address->base, first, end);

@@ -29,7 +29,17 @@ static bool may_be_packed(const IrOp *op) {
     return false;
 }
 
+static bool stays_scalar(const IrValue *value) {
+    const IrOp *owner = value->block->region->owner;
+    const bool is_shared =
+        value->definition ? value->definition->is_launch_invariant : !owner && !value->block->index;
+    return !value->type->rank && (is_shared || (owner && ir_has_trait(owner, IR_COMBINES)));
+}
+
 static bool is_not_scalar_arithmetic(const IrOp *op) {
+    EACH (operand, op->operands)
+        if (!stays_scalar(*operand))
+            return true;
     const bool is_arithmetic = op->code == IR_CONSTANT || ir_family(op) == IR_ELEMENTWISE;
     return is_arithmetic ? ir_result(op)->type->rank > 0
                          : op->code != IR_IF && !ir_has_trait(op, IR_TERMINATOR);
@@ -111,7 +121,8 @@ static void splat_condition(IrModule *module, IrOp *select, IrBlock *block) {
     if (ir_result(select)->type->rank <= MAX(condition->type->rank, 1U))
         return;
     IrOp *splat = NEW(module->arena, IrOp);
-    *splat = (IrOp){.code = IR_SPLAT, .location = select->location};
+    *splat = (IrOp){
+        .code = IR_SPLAT, .is_launch_invariant = select->is_launch_invariant, .location = select->location};
     PUSH(module->arena, splat->operands, condition);
     select->operands.items[0] =
         ir_new_value(module, ir_block_type(module, ir_result(select)->type, condition->type), block, splat);
@@ -119,7 +130,8 @@ static void splat_condition(IrModule *module, IrOp *select, IrBlock *block) {
     PUSH(module->arena, block->ops, splat);
 }
 
-/* The kernel's arguments and the insides of combiners stay scalars. */
+/* The insides of combiners stay scalars, and so do the scalars that all programs share, which they may use.
+ */
 static void pack_region(const Packing *packing, IrRegion *region) {
     EACH (block, region->blocks) {
         if (region->owner || (*block)->index)
@@ -127,7 +139,8 @@ static void pack_region(const Packing *packing, IrRegion *region) {
         const IrOpList ops = (*block)->ops;
         (*block)->ops = (IrOpList){0};
         EACH (op, ops) {
-            pack_values(packing, (*op)->results);
+            if (!(*op)->is_launch_invariant || !stays_scalar(ir_result(*op)))
+                pack_values(packing, (*op)->results);
             renumber_axes(packing->module->arena, *op);
             if ((*op)->code == IR_SELECT)
                 splat_condition(packing->module, *op, *block);
@@ -140,8 +153,8 @@ static void pack_region(const Packing *packing, IrRegion *region) {
 
 const IrFunction *plan_pack_kernel(IrModule *module, const IrFunction *kernel, uint32_t programs) {
     IrFunction *copy = ir_inline(module, kernel);
-    pack_region(&(Packing){module, programs}, &copy->body);
     ir_hoist_invariants(module, copy);
+    pack_region(&(Packing){module, programs}, &copy->body);
     return copy;
 }
 

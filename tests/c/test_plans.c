@@ -35,6 +35,19 @@ static const char REPEAT[] = "tt.func public @repeat(%in: !tt.ptr<i32>, %out: !t
                              "tt.store %to, %values : tensor<128x!tt.ptr<i32>>\n"
                              "tt.return\n}\n";
 
+/* The constant is hoisted out of the combiner. */
+static const char CAPPED_SUM[] = "tt.func public @capped(%in: !tt.ptr<i32>, %out: !tt.ptr<i32>) {\n"
+                                 "%i = tt.make_range {start = 0 : i32, end = 16 : i32} : tensor<16xi32>\n"
+                                 "%sum = \"tt.reduce\"(%i) <{axis = 0 : i32}> ({\n"
+                                 "^bb0(%a: i32, %b: i32):\n"
+                                 "  %cap = arith.constant 99 : i32\n"
+                                 "  %both = arith.addi %a, %b : i32\n"
+                                 "  %capped = arith.minsi %both, %cap : i32\n"
+                                 "  tt.reduce.return %capped : i32\n"
+                                 "}) : (tensor<16xi32>) -> i32\n"
+                                 "tt.store %out, %sum : !tt.ptr<i32>\n"
+                                 "tt.return\n}\n";
+
 enum { WORDS = 2048 };
 
 static int32_t words[2][WORDS];
@@ -110,7 +123,15 @@ START_TEST(only_what_can_be_repeated_is_packed) {
 }
 END_TEST
 
+START_TEST(a_packed_combiner_still_works_on_whole_blocks) {
+    const Plan *packed = plan_of(CAPPED_SUM, (PlanSettings){0})->packed;
+    ck_assert_ptr_nonnull(packed);
+    ck_assert_uint_lt(packed->lane_work, UINT32_MAX); /* a loop over the lanes would count as more */
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_packed_combiner_still_works_on_whole_blocks);
     tcase_add_loop_test(tests, a_chain_of_waits_costs_the_same_for_each_program, 0, 2);
     tcase_add_test(tests, a_remainder_is_loaded_in_pieces);
     tcase_add_test(tests, only_what_can_be_repeated_is_packed);
