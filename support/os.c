@@ -25,6 +25,19 @@ void os_prefer_huge_pages(void *start, size_t bytes) {
 
 int os_open_memory_file(const char *name) { return memfd_create(name, MFD_CLOEXEC); }
 
+bool os_is_forked(void) {
+    enum { FLAGS_AFTER_NAME = 7, FORKED_WITHOUT_EXEC = 0x40 };
+    char line[256] = "";
+    FILE *file = fopen("/proc/self/stat", "re");
+    if (!file)
+        return false;
+    const char *word = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    fclose(file);
+    for (unsigned i = 0; word && i < FLAGS_AFTER_NAME; i++)
+        word = strchr(word + 1, ' ');
+    return word && strtoul(word, NULL, 10) & FORKED_WITHOUT_EXEC;
+}
+
 /* The number that is word `index` of a file's first line. 0 for any other word, such as "max". */
 static long long read_number(const char *folder, const char *name, unsigned index) {
     char path[PATH_MAX + 32], line[64] = "", *word = line;

@@ -11,6 +11,8 @@ bool os_traps_on_floats(void);
 void os_prefer_huge_pages(void *start, size_t bytes);
 /* The descriptor of a new empty file that lives in memory, or -1. */
 int os_open_memory_file(const char *name);
+/* Whether this process is a fork of another, and has started no program of its own since. */
+bool os_is_forked(void);
 
 /* How many cores' worth of time this process may use, rounded up; UINT_MAX if it has no quota. */
 unsigned os_cpu_quota(void);

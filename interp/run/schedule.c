@@ -386,9 +386,12 @@ static void work(Team *team, unsigned index) {
         wait_for_team(&worker);
 }
 
-/* OpenMP's threads do not survive a fork, and its runtime would wait for them for ever. */
+/* OpenMP's threads do not survive a fork, and its runtime would wait for them for ever. The fork may
+ * have come before this library was loaded. */
 static pid_t loading_process;
-__attribute__((constructor)) static void note_loading_process(void) { loading_process = getpid(); }
+__attribute__((constructor)) static void note_loading_process(void) {
+    loading_process = os_is_forked() ? 0 : getpid();
+}
 
 /* OpenMP counts the cores, but not a container's share of their time. */
 static unsigned available_cores(void) {
