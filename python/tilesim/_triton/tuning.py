@@ -90,7 +90,7 @@ def fits(tuner: Any, config: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 def _take_first_config_that_fits() -> None:
     def check_and_run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        if _session.current.verb == "check" and not kwargs.get("warmup", True):
+        if _session.current.checks and not kwargs.get("warmup", True):
             recompiles.note_tuned_launch(tuner, args, kwargs)
             tuning_check.check_later_launch(tuner, args, kwargs, fits)
         return run(tuner, *args, **kwargs)
@@ -98,7 +98,7 @@ def _take_first_config_that_fits() -> None:
     def start_round(tuner: Any, kwargs: dict[str, Any]) -> Any:
         configs = prune(tuner, kwargs)
         tuner._tilesim_has_chosen = False
-        if _session.current.verb == "check" and len(configs) > 1 and not kwargs.get("warmup", True):
+        if _session.current.checks and len(configs) > 1 and not kwargs.get("warmup", True):
             args = tuple(tuner.nargs.values())
             tuning_check.check(
                 tuner,

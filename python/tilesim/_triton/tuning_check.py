@@ -1,5 +1,6 @@
 """The `autotune` finding: does a result depend on the config, or on the trials that come before it?"""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -84,6 +85,7 @@ class _Experiment:
         self.storages: dict[str, _Storage] = {}
         self.kernel: Any = None
         self.ir = ""
+        self.findings: list[tuple[Any, str, str]] = []  # the kernel, the text and the argument
         for argument, given in {**tuner.nargs, **kwargs}.items():
             for name, tensor in _tensors_in(argument, given):
                 with _tensors.without_redirection():
@@ -187,7 +189,7 @@ class _Experiment:
     ) -> None:
         for name, text in self.differences(first, second, find_places):
             lines = [message.replace("NAME", name), text, advice.replace('"NAME"', f'"{name}"')]
-            self.kernel.add_finding("autotune", "\n".join(lines), name)
+            self.findings.append((self.kernel, "\n".join(lines), name))
 
     def in_last_bits(self, a: Array, b: Array, storage: _Storage) -> Array:
         if not _tolerance(storage.dtype) or self._places_that_differ(a, b, storage.dtype).size:
@@ -258,8 +260,29 @@ def check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> None:
     _compare_configs(tuner, configs, kwargs, is_tuning=True)
 
 
+def _session_for_trials() -> contextlib.AbstractContextManager[Any]:
+    """The user made none of these launches, so they stay off a trace's page and out of the debugger."""
+    session = _session.current
+    journal = [pair for pair in session.settings if pair[0] == "journal"]
+    return (
+        contextlib.nullcontext()
+        if session.verb == "check"
+        else _session.nested([("verb", "check"), *journal])
+    )
+
+
 def _compare_configs(tuner: Any, configs: list[Any], kwargs: dict[str, Any], is_tuning: bool) -> None:
     experiment = _Experiment(tuner, kwargs)
+    try:
+        with _session_for_trials():
+            _run_trials(experiment, configs, is_tuning)
+    finally:
+        for kernel, text, name in experiment.findings:
+            kernel.add_finding("autotune", text, name)
+
+
+def _run_trials(experiment: _Experiment, configs: list[Any], is_tuning: bool) -> None:
+    tuner = experiment.tuner
     for config in configs:
         experiment.study(config)
     advice = "" if is_tuning else "\nthe config was chosen for other sizes, which `key` does not tell apart"
