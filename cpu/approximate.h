@@ -85,17 +85,31 @@ ALWAYS_INLINE float approx_ex2(float x) {
     return x != x ? APPROXIMATE_NAN : approx_scale(power, fixed >> 23);
 }
 
-ALWAYS_INLINE float approx_ex2_with_subnormals(float x) {
-    const float power = approx_ex2(x < -126 ? x * 0.5F : x);
-    return x < -126 ? power * power : power;
-}
-
 /* Its sum has 36 bits of fraction, and is negated by one's complement. */
 static inline float approx_lg2(float x) {
     const double fraction =
         floor(approx_interpolate(CPU_LG2_SEGMENTS, bits_of_float(x) & MANTISSA_BITS) * 0x1p36);
     const float result = approx_truncate(approx_exponent(x) + (fraction + (x < 1)) * 0x1p-36);
     return approx_unless_special(x, x == 1 ? 0 : result, -INFINITY, INFINITY, x > 0);
+}
+
+/* Without `.ftz`, ptxas scales what would be flushed. */
+
+ALWAYS_INLINE bool approx_is_tiny(float x) { return fabsf(x) < 0x1p-126F; }
+ALWAYS_INLINE float approx_normal(float x) { return approx_is_tiny(x) ? x * 0x1p24F : x; }
+ALWAYS_INLINE float approx_rsqrt_with_subnormals(float x) {
+    return approx_rsqrt(approx_normal(x)) * (approx_is_tiny(x) ? 0x1p12F : 1);
+}
+ALWAYS_INLINE float approx_sqrt_with_subnormals(float x) {
+    return approx_sqrt(approx_normal(x)) * (approx_is_tiny(x) ? 0x1p-12F : 1);
+}
+static inline float approx_lg2_with_subnormals(float x) {
+    return approx_lg2(approx_normal(x)) - (approx_is_tiny(x) ? 24 : 0);
+}
+
+ALWAYS_INLINE float approx_ex2_with_subnormals(float x) {
+    const float power = approx_ex2(x < -126 ? x * 0.5F : x);
+    return x < -126 ? power * power : power;
 }
 
 /* The sine of |x| and some quarter turns. The table has the first quarter, and the angle has 25 bits of a

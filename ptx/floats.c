@@ -84,17 +84,15 @@ static double inverse_root_of_double(const PtxInstruction *instruction, double v
 
 static double approximate(const PtxInstruction *instruction, PtxType type, double value) {
     const float x = (float)value;
-    /* ptxas scales a subnormal operand, unless it is to be flushed. */
-    const bool is_tiny = !(instruction->flags & PTX_FTZ) && fabsf(x) < 0x1p-126F;
-    const float scaled = is_tiny ? x * 0x1p24F : x;
+    const bool flushes = instruction->flags & PTX_FTZ;
+    if (type == PTX_F64 && instruction->opcode == PTX_RSQRT)
+        return inverse_root_of_double(instruction, value);
     switch (instruction->opcode) {
     case PTX_RCP: return type == PTX_F64 ? approx_of_high_word(value, false) : approx_rcp(x);
-    case PTX_RSQRT:
-        return type == PTX_F64 ? inverse_root_of_double(instruction, value)
-                               : approx_rsqrt(scaled) * (is_tiny ? 0x1p12F : 1);
-    case PTX_SQRT: return approx_sqrt(scaled) * (is_tiny ? 0x1p-12F : 1);
-    case PTX_LG2: return is_tiny ? approx_lg2(scaled) - 24 : approx_lg2(x);
-    case PTX_EX2: return instruction->flags & PTX_FTZ ? approx_ex2(x) : approx_ex2_with_subnormals(x);
+    case PTX_RSQRT: return flushes ? approx_rsqrt(x) : approx_rsqrt_with_subnormals(x);
+    case PTX_SQRT: return flushes ? approx_sqrt(x) : approx_sqrt_with_subnormals(x);
+    case PTX_LG2: return flushes ? approx_lg2(x) : approx_lg2_with_subnormals(x);
+    case PTX_EX2: return flushes ? approx_ex2(x) : approx_ex2_with_subnormals(x);
     case PTX_SIN: return approx_sin(x);
     case PTX_COS: return approx_cos(x);
     default: return approx_tanh(x);

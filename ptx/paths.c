@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-enum { ITERATIONS_AT_ONCE = 256, POLL_WEIGHT = 4, MAX_NOTED_PATHS = 4 };
+enum { ITERATIONS_AT_ONCE = 256, TURNS_AT_ONCE = 1 << 16, POLL_WEIGHT = 4, MAX_NOTED_PATHS = 4 };
 
 void ptx_trim(PtxMask *mask) {
     while (mask->first < mask->end && !mask->warps[mask->first])
@@ -270,6 +270,8 @@ static PtxPath *gather(PtxBlock *block, PtxPath *path, uint32_t *stop) {
             *stop = MIN(*stop, other->at);
             continue;
         }
+        if (other->state == PTX_PARKED) /* it is woken when this one moves, or they would only part again */
+            continue;
         unite(&path->mask, &other->mask);
         *other = block->paths[--block->path_count];
         path = path == block->paths + block->path_count ? other : path;
@@ -307,7 +309,7 @@ static void report_deadlock(PtxBlock *block) {
 
 PtxProgress ptx_advance(PtxBlock *block) {
     Slice slice = {block};
-    while (block->path_count && slice.iterations < ITERATIONS_AT_ONCE) {
+    for (uint32_t turns = 0; block->path_count && slice.iterations < ITERATIONS_AT_ONCE && turns < TURNS_AT_ONCE; turns++) {
         if (!earliest_ready(block))
             wake(block, PTX_YIELDED);
         PtxPath *path = earliest_ready(block);

@@ -1,5 +1,6 @@
 /* The approximate instructions, against checksums of an H100's results on every input.
- * TILESIM_EXHAUSTIVE=1 takes all 512 signs and exponents of each, and so many minutes. */
+ * TILESIM_EXHAUSTIVE=1 takes all 512 signs and exponents of each, and so many minutes; an instruction in
+ * place of the 1 takes all of its alone. */
 #include "ptx/ptx.h"
 #include "support/file.h"
 #include "tests/c/harness.h"
@@ -12,7 +13,6 @@ enum { BINADE = 1 << 23, BINADES = 512, CHUNK = 1 << 16 };
 typedef struct {
     Arena arena;
     const char *instruction;
-    bool is_plain;
     const PtxProgram *program;
 } Approximation;
 
@@ -24,7 +24,7 @@ static void parse(void *context) {
     else if (ends_with(a->instruction, "f64"))
         form = "{ .reg .b64 d; mov.b64 d, {$1, $1}; %s d, d; mov.b64 {_, $0}, d; }";
     a->program = ptx_parse_inline(&a->arena, arena_format(&a->arena, form, a->instruction), (uint8_t[]){4, 4},
-                                  (uint32_t[]){0, 1}, 2, (PtxSettings){cpu_best_tier(), a->is_plain});
+                                  (uint32_t[]){0, 1}, 2, (PtxSettings){cpu_best_tier()});
 }
 
 static uint32_t checksum(const PtxProgram *program, uint32_t first, uint32_t count) {
@@ -43,13 +43,13 @@ static uint32_t checksum(const PtxProgram *program, uint32_t first, uint32_t cou
     return sum;
 }
 
-/* Unless it is exhaustive: subnormals, [1, 2) and, for those with two tables, [2, 4). */
+/* Unless it is exhaustive: [1, 2), and one other that changes from row to row. */
 static bool is_wanted(const char *instruction, uint32_t binade) {
-    if (getenv("TILESIM_EXHAUSTIVE"))
-        return true;
-    return strstr(instruction, "ftz") || strstr(instruction, "tanh")
-               ? binade == 127 || (binade == 128 && strstr(instruction, "sqrt"))
-               : binade == 0;
+    const char *chosen = getenv("TILESIM_EXHAUSTIVE");
+    if (chosen)
+        return same_text(chosen, "1") || same_text(chosen, instruction);
+    const bool is_near_one = binade == 127 && ends_with(instruction, "32");
+    return is_near_one || binade == hash_bytes(0, instruction, strlen(instruction)) % 12 + 376;
 }
 
 static unsigned count_wrong_binades(char *row) {
