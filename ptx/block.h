@@ -145,6 +145,25 @@ char *ptx_reach(PtxBlock *block, const PtxInstruction *instruction, uint32_t thr
                 size_t bytes, PtxAccess access);
 /* NULL unless one buffer has them all. */
 const PtxBuffer *ptx_find_buffer(PtxBlock *block, uint64_t address, size_t bytes);
+
+/* One instruction's accesses. Most fall in the region of the one before. */
+typedef struct {
+    PtxBlock *block;
+    const PtxInstruction *instruction;
+    const PtxOperand *address;
+    PtxSpace space;
+    size_t bytes;
+    PtxAccess access;
+    PtxRegion region; /* its `bytes` counts the addresses at which an access may start */
+} PtxAccessor;
+
+/* For the instruction's first address, whose traffic it counts. */
+PtxAccessor ptx_start_access(PtxBlock *block, const PtxInstruction *instruction, size_t bytes,
+                             PtxAccess access, const PtxMask *active);
+/* Finds the memory of each of a warp's `lanes`. Returns false after a fault. */
+bool ptx_reach_warp(PtxAccessor *accessor, uint32_t warp, uint32_t lanes, char **places);
+
+/* atomics.c */
 void ptx_update_element(PtxBlock *block, char *memory, PtxMode mode, PtxType type, uint64_t value,
                         uint64_t *old);
 

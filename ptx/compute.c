@@ -52,8 +52,8 @@ static uint64_t arithmetic(const PtxInstruction *instruction, const uint64_t *in
     return packed;
 }
 
-uint64_t ptx_combine(PtxMode mode, PtxType type, bool flushes, uint64_t old, uint64_t value) {
-    PtxInstruction operation = {.flags = flushes ? PTX_FTZ : 0, .types = {type}};
+uint64_t ptx_combine(PtxMode mode, PtxType type, uint64_t old, uint64_t value) {
+    PtxInstruction operation = {.types = {type}};
     old = ptx_extend(old, type);
     value = ptx_extend(value, type);
     switch (mode) {
@@ -79,7 +79,7 @@ static bool compare(const PtxInstruction *instruction, const uint64_t *in, unsig
     const bool holds = ptx_is_float(type)
                            ? ptx_compare_floats(instruction, type, a, b)
                            : ptx_compare_integers(instruction->mode, ptx_is_signed(type), a, b);
-    return ptx_combine(instruction->second_mode, PTX_PRED, false, in[2], holds != (half && !is_pair));
+    return ptx_combine(instruction->second_mode, PTX_PRED, in[2], holds != (half && !is_pair));
 }
 
 static uint64_t set_by_comparing(const PtxInstruction *instruction, const uint64_t *in) {

@@ -67,7 +67,12 @@ static void pack_fragment(const Multiplication *x, const PtxOperand *operand, ui
     const size_t bytes = lane_bytes_of(type), pitch = x->k * bytes_of(type);
     for (size_t r = 0; r < operand->count; r++) {
         char *corner = packed + r % tiles * 8 * pitch + r / tiles * 4 * bytes;
-        for (uint32_t lane = 0; lane < PTX_WARP; lane++) {
+        const bool is_plain =
+            operand->parts[r].kind == PTX_REGISTER && !operand->parts[r].is_wide && bytes == 4;
+        for (size_t row = 0; is_plain && row < 8; row++)
+            memcpy(corner + row * pitch,
+                   (uint32_t *)ptx_lanes(x->block, &operand->parts[r]) + warp * PTX_WARP + row * 4, 16);
+        for (uint32_t lane = 0; !is_plain && lane < PTX_WARP; lane++) {
             const uint64_t bits = ptx_read_raw(x->block, &operand->parts[r], warp * PTX_WARP + lane);
             char *place = corner + lane / 4 * pitch + lane % 4 * bytes;
             if (bytes == 8)

@@ -1,9 +1,9 @@
-/* Loads, stores and atomics. Every access is checked. */
+/* Loads and stores. Every access is checked. */
 #include "ptx/block.h"
 
 #include <inttypes.h>
 
-enum { LARGEST_ALIGNMENT = 16, MAX_VECTOR = 8 };
+enum { LARGEST_ALIGNMENT = 16 };
 
 uint64_t ptx_address(const PtxBlock *block, const PtxOperand *operand, PtxSpace space, uint32_t thread) {
     const uint64_t address = ptx_read_raw(block, operand->parts, thread) + (uint64_t)operand->offset;
@@ -74,25 +74,18 @@ static char *reach_global(PtxBlock *block, const PtxInstruction *instruction, ui
     return is_survived ? (char *)zeros : NULL;
 }
 
-/* A stretch of addresses that is all usable. */
-typedef struct {
-    const char *name;
-    uint64_t start, bytes;
-    char *memory;
-} Region;
-
-static Region window_at(const PtxBlock *block, uint64_t address, uint32_t thread) {
+static PtxRegion window_at(const PtxBlock *block, uint64_t address, uint32_t thread) {
     const PtxProgram *program = block->program;
     switch (address & -PTX_WINDOW_BYTES) {
     case PTX_SHARED_WINDOW:
-        return (Region){"shared", PTX_SHARED_WINDOW + PTX_SHARED_START, block->shared_end - PTX_SHARED_START,
-                        block->shared + PTX_SHARED_START};
+        return (PtxRegion){"shared", PTX_SHARED_WINDOW + PTX_SHARED_START,
+                           block->shared_end - PTX_SHARED_START, block->shared + PTX_SHARED_START};
     case PTX_LOCAL_WINDOW:
-        return (Region){"local", PTX_LOCAL_WINDOW, program->local_bytes,
-                        block->local + round_up(program->local_bytes, 16) * thread};
+        return (PtxRegion){"local", PTX_LOCAL_WINDOW, program->local_bytes,
+                           block->local + round_up(program->local_bytes, 16) * thread};
     case PTX_STATIC_WINDOW:
-        return (Region){"constant", PTX_STATIC_WINDOW, program->statics.count, block->grid->statics};
-    default: return (Region){0};
+        return (PtxRegion){"constant", PTX_STATIC_WINDOW, program->statics.count, block->grid->statics};
+    default: return (PtxRegion){0};
     }
 }
 
@@ -106,7 +99,7 @@ char *ptx_reach(PtxBlock *block, const PtxInstruction *instruction, uint32_t thr
                               instruction->text, address);
         return NULL;
     }
-    const Region window = window_at(block, address, thread);
+    const PtxRegion window = window_at(block, address, thread);
     if (!window.name)
         return reach_global(block, instruction, thread, address, bytes, access);
     if (window.bytes >= bytes && address - window.start <= window.bytes - bytes)
@@ -120,73 +113,94 @@ char *ptx_reach(PtxBlock *block, const PtxInstruction *instruction, uint32_t thr
 
 /* Loads and stores */
 
-/* One instruction's accesses. Most fall in the region of the one before. */
-typedef struct {
-    PtxBlock *block;
-    const PtxInstruction *instruction;
-    const PtxOperand *address;
-    size_t bytes;
-    PtxAccess access;
-    Region region; /* its `bytes` counts the addresses at which an access may start */
-} Accessor;
-
-static char *reach_and_remember(Accessor *a, uint32_t thread, uint64_t address) {
+static char *reach_and_remember(PtxAccessor *a, uint32_t thread, uint64_t address) {
     char *memory = ptx_reach(a->block, a->instruction, thread, address, a->bytes, a->access);
     const PtxBuffer *buffer = a->block->last_buffer;
-    Region region = window_at(a->block, address, thread);
+    PtxRegion region = window_at(a->block, address, thread);
     if (!region.name && buffer)
-        region = (Region){NULL, (uintptr_t)buffer->start, buffer->bytes, buffer->start};
-    if (memory && region.bytes >= a->bytes && region.start != PTX_LOCAL_WINDOW &&
-        !a->block->program->settings.has_plain_loops) {
+        region = (PtxRegion){NULL, (uintptr_t)buffer->start, buffer->bytes, buffer->start};
+    if (memory && region.bytes >= a->bytes && region.start != PTX_LOCAL_WINDOW) {
         a->region = region;
         a->region.bytes -= a->bytes - 1;
     }
     return memory;
 }
 
-/* Finds the memory of each active lane of a warp. */
-static bool reach_warp(Accessor *a, uint32_t warp, uint32_t lanes, char **places) {
-    const PtxSpace space = a->instruction->spaces[0];
+bool ptx_reach_warp(PtxAccessor *a, uint32_t warp, uint32_t lanes, char **places) {
+    const PtxValue *base = a->address->parts;
     const uint64_t misalignment = MIN(a->bytes, (size_t)LARGEST_ALIGNMENT) - 1;
-    const PtxBlock *block = a->block;
-    PtxValue base = *a->address->parts;
-    const PtxOperand operand = {&base, .offset = a->address->offset};
-    Region region = a->region;
+    const uint64_t window = ptx_address(a->block, &(PtxOperand){&(PtxValue){0}}, a->space, 0);
+    const bool is_vector = base->kind == PTX_REGISTER && !a->block->program->settings.has_plain_loops;
+    const PtxAddresses addresses = {
+        is_vector ? (char *)ptx_lanes(a->block, base) + warp * PTX_WARP * (base->is_wide ? 8 : 4) : NULL,
+        base->is_wide, (uint64_t)a->address->offset, window ? UINT32_MAX : UINT64_MAX, window};
+    if (is_vector && lanes && !a->region.bytes) {
+        const uint32_t first = warp * PTX_WARP + (uint32_t)__builtin_ctz(lanes);
+        if (!reach_and_remember(a, first, ptx_address(a->block, a->address, a->space, first)))
+            return false;
+    }
+    if (is_vector)
+        lanes &= a->block->program->tier->locate(places, &addresses, &a->region, misalignment);
     for (; lanes; lanes &= lanes - 1) {
         const uint32_t lane = (uint32_t)__builtin_ctz(lanes), thread = warp * PTX_WARP + lane;
-        const uint64_t address = ptx_address(block, &operand, space, thread);
-        if (address - region.start < region.bytes && !(address & misalignment)) {
-            places[lane] = region.memory + (address - region.start);
-            continue;
-        }
-        places[lane] = reach_and_remember(a, thread, address);
+        places[lane] = reach_and_remember(a, thread, ptx_address(a->block, a->address, a->space, thread));
         if (!places[lane])
             return false;
-        region = a->region;
     }
     return true;
 }
 
-static Accessor start_access(PtxBlock *block, const PtxInstruction *instruction, size_t bytes,
+PtxAccessor ptx_start_access(PtxBlock *block, const PtxInstruction *instruction, size_t bytes,
                              PtxAccess access, const PtxMask *active) {
     const uint32_t operand = ptx_writes(instruction);
     if (block->grid->launch->traffic)
         ptx_count_traffic(block, instruction, operand, bytes, access, active);
-    return (Accessor){block, instruction, &instruction->operands[operand], bytes, access};
+    return (PtxAccessor){block, instruction, &instruction->operands[operand], instruction->spaces[0],
+                         bytes, access};
 }
 
 /* Moves one element of each active lane. The sizes are constants where it is inlined. */
 ALWAYS_INLINE void move_element(char *registers, size_t lane_bytes, char *const *places, uint32_t lanes,
                                 size_t offset, size_t bytes, bool is_store) {
-    for (; lanes; lanes &= lanes - 1) {
-        const uint32_t lane = (uint32_t)__builtin_ctz(lanes);
+    for (uint32_t lane = 0; lane < PTX_WARP; lane++) {
         uint64_t bits = 0;
+        if (!(lanes >> lane & 1))
+            continue;
         memcpy(&bits, is_store ? registers + lane * lane_bytes : places[lane] + offset, bytes);
         if (is_store)
             memcpy(places[lane] + offset, &bits, bytes);
         else
             memcpy(registers + lane * lane_bytes, &bits, lane_bytes);
     }
+}
+
+typedef uint32_t Quad __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* A whole warp's vectors of four words, as transpositions of four lanes at a time. */
+ALWAYS_INLINE bool moves_quads(const PtxBlock *block, const PtxOperand *data, uint32_t warp,
+                               char *const *places, bool is_store) {
+    Quad *registers[4];
+    for (size_t i = 0; i < 4; i++) {
+        if (data->parts[i].kind != PTX_REGISTER || data->parts[i].is_wide)
+            return false;
+        registers[i] = (Quad *)((uint32_t *)ptx_lanes(block, &data->parts[i]) + warp * PTX_WARP);
+    }
+    for (size_t group = 0; group < PTX_WARP / 4; group++) {
+        Quad in[4];
+        for (size_t i = 0; i < 4; i++)
+            in[i] = is_store ? registers[i][group] : *(Quad *)places[4 * group + i];
+        const Quad low = {in[0][0], in[1][0], in[0][1], in[1][1]},
+                   high = {in[0][2], in[1][2], in[0][3], in[1][3]};
+        const Quad left = {in[2][0], in[3][0], in[2][1], in[3][1]},
+                   right = {in[2][2], in[3][2], in[2][3], in[3][3]};
+        const Quad out[] = {{low[0], low[1], left[0], left[1]},
+                            {low[2], low[3], left[2], left[3]},
+                            {high[0], high[1], right[0], right[1]},
+                            {high[2], high[3], right[2], right[3]}};
+        for (size_t i = 0; i < 4; i++)
+            *(is_store ? (Quad *)places[4 * group + i] : &registers[i][group]) = out[i];
+    }
+    return true;
 }
 
 ALWAYS_INLINE void move_part(const PtxBlock *block, const PtxValue *value, uint32_t warp, char *const *places,
@@ -196,7 +210,9 @@ ALWAYS_INLINE void move_part(const PtxBlock *block, const PtxValue *value, uint3
         value->kind == PTX_REGISTER &&
         (bytes == lane_bytes || (!value->is_wide && (is_store || !ptx_is_signed(value->type))));
     char *registers = is_plain ? (char *)ptx_lanes(block, value) + warp * PTX_WARP * lane_bytes : NULL;
-    if (is_plain && bytes == 4) {
+    if (is_plain && bytes == 4 && lanes == UINT32_MAX) {
+        move_element(registers, 4, places, UINT32_MAX, offset, 4, is_store);
+    } else if (is_plain && bytes == 4) {
         move_element(registers, 4, places, lanes, offset, 4, is_store);
     } else if (is_plain && bytes == 2) {
         move_element(registers, 4, places, lanes, offset, 2, is_store);
@@ -219,14 +235,18 @@ ALWAYS_INLINE bool move(PtxBlock *block, const PtxInstruction *instruction, cons
                         bool is_store) {
     const PtxOperand *data = &instruction->operands[is_store];
     const size_t bytes = ptx_type_bits(instruction->types[0]) / 8;
-    Accessor accessor =
-        start_access(block, instruction, bytes * data->count, is_store ? PTX_WRITES : PTX_READS, active);
+    PtxAccessor accessor =
+        ptx_start_access(block, instruction, bytes * data->count, is_store ? PTX_WRITES : PTX_READS, active);
+    const bool may_be_quads = bytes == 4 && data->count == 4 && !block->program->settings.has_plain_loops;
     atomic_thread_fence(memory_order_acq_rel);
     for (uint32_t warp = active->first; warp < active->end; warp++) {
         char *places[PTX_WARP];
-        if (!reach_warp(&accessor, warp, active->warps[warp], places))
+        if (!ptx_reach_warp(&accessor, warp, active->warps[warp], places))
             return false;
-        for (uint32_t part = 0; part < data->count; part++)
+        if (may_be_quads && active->warps[warp] == UINT32_MAX &&
+            moves_quads(block, data, warp, places, is_store))
+            continue;
+        for (uint32_t part = 0; active->warps[warp] && part < data->count; part++)
             move_part(block, &data->parts[part], warp, places, active->warps[warp], part * bytes, is_store);
     }
     return true;
@@ -273,10 +293,11 @@ bool ptx_move_matrices(PtxBlock *block, const PtxInstruction *instruction, const
     PtxMask naming = *active;
     for (uint32_t warp = active->first; warp < active->end; warp++)
         naming.warps[warp] = active->warps[warp] ? (uint32_t)zero_extend(UINT32_MAX, 8 * data->count) : 0;
-    Accessor accessor = start_access(block, instruction, 16, is_store ? PTX_WRITES : PTX_READS, &naming);
+    PtxAccessor accessor =
+        ptx_start_access(block, instruction, 16, is_store ? PTX_WRITES : PTX_READS, &naming);
     for (uint32_t warp = active->first; warp < active->end; warp++) {
         char *rows[PTX_WARP];
-        if (!reach_warp(&accessor, warp, naming.warps[warp], rows))
+        if (!ptx_reach_warp(&accessor, warp, naming.warps[warp], rows))
             return false;
         for (uint32_t i = 0; naming.warps[warp] && i < data->count; i++) {
             uint32_t spare[PTX_WARP];
@@ -286,76 +307,6 @@ bool ptx_move_matrices(PtxBlock *block, const PtxInstruction *instruction, const
             move_matrix(is_plain ? (uint32_t *)ptx_lanes(block, &data->parts[i]) + warp * PTX_WARP : spare,
                         rows + 8 * i, instruction->flags & PTX_TRANS, is_store);
         }
-    }
-    return true;
-}
-
-/* Atomics */
-
-/* Leaves what was there in `*expected`. */
-static bool swap_if_equal(char *memory, unsigned bits, uint64_t *expected, uint64_t wanted) {
-    const uint64_t before = *expected;
-    switch (bits) {
-    case 8:
-        *expected = __sync_val_compare_and_swap((uint8_t *)memory, (uint8_t)before, (uint8_t)wanted);
-        break;
-    case 16:
-        *expected = __sync_val_compare_and_swap((uint16_t *)memory, (uint16_t)before, (uint16_t)wanted);
-        break;
-    case 32:
-        *expected = __sync_val_compare_and_swap((uint32_t *)memory, (uint32_t)before, (uint32_t)wanted);
-        break;
-    default: *expected = __sync_val_compare_and_swap((uint64_t *)memory, before, wanted);
-    }
-    return *expected == before;
-}
-
-static void note_update(PtxBlock *block, bool has_changed) {
-    *(has_changed ? &block->has_changed_memory : &block->has_polled) = true;
-}
-
-void ptx_update_element(PtxBlock *block, char *memory, PtxMode mode, PtxType type, uint64_t value,
-                        uint64_t *old) {
-    const unsigned bits = ptx_type_bits(type);
-    /* Only global memory flushes a float32 sum. */
-    const bool flushes = type == PTX_F32 && (uintptr_t)memory - (uintptr_t)block->shared >= block->shared_end;
-    uint64_t result;
-    *old = 0;
-    memcpy(old, memory, bits / 8);
-    do
-        result = zero_extend(ptx_combine(mode, type, flushes, *old, value), bits);
-    while (!swap_if_equal(memory, bits, old, result));
-    note_update(block, result != *old);
-}
-
-static void update_thread(PtxBlock *block, const PtxInstruction *instruction, uint32_t thread, char *memory) {
-    const PtxOperand *values = &instruction->operands[1 + ptx_writes(instruction)];
-    const unsigned bits = ptx_type_bits(instruction->types[0]);
-    uint64_t old[MAX_VECTOR];
-    for (uint32_t part = 0; part < values->count; part++, memory += bits / 8) {
-        const uint64_t value = old[part] = zero_extend(ptx_read(block, &values->parts[part], thread), bits);
-        if (instruction->mode == PTX_MODE_CAS) {
-            const uint64_t wanted = ptx_operand(block, instruction, 3, thread);
-            note_update(block, swap_if_equal(memory, bits, &old[part], wanted) && wanted != value);
-        } else {
-            ptx_update_element(block, memory, instruction->mode, instruction->types[0], value, &old[part]);
-        }
-    }
-    for (uint32_t part = 0; ptx_writes(instruction) && part < values->count; part++)
-        ptx_write(block, &instruction->operands[0].parts[part], thread, old[part]);
-}
-
-bool ptx_update(PtxBlock *block, const PtxInstruction *instruction, const PtxMask *active) {
-    const size_t bytes =
-        ptx_type_bits(instruction->types[0]) / 8 * instruction->operands[1 + ptx_writes(instruction)].count;
-    Accessor accessor = start_access(block, instruction, bytes, PTX_UPDATES, active);
-    for (uint32_t warp = active->first; warp < active->end; warp++) {
-        char *places[PTX_WARP];
-        if (!reach_warp(&accessor, warp, active->warps[warp], places))
-            return false;
-        for (uint32_t rest = active->warps[warp]; rest; rest &= rest - 1)
-            update_thread(block, instruction, warp * PTX_WARP + (uint32_t)__builtin_ctz(rest),
-                          places[__builtin_ctz(rest)]);
     }
     return true;
 }

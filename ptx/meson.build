@@ -1,5 +1,6 @@
 sources += files(
   '../cpu/approximate_tables.c',
+  'atomics.c',
   'block.c',
   'compute.c',
   'contract.c',

@@ -28,7 +28,7 @@ bool ptx_compare_floats(const PtxInstruction *instruction, PtxType type, uint64_
 bool ptx_classify(PtxMode test, PtxType type, uint64_t bits);
 
 /* compute.c. What an atomic or a reduction makes of two values of a type. */
-uint64_t ptx_combine(PtxMode mode, PtxType type, bool flushes, uint64_t old, uint64_t value);
+uint64_t ptx_combine(PtxMode mode, PtxType type, uint64_t old, uint64_t value);
 
 /* matrices.c */
 bool ptx_fits_tensor_cores(const PtxInstruction *instruction);

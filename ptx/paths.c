@@ -309,7 +309,8 @@ static void report_deadlock(PtxBlock *block) {
 
 PtxProgress ptx_advance(PtxBlock *block) {
     Slice slice = {block};
-    for (uint32_t turns = 0; block->path_count && slice.iterations < ITERATIONS_AT_ONCE && turns < TURNS_AT_ONCE; turns++) {
+    for (uint32_t turns = 0;
+         block->path_count && slice.iterations < ITERATIONS_AT_ONCE && turns < TURNS_AT_ONCE; turns++) {
         if (!earliest_ready(block))
             wake(block, PTX_YIELDED);
         PtxPath *path = earliest_ready(block);

@@ -170,6 +170,20 @@ typedef struct {
     uint32_t axis;
 } PtxPreset;
 
+/* A stretch of generic addresses that is all usable. */
+typedef struct {
+    const char *name;
+    uint64_t start, bytes;
+    char *memory;
+} PtxRegion;
+
+/* The addresses of one warp: each is `window + ((base + offset) & kept)`. */
+typedef struct {
+    const void *bases;
+    bool are_wide;
+    uint64_t offset, kept, window;
+} PtxAddresses;
+
 /* The loops of one tier. */
 typedef struct {
     /* Finds a loop for the instruction, if it has a common form. */
@@ -177,6 +191,9 @@ typedef struct {
     /* Keeps the threads of `mask` whose predicate is `wanted`. */
     void (*narrow)(uint32_t *kept, const PtxMask *mask, const uint32_t *predicates, bool wanted);
     void (*blend)(void *out, const void *in, const PtxMask *mask, bool is_wide);
+    /* Finds each lane's memory. Returns the lanes that are misaligned, or start outside the region. */
+    uint32_t (*locate)(char **places, const PtxAddresses *addresses, const PtxRegion *region,
+                       uint64_t misalignment);
     /* From packed elements to the lanes that `cpu` multiplies. */
     void (*widen)(void *lanes, const void *packed, size_t count, PtxType type);
 } PtxTier;

@@ -26,6 +26,10 @@ ALWAYS_INLINE u32 half_sum(Format format, u32 a, u32 b, u32 c) {
     return narrow(format, wide(format, a) + wide(format, b));
 }
 
+ALWAYS_INLINE u32 half_difference(Format format, u32 a, u32 b, u32 c) {
+    return half_sum(format, a, b ^ 0x8000, c);
+}
+
 ALWAYS_INLINE u32 half_fused(Format format, u32 a, u32 b, u32 c) {
     const f64 product = (f64)wide(format, a) * wide(format, b), addend = wide(format, c);
     const f64 sum = product + addend, part = sum - product,
@@ -219,6 +223,25 @@ static void blend(void *out, const void *in, const PtxMask *mask, bool is_wide) 
     }
 }
 
+ALWAYS_INLINE uint32_t locate_lanes(char **places, PtxAddresses at, PtxRegion region, uint64_t misalignment,
+                                    bool are_wide) {
+    u64 strays = 0;
+#pragma omp simd reduction(| : strays)
+    for (u64 j = 0; j < PTX_WARP; j++) {
+        const u64 base = are_wide ? ((const u64 *)at.bases)[j] : ((const u32 *)at.bases)[j];
+        const u64 address = at.window + ((base + at.offset) & at.kept), distance = address - region.start;
+        ((u64 *)places)[j] = (uintptr_t)region.memory + distance;
+        strays |= (u64)((distance >= region.bytes) | ((address & misalignment) != 0)) << j;
+    }
+    return (uint32_t)strays;
+}
+
+static uint32_t locate(char **places, const PtxAddresses *at, const PtxRegion *region,
+                       uint64_t misalignment) {
+    return at->are_wide ? locate_lanes(places, *at, *region, misalignment, true)
+                        : locate_lanes(places, *at, *region, misalignment, false);
+}
+
 static void widen(void *lanes, const void *packed, size_t count, PtxType type) {
 #define WIDEN(T, lane)                                                                                       \
     _Pragma("omp simd") for (size_t j = 0; j < count; j++) {                                                 \
@@ -238,4 +261,4 @@ static void widen(void *lanes, const void *packed, size_t count, PtxType type) {
     }
 }
 
-const PtxTier TIERED(PTX_TIER) = {choose, narrow_mask, blend, widen};
+const PtxTier TIERED(PTX_TIER) = {choose, narrow_mask, blend, locate, widen};

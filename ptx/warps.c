@@ -110,7 +110,7 @@ bool ptx_reduce_warp(PtxBlock *block, const PtxInstruction *instruction, const P
             uint64_t total = ptx_operand(block, instruction, 1, base + first);
             for (uint32_t lane = first + 1; lane < PTX_WARP; lane++)
                 if (members >> lane & 1)
-                    total = ptx_combine(instruction->mode, instruction->types[0], false, total,
+                    total = ptx_combine(instruction->mode, instruction->types[0], total,
                                         ptx_operand(block, instruction, 1, base + lane));
             for (uint32_t lane = first; lane < PTX_WARP; lane++)
                 if (members >> lane & 1)

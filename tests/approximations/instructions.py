@@ -33,7 +33,25 @@ def whole(form):
 
 def operands():
     rng = np.random.default_rng(0)
-    corners = [0, -0.0, 1, -1, 0.5, 2.5, -3.5, np.inf, -np.inf, np.nan, 1e-40, -1e-40, 3e38, 65520, 448, 2e9, 3e9]
+    corners = [
+        0,
+        -0.0,
+        1,
+        -1,
+        0.5,
+        2.5,
+        -3.5,
+        np.inf,
+        -np.inf,
+        np.nan,
+        1e-40,
+        -1e-40,
+        3e38,
+        65520,
+        448,
+        2e9,
+        3e9,
+    ]
     floats = np.array([*corners, *rng.standard_normal(40) * 4], np.float32).view(np.int32)
     pool = np.concatenate([floats, [1, 2, 7, 16, 31, 32, 33, 64, -1, -2], rng.integers(-(2**31), 2**31, 30)])
     return torch.from_numpy(rng.choice(pool, (3, LANES)).astype(np.int32)).cuda()

@@ -3,7 +3,7 @@ if cc.get_id() != 'clang' or 'address' not in get_option('b_sanitize')
   subdir_done()
 endif
 
-foreach name : ['run', 'check', 'case', 'npy']
+foreach name : ['run', 'check', 'case', 'npy', 'ptx']
   executable(
     'fuzz_' + name,
     'fuzz_@0@.c'.format(name),

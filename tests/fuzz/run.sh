@@ -13,7 +13,8 @@ flags="-fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=$PWD/tests/fuzz/
 [ -f $build/build.ninja ] || CC=${CLANG:-clang} meson setup $build -Doptimization=1 -Ddebug=true \
     -Db_sanitize=address,undefined -Db_lundef=false \
     -Dc_args="$flags -fno-sanitize-recover=all -gline-tables-only -Wno-pass-failed"
-ninja -C $build tests/fuzz/fuzz_run tests/fuzz/fuzz_check tests/fuzz/fuzz_case tests/fuzz/fuzz_npy
+ninja -C $build tests/fuzz/fuzz_run tests/fuzz/fuzz_check tests/fuzz/fuzz_case tests/fuzz/fuzz_npy \
+    tests/fuzz/fuzz_ptx
 "${PYTHON:-python3}" -m tests.fuzz.seeds $build/seeds
 
 if [ $# -gt 0 ]; then
@@ -23,7 +24,7 @@ else
     limit="-seed=1 -runs=3000" learnt=$build/quick
     rm -rf $learnt
 fi
-[ $# -gt 0 ] || set -- run check case npy
+[ $# -gt 0 ] || set -- run check case npy ptx
 for target; do
     mkdir -p "$learnt/$target"
     $build/tests/fuzz/fuzz_"$target" $limit -timeout=30 -rss_limit_mb=4096 -max_len=20000 -mutate_depth=3 \

@@ -80,6 +80,29 @@ def arrays():
             yield out.getvalue()
 
 
+MODULE = """.extern .shared .b8 smem[];
+.global .b8 text[9] = {{37, 53, 100, 37, 115, 37, 102}};
+.extern .func (.param .b32 r) vprintf(.param .b64 f, .param .b64 a);
+.func (.param .b32 r) twice(.param .b64 x) {{ .reg .b32 y; ld.param.b32 y, [x]; st.param.b32 [r], y; ret; }}
+.entry k(.param .u64 out) .reqntid 128 {{
+.reg .b32 t, u, r<4>; .reg .b16 h, h<4>; .reg .b64 own, d, d<4>; .reg .pred p, q;
+.loc 1 2 3 // a.py:2:3 @[ b.py:4:5 ]
+mov.u32 t, %tid.x; ld.param.u64 own, [out]; mad.wide.u32 own, t, 16, own;
+ld.global.v4.b32 {{r0, r1, r2, r3}}, [own];
+{}
+st.global.b32 [own], r0; }}
+.file 1 "a.py"
+"""
+
+
+def modules():
+    """Each line of these files has a few instructions."""
+    here = Path(__file__).parent
+    for name in [here / "ptx_bodies.txt", here.parent / "approximations" / "forms.txt"]:
+        for body in name.read_text().splitlines():
+            yield MODULE.format(body.replace("$", "r").replace("; ", ";\n")).encode()
+
+
 def write_all(folder, inputs):
     folder.mkdir(parents=True, exist_ok=True)
     for number, contents in enumerate(inputs):
@@ -89,5 +112,11 @@ def write_all(folder, inputs):
 
 if __name__ == "__main__":
     texts = list(kernels())
-    for target, inputs in {"run": texts, "check": texts, "case": cases(), "npy": arrays()}.items():
+    for target, inputs in {
+        "run": texts,
+        "check": texts,
+        "case": cases(),
+        "npy": arrays(),
+        "ptx": modules(),
+    }.items():
         write_all(Path(sys.argv[1]) / target, inputs)

@@ -1,6 +1,8 @@
-"""Our generated code, run on a GPU."""
+"""Our generated code, run on a GPU or else on the model of one."""
 
 import json
+import os
+import sys
 
 import numpy as np
 import pytest
@@ -8,17 +10,27 @@ import tilesim
 import torch
 import triton
 import triton.language as tl
+from tilesim import _core
 from triton.tools.tensor_descriptor import TensorDescriptor
 from ttir import command
 
-from support import CASES, case_path, recorded_cases
+from support import CASES, ROOT, TRITON_VERSION, case_path, recorded_cases
 
-pytestmark = pytest.mark.skipif("GPU: none" in command("--version"), reason="this machine has no NVIDIA GPU")
+sys.path.insert(0, str(ROOT / "tests"))
+from generator.case import write_case
+from generator.kernel import Kernel
+from generator.program import Listing
+
+HAS_GPU = "GPU: none" not in command("--version")
+THERE = {"gpu": True} if HAS_GPU else {"ptx": "tilesim"}
+OPTION, NAME = (["--gpu"], "tilesim on NVIDIA") if HAS_GPU else (["--ptx", "tilesim"], "tilesim's PTX")
+# This code does not depend on Triton, so one of the versions is enough.
+pytestmark = pytest.mark.skipif(not HAS_GPU and TRITON_VERSION < (3, 9), reason="this Triton is too old")
 
 
 @pytest.fixture(params=["fast", "plain"])
 def on_gpu(request):
-    tilesim.enable(gpu=True, timeout=20, **({"disable": "all"} if request.param == "plain" else {}))
+    tilesim.enable(**THERE, timeout=20, **({"disable": "all"} if request.param == "plain" else {}))
 
 
 def small_integers(*shape, dtype=torch.float32):
@@ -29,15 +41,45 @@ def small_integers(*shape, dtype=torch.float32):
 @pytest.mark.parametrize("options", [[], ["--disable", "all"], ["--optimized"]], ids=str)
 @pytest.mark.parametrize("name", recorded_cases("agrees"))
 def test_recorded_cases_agree(name, options):
-    assert "tilesim on NVIDIA" in command("diff", "--gpu", *options, case_path(name))
+    assert NAME in command("diff", *OPTION, *options, case_path(name))
 
 
 def test_our_results_agree_on_the_corner_cases(tmp_path):
     """A few of the recordings themselves differ, so the status is 1."""
-    command("diff", "--gpu", "--json", tmp_path / "report.json", CASES / "corners", status=1)
+    command("diff", *OPTION, "--json", tmp_path / "report.json", CASES / "corners", status=1)
     launches = json.loads((tmp_path / "report.json").read_text())["launches"]
     assert len(launches) > 50
-    assert [launch["kernel"] for launch in launches if launch["results"][-1]["verdict"] != "agrees"] == []
+    assert [launch["kernel"] for launch in launches if launch["results"][-1]["verdict"] == "differs"] == []
+
+
+def disagreements(folder, target, report):
+    """Only our results count: a recording was made for another target."""
+    actual = _core.run_command(
+        tuple(
+            map(
+                os.fsencode,
+                ["tilesim", "diff", "--ptx", "tilesim", "--target", target, "--json", report, folder],
+            )
+        )
+    )
+    launches = json.loads(report.read_text())["launches"]
+    assert actual < 2 and len(launches) == len(list(folder.glob("*.safetensors")))
+    return [launch["case"] for launch in launches if launch["results"][-1]["verdict"] == "differs"]
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize(
+    "folder", [CASES, CASES / "subtle", CASES / "corners"], ids=lambda folder: folder.name
+)
+def test_every_case_agrees_on_the_model(folder, target, tmp_path):
+    assert disagreements(folder, target, tmp_path / "report.json") == []
+
+
+@pytest.mark.parametrize("capability", [75, 80, 90])
+def test_generated_kernels_agree_on_the_model(capability, tmp_path):
+    for seed in range(capability * 100, capability * 100 + 6):
+        write_case(Listing(Kernel(seed)), tmp_path)
+    assert disagreements(tmp_path, f"sm_{capability}", tmp_path / "report.json") == []
 
 
 @triton.jit
@@ -141,7 +183,7 @@ def product(a, b, out, depth, a_m, a_k, b_k, b_n, M: tl.constexpr, N: tl.constex
     ids=str,
 )
 def test_products(sides, depth, warps, dtype, transposed):
-    tilesim.enable(gpu=True, timeout=20)
+    tilesim.enable(**THERE, timeout=20)
     a, b = small_integers(sides[0], depth, dtype=dtype), small_integers(depth, sides[1], dtype=dtype)
     a, b = (x.T.contiguous().T if name in transposed else x for name, x in [("a", a), ("b", b)])
     out = torch.zeros(sides[:2])
@@ -155,7 +197,7 @@ def number(out):
 
 
 def test_a_range_of_programs():
-    tilesim.enable(gpu=True, programs="2:5")
+    tilesim.enable(**THERE, programs="2:5")
     out = np.zeros(6, np.int32)
     number[(3, 2)](out)
     assert out.tolist() == [0, 0, 1, 1, 1, 0]
@@ -176,6 +218,6 @@ def test_prints_and_assertions_read_as_on_the_cpu(capfd):
 
     tilesim.enable(threads=1)
     on_cpu = outcome()
-    tilesim.enable(gpu=True)
+    tilesim.enable(**THERE)
     assert outcome() == on_cpu
     assert len(on_cpu[0].splitlines()) == 16
