@@ -1,6 +1,6 @@
-"""Prints the time of `run --ptx triton` over that of `run`, for each workload at its big size. Compiling is left out.
+"""Prints the time of `run --ptx triton` over that of `run`, for each workload at its big size.
 
-python bench/model.py [WORKLOAD ...]
+python bench/model.py [WORKLOAD ...]    compiling is left out
 """
 
 import statistics

@@ -49,7 +49,7 @@ ALWAYS_INLINE float approx_scale(float value, int32_t exponent) {
 ALWAYS_INLINE float approx_unless_special(float x, float result, float of_zero, float of_infinity,
                                           bool is_defined) {
     result = approx_exponent(x) == 128 ? of_infinity : result;
-    result = (x != x) | !is_defined ? APPROXIMATE_NAN : result;
+    result = ((x != x) | !is_defined) ? APPROXIMATE_NAN : result;
     return approx_exponent(x) == -127 ? of_zero : result;
 }
 

@@ -1,4 +1,4 @@
-"""Runs the forms of PTX in forms.txt on awkward operands. On a GPU, this records tests/approximations/forms.safetensors:
+"""Runs the forms of PTX in forms.txt on awkward operands. On a GPU, this records their results:
 
 tilesim record -o tests/approximations/forms.safetensors tests/approximations/instructions.py
 """

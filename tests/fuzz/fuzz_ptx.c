@@ -52,7 +52,7 @@ static void launch(const PtxProgram *program) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *text = memcpy(calloc(size + 1, 1), data, size);
-    FuzzedModule module = {.arena.limit = 64 << 20, text, size % 4 == 0};
+    FuzzedModule module = {{.limit = 64 << 20}, text, size % 4 == 0};
     Diagnostic error;
     if (arena_try(&module.arena, &error, parse, &module))
         launch(module.program);

@@ -141,7 +141,7 @@ def profile_of(case, folder):
 
 @as_recorded
 @pytest.mark.parametrize(
-    ("name", "loads", "stores"), [("attention", 3336, 600), ("scatter_add", 1600, 0), ("transpose", 493, 516)]
+    ("name", "loads", "stores"), [("attention", 3336, 600), ("sort", 24, 6), ("transpose", 493, 516)]
 )
 def test_sectors_are_those_that_nsight_compute_counted(name, loads, stores, tmp_path):
     launch, _ = profile_of(case_path(name), tmp_path)

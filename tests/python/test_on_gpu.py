@@ -38,8 +38,14 @@ def small_integers(*shape, dtype=torch.float32):
     return torch.randint(-3, 4, shape, generator=torch.Generator().manual_seed(sum(shape))).to(dtype)
 
 
-@pytest.mark.parametrize("options", [[], ["--disable", "all"], ["--optimized"]], ids=str)
-@pytest.mark.parametrize("name", recorded_cases("agrees"))
+def variations():
+    """NVRTC takes a third of a second for each, so on the model a case gets only one of the last two."""
+    for number, name in enumerate(recorded_cases("agrees")):
+        others = [["--disable", "all"], ["--optimized"]]
+        yield from ((name, options) for options in [[], *(others if HAS_GPU else [others[number % 2]])])
+
+
+@pytest.mark.parametrize(("name", "options"), list(variations()), ids=str)
 def test_recorded_cases_agree(name, options):
     assert NAME in command("diff", *OPTION, *options, case_path(name))
 
@@ -49,7 +55,10 @@ def test_our_results_agree_on_the_corner_cases(tmp_path):
     command("diff", *OPTION, "--json", tmp_path / "report.json", CASES / "corners", status=1)
     launches = json.loads((tmp_path / "report.json").read_text())["launches"]
     assert len(launches) > 50
-    assert [launch["kernel"] for launch in launches if launch["results"][-1]["verdict"] == "differs"] == []
+    verdicts = {launch["kernel"]: launch["results"][-1]["verdict"] for launch in launches}
+    assert {name: verdict for name, verdict in verdicts.items() if verdict != "agrees"} == {
+        "generated_840": "inconclusive"
+    }
 
 
 def disagreements(folder, target, report):
