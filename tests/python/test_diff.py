@@ -4,6 +4,9 @@ import json
 
 import numpy as np
 import pytest
+import triton
+import triton.language as tl
+from judging import recorded, with_results
 from safetensors.numpy import load_file, save_file
 from ttir import command, edited_case, judged, metadata_of
 
@@ -143,3 +146,22 @@ def test_a_case_without_results_has_nothing_to_judge(tmp_path):
     assert "or --gpu to run this" in command("diff", path, status=2)
     save_file(inputs, path, metadata)
     assert "values from before the launch" in command("diff", path, status=1)
+
+
+@triton.jit
+def divide(x, out):
+    i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + i, tl.load(x + i) / 2.1)
+
+
+def test_threads_do_not_change_the_report_on_a_large_tensor(tmp_path):
+    x = np.random.default_rng(0).standard_normal(1 << 17, np.float32)
+    out = np.zeros_like(x)
+    case = recorded(tmp_path, lambda: divide[(len(x) // 1024,)](x, out))
+    out[::5000] = 7
+    out[1::3] = np.nextafter(out[1::3], np.inf)
+    reports = [
+        judged(with_results(case, out=out), f"--threads={count}", status=1, report=tmp_path / "report.json")
+        for count in (1, 3)
+    ]
+    assert reports[0] == reports[1] and wrong_counts(reports[0][0]) == {"out": 27}

@@ -142,3 +142,9 @@ def test_hard_launches_of_an_h200_agree(name):
 @pytest.mark.parametrize("name", ["running_total", "spelled_out_product"])
 def test_what_triton_compiled_wrongly_differs(name):
     assert " differs; " in command("diff", DISPUTED / f"{name}.safetensors", status=1)
+
+
+def test_a_descriptor_store_that_spills_is_the_kernels_bug_and_not_the_gpus():
+    case = DISPUTED / "ragged_descriptor_store.safetensors"
+    assert "1024 equal" in command("diff", case)
+    assert "also writes columns 27 to 31" in command("check", case, status=1)
