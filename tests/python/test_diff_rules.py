@@ -51,3 +51,37 @@ def test_a_function_passes_on_the_error_of_a_sum_that_cancels(name, tmp_path):
     assert (other != out).any()
     assert " agrees; " in command("diff", with_results(case, out=other))
     assert " differs; " in command("diff", with_results(case, out=out * 1.05), status=1)
+
+
+@triton.jit
+def greater_in_ptx(a, b):
+    return tl.inline_asm_elementwise("max.f32 $0, $1, $2;", "=r,r,r", [a, b], tl.float32, True, 1)
+
+
+@triton.jit
+def peak(x, out):
+    tl.store(out, tl.reduce(tl.load(x + tl.arange(0, 32768)) / 3, 0, greater_in_ptx))
+
+
+def test_an_opaque_maximum_is_not_taken_for_a_long_sum(tmp_path):
+    x, out = np.random.default_rng(0).uniform(1, 2, 32768).astype(np.float32), np.zeros(1, np.float32)
+    case = recorded(tmp_path, lambda: peak[(1,)](x, out))
+    assert " agrees; " in command("diff", with_results(case, out=np.nextafter(out, np.inf)))
+    assert " differs; " in command("diff", with_results(case, out=out * 1.001), status=1)
+
+
+@triton.jit
+def compose(gain_a, bias_a, gain_b, bias_b):
+    return gain_a * gain_b, bias_a * gain_b + bias_b
+
+
+@triton.jit
+def recur(gains, inputs, out):
+    i = tl.arange(0, 8)
+    tl.store(out + i, tl.associative_scan((tl.load(gains + i), tl.load(inputs + i)), 0, compose)[1])
+
+
+def test_a_scan_whose_gains_overflow_may_multiply_zero_by_infinity(tmp_path):
+    gains, out = np.float32([1, 1, 1e30, 1e30, 1, 1, 1, 1]), np.ones(8, np.float32)
+    case = recorded(tmp_path, lambda: recur[(1,)](gains, gains * 0, out))
+    assert " differs; " not in command("diff", with_results(case, out=np.float32([0] * 7 + [np.nan])))

@@ -21,6 +21,7 @@ typedef struct {
     AxisSplit split;
     bool is_reversed;
     Estimate *blocks[FORMULA_MOST_RESULTS];
+    bool *overflows; /* by line: some partial result does, so in a GPU's grouping any may */
     uint32_t earlier[BATCH], later[BATCH], waiting; /* the pairs that are to be combined */
 } CombinerTree;
 
@@ -134,6 +135,10 @@ static void put_estimate(StepBatch *batch, uint32_t i, Estimate estimate) {
     batch->gross[i] = estimate.gross;
 }
 
+static size_t line_of(AxisSplit split, size_t index) {
+    return index / split.inner / split.length * split.inner + index % split.inner;
+}
+
 static void combine_waiting(CombinerTree *tree) {
     const Formula *formula = &tree->formula;
     StepBatch batches[FORMULA_MOST_STEPS];
@@ -147,9 +152,12 @@ static void combine_waiting(CombinerTree *tree) {
         tighten_by_slopes(formula, batches, tree->waiting);
     for (uint32_t which = 0; which < formula->width; which++) {
         const StepBatch *result = &batches[formula->results[which]];
-        for (uint32_t i = 0; i < tree->waiting; i++)
+        const double largest = largest_finite(formula->steps[which].value->type->element);
+        for (uint32_t i = 0; i < tree->waiting; i++) {
             tree->blocks[which][tree->later[i]] =
                 (Estimate){result->values[i], result->bounds[i], result->gross[i]};
+            tree->overflows[line_of(tree->split, tree->later[i])] |= result->gross[i] > largest;
+        }
     }
     tree->waiting = 0;
 }
@@ -182,11 +190,13 @@ static void bound_result(Reference *r, const CombinerTree *tree, uint32_t which)
     const double levels = op->code == IR_SCAN ? log2_of(tree->split.length) : 0;
     double *out = bound_open(r, result);
     for (uint32_t i = 0; i < result->type->count; i++) {
-        const Estimate exact =
-            tree->blocks[which][op->code == IR_SCAN ? i : index_in(tree, i, tree->split.length - 1)];
+        const uint32_t index = op->code == IR_SCAN ? i : index_in(tree, i, tree->split.length - 1);
+        const Estimate exact = tree->blocks[which][index];
         const double regrouping =
             exact.bound == 0 ? 0 : levels * unit_roundoff(result->type->element) * size_of(exact.gross);
         out[i] = exact.bound + regrouping + distance_between(exact.value, own[i]);
+        if (tree->overflows[line_of(tree->split, index)])
+            out[i] = INFINITY;
     }
 }
 
@@ -195,6 +205,8 @@ bool bound_combiner(Reference *r, AxisSplit split, bool is_reversed) {
     CombinerTree tree = {.split = split, .is_reversed = is_reversed};
     if (!bound_read_formula(&tree.formula, op))
         return false;
+    const size_t lines = split.outer * split.inner;
+    tree.overflows = memset(observer_scratch(&r->base, lines), 0, lines * sizeof(bool));
     for (uint32_t which = 0; which < op->operands.count; which++) {
         const IrValue *operand = ir_operand(op, which);
         const double *values = reference_numbers_of(r, operand), *bounds = bounds_of(r, operand);

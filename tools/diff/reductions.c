@@ -4,9 +4,9 @@
 /* What is known of the elements of one line so far. */
 typedef struct {
     double bounds, sizes, total;
-    double relative;      /* the sum of the bounds, each over its element's size */
-    double growth, decay; /* the products of the sizes above 1, and of those below */
-    double highest;       /* of the bounds */
+    double relative;         /* the sum of the bounds, each over its element's size */
+    double growth, decay;    /* the products of the sizes above 1, and of those below */
+    double highest, largest; /* of the bounds, and of the sizes */
 } LineTally;
 
 typedef struct {
@@ -47,7 +47,8 @@ static double bound_of_product(const AxisWalk *walk, const LineTally *tally, dou
 }
 
 /* No inequality holds for a combiner that cannot be followed. It is taken for a sum whose slopes are at most
- * 2, and which rounds twice in each step on each side. */
+ * 2, and which rounds twice in each step on each side. If it gives just the largest of its terms, only that
+ * one counts. */
 static double bound_of_unknown(const AxisWalk *walk, const LineTally *tally, double result, size_t count) {
     enum { SLOPE = 2, ROUNDINGS = 4 };
     if (walk->unit == 0)
@@ -56,7 +57,10 @@ static double bound_of_unknown(const AxisWalk *walk, const LineTally *tally, dou
         return tally->bounds;
     if (!(fabs(result) <= largest_finite(walk->element)))
         return INFINITY;
-    return SLOPE * tally->bounds + ROUNDINGS * walk->unit * walk->depth * (tally->sizes + size_of(result));
+    const bool picks = fabs(result) == tally->largest;
+    const double inherited = picks ? tally->highest : tally->bounds,
+                 sizes = picks ? tally->largest : tally->sizes;
+    return SLOPE * inherited + ROUNDINGS * walk->unit * walk->depth * (sizes + size_of(result));
 }
 
 static double bound_of(const AxisWalk *walk, const LineTally *tally, double result, size_t count) {
@@ -75,6 +79,7 @@ static void add_to_tally(LineTally *tally, double value, double bound) {
     tally->sizes += size_of(value);
     tally->total += value;
     tally->highest = MAX(tally->highest, bound);
+    tally->largest = MAX(tally->largest, size_of(value));
 }
 
 static void add_factor(LineTally *tally, double value, double bound) {
