@@ -18,11 +18,9 @@ static inline bool is_exact(RuleLane x) { return x.ea == 0 && x.eb == 0; }
 static inline double unchanged(RuleLane x) { return x.ea; }
 
 /* |(a' + b') - (a + b)| <= ea + eb. A finite error does not move an infinity. But one whose bound is the
- * type's whole range is a product that overflowed. Fused, it is finite, and a huge term can cancel it. */
+ * type's whole range is a product that overflowed. Fused, it is finite, so it makes no NaN with another. */
 static inline double sum(RuleLane x) {
-    const double both = x.ea + x.eb, largest = x.to->largest_finite;
-    const bool may_cancel = both >= largest && MIN(fabs(x.a), fabs(x.b)) > x.to->unit_roundoff * largest;
-    const double if_infinite = may_cancel && (x.a != x.b || x.v != x.v) ? INFINITY : 0;
+    const double both = x.ea + x.eb, if_infinite = both >= x.to->largest_finite && x.v != x.v ? INFINITY : 0;
     return fabs(x.v) < INFINITY || !(both < INFINITY) ? both : if_infinite;
 }
 
