@@ -32,7 +32,7 @@ typedef struct {
 
     double *sampled, widest_reach; /* by element, and of them all */
     Narrowing narrowing;
-    double typical_size; /* of its inexact elements, once results differ in it */
+    double typical_size; /* of its inexact elements */
 } Memory;
 
 typedef struct {

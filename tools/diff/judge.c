@@ -46,7 +46,7 @@ double reference_worst_case(const Reference *reference, uint32_t buffer, size_t 
     if (memory->is_unstable ||
         (memory->has_unknown_writes && !reference_find_write(reference, buffer, byte, &(Write){0})))
         return INFINITY;
-    const double bound = memory->bounds ? memory->bounds[place_of(memory, byte)] : 0;
+    const double bound = memory->bounds ? infinite_if_nan(memory->bounds[place_of(memory, byte)]) : 0;
     return bound < huge || memory->element == ELEMENT_F64 ? bound : INFINITY;
 }
 

@@ -53,14 +53,14 @@ static bool add_errors(Reference *r, const IrValue *result, double *values) {
                  sign = r->variation.sample % 2 ? 1 : -1, *bounds = bounds_of(r, result),
                  unit = unit_roundoff(element), tiny = 4 * (element == ELEMENT_F64 ? DBL_MIN : FLT_MIN);
     const size_t count = result->type->count;
-    double highest = 0;
-#pragma omp simd reduction(max : highest)
+    double total = 0;
+#pragma omp simd reduction(+ : total)
     for (size_t i = 0; i < count; i++) {
         const double share = bias * copysign(1, values[i]) + signed_fraction(seed + i);
         values[i] = disturbed(values[i], sign * share * bounds[i], unit, tiny);
-        highest = MAX(highest, bounds[i]);
+        total += bounds[i];
     }
-    return highest < INFINITY;
+    return total < INFINITY;
 }
 
 /* Bounds that are all 0 would stop the ops after it from making their errors. */

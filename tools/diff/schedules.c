@@ -93,13 +93,15 @@ static bool run_schedules(Reference *r, Launch *launch, const Snapshot *plain, d
 bool reference_try_schedules(Reference *r, Launch *launch, Diagnostic *error) {
     Snapshot plain = {0};
     double **reaches = calloc(launch->buffer_count + 1, sizeof *reaches);
-    bool ok = (reaches || out_of_memory(error)) && snapshot_take_changes(&plain, launch, error);
+    if (!reaches)
+        return out_of_memory(error);
+    bool ok = snapshot_take_changes(&plain, launch, error);
     for (uint32_t buffer = 0; ok && buffer < launch->buffer_count; buffer++)
         if (r->memories[buffer].is_written)
             ok = (reaches[buffer] = reference_allocate_bounds(r, buffer)) || out_of_memory(error);
     r->has_tried_schedules = true;
     r->knows_orders = ok && run_schedules(r, launch, &plain, reaches);
-    for (uint32_t buffer = 0; reaches && buffer < launch->buffer_count; buffer++) {
+    for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++) {
         if (r->knows_orders && reaches[buffer])
             adopt_bounds(r, buffer, reaches[buffer]);
         else
