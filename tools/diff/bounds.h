@@ -115,8 +115,10 @@ double *reference_numbers_of(Reference *r, const IrValue *value);
 /* The greatest of a value's bounds. */
 double bound_largest(const Reference *r, const IrValue *value);
 
-/* runs.c: runs the launch again, and leaves that in its buffers. NULL if it faults or never ends. */
-Reference *reference_vary(const Reference *reference, Launch *launch, Variation variation);
+/* runs.c: runs the launch again, and leaves that in its buffers. `*other` is NULL if it faults or never ends,
+ * which is no failure. */
+bool reference_vary(const Reference *reference, Launch *launch, Variation variation, Reference **other,
+                    Diagnostic *error);
 
 /* schedules.c */
 /* Mends the bounds of memory by what other orders of the programs do. */

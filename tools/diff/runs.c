@@ -122,13 +122,19 @@ Reference *reference_run(Session *session, Launch *launch, const char *executor,
 /* With errors, a loop that waits for convergence may never end, so they stop once a program has run twice as
  * long as any in the reference. It then has as long again to finish. Each part repeats what programs share.
  */
-Reference *reference_vary(const Reference *reference, Launch *launch, Variation variation) {
+bool reference_vary(const Reference *reference, Launch *launch, Variation variation, Reference **other,
+                    Diagnostic *error) {
     const uint64_t shared = plan_value_count(reference->base.plan);
     variation.calm_after = 2 * reference->longest_program + shared;
     variation.event_limit = 2 * variation.calm_after * launch_programs(launch) + PARTS * shared + 1;
-    return run_observed(
-        &(Reference){{.launch = launch, .plan = reference->base.plan}, .variation = variation}, launch,
-        &(Diagnostic){0});
+    Diagnostic failure = {0};
+    *other =
+        run_observed(&(Reference){{.launch = launch, .plan = reference->base.plan}, .variation = variation},
+                     launch, &failure);
+    const bool is_interrupted = !*other && failure.severity == SEVERITY_INTERRUPTED;
+    if (is_interrupted)
+        *error = failure;
+    return !is_interrupted;
 }
 
 bool reference_suits(const Reference *reference, const char *executor) {

@@ -121,7 +121,8 @@ bool reference_take_sample(Reference *r, Launch *launch, Diagnostic *error) {
             ok = (memory->sampled = reference_allocate_bounds(r, buffer)) || out_of_memory(error);
     }
     const Variation variation = {.sample = ++r->samples_tried, .trusts_atomics = r->knows_orders};
-    Reference *sample = ok ? reference_vary(r, launch, variation) : NULL;
+    Reference *sample = NULL;
+    ok = ok && reference_vary(r, launch, variation, &sample, error);
     for (uint32_t buffer = 0; sample && buffer < launch->buffer_count; buffer++)
         if (r->memories[buffer].sampled)
             add_sample(r, sample, buffer, snapshot_buffer(&plain, launch, buffer));

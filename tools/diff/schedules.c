@@ -74,20 +74,22 @@ static void adopt_bounds(Reference *r, uint32_t buffer, double *reach) {
     memory->is_unstable = memory->has_unknown_writes = false;
 }
 
-/* An order in which programs wait too long for each other is left out. Returns whether any was not. */
-static bool run_schedules(Reference *r, Launch *launch, const Snapshot *plain, double *const *reaches) {
-    bool has_run = false;
+/* An order in which programs wait too long for each other is left out. */
+static bool run_schedules(Reference *r, Launch *launch, const Snapshot *plain, double *const *reaches,
+                          Diagnostic *error) {
     for (size_t i = 0; i < (launch_programs(launch) > 1 ? COUNT_OF(SCHEDULES) : 1); i++) {
-        Reference *other =
-            reference_vary(r, launch, (Variation){.schedule = &SCHEDULES[i], .trusts_atomics = true});
+        Reference *other;
+        if (!reference_vary(r, launch, (Variation){.schedule = &SCHEDULES[i], .trusts_atomics = true}, &other,
+                            error))
+            return false;
         for (uint32_t buffer = 0; other && buffer < launch->buffer_count; buffer++)
             if (reaches[buffer])
                 compare_run(r, other, buffer, snapshot_buffer(plain, launch, buffer), reaches[buffer]);
-        has_run |= other != NULL;
+        r->knows_orders |= other != NULL;
         reference_free(other);
     }
     snapshot_restore(plain, launch);
-    return has_run;
+    return true;
 }
 
 bool reference_try_schedules(Reference *r, Launch *launch, Diagnostic *error) {
@@ -100,7 +102,7 @@ bool reference_try_schedules(Reference *r, Launch *launch, Diagnostic *error) {
         if (r->memories[buffer].is_written)
             ok = (reaches[buffer] = reference_allocate_bounds(r, buffer)) || out_of_memory(error);
     r->has_tried_schedules = true;
-    r->knows_orders = ok && run_schedules(r, launch, &plain, reaches);
+    ok = ok && run_schedules(r, launch, &plain, reaches, error);
     for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++) {
         if (r->knows_orders && reaches[buffer])
             adopt_bounds(r, buffer, reaches[buffer]);
