@@ -32,9 +32,9 @@ void adapter_note_failure(TilesimSession *session);
 /* Refuses outputs that would replace the script. */
 TilesimError *adapter_spare_script(TilesimSession *session, const char *path);
 
-/* Answers 1, 0, or -1 for unknown, of the code that Triton compiles for the kernel. "barrier": whether one
- * lies on every path from the first line's accesses to the other's. "replicated": whether several warps load
- * one element on the first line. It is asked on the launching thread. */
+/* Answers 1, 0, or -1 for unknown, of the code that Triton compiles for the kernel. "barrier read write" and
+ * the like: whether one lies on every path from the first line's accesses to the other's. "replicated":
+ * whether several warps load one element on the first line. It is asked on the launching thread. */
 typedef int AdapterOracle(void *context, const char *question, const char *file, unsigned line,
                           const char *other_file, unsigned other_line);
 void adapter_set_oracle(TilesimKernel *kernel, AdapterOracle *ask, void *context);

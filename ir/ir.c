@@ -184,3 +184,8 @@ IrDotPrecision ir_dot_precision(const IrOp *dot) {
     return is_float32 ? (IrDotPrecision)MAX(ir_choice(dot, "inputPrecision", IR_DOT_PRECISIONS), IR_IEEE)
                       : IR_IEEE;
 }
+
+bool ir_adds_atomically(const IrOp *op) {
+    const int kind = ir_has_trait(op, IR_READS) ? ir_choice(op, "kind", IR_ATOMIC_KINDS) : -1;
+    return kind == IR_ATOMIC_ADD || kind == IR_ATOMIC_FADD;
+}

@@ -276,6 +276,7 @@ typedef enum {
     IR_ATOMIC_EXCHANGE
 } IrAtomicKind;
 extern const char *const IR_ATOMIC_KINDS[];
+bool ir_adds_atomically(const IrOp *op);
 
 typedef enum { IR_IEEE, IR_TF32, IR_TF32X3, IR_BF16X3, IR_BF16X6 } IrDotPrecision;
 extern const char *const IR_DOT_PRECISIONS[];

@@ -3,6 +3,7 @@
 import linecache
 
 import pytest
+import torch
 import triton
 import triton.language as tl
 from bugs import FAULTS, RIGHT
@@ -45,6 +46,58 @@ def test_fast_paths_change_no_finding(name):
         return [(finding["kind"], finding["locations"], finding["count"]) for finding in findings]
 
     assert places() == places(disable="all")
+
+
+def summary_of(findings):
+    return sorted((each["kind"], each["severity"], each["locations"][0]["line"]) for each in findings)
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_every_verb_that_checks_finds_the_same(name, tmp_path, monkeypatch):
+    def empty(*shape, **options):
+        tensor = allocate(*shape, **options)
+        if tensor.nbytes > 1 << 30:
+            pytest.skip("trace and debug would copy gigabytes")
+        return tensor
+
+    allocate = torch.empty
+    monkeypatch.setattr(torch, "empty", empty)
+
+    def under(verb, **options):
+        return summary_of(findings_of(lambda: FAULTS[name][1](True), verb=verb, **options))
+
+    assert (
+        under("check") == under("trace", output=tmp_path / "page.html") == under("debug", execute="continue")
+    )
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_threads_change_no_report(name):
+    def report(threads):
+        """Its detail may quote an address."""
+        return [
+            finding | {"detail": ""}
+            for finding in findings_of(lambda: FAULTS[name][1](True), threads=threads)
+        ]
+
+    assert report(1) == report(3)
+
+
+@triton.jit
+def bump(x, step, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * step + tl.arange(0, BLOCK)
+    tl.store(x + at, tl.load(x + at) + 1)
+
+
+@pytest.mark.parametrize("step", [1024, 1023])
+def test_threads_leave_memory_as_one_does(step):
+    def outcome(threads):
+        x = counters(64 * 1024)
+        kernel = triton.jit(bump.fn)  # one that has not failed a trial
+        return findings_of(lambda: kernel[(64,)](x, step, 1024), threads=threads), x.tolist()
+
+    findings, memory = outcome(4)
+    assert (findings, memory) == outcome(1) and bool(findings) == (step == 1023)
 
 
 def test_deadlock_tells_what_each_loop_reads():

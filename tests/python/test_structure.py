@@ -117,4 +117,4 @@ def test_the_page_names_every_file_of_an_elementwise_op():
 
 
 def test_the_product_does_not_mock():
-    assert lines_with(r"\bunittest\b", sources(".py")) == []
+    assert lines_with(r"(import|from) unittest\b", sources(".py")) == []

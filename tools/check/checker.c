@@ -118,6 +118,10 @@ static void check_access(Checker *checker) {
             check_placement(checker, mask);
         check_conflicts(checker);
         check_atomic_sum(checker);
+        if (checker->checks_strides)
+            check_strides(checker);
+        if (checker->checks_precision)
+            check_precision(checker);
     }
     if (ir_has_trait(event->op, IR_READS))
         follow_loaded(checker, mask);
@@ -146,6 +150,8 @@ static void after_op(Checker *checker) {
         taint_spread(checker);
         taint_arithmetic(checker);
     }
+    if (checker->checks_precision)
+        check_precision(checker);
     if (op->attribute_text || op->code == IR_ASSUME)
         check_hints(checker);
 }
@@ -195,6 +201,9 @@ static void prepare(void *self) {
     Checker *checker = self;
     const Launch *launch = checker->base.launch;
     checker_find_use_flags(checker);
+    checker->checks_precision = finding_kind_is_on(launch->session, "narrowing");
+    checker->checks_strides = finding_kind_is_on(launch->session, "strides");
+    checker->checks_atomic_order = finding_kind_is_on(launch->session, "atomic-order");
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
         checker->is_on[cause] = finding_kind_is_on(launch->session, TAINT_CAUSES[cause].finding);
     checker->holds_any_bits = NEW_ARRAY(&checker->base.arena, int8_t, launch->buffer_count);
@@ -274,6 +283,7 @@ bool check_run(Launch *launch, FindingHandler *handler, void *context, Diagnosti
     const Plan *plan = observer_plan(launch, false, session_settings(launch->session, launch->kernel), error);
     if (!plan)
         return false;
+    check_grid(launch, plan);
     LaunchParams params = observer_params(launch);
     const TrialOutcome outcome = trial_run(launch, plan, &params, error);
     if (outcome != TRIAL_UNDECIDED)

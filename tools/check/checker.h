@@ -71,7 +71,7 @@ struct Checker {
     Tensor *tensors;        /* by argument */
     bool *has_partial_view; /* likewise */
     bool casts_pointers, follows_provenance, has_fences, has_padding;
-    bool needs_whole_launch; /* so it cannot be one of a trial's workers */
+    bool checks_precision, checks_strides, checks_atomic_order;
     bool is_on[CAUSE_COUNT];
     int8_t
         *holds_any_bits; /* by buffer: 1 if it has NaNs with odd payloads, -1 if not, 0 until that is asked */
@@ -88,7 +88,7 @@ struct Checker {
 
     Trial *trial; /* or NULL */
     unsigned worker;
-    int64_t unearned_bytes; /* that it has saved for the trial, beyond twice what it wrote */
+    int64_t unearned_bytes; /* that it has saved for the trial, beyond what its writes have earned */
 };
 
 /* checker.c */
@@ -161,6 +161,7 @@ const Taint *padding_settle(Checker *checker, const IrOp *op, uint32_t operand);
 /* sources.c and unwritten.c: each adds to the taints of the current op's result */
 void taint_arithmetic(Checker *checker);
 void taint_unwritten(Checker *checker);
+bool checker_is_unwritten(Checker *checker, uint32_t buffer, size_t byte, Element element);
 void taint_masked_off(Checker *checker, const int32_t *mask);
 
 /* evidence.c: writes the message and the notes for an element that reaches `use` */
@@ -177,6 +178,13 @@ void taint_loaded_through_padding(Checker *checker, const int32_t *mask);
 /* windows.c. The first returns whether it has reported lanes that a GPU writes beyond the rows. */
 bool check_descriptor(Checker *checker, const int32_t *mask);
 void check_block_pointer(Checker *checker, const int32_t *mask);
+
+/* precision.c */
+void check_precision(Checker *checker);
+
+/* usage.c */
+void check_grid(Launch *launch, const Plan *plan);
+void check_strides(Checker *checker);
 
 /* hint_reach.c */
 enum { WIDEST_ACCESS_BYTES = 16 };

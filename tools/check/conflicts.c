@@ -117,11 +117,19 @@ static int ask_compiled_code(Checker *checker, const char *question, const Acces
     return **answer;
 }
 
+static int ask_for_barrier(Checker *checker, const AccessSite *first, const AccessSite *second) {
+    static const char *const questions[2][2] = {{"barrier read read", "barrier read write"},
+                                                {"barrier write read", "barrier write write"}};
+    return ask_compiled_code(
+        checker, questions[ir_has_trait(first->op, IR_WRITES)][ir_has_trait(second->op, IR_WRITES)], first,
+        second);
+}
+
 static void report_clash(ConflictVisit *visit, uint64_t mark, uint64_t place) {
     Checker *checker = visit->checker;
     const AccessSite *earlier =
         site_of(checker, ordering_find_record(&checker->conflicts->ordering, record_in(mark)));
-    const bool is_covered = ask_compiled_code(checker, "barrier", earlier, checker->base.event->site) == 1;
+    const bool is_covered = ask_for_barrier(checker, earlier, checker->base.event->site) == 1;
     Diagnostic *finding = is_covered ? checker_start_warning(checker, "missing-barrier")
                                      : checker_start_conflict(checker, "missing-barrier", earlier->op);
     visit->has_clash = !is_covered;
@@ -244,7 +252,7 @@ static void check_replication(ConflictVisit *visit, Record record, uint64_t firs
     const AccessSite *load = site_of(checker, record), *store = checker->base.event->site;
     if (visit->has_clash || record.phase < checker->program->actor.phase_of_barrier ||
         ask_compiled_code(checker, "replicated", load, store) != 1 ||
-        ask_compiled_code(checker, "barrier", load, store) != 0)
+        ask_for_barrier(checker, load, store) != 0)
         return;
     while (first < end && !changes_memory(visit, first))
         first++;
@@ -320,6 +328,25 @@ static bool is_concurrent(const ConflictVisit *visit, uint64_t mark) {
     return mark && record.program != actor->number && !ordering_is_ordered_before(ordering, record, actor);
 }
 
+/* Floats are added in the order that programs happen to come. Two terms give the same sum either way. */
+static void check_order_of_sum(ConflictVisit *visit, uint64_t earlier, uint64_t place) {
+    Checker *checker = visit->checker;
+    const IrOp *op = checker->base.event->op;
+    if (visit->has_race || !element_is_float(checker->base.event->site->block->element) ||
+        !ir_adds_atomically(op) || !is_concurrent(visit, earlier))
+        return;
+    Diagnostic *finding = checker_start_warning(checker, "atomic-order");
+    visit->has_race = true;
+    if (!finding)
+        return;
+    text_append(finding->message, sizeof finding->message,
+                "several programs add floats to one element, so its last bits depend on their order");
+    append_deed(visit, place, finding);
+    diagnostic_add_detail(
+        finding, "help: for results that repeat, store the partial sums and add them up in a second kernel");
+    checker_finish_finding(checker, index_at(visit, place));
+}
+
 /* Notes a read or an atomic update. */
 static void note_shared(ConflictVisit *visit, uint64_t first, uint64_t end) {
     RangeMap *last = &visit->history->planes[visit->sync.plane], *earlier = last + 1;
@@ -334,6 +361,8 @@ static void note_shared(ConflictVisit *visit, uint64_t first, uint64_t end) {
         uint64_t mark = visit->mark | (is_own_write ? READS_OWN_WRITE : 0);
         const uint64_t old = range_map_get(last, first, &stop);
         const Record record = old ? ordering_find_record(ordering, record_in(old)) : (Record){0};
+        if (visit->checker->checks_atomic_order && visit->sync.plane == UPDATES && is_concurrent(visit, old))
+            check_order_of_sum(visit, range_map_get(earlier, first, &stop), first);
         if (is_concurrent(visit, old) && !is_concurrent(visit, range_map_get(earlier, first, &stop)))
             range_map_set(earlier, first, stop, old);
         else if (old && record.program == actor->number && record.phase == actor->phase &&

@@ -99,7 +99,7 @@ static void explain_arithmetic(const Witness *w) {
     if (cause == CAUSE_NAN) {
         say(w, "a NaN that the kernel made");
         diagnostic_add_note(w->finding, op->location, "makes it from %s", example);
-    } else if (cause == CAUSE_BAD_DIVISION) {
+    } else if (cause == CAUSE_BAD_DIVISION || cause == CAUSE_LONG_SHIFT) {
         const char *division = w->quoted[1] ? "the result of a division that overflows"
                                             : "the result of an integer division by zero";
         say(w, ir_has_trait(op, IR_SHIFTS) ? "the result of a shift by the type's width or more" : division);
@@ -130,12 +130,19 @@ static void explain_address(const Witness *w) {
 }
 
 static void (*const EXPLANATIONS[CAUSE_COUNT])(const Witness *) = {
-    [CAUSE_MASKED_OFF] = explain_masked_off,        [CAUSE_PADDING] = explain_masked_off,
-    [CAUSE_NEVER_WRITTEN] = explain_never_written,  [CAUSE_PAST_SHAPE] = explain_past_shape,
-    [CAUSE_SIGNED_WRAP] = explain_arithmetic,       [CAUSE_UNSIGNED_WRAP] = explain_arithmetic,
-    [CAUSE_BELOW_ZERO] = explain_arithmetic,        [CAUSE_NAN] = explain_arithmetic,
-    [CAUSE_BAD_DIVISION] = explain_arithmetic,      [CAUSE_INFINITY] = explain_arithmetic,
-    [CAUSE_NEGATIVE_QUOTIENT] = explain_arithmetic, [CAUSE_ADDRESS] = explain_address};
+    [CAUSE_MASKED_OFF] = explain_masked_off,
+    [CAUSE_PADDING] = explain_masked_off,
+    [CAUSE_NEVER_WRITTEN] = explain_never_written,
+    [CAUSE_PAST_SHAPE] = explain_past_shape,
+    [CAUSE_SIGNED_WRAP] = explain_arithmetic,
+    [CAUSE_UNSIGNED_WRAP] = explain_arithmetic,
+    [CAUSE_BELOW_ZERO] = explain_arithmetic,
+    [CAUSE_NAN] = explain_arithmetic,
+    [CAUSE_BAD_DIVISION] = explain_arithmetic,
+    [CAUSE_LONG_SHIFT] = explain_arithmetic,
+    [CAUSE_INFINITY] = explain_arithmetic,
+    [CAUSE_NEGATIVE_QUOTIENT] = explain_arithmetic,
+    [CAUSE_ADDRESS] = explain_address};
 
 static bool has_member(const Checker *checker, TaintKind kind, IrElement element, uint32_t member) {
     const Taint *taints = taints_of(checker, element.value);

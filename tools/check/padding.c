@@ -161,18 +161,20 @@ static void settle_factor(const Meeting *m) {
     const VaryingBits axis = varying_of_axis(type, type->rank - 1 - m->operand),
                       others = varying_all(type) & ~axis;
     const bool *is_met_by_zeros = zero_depths(m);
+    const bool accumulates = !is_spread(ir_operand(m->op, 2)); /* then even a line of padding meets data */
     for (uint32_t number = 0; number < varying_lanes(others); number++) {
         const IrElements line = {
             {m->value, varying_index_of_lane(others, number)}, varying_lanes(axis), lowest_bit(axis)};
-        const bool has_data = is_mixed(m, line);
+        const bool is_mixed_line = is_mixed(m, line);
         for (uint32_t k = 0, at = line.first.index; k < line.count; k++, at += line.step) {
             const bool is_pending = is_pending_at(m->checker, m->taints, at);
             const bool vanishes =
                 m->taints[at] && is_met_by_zeros[k] &&
                 isfinite(tensor_lane_as_number(type->element, false,
                                                read_lane(m->lanes, at, lane_bytes(type->element))));
-            if (is_pending && has_data)
-                settle_term(m, at, vanishes || is_zero(m->value, m->lanes, at));
+            const bool is_neutral = vanishes || is_zero(m->value, m->lanes, at);
+            if (is_pending && (is_mixed_line || (accumulates && is_neutral)))
+                settle_term(m, at, is_neutral);
             else if (!is_pending && vanishes)
                 settle(m, at, HARM_NONE);
         }

@@ -46,16 +46,11 @@ static void report_use(Checker *checker, IrElement element, const Use *use, Tain
     checker_finish_finding(checker, element.index);
 }
 
-static bool adds_atomically(const IrOp *op) {
-    const int kind = ir_has_trait(op, IR_READS) ? ir_choice(op, "kind", IR_ATOMIC_KINDS) : -1;
-    return kind == IR_ATOMIC_ADD || kind == IR_ATOMIC_FADD;
-}
-
 static bool leaves_memory_alone(Checker *checker, IrElement element, const uint64_t **addresses) {
     const Event *event = checker->base.event;
     const Element type = element.value->type->element;
     const int64_t lane = event_lane(event, element.value, element.index);
-    if (adds_atomically(event->op))
+    if (ir_adds_atomically(event->op))
         return tensor_lane_as_number(type, false, lane) == 0;
     if (event->fault || ir_has_trait(event->op, IR_READS))
         return false;
@@ -241,7 +236,7 @@ static bool has_infinity(const void *lanes, uint32_t count, Element element) {
 
 void check_atomic_sum(Checker *checker) {
     const AccessSite *site = checker->base.event->site;
-    if (!adds_atomically(site->op) || !element_is_float(site->block->element))
+    if (!ir_adds_atomically(site->op) || !element_is_float(site->block->element))
         return;
     AtomicSum sum = {checker, observer_lanes(&checker->base, site->data)};
     if (has_infinity(sum.terms, site->block->count, site->block->element))

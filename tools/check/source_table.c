@@ -11,6 +11,7 @@ const CauseInfo TAINT_CAUSES[CAUSE_COUNT] = {
     [CAUSE_BELOW_ZERO] = {TAINT_WRAPPED, "overflow"},
     [CAUSE_NAN] = {TAINT_NAN, "nan"},
     [CAUSE_BAD_DIVISION] = {TAINT_SUSPECT, "division-by-zero"},
+    [CAUSE_LONG_SHIFT] = {TAINT_SUSPECT, "division-by-zero"},
     [CAUSE_INFINITY] = {TAINT_SUSPECT, "infinity"},
     [CAUSE_NEGATIVE_QUOTIENT] = {TAINT_SUSPECT, "floor-division"},
     [CAUSE_ADDRESS] = {TAINT_SUSPECT, "address-as-data"},

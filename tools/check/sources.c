@@ -146,14 +146,18 @@ static void taint_bad_division(Checker *checker, const IrOp *op) {
     const void *dividends = observer_lanes(&checker->base, ir_operand(op, 0)),
                *lanes = observer_lanes(&checker->base, divisor);
     const Taint *inherited = taints_of(checker, divisor);
-    int32_t *is_bad = observer_scratch(&checker->base, divisor->type->count);
+    int32_t *is_bad = observer_scratch(&checker->base, divisor->type->count),
+            *is_long = observer_scratch(&checker->base, divisor->type->count);
     for (uint32_t i = 0; i < divisor->type->count; i++) {
         const int64_t lane = read_lane(lanes, i, stored.bytes);
         const bool overflows = risky && lane == risky && read_lane(dividends, i, stored.bytes) == least;
         is_bad[i] = (overflows || is_bad_divisor(op, lane)) &&
                     !(inherited && taint_explains_all(checker, inherited[i] & ~taint_of_kind(TAINT_WRAPPED)));
+        is_long[i] = is_bad[i] && lane > 0 && op->code != IR_SHLI;
+        is_bad[i] &= !is_long[i];
     }
     taint_where(checker, ir_result(op), is_bad, CAUSE_BAD_DIVISION);
+    taint_where(checker, ir_result(op), is_long, CAUSE_LONG_SHIFT);
 }
 
 static void taint_negative_quotients(Checker *checker, const IrOp *op) {

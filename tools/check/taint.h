@@ -21,6 +21,7 @@ typedef enum {
     CAUSE_BELOW_ZERO, /* an unsigned difference, which a later sum may put right */
     CAUSE_NAN,
     CAUSE_BAD_DIVISION,
+    CAUSE_LONG_SHIFT, /* to the right, which a GPU clamps to give what arithmetic would */
     CAUSE_INFINITY,
     CAUSE_NEGATIVE_QUOTIENT,
     CAUSE_ADDRESS,

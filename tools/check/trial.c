@@ -41,9 +41,10 @@ static bool save_chunk(TrialMemory *memory, size_t chunk) {
     return true;
 }
 
-/* Sparse writes would have it save far more than the launch touches. */
+/* Sparse writes would have it save far more than the launch touches, so each earns only so much. The row of a
+ * tile earns more, as other tiles will fill its chunk. */
 void trial_touch(Checker *checker, uint32_t history, size_t start, size_t end, bool writes) {
-    enum { FREE_BYTES = 2 << 20 };
+    enum { FREE_BYTES = 2 << 20, ROW_BYTES = 128, ROW_EARNS = 16, ELEMENT_EARNS = 2 };
     TrialMemory *memory = &checker->trial->memories[history];
     const uint64_t bit = (uint64_t)1 << checker->worker;
     for (size_t chunk = start >> CHUNK_BITS; chunk << CHUNK_BITS < end; chunk++) {
@@ -52,7 +53,8 @@ void trial_touch(Checker *checker, uint32_t history, size_t start, size_t end, b
         if (writes && memory->states[chunk] != CHUNK_SAVED && save_chunk(memory, chunk))
             checker->unearned_bytes += CHUNK_BYTES;
     }
-    checker->unearned_bytes -= writes ? 2 * (int64_t)(end - start) : 0;
+    checker->unearned_bytes -=
+        writes * (end - start >= ROW_BYTES ? ROW_EARNS : ELEMENT_EARNS) * (int64_t)(end - start);
     checker->base.is_done |= checker->unearned_bytes > FREE_BYTES;
 }
 
@@ -119,7 +121,7 @@ static bool open_memory(TrialMemory *memory, const AccessHistory *history) {
 static bool open_trial(Trial *trial, Launch *launch, const Plan *plan) {
     for (unsigned i = 0; i < trial->count; i++) {
         Checker *worker = trial->workers[i] = checker_create(launch, plan, NULL, NULL, &(Diagnostic){0});
-        if (!worker || worker->follows_provenance || worker->needs_whole_launch)
+        if (!worker || worker->follows_provenance)
             return false;
         worker->trial = trial;
         worker->worker = i;

@@ -49,7 +49,7 @@ static bool is_in_stretch(const Buffer *buffer, size_t byte, size_t stretch, Ele
 
 /* A short element could be a piece of the filler by chance, so it must lie in a longer stretch of it. A
  * 16-bit float is a rare NaN then, which is telling unless the tensor holds all sorts of bits. */
-static bool holds_filler(Checker *checker, uint32_t number, size_t byte, Element element) {
+bool checker_is_unwritten(Checker *checker, uint32_t number, size_t byte, Element element) {
     const Buffer *buffer = &checker->base.launch->buffers[number];
     const bool is_fresh = checker->base.launch->buffer_info[number].is_fresh;
     const size_t size = ELEMENTS[element].bytes,
@@ -118,7 +118,7 @@ static void find_unwritten(void *context, MemoryRun run) {
     uint32_t first = UINT32_MAX;
     for (uint32_t i = 0; i < run.count && start + (i + 1) * size <= buffer->bytes; i++) {
         if (holds_bools ? !is_filler(buffer, start + i * size, size, element)
-                        : !holds_filler(checker, number, start + i * size, element))
+                        : !checker_is_unwritten(checker, number, start + i * size, element))
             continue;
         if (ir_has_trait(event->op, IR_WRITES) && !same_text(ir_text(event->op, "kind"), "exch")) {
             report_update(checker, number, start + i * size, run.index + i);

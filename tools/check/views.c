@@ -66,7 +66,7 @@ static bool is_in_another_argument(const Checker *checker, const Tensor *own, si
 
 /* Why it may well be meant, or NULL. A mask that is too wide leaves some lanes inside. */
 static const char *excuse_of(const ViewWalk *walk) {
-    const Checker *checker = walk->checker;
+    Checker *checker = walk->checker;
     const Launch *launch = checker->base.launch;
     const Tensor *tensor = walk->tensor;
     const bool writes = ir_has_trait(checker->base.event->op, IR_WRITES);
@@ -75,6 +75,8 @@ static const char *excuse_of(const ViewWalk *walk) {
         return NULL;
     if (launch->argument_info[tensor - checker->tensors].is_sole_view && (writes || is_dense(tensor)))
         return "no other tensor holds that memory, so it is taken for padding";
+    if (writes && checker_is_unwritten(checker, tensor->buffer, walk->outside_byte, tensor->element))
+        return "nothing has written that memory, so it is taken for padding";
     if (is_dense(tensor) && !walk->has_lanes_inside &&
         (!writes || launch->buffers[tensor->buffer].bytes % bytes == 0))
         return "no lane is inside, so the slice is taken to be passed for its address";

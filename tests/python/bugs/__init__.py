@@ -1,4 +1,17 @@
-from . import addresses, faults, integers, lanes, programs, signals, tuning, values
-from .registry import FAULTS, RIGHT
+from . import addresses, faults, harmless, integers, lanes, programs, signals, tuning, values
+from .registry import FAULTS, HARMLESS, RIGHT
 
-__all__ = ["FAULTS", "RIGHT", "addresses", "faults", "integers", "lanes", "programs", "signals", "tuning", "values"]
+__all__ = [
+    "FAULTS",
+    "HARMLESS",
+    "RIGHT",
+    "addresses",
+    "faults",
+    "harmless",
+    "integers",
+    "lanes",
+    "programs",
+    "signals",
+    "tuning",
+    "values",
+]

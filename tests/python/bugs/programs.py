@@ -488,3 +488,20 @@ def repeated_target(bug):
 @fault("race")
 def byte_within_a_word(bug):
     put[(2,)](given(7 if bug else 8, 1), counters(3), BYTES=True)
+
+
+@triton.jit
+def work_off(queue, x, total, tasks, BUG: tl.constexpr):
+    task = tl.atomic_add(queue, 1)
+    while task < tasks:
+        part = tl.sum(tl.load(x + task * 8 + tl.arange(0, 8)))
+        if BUG:
+            tl.store(total, tl.load(total) + part)  # queue_adds_up_plainly
+        else:
+            tl.atomic_add(total, part)
+        task = tl.atomic_add(queue, 1)
+
+
+@fault("race")
+def queue_adds_up_plainly(bug):
+    work_off[(3,)](counters(1), ones(80), zeros(1), 10, bug)

@@ -2,15 +2,20 @@
 
 import torch
 
-FAULTS, RIGHT = {}, {}
+FAULTS, HARMLESS, RIGHT = {}, {}, {}
 
 
-def fault(kind):
+def fault(kind, table=FAULTS):
     def register(launch):
-        FAULTS[launch.__name__] = (kind, launch)
+        table[launch.__name__] = (kind, launch)
         return launch
 
     return register
+
+
+def harmless(kind):
+    """It does harm only if its argument is true."""
+    return fault(kind, HARMLESS)
 
 
 def right(launch):

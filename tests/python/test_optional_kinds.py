@@ -1,0 +1,126 @@
+"""The kinds that right kernels also show, and that therefore need `--include`."""
+
+import linecache
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from bugs.registry import given, ones, zeros
+from checking import findings_of
+
+
+@triton.jit
+def variance(x, out, BUG: tl.constexpr):
+    at = tl.arange(0, 4)
+    row = tl.load(x + at, mask=at < 3, other=0.0)
+    centred = row - tl.sum(row) / 3
+    if not BUG:
+        centred = tl.where(at < 3, centred, 0.0)
+    tl.store(out, tl.sum(centred * centred))  # padding
+
+
+@triton.jit
+def scale_down(x, out, BUG: tl.constexpr):
+    row = tl.load(x + tl.arange(0, 64)).to(tl.float16 if BUG else tl.float32)
+    energy = tl.sum(row * row)  # infinity
+    tl.store(out, tl.rsqrt(energy.to(tl.float32)))
+
+
+@triton.jit
+def bucket(x, out, BUG: tl.constexpr):
+    tl.store(out, (tl.load(x) + (0 if BUG else 9)) // 3)  # floor-division
+
+
+@triton.jit
+def take_seed(x, out, BUG: tl.constexpr):
+    seed = x.to(tl.int64).to(tl.int32) if BUG else tl.load(x)  # address-as-data
+    tl.store(out, tl.rand(seed, tl.program_id(0)))
+
+
+@triton.jit
+def bump_and_weigh(state, weights, out, BUG: tl.constexpr):
+    rows = tl.arange(0, 8)
+    old = tl.load(state + rows)
+    if not BUG:
+        tl.debug_barrier()
+    tl.store(state + rows, old + 1)  # replicated-load
+    tile = tl.load(weights + rows[:, None] * 512 + tl.arange(0, 512)[None, :])
+    tl.store(out + rows, tl.sum(tile * old[:, None], 1))
+
+
+@triton.jit
+def add_parts(x, out, BUG: tl.constexpr):
+    tl.atomic_add(out + (0 if BUG else tl.program_id(0)), tl.load(x + tl.program_id(0)))  # atomic-order
+
+
+@triton.jit
+def sum_halves(x, out, BUG: tl.constexpr):
+    row = tl.load(x + tl.arange(0, 64))
+    tl.store(out, tl.sum(row if BUG else row.to(tl.float32)))  # narrowing
+
+
+@triton.jit
+def detour(x, out, BUG: tl.constexpr):
+    tl.store(out, tl.load(x).to(tl.bfloat16 if BUG else tl.float16))  # narrowing
+
+
+@triton.jit
+def scale_wide(x, out, scale, exact: tl.float64, BUG: tl.constexpr):
+    tl.store(out, tl.load(x) * (scale if BUG else exact))  # narrowing
+
+
+@triton.jit
+def product(x, out, BUG: tl.constexpr):
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tile = tl.load(x + at)
+    tl.store(out + at, tl.dot(tile, tile, input_precision="tf32" if BUG else "ieee"))  # narrowing
+
+
+@triton.jit
+def copy_tile(x, out):
+    at = tl.arange(0, 8)[:, None] * 8 + tl.arange(0, 8)[None, :]
+    tl.store(out + at, tl.load(x + at))  # strides
+
+
+@triton.jit
+def first_axis_only(out):  # unused-axis
+    tl.atomic_add(out + tl.program_id(0), 1)
+
+
+def noise(*shape, dtype=torch.float32):
+    return torch.rand(shape, generator=torch.Generator().manual_seed(0)).to("cuda", dtype)
+
+
+SUBJECTS = [
+    ("padding", lambda bug: variance[(1,)](given(4, 5, 9, dtype=torch.float32), zeros(1), bug)),
+    ("infinity", lambda bug: scale_down[(1,)](100 * ones(64), zeros(1), bug)),
+    ("floor-division", lambda bug: bucket[(1,)](given(-8), given(0), bug)),
+    ("address-as-data", lambda bug: take_seed[(1,)](given(7), zeros(1), bug)),
+    ("replicated-load", lambda bug: bump_and_weigh[(1,)](ones(8), ones(8, 512), zeros(8), bug, num_warps=8)),
+    ("atomic-order", lambda bug: add_parts[(8,)](noise(8), zeros(8), bug)),
+    ("narrowing", lambda bug: sum_halves[(1,)](noise(64, dtype=torch.bfloat16), zeros(1), bug)),
+    ("narrowing", lambda bug: detour[(1,)](noise(1), zeros(1, dtype=torch.float16), bug)),
+    ("narrowing", lambda bug: scale_wide[(1,)](*ones(2, 1, dtype=torch.float64), 1 / 3, 1 / 3, bug)),
+    ("narrowing", lambda bug: product[(1,)](noise(16, 16), zeros(16, 16), bug)),
+    ("strides", lambda bug: copy_tile[(1,)](ones(8, 8), zeros(8, 8).T if bug else zeros(8, 8))),
+    ("unused-axis", lambda bug: first_axis_only[(2, 3 if bug else 1)](given(0, 0))),
+]
+each_subject = pytest.mark.parametrize(("kind", "launch"), SUBJECTS, ids=[kind for kind, _ in SUBJECTS])
+
+
+@each_subject
+def test_it_is_found_at_its_line_when_asked_for(kind, launch):
+    (finding,) = findings_of(lambda: launch(True), include=kind)
+    lines = [linecache.getline(place["file"], place["line"]) for place in finding["locations"]]
+    assert finding["kind"] == kind and any(line.endswith(f"# {kind}\n") for line in lines)
+
+
+@each_subject
+def test_it_is_off_by_default(kind, launch):
+    assert findings_of(lambda: launch(True)) == []
+
+
+@each_subject
+def test_its_fix_is_silent(kind, launch):
+    assert findings_of(lambda: launch(False), include="all") == []

@@ -1,0 +1,85 @@
+/* Whether a kernel makes use of what its launch gives it. Right kernels may not, so these are warnings, and
+ * off by default. */
+#include "support/number.h"
+#include "tools/check/checker.h"
+
+static bool asks_for_axis(const IrRegion *region, int axis) {
+    EACH (block, region->blocks) {
+        EACH (op, (*block)->ops) {
+            if (((*op)->code == IR_PROGRAM_ID && ir_choice(*op, "axis", IR_GRID_AXES) == axis) ||
+                (*op)->code == IR_INLINE_ASM)
+                return true;
+            EACH (inner, (*op)->regions)
+                if (asks_for_axis(*inner, axis))
+                    return true;
+        }
+    }
+    return false;
+}
+
+void check_grid(Launch *launch, const Plan *plan) {
+    for (int axis = 0; axis < 3 && finding_kind_is_on(launch->session, "unused-axis"); axis++) {
+        if (launch->grid[axis] < 2 || asks_for_axis(&plan_function(plan)->body, axis))
+            continue;
+        Diagnostic finding;
+        diagnostic_set(
+            &finding, SEVERITY_WARNING, "unused-axis", launch->kernel->original->location,
+            "the grid has %u programs along axis %d, but the kernel never asks for tl.program_id(%d)",
+            launch->grid[axis], axis, axis);
+        diagnostic_add_detail(&finding, "so they all do the same work");
+        if (!finding_is_ignored(launch->session, launch->kernel, &finding))
+            session_announce(launch->session, launch->kernel, &finding, 1);
+    }
+}
+
+/* The axis that a contiguous tensor of this shape would have its neighbours along. */
+static uint32_t last_long_axis(const TensorView *view) {
+    uint32_t axis = view->rank;
+    while (axis > 0 && view->shape[axis - 1] == 1)
+        axis--;
+    return axis ? axis - 1 : view->rank;
+}
+
+static bool is_told_of(const Launch *launch, int64_t stride) {
+    for (uint32_t i = 0; i < launch->argument_count; i++)
+        if (!is_tensor_type(launch_type(launch, i)) && launch->arguments[i].lane == stride)
+            return true;
+    EACH (constant, launch->kernel->constants) {
+        int64_t number;
+        if (number_read_integer(constant->text, 64, &number) && number == stride)
+            return true;
+    }
+    return false;
+}
+
+static bool has_strides_of(const Checker *checker, const Tensor *own) {
+    for (const Tensor *other = checker->tensors;
+         other < checker->tensors + checker->base.launch->argument_count; other++)
+        if (other->name && other->count == own->count &&
+            memcmp(other->view.strides, own->view.strides, own->view.rank * sizeof(int64_t)) != 0)
+            return false;
+    return true;
+}
+
+/* A kernel that treats all elements alike may take any order, provided that all its tensors have the same. */
+void check_strides(Checker *checker) {
+    const Event *event = checker->base.event;
+    const Tensor *tensor = event->site->provenance < 0 ? NULL : &checker->tensors[event->site->provenance];
+    const uint32_t axis = tensor ? last_long_axis(&tensor->view) : 0;
+    if (!tensor || axis == tensor->view.rank || tensor->view.strides[axis] <= 1 ||
+        checker->has_partial_view[event->site->provenance] ||
+        is_told_of(checker->base.launch, tensor->view.strides[axis]) || has_strides_of(checker, tensor))
+        return;
+    Diagnostic *finding = checker_start_warning(checker, "strides");
+    if (!finding)
+        return;
+    text_append(finding->message, sizeof finding->message,
+                "`%s` is not contiguous, and the kernel is not told its strides", tensor->name);
+    text_append(finding->detail, sizeof finding->detail, "it is ");
+    tensor_append_type(finding->detail, sizeof finding->detail, tensor);
+    tensor_append_numbers(finding->detail, sizeof finding->detail, " with strides ", tensor->view.strides,
+                          tensor->view.rank);
+    diagnostic_add_detail(
+        finding, "help: pass its strides, or call .contiguous(); torch.empty_like keeps a transpose");
+    checker_finish_finding(checker, 0);
+}
