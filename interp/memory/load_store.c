@@ -148,10 +148,10 @@ static bool run_load(Frame *frame, const Instruction *instruction) {
 /* If each piece of the addresses is one address, the integers there are pieces too. */
 static bool load_as_pieces(Frame *frame, const Load *load, Structure *result) {
     const Access *access = &load->access;
-    Reach reach;
-    if (!access_find_pieces(frame, access, &reach) || reach.stride)
-        return false;
     const int64_t other = scalar_in(frame, load->other.slot);
+    Reach reach;
+    if (!is_small(other) || !access_find_pieces(frame, access, &reach) || reach.stride)
+        return false;
     PieceWriter writer = pieces_begin(tables_of(result), &access->dims);
     Pieces pieces = {.low = other, .high = other};
     uint32_t end = 0;
@@ -160,6 +160,8 @@ static bool load_as_pieces(Frame *frame, const Load *load, Structure *result) {
         frame->cpu->load[access->element](
             &(Rows){.memory = memory_at(piece->address), .lanes = (char *)&lane, .rows = 1, .length = 1});
         const int64_t value = read_lane(&lane, 0, access->lane_bytes);
+        if (!is_small(value))
+            return false;
         if (piece->index > end)
             pieces_put(&writer, other, piece->index);
         end = piece->index + piece->count;
@@ -169,8 +171,7 @@ static bool load_as_pieces(Frame *frame, const Load *load, Structure *result) {
     }
     if (end < access->lanes)
         pieces_put(&writer, other, access->lanes);
-    return is_small(pieces.low) && is_small(pieces.high) &&
-           pieces_give(result, &access->dims, &writer, pieces, false);
+    return pieces_give(result, &access->dims, &writer, pieces, false);
 }
 
 static bool run_load_of_indices(Frame *frame, const Instruction *instruction) {

@@ -30,6 +30,8 @@ static inline PieceWriter pieces_begin(void *room, const Dims *dims) {
     return (PieceWriter){room, 0, pieces_limit(dims), INT64_MIN};
 }
 
+/* The piece's elements must be small, which also keeps its base from looking like the one before the first.
+ */
 ALWAYS_INLINE void pieces_put(PieceWriter *writer, int64_t base, uint32_t end) {
     writer->count += base != writer->last_base;
     writer->last_base = base;

@@ -1,4 +1,7 @@
-"""Small programs run many at a time. Whatever goes wrong in a pack is told as if each had run alone."""
+"""Small programs run many at a time. Whatever goes wrong in a pack is told as if each had run alone.
+
+Pieces, which packs lean on, have their corners here too.
+"""
 
 import numpy as np
 import pytest
@@ -106,3 +109,16 @@ def test_programs_may_part_ways_after_a_store(capfd):
 def test_a_report_names_the_program_and_its_own_lane(short, capfd):
     said = outcome(doubled, "", short, capfd)[2]
     assert "program (300, 0, 0)" in said and "lane 5 of 16" in said
+
+
+@triton.jit
+def looked_up(table, out, other: tl.constexpr):
+    index = tl.arange(0, 128)
+    tl.store(out + index, tl.load(table + index // 48, index >= 16 * (other != 0), other))
+
+
+@pytest.mark.parametrize("other", [0, -(2**63)])
+def test_numbers_too_large_for_pieces_are_loaded_as_lanes(other):
+    table, out = np.array([-(2**63), 5, 2**63 - 1]), np.zeros(128, np.int64)
+    looked_up[(1,)](table, out, other)
+    assert out.tolist() == np.repeat(table, 48)[:128].tolist()
