@@ -185,6 +185,13 @@ def test_a_subclass_keeps_its_device(scope):
     assert not (host.is_cuda or moved.cpu().is_cuda)
 
 
+def test_a_subclass_may_stand_for_a_size():
+    class Size(torch.Tensor):
+        pass
+
+    assert ones(1, 2).broadcast_to([torch.tensor(3).as_subclass(Size), 2]).shape == (3, 2)
+
+
 def test_an_operator_for_cuda_alone_runs_on_the_cpu_with_a_finding(tmp_path):
     @torch.library.custom_op("tilesim_test::for_cuda", mutates_args=(), device_types="cuda")
     def for_cuda(x: torch.Tensor) -> torch.Tensor:

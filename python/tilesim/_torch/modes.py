@@ -255,22 +255,24 @@ class Redirection(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 
 class _Deferring(Redirection):
-    """Leaves the first call to a subclass, and redirects those that it makes in turn."""
+    """Leaves one call to a subclass, and redirects those that it makes, or that read its arguments."""
 
-    _has_deferred = False
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        self._awaited: Function | None = function
 
     def __torch_function__(
         self, function: Function, types: Any, args: Arguments = (), kwargs: Any = None
     ) -> Any:
-        if self._has_deferred:
+        if function != self._awaited:
             return super().__torch_function__(function, types, args, kwargs)
-        self._has_deferred = True
+        self._awaited = None
         return NotImplemented
 
 
 def _by_subclass(function: Function) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
-        with _without_our_operators(), _Deferring():
+        with _without_our_operators(), _Deferring(function):
             return function(*args, **kwargs)
 
     call.__name__ = getattr(function, "__name__", "")
