@@ -13,7 +13,7 @@ from ttir import command, kernel
 
 from support import COMMAND, EXAMPLES, ROOT, clean_environment, tilesim
 
-VERBS = ["run", "check", "debug", "trace", "record", "diff", "emit"]
+VERBS = ["run", "check", "debug", "trace", "record", "diff", "profile", "emit"]
 ADD = EXAMPLES / "add.ttir"
 MANUAL, C_API, ARCHITECTURE = (
     (ROOT / "docs" / f"{name}.md").read_text() for name in ("command", "c-api", "architecture")
