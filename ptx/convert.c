@@ -163,7 +163,7 @@ uint64_t ptx_convert(const PtxInstruction *instruction, const uint64_t *in) {
             instruction->rounding == PTX_RS
                 ? ldexp((double)zero_extend(in[2] >> 16 * half, random_bits), -(int)random_bits)
                 : 0;
-        packed |= zero_extend(convert_element(instruction, source, dither), to->bits) << half * to->bits;
+        packed |= zero_extend(convert_element(instruction, source, dither), to->bits) << half * to->bits % 64;
     }
     return packed;
 }

@@ -236,11 +236,13 @@ static void work(GridRun *run) {
     free_residents(worker.idle);
 }
 
-static void run_workers(GridRun *run) {
-    const PtxLaunch *launch = run->launch;
+static int count_workers(const PtxLaunch *launch) {
     const unsigned wanted = launch->workers ? launch->workers : (unsigned)omp_get_max_threads();
-#pragma omp parallel num_threads(                                                                            \
-    (int)MIN(MIN(wanted, (unsigned)MAX_WORKERS), launch->end_program - launch->first_program))
+    return (int)MIN(MIN(wanted, (unsigned)MAX_WORKERS), launch->end_program - launch->first_program);
+}
+
+static void run_workers(GridRun *run) {
+#pragma omp parallel num_threads(count_workers(run->launch))
     {
         run->running_workers++;
 #pragma omp barrier

@@ -95,10 +95,11 @@ static bool run_own(OwnLaunch *own, Diagnostic *error) {
     own->run.log = own->log.bytes ? (uintptr_t)own->log.start : 0;
     uint64_t *arguments = calloc(own->launch->argument_count + 1, sizeof *arguments);
     const void **parameters = calloc(own->launch->argument_count + 1, sizeof *parameters);
-    const bool ok =
-        ((own->scratch.start && own->log.start && arguments && parameters) || out_of_memory(error)) &&
-        launch_parts(own, arguments, parameters, error) &&
-        device_read_log(own->session, NULL, program, &own->run, error);
+    const bool has_memory = own->scratch.start && own->log.start && arguments && parameters;
+    if (!has_memory)
+        out_of_memory(error);
+    const bool ok = has_memory && launch_parts(own, arguments, parameters, error) &&
+                    device_read_log(own->session, NULL, program, &own->run, error);
     free(parameters);
     free(arguments);
     free(own->log.start);

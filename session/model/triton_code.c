@@ -104,8 +104,10 @@ static bool launch_code(Session *session, const Launch *launch, const json_t *fa
                            .end_program = MIN(params.end_program, launch_programs(launch)),
                            .shared_bytes = (size_t)number_in(facts, "shared"),
                            .parameters = places};
-    const bool ok = ((packer.values && places && memory) || out_of_memory(error)) &&
-                    pack_parameters(&packer, places, scratch.start, error) &&
+    const bool has_memory = packer.values && places && memory;
+    if (!has_memory)
+        out_of_memory(error);
+    const bool ok = has_memory && pack_parameters(&packer, places, scratch.start, error) &&
                     model_launch(session, launch, code, run, &scratch, 1, profile, error);
     free(memory);
     free(places);

@@ -162,7 +162,8 @@ class WatchedKernel(SimulatedKernel):
             self._init_handles()
             assert self._parsed
             _core.describe_kernel(self._parsed, b"optimized_ir", self.compiled.asm.get("ttir", "").encode())
-            _core.describe_kernel(self._parsed, b"triton_code", on_model.code_of(self.compiled).encode())
+            if "ptx" in self.compiled.asm:
+                _core.describe_kernel(self._parsed, b"triton_code", on_model.code_of(self.compiled).encode())
         torch.cuda.synchronize()
         launch = _state.launch = _Launch(self, words, values)
         copies = launch.mirror.copy_of(values)

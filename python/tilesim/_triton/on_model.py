@@ -1,7 +1,7 @@
 """Triton's PTX, for the model of the GPU. The core asks through `answer`.
 
-A request is JSON with `ir`, `num_warps`, `capability`, `options` and `wants_registers`. The answer is a line of JSON
-with what a launcher must know, and then the PTX; or just that line, with an `error`.
+A request is JSON with `ir`, `num_warps`, `capability`, `options` and `wants_registers`. The answer is a line
+of JSON with what a launcher must know, and then the PTX; or just that line, with an `error`.
 """
 
 import contextlib
@@ -9,7 +9,6 @@ import hashlib
 import json
 import os
 import re
-import subprocess
 import tempfile
 import warnings
 from pathlib import Path
@@ -22,11 +21,10 @@ from triton.backends.nvidia import compiler as nvidia_compiler
 from triton.compiler import compiler
 from triton.runtime.cache import get_cache_manager
 
-from tilesim._triton import isolation
+from tilesim._triton import back_end, isolation
 
 # A case is not trusted with the others: `ptx_options` and `extern_libs` name files.
 _OPTIONS = {"num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz"}
-_PTX_VERSION = 87  # that of CUDA 12.8, for a machine with no ptxas to ask
 
 
 def _ptxas(capability: int) -> str | None:
@@ -36,19 +34,10 @@ def _ptxas(capability: int) -> str | None:
 
 
 def _usage(ptx: str, capability: int, fuses: bool) -> dict[str, int]:
-    if not (ptxas := _ptxas(capability)):
+    if not _ptxas(capability):
         return {}
-    architecture = nvidia_compiler.sm_arch_from_capability(capability)
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "kernel.ptx").write_text(ptx)
-        command = [ptxas, "-v", f"--fmad={str(fuses).lower()}", f"--gpu-name={architecture}", "kernel.ptx"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    return {
-        "registers": int(re.findall(r"Used (\d+) registers", done.stderr)[-1]),
-        "spilled_bytes": sum(map(int, re.findall(r"(\d+) bytes spill stores", done.stderr))),
-    }
+    usage = back_end.usage_of(ptx, capability, fuses)
+    return {"registers": usage.registers, "spilled_bytes": usage.spilled_bytes}
 
 
 def describe(ptx: str, metadata: dict[str, Any], wants_registers: bool) -> str:
@@ -76,7 +65,7 @@ def _compile(request: dict[str, Any]) -> str:
     given = json.loads(request["options"])
     chosen = {name: value for name, value in given.items() if name in _OPTIONS}
     if not _ptxas(target.arch):
-        chosen["ptx_version"] = _PTX_VERSION
+        chosen["ptx_version"] = back_end.PTX_VERSION
     _leave_out(given.get("without_pass", ""))
     backend = compiler.make_backend(target)
     options = backend.parse_options(chosen | {"num_warps": request["num_warps"]})
@@ -116,7 +105,7 @@ def answer(request: bytes) -> bytes:
 
 
 def parameters_only(text: str, name: str) -> str:
-    """For a kernel that has no block IR, as Gluon's: an empty one with the same parameters, and its locations."""
+    """For a kernel that has no block IR, as Gluon's: an empty one with its parameters and locations."""
     head = text[text.index("public @") :].partition("\n")[0]
     parameters = re.findall(r"(%[\w.$-]+): (!tt\.tensordesc<[^>,]*|!tt\.ptr<\w+>|\w+)", head)
     listed = ", ".join(
