@@ -106,19 +106,14 @@ static void move(const PtxInstruction *instruction, const uint64_t *in, uint64_t
         out[i] = whole >> i * bits / to;
 }
 
-static uint64_t window_of(PtxSpace space) {
-    static const uint64_t windows[] = {[PTX_SHARED] = PTX_SHARED_WINDOW, [PTX_LOCAL] = PTX_LOCAL_WINDOW};
-    return windows[space];
-}
-
 static bool is_in_space(uint64_t address, PtxSpace space) {
     if (space == PTX_GLOBAL)
         return !is_in_space(address, PTX_SHARED) && !is_in_space(address, PTX_LOCAL);
-    return address - window_of(space) < PTX_WINDOW_BYTES;
+    return address - ptx_window_of(space) < PTX_WINDOW_BYTES;
 }
 
 static void evaluate(const PtxInstruction *instruction, const uint64_t *in, uint64_t *out) {
-    const uint64_t window = window_of(instruction->spaces[0]);
+    const uint64_t window = ptx_window_of(instruction->spaces[0]);
     switch (instruction->opcode) {
     case PTX_MOV: move(instruction, in, out); break;
     case PTX_CVT:
@@ -127,7 +122,10 @@ static void evaluate(const PtxInstruction *instruction, const uint64_t *in, uint
     case PTX_SLCT: *out = is_not_negative(instruction, in[2]) ? in[0] : in[1]; break;
     case PTX_TESTP: *out = ptx_classify(instruction->mode, instruction->types[0], in[0]); break;
     case PTX_SET: *out = set_by_comparing(instruction, in); break;
-    case PTX_CVTA: *out = instruction->flags & PTX_TO ? in[0] - window : in[0] + window; break;
+    case PTX_CVTA:
+        *out =
+            instruction->flags & PTX_TO ? in[0] - window : ptx_generic_address(in[0], instruction->spaces[0]);
+        break;
     case PTX_ISSPACEP: *out = is_in_space(in[0], instruction->spaces[0]); break;
     case PTX_SETP:
         for (uint32_t half = 0; half < instruction->operands[0].count; half++)

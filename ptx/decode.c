@@ -64,7 +64,9 @@ static void take_modifier(PtxInstruction *instruction, const char *word) {
         space = PTX_SHARED;
     else if (same_text(word, "local"))
         space = PTX_LOCAL;
-    else if (same_text(word, "global") || same_text(word, "const") || starts_with(word, "param"))
+    else if (same_text(word, "const") || starts_with(word, "param"))
+        space = PTX_STATIC;
+    else if (same_text(word, "global"))
         space = PTX_GLOBAL;
     if (space && instruction->space_count < COUNT_OF(instruction->spaces))
         instruction->spaces[instruction->space_count++] = space;

@@ -7,9 +7,7 @@ enum { LARGEST_ALIGNMENT = 16 };
 
 uint64_t ptx_address(const PtxBlock *block, const PtxOperand *operand, PtxSpace space, uint32_t thread) {
     const uint64_t address = ptx_read_raw(block, operand->parts, thread) + (uint64_t)operand->offset;
-    if (space == PTX_SHARED || space == PTX_LOCAL)
-        return (uint32_t)address + (space == PTX_SHARED ? PTX_SHARED_WINDOW : PTX_LOCAL_WINDOW);
-    return address;
+    return ptx_generic_address(address, space);
 }
 
 static bool holds(const PtxBuffer *buffer, uint64_t address, size_t bytes) {

@@ -314,6 +314,8 @@ static void parse_instruction(PtxParser *p, const char *text, PtxValue guard) {
     PtxInstruction instruction = decode_opcode(p, text);
     instruction.guard = guard;
     instruction.location = p->location;
+    if (p->function != p->kernel && strstr(text, ".param")) /* also through a register */
+        instruction.spaces[0] = PTX_LOCAL;
     if (instruction.opcode == PTX_CALL) {
         parse_call(p, guard);
     } else {

@@ -52,13 +52,23 @@ typedef enum {
 } PtxMode;
 
 typedef enum { PTX_UNSTATED, PTX_RN, PTX_RZ, PTX_RM, PTX_RP, PTX_RNA, PTX_RS } PtxRounding;
-typedef enum { PTX_GENERIC, PTX_GLOBAL, PTX_SHARED, PTX_LOCAL } PtxSpace;
+typedef enum { PTX_GENERIC, PTX_GLOBAL, PTX_SHARED, PTX_LOCAL, PTX_STATIC } PtxSpace;
 
 /* Generic addresses that no host has. Kernel parameters, constants and a module's variables are statics. */
 #define PTX_WINDOW_BYTES ((uint64_t)1 << 32)
 #define PTX_SHARED_WINDOW ((uint64_t)0x7f01 << 48)
 #define PTX_LOCAL_WINDOW ((uint64_t)0x7f02 << 48)
 #define PTX_STATIC_WINDOW ((uint64_t)0x7f03 << 48)
+
+/* An address in a space that has a window may be kept in 32 bits. */
+static inline uint64_t ptx_window_of(PtxSpace space) {
+    static const uint64_t windows[] = {
+        [PTX_SHARED] = PTX_SHARED_WINDOW, [PTX_LOCAL] = PTX_LOCAL_WINDOW, [PTX_STATIC] = PTX_STATIC_WINDOW};
+    return windows[space];
+}
+static inline uint64_t ptx_generic_address(uint64_t address, PtxSpace space) {
+    return ptx_window_of(space) ? ptx_window_of(space) + (uint32_t)address : address;
+}
 
 enum { PTX_SHARED_START = 1024 }; /* as on sm_90, and so that address 0 is caught */
 

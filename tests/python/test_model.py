@@ -159,6 +159,8 @@ def test_a_strided_load_gets_help(tmp_path):
     tilesim.enable("record", output=(case := tmp_path / "case.safetensors"))
     column[(2,)](np.ones(128 * 8, np.float32), np.zeros(128, np.float32), 8)
     launch, shown = profile_of(case, tmp_path)
-    load, store = launch["lines"]
+    [load], [store] = (
+        [line for line in launch["lines"] if line[f"{kind}_sectors"]] for kind in ("load", "store")
+    )
     assert (load["load_sectors"], load["load_bytes"], store["store_sectors"]) == (256, 1024, 32)
     assert shown.count("help:") == 1 and f"the load on line {load['line']} is uncoalesced" in shown

@@ -65,7 +65,8 @@ def test_threads_that_part_meet_again_for_a_shuffle(tmp_path):
 
 def test_each_thread_has_its_own_count_of_a_loop_and_of_calls(tmp_path):
     twice = """.func (.param .b32 result) twice(.param .b32 x) {
-        .reg .b32 y; ld.param.b32 y, [x]; add.s32 y, y, y; st.param.b32 [result], y; ret; }"""
+        .reg .b32 y, z; .reg .b64 at; ld.param.b32 y, [x]; mov.b64 at, x; ld.param.b32 z, [at];
+        add.s32 y, y, z; st.param.b32 [result], y; ret; }"""
     body = """
         mov.b32 %r0, 1; rem.u32 %r1, %t, 5;
         top: setp.eq.u32 %p, %r1, 0; @%p bra done;
@@ -140,6 +141,11 @@ def test_programs_may_wait_for_later_ones(tmp_path, threads):
 def test_a_fault_is_reported_at_its_source_line(tmp_path, body, words):
     shown = report(tmp_path, body)
     assert re.search(words, shown) and "fill.py:7:5 in fill, program (0, 0, 0)" in shown
+
+
+def test_a_parameter_can_be_read_through_a_short_address(tmp_path):
+    body = "mov.b32 %r0, out; ld.param.b64 %d0, [%r0]; st.global.b32 [%d0], 77;"
+    assert results(tmp_path, body)[0] == 77
 
 
 def test_a_load_out_of_bounds_warns_and_reads_zero(tmp_path):
