@@ -31,7 +31,7 @@ Remap plan_remap_of_move(const IrValue *result, unsigned bytes) {
     return remap;
 }
 
-void ir_append_index(char *text, size_t size, const IrType *type, uint32_t index) {
+void varying_append_index(char *text, size_t size, const IrType *type, uint32_t index) {
     const char *open = type->rank > 1 ? "[" : "", *close = type->rank > 1 ? "]" : "";
     for (uint32_t axis = 0; axis < type->rank; axis++)
         text_append(text, size, "%s%u", axis ? ", " : open,

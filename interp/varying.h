@@ -24,7 +24,7 @@ int64_t plan_lane_of_literal(Element element, const IrLiteral *literal);
 /* Moves whole blocks of lanes as the op that makes `result` does. That op only moves, and has one operand. */
 Remap plan_remap_of_move(const IrValue *result, unsigned bytes);
 /* Appends "3 of 64" or "[1, 2] of [8, 8]"; nothing for a scalar. */
-void ir_append_index(char *text, size_t size, const IrType *type, uint32_t index);
+void varying_append_index(char *text, size_t size, const IrType *type, uint32_t index);
 
 enum { MAX_DIMS = IR_MAX_WINDOW_RANK };
 

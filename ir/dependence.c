@@ -1,5 +1,7 @@
 #include "ir/dependence.h"
 
+#include <assert.h>
+
 static uint32_t stride_of(const IrType *type, uint32_t axis) {
     uint32_t stride = 1;
     while (++axis < type->rank)
@@ -48,6 +50,7 @@ bool ir_knows_sources(IrOpcode code) { return IR_OPS[code].family != IR_MOVE || 
 
 IrElement ir_moved_from(IrElement element) {
     const IrOp *op = element.value->definition;
+    assert(MOVES[op->code]);
     return MOVES[op->code](op, element);
 }
 

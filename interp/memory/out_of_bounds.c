@@ -51,8 +51,8 @@ void access_describe_out_of_bounds(const Frame *frame, const Access *access, con
     diagnostic_set(report, access->writes ? SEVERITY_FAULT : SEVERITY_WARNING,
                    outside->is_read_only ? "read-only" : "out-of-bounds", op->location, "%s", action_of(op));
     text_append(report->detail, sizeof report->detail, block->rank ? "lane " : "it");
-    ir_append_index(report->detail, sizeof report->detail, block,
-                    varying_index_of_lane(access->varying, outside->first_lane));
+    varying_append_index(report->detail, sizeof report->detail, block,
+                         varying_index_of_lane(access->varying, outside->first_lane));
     text_append(report->detail, sizeof report->detail, access->writes ? " writes" : " reads");
     if (access->provenance >= 0) {
         describe_by_argument(frame, access, outside, address, report);

@@ -13,7 +13,7 @@ PREFIXES = {
     "ir": "ir parse scan verify",
     "cpu": "cpu lane special",
     "ptx": "ptx",
-    "interp": "access affine box chain dims emit event frame guard ir lower pack packer phi pieces plan ptx "
+    "interp": "access affine box chain dims emit event frame guard lower pack packer phi pieces plan ptx "
     "spin structure term varying view window",
     "gpu": "axis_info gen generate gpu layout",
     "session": "case device executor finding journal kernel launch model npy options outputs progress report "

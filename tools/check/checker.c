@@ -58,7 +58,7 @@ void checker_finish_finding(Checker *checker, uint32_t index) {
 
 void checker_append_lane_name(char *text, size_t size, const IrType *type, uint32_t index) {
     text_append(text, size, "%s", type->rank ? "lane " : "it");
-    ir_append_index(text, size, type, index);
+    varying_append_index(text, size, type, index);
 }
 
 void checker_append_program_name(char *text, size_t size, const Launch *launch, uint64_t number) {

@@ -155,7 +155,7 @@ static TrialOutcome run_trial(Trial *trial, const Launch *launch, const LaunchPa
 
 TrialOutcome trial_run(Launch *launch, const Plan *plan, const LaunchParams *params, Diagnostic *error) {
     Trial trial = {.count = observer_threads(plan, params)};
-    if (trial.count == 1 || launch->kernel->has_failed_a_trial)
+    if (trial.count < 2 || launch->kernel->has_failed_a_trial)
         return TRIAL_UNDECIDED;
     const TrialOutcome outcome =
         open_trial(&trial, launch, plan) ? run_trial(&trial, launch, params, error) : TRIAL_UNDECIDED;

@@ -107,10 +107,10 @@ static void report_past_shape(Checker *checker, uint32_t axis, uint32_t lane, bo
     text_append(finding->message, sizeof finding->message, "%s passes the shape of its block pointer",
                 event->site->data ? "a store" : "a load");
     checker_append_lane_name(finding->detail, sizeof finding->detail, event->site->block, lane);
+    const uint64_t index = (uint64_t)window->offsets[axis] +
+                           varying_lane_of_index(varying_of_axis(event->site->block, axis), lane);
     text_append(finding->detail, sizeof finding->detail,
-                " has index %lld of %lld along axis %u, which `boundary_check` leaves out",
-                (long long)((uint64_t)window->offsets[axis] +
-                            varying_lane_of_index(varying_of_axis(event->site->block, axis), lane)),
+                " has index %lld of %lld along axis %u, which `boundary_check` leaves out", (long long)index,
                 (long long)window->shape[axis], axis);
     checker_finish_finding(checker, lane);
 }

@@ -76,7 +76,8 @@ static void describe(const Launch *launch, const Launch *copy, const Probed *pro
     text_append(found->message, sizeof found->message, "%s first leaves the reference here, in `%s`",
                 results->name, ir_name(value->definition));
     text_append(found->detail, sizeof found->detail, value->type->rank ? "lane " : "it");
-    ir_append_index(found->detail, sizeof found->detail, value->type, (uint32_t)(place % value->type->count));
+    varying_append_index(found->detail, sizeof found->detail, value->type,
+                         (uint32_t)(place % value->type->count));
     double numbers[2];
     memcpy(&numbers[0], observed_in(copy, results, buffer) + byte, sizeof(double));
     memcpy(&numbers[1], copy->buffers[buffer].start + byte, sizeof(double));

@@ -197,9 +197,11 @@ static bool trace_launch(Session *session, Launch *launch, Diagnostic *error) {
     if (!plan || (*launch->observed_on && !launch_remember(launch, error)))
         return false;
     Page *page = session_tool_state(session);
+    if (!page)
+        return out_of_memory(error);
     TracedLaunch visit = {session, launch, session_params(session, launch), json_array()};
-    const bool ok = (page || out_of_memory(error)) && snapshot_take(&visit.before, launch, plan, error) &&
-                    visit_launch(page, &visit, plan, error);
+    const bool ok =
+        snapshot_take(&visit.before, launch, plan, error) && visit_launch(page, &visit, plan, error);
     snapshot_free(&visit.before, launch);
     snapshot_free(&visit.after, launch);
     snapshot_free(&visit.judged.expected, launch);
