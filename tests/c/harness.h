@@ -18,6 +18,9 @@ typedef struct {
 int recorded_case_count(void);
 const RecordedCase *recorded_case(int index);
 
+/* A kernel whose program i waits until flag i + 1 is set, and sets its own to one more. */
+extern const char RELAY[];
+
 void must_succeed(TilesimError *error);
 /* `options` has names and values in turn, and ends in NULL. These fail the test if they fail. */
 Session *open_session(const char *const *options);

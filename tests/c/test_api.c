@@ -7,25 +7,6 @@
 
 enum { COUNT = 1000, PROGRAMS = 4 };
 
-/* Program i waits until program i + 1 has set its flag. */
-static const char RELAY[] =
-    "tt.func public @relay(%flags: !tt.ptr<i32>) {\n"
-    "%zero = arith.constant 0 : i32\n"
-    "%one = arith.constant 1 : i32\n"
-    "%program = tt.get_program_id x : i32\n"
-    "%own = tt.addptr %flags, %program : !tt.ptr<i32>, i32\n"
-    "%next = tt.addptr %own, %one : !tt.ptr<i32>, i32\n"
-    "%cue = scf.while : () -> i32 {\n"
-    "  %seen = tt.atomic_rmw add, acq_rel, gpu, %next, %zero : (!tt.ptr<i32>, i32) -> i32\n"
-    "  %waits = arith.cmpi eq, %seen, %zero : i32\n"
-    "  scf.condition(%waits) %seen : i32\n"
-    "} do {\n"
-    "^bb0(%unused: i32):\n"
-    "  scf.yield\n"
-    "}\n"
-    "%more = arith.addi %cue, %one : i32\n"
-    "%old = tt.atomic_rmw exch, acq_rel, gpu, %own, %more : (!tt.ptr<i32>, i32) -> i32\n"
-    "tt.return\n}\n";
 static const char ENDLESS[] = "tt.func public @endless(%out: !tt.ptr<i32>) {\n"
                               "%true = arith.constant true\n"
                               "%one = arith.constant 1 : i32\n"

@@ -6,22 +6,6 @@
 
 #include <stdlib.h>
 
-static const char RELAY[] =
-    "tt.func public @relay(%flags: !tt.ptr<i32>) {\n"
-    "%zero = arith.constant 0 : i32\n"
-    "%one = arith.constant 1 : i32\n"
-    "%program = tt.get_program_id x : i32\n"
-    "%own = tt.addptr %flags, %program : !tt.ptr<i32>, i32\n"
-    "%next = tt.addptr %own, %one : !tt.ptr<i32>, i32\n"
-    "scf.while : () -> () {\n"
-    "  %seen = tt.atomic_rmw add, acq_rel, gpu, %next, %zero : (!tt.ptr<i32>, i32) -> i32\n"
-    "  %waits = arith.cmpi eq, %seen, %zero : i32\n"
-    "  scf.condition(%waits)\n"
-    "} do {\n"
-    "  scf.yield\n"
-    "}\n"
-    "%old = tt.atomic_rmw exch, acq_rel, gpu, %own, %one : (!tt.ptr<i32>, i32) -> i32\n"
-    "tt.return\n}\n";
 /* out[i] = in[i % 48] */
 static const char REPEAT[] = "tt.func public @repeat(%in: !tt.ptr<i32>, %out: !tt.ptr<i32>) {\n"
                              "%side = arith.constant dense<48> : tensor<128xi32>\n"
@@ -99,7 +83,7 @@ START_TEST(a_chain_of_waits_costs_the_same_for_each_program) {
     memset(words, 0, sizeof words);
     words[0][programs] = 1;
     count_launch(RELAY, 0, programs);
-    ck_assert_int_eq(words[0][0], 1);
+    ck_assert_int_eq(words[0][0], programs + 1);
     ck_assert_uint_le(counts.accesses, 40 * (size_t)programs);
 }
 END_TEST

@@ -9,7 +9,7 @@ import torch
 import triton
 import triton.language as tl
 from tilesim import _session
-from tilesim._triton import on_gpu, on_model
+from tilesim._triton import on_gpu
 
 
 @triton.jit
@@ -75,7 +75,6 @@ compile_plainly, compile_text = triton.compile, on_gpu.compile_text
 if not _session.watches_gpu:
     compile_text = Interpreted
     on_gpu.WatchedKernel.compiled = SimpleNamespace(asm={}, _init_handles=lambda: None)
-    on_model.code_of = lambda compiled: ""
     on_gpu.install()
 on_gpu.compile_text = compile_with_fault
 on_gpu.WatchedKernel.run_on_gpu = run_with_fault
