@@ -75,3 +75,13 @@ void adapter_set_oracle(TilesimKernel *kernel, AdapterOracle *ask, void *context
     kernel->ask = ask;
     kernel->ask_context = context;
 }
+
+void adapter_show_findings_again(TilesimSession *session) {
+    pthread_mutex_lock(&session->lock);
+    json_object_clear(session->findings.by_place);
+    pthread_mutex_unlock(&session->lock);
+}
+
+void adapter_set_line_reader(TilesimSession *session, char *(*read_line)(const char *prompt)) {
+    session->host.read_line = read_line;
+}

@@ -27,6 +27,11 @@ typedef struct {
 void adapter_report(TilesimSession *session, const char *kind, const char *text, bool is_error,
                     const char *kernel, const AdapterPlace *places, size_t count);
 bool adapter_kind_is_on(const TilesimSession *session, const char *kind);
+/* Those that were shown are news again. */
+void adapter_show_findings_again(TilesimSession *session);
+/* The debugger asks `read_line` in place of standard input. The caller of that frees the line; NULL is the
+ * end. */
+void adapter_set_line_reader(TilesimSession *session, char *(*read_line)(const char *prompt));
 /* The script has failed, so it may not have reached all its kernels. */
 void adapter_note_failure(TilesimSession *session);
 /* Refuses outputs that would replace the script. */

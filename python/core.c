@@ -167,6 +167,38 @@ static PyObject *note_failure(PyObject *module, PyObject *session) {
     Py_RETURN_NONE;
 }
 
+static PyObject *show_findings_again(PyObject *module, PyObject *session) {
+    (void)module;
+    if (!session_in(session))
+        return NULL;
+    adapter_show_findings_again(session_in(session));
+    Py_RETURN_NONE;
+}
+
+/* An interrupt stays raised, and stops the launch. Other errors mean that nobody is there to answer. */
+static char *ask_input(const char *prompt) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    const bool may_ask = !PyErr_Occurred();
+    PyObject *builtins = may_ask ? PyImport_ImportModule("builtins") : NULL;
+    PyObject *answer = builtins ? PyObject_CallMethod(builtins, "input", "s", prompt) : NULL;
+    const char *text = answer ? PyUnicode_AsUTF8AndSize(answer, NULL) : NULL;
+    char *line = text ? strdup(text) : NULL;
+    if (may_ask && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
+        PyErr_Clear();
+    Py_XDECREF(answer);
+    Py_XDECREF(builtins);
+    PyGILState_Release(state);
+    return line;
+}
+
+static PyObject *read_commands_by_input(PyObject *module, PyObject *session) {
+    (void)module;
+    if (!session_in(session))
+        return NULL;
+    adapter_set_line_reader(session_in(session), ask_input);
+    Py_RETURN_NONE;
+}
+
 static PyObject *spare_script(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *session;
@@ -412,6 +444,8 @@ static PyMethodDef FUNCTIONS[] = {
     {"report", report_finding, METH_VARARGS, NULL},
     {"kind_is_on", kind_is_on, METH_VARARGS, NULL},
     {"note_failure", note_failure, METH_O, NULL},
+    {"show_findings_again", show_findings_again, METH_O, NULL},
+    {"read_commands_by_input", read_commands_by_input, METH_O, NULL},
     {"spare_script", spare_script, METH_VARARGS, NULL},
     {"set_oracle", set_oracle, METH_VARARGS, NULL},
     {"count_launches", count_launches, METH_O, NULL},

@@ -11,6 +11,7 @@ typedef struct {
     void (*print)(void *context, const char *text);
     bool (*should_stop)(void *context);
     void *context;
+    char *(*read_line)(const char *prompt); /* see adapter_set_line_reader */
     /* Runs the present launch on a GPU, as `executor`. See tilesim_session_set_executor. */
     bool (*execute)(void *context, const char *ir, void *probes, size_t size);
     void *execute_context;

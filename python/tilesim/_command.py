@@ -5,13 +5,11 @@ import importlib.util
 import os
 import runpy
 import sys
-import traceback
 from collections.abc import Callable
 from pathlib import Path
-from types import TracebackType
 
 from tilesim import _core, _ending, _session
-from tilesim._errors import Error, refusal
+from tilesim._errors import Error, explanation_of, package_of, refusal
 
 _PATH_OPTIONS = {"output", "json", "sarif", "against", "baseline"}
 _OFTEN_MISPLACED = {"-o", "--json", "--sarif", "--target", "--kernel", "--numerics", "--programs"}
@@ -34,6 +32,8 @@ def _run_target(words: list[str]) -> None:
         if not importlib.util.find_spec(words[1].partition(".")[0]):
             raise refusal("usage", f"there is no module `{words[1]}` in {sys.executable}")
         sys.argv = words[1:]
+        if words[1] == "pytest" and _session.current.verb == "debug":
+            sys.argv.insert(1, "--capture=no")  # the prompt needs the terminal
         runpy.run_module(words[1], run_name="__main__", alter_sys=True)
         return
     try:
@@ -46,27 +46,14 @@ def _run_target(words: list[str]) -> None:
     runpy.run_path(words[0], run_name="__main__")
 
 
-def _package_of(frames: TracebackType) -> str:
-    return str(frames.tb_frame.f_globals.get("__name__", "")).partition(".")[0]
-
-
 def _print_uncaught(error: BaseException) -> None:
-    """An error that we have explained needs only the user's own frames."""
-    frames = error.__traceback__
-    while frames and _package_of(frames) in ("tilesim", "runpy"):
-        frames = frames.tb_next
-    report = getattr(error, "_report", None)
-    if report is None:
-        sys.excepthook(type(error), error.with_traceback(frames), frames)
+    if explanation := explanation_of(error):
+        print(explanation, file=sys.stderr)
         return
-    own = []
-    while frames:
-        if _package_of(frames) not in ("tilesim", "triton", "torch", "importlib", "_frozen_importlib"):
-            own.append((frames.tb_frame, frames.tb_lineno))
+    frames = error.__traceback__
+    while frames and package_of(frames) in ("tilesim", "runpy"):
         frames = frames.tb_next
-    print(report, file=sys.stderr)
-    for frame in reversed(traceback.StackSummary.extract(iter(own))):
-        print(f"   from {frame.filename}:{frame.lineno} in {frame.name}: {frame.line}", file=sys.stderr)
+    sys.excepthook(type(error), error.with_traceback(frames), frames)
 
 
 def _status_of(work: Callable[[], None]) -> int:

@@ -1,9 +1,12 @@
 """The exceptions that tilesim raises."""
 
 import re
+import traceback
+from types import TracebackType
 
 KERNEL_FAILED = 1
 BAD_INPUT = 2
+_NOT_THE_USERS = {"tilesim", "triton", "torch", "runpy", "importlib", "_frozen_importlib", "IPython"}
 
 
 class Error(RuntimeError):
@@ -33,3 +36,23 @@ def from_core(report: str, kind: str, status: int) -> BaseException:
 
 def refusal(kind: str, message: str) -> Error:
     return Error(f"error[{kind}]: {message}", kind)
+
+
+def package_of(frames: TracebackType) -> str:
+    return str(frames.tb_frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
+def explanation_of(error: BaseException) -> str | None:
+    """An error that we have explained needs only its report and the user's own frames."""
+    report = getattr(error, "_report", None)
+    if report is None:
+        return None
+    own, frames = [], error.__traceback__
+    while frames:
+        if package_of(frames) not in _NOT_THE_USERS:
+            own.append((frames.tb_frame, frames.tb_lineno))
+        frames = frames.tb_next
+    calls = reversed(traceback.StackSummary.extract(iter(own)))
+    return "\n".join(
+        [report, *(f"   from {at.filename}:{at.lineno} in {at.name}: {at.line}" for at in calls)]
+    )

@@ -20,15 +20,19 @@ class Page:
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
 
 
-@contextlib.contextmanager
-def trace(output: str | os.PathLike[str] | None = None) -> Iterator[Page]:
+def trace(output: str | os.PathLike[str] | None = None) -> contextlib.AbstractContextManager[Page]:
     """Traces the launches within the block. The page is also written to `output`, if that is given."""
+    return tracing([("verb", "trace")], output)
+
+
+@contextlib.contextmanager
+def tracing(settings: _session.Settings, output: str | os.PathLike[str] | None) -> Iterator[Page]:
     if not _session.is_started():
         _session.enable()
     page = Page()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(output or Path(folder, "trace.html"))
-        with _session.nested([("verb", "trace"), ("output", str(path))]) as session:
+        with _session.nested([*settings, ("output", str(path))]) as session:
             try:
                 yield page
             finally:

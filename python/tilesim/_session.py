@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tilesim import _core
+from tilesim import _cells, _core
 from tilesim._errors import refusal
 from tilesim._gpus import find_gpu
 from tilesim._imports import when_imported
@@ -49,7 +49,10 @@ class Session:
         self.gpu = find_gpu(options.get("target"))
         self.enforces_limits = "target" in options
         self.runs_benchmarks = options.get("benchmarks") == "true"
+        self.reports_each_cell = False
         self._notices: set[str] = set()
+        if self.verb == "debug" and hasattr(_cells.shell(), "kernel"):
+            _core.read_commands_by_input(self.core)
 
     def selects(self, kernel: str) -> bool:
         return dict(self.settings).get("kernel", kernel) == kernel
@@ -141,7 +144,10 @@ def nested(changes: Settings) -> Iterator[Session]:
     global current
     outer = current
     kept = [pair for pair in outer.settings if not changes or pair[0] not in ("journal", "output")]
-    current = Session(_for_subordinate(kept) + changes)
+    inner = Session(_for_subordinate(kept) + changes)
+    if inner.gpu != outer.gpu:
+        raise refusal("usage", f"the target is {outer.gpu.name}; choose another with tilesim.enable, first")
+    current = inner
     current._notices = outer._notices
     try:
         yield current
@@ -164,20 +170,21 @@ def start_as_subprocess() -> None:
         (start_for_command if "journal" in dict(settings) else start)(settings)
 
 
-def enable(verb: str | None = None, **options: str | float | bool | os.PathLike[str]) -> None:
+def enable(verb: str | None = None, **options: str | float | bool | os.PathLike[str] | list[str]) -> None:
     """Makes Triton launch its kernels on tilesim, and PyTorch's `cuda` device live in host memory.
 
     `verb` and `options` are those of the command, as in `enable(target="a100", numerics="hardware")`.
     The default verb is `run`. A later call replaces them. Under `tilesim check` and its like, they are
-    added to the command's own.
+    added to the command's own. A list stands for an option that is given several times.
     """
     settings = [("verb", verb)] if verb else []
-    for name, value in options.items():
-        settings.append(
-            (name.replace("_", "-"), str(value).lower() if isinstance(value, bool) else str(value))
-        )
+    for name, given in options.items():
+        for value in given if isinstance(given, list | tuple) else [given]:
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            settings.append((name.replace("_", "-"), text))
     if _of_command is None or _of_command.verb == "run":
         session = start([("verb", "run"), *settings])
+        session.reports_each_cell = session.checks and _PARENT_OPTIONS.isdisjoint(options)
     elif set(settings) <= set(_of_command.settings):
         session = use(_of_command)
     else:

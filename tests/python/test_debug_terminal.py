@@ -144,3 +144,22 @@ def test_the_manual_shows_a_true_session():
     session, _, commands = done.stdout.partition(PROMPT + "help\n")
     assert (done.returncode, session) == (0, shown)
     assert all(f"`{line.split()[0]}" in manual for line in commands.splitlines())
+
+
+def test_it_prompts_under_pytest(open_terminal, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        @triton.jit
+        def one(out):
+            tl.store(out, 1.0)
+
+        def test_one():
+            one[(1,)](np.zeros(1, np.float32))
+        """,
+        "test_one.py",
+    )
+    terminal = open_terminal("-m", "pytest", "-q", "-p", "no:cacheprovider", script)
+    assert "tl.store(out, 1.0)" in terminal.read_until()
+    terminal.press("continue\n", until="1 passed")
+    assert terminal.process.wait() == 0

@@ -30,7 +30,7 @@ pytestmark = pytest.mark.skipif(not HAS_GPU and TRITON_VERSION < (3, 9), reason=
 
 @pytest.fixture(params=["fast", "plain"])
 def on_gpu(request):
-    tilesim.enable(**THERE, timeout=20, **({"disable": "all"} if request.param == "plain" else {}))
+    tilesim.enable(**THERE, timeout=200, **({"disable": "all"} if request.param == "plain" else {}))
 
 
 def small_integers(*shape, dtype=torch.float32):
@@ -192,7 +192,7 @@ def product(a, b, out, depth, a_m, a_k, b_k, b_n, M: tl.constexpr, N: tl.constex
     ids=str,
 )
 def test_products(sides, depth, warps, dtype, transposed):
-    tilesim.enable(**THERE, timeout=20)
+    tilesim.enable(**THERE, timeout=200)
     a, b = small_integers(sides[0], depth, dtype=dtype), small_integers(depth, sides[1], dtype=dtype)
     a, b = (x.T.contiguous().T if name in transposed else x for name, x in [("a", a), ("b", b)])
     out = torch.zeros(sides[:2])

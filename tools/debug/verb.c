@@ -59,7 +59,8 @@ static void *create_debugger(Session *session) {
         return NULL;
     debugger->session = session;
     debugger->arena.outer = &debugger->scratch; /* running out of it ends the command too */
-    debugger->prompt = prompt_create(session->options.commands, debug_complete_word, debugger);
+    debugger->prompt =
+        prompt_create(session->options.commands, session->host.read_line, debug_complete_word, debugger);
     pthread_mutex_init(&debugger->lock, NULL);
     if (debugger->prompt)
         return debugger;

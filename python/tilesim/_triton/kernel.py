@@ -15,10 +15,11 @@ from triton._C.libtriton import ir
 from triton.compiler import ASTSource, CompiledKernel, compiler
 from triton.language import constexpr
 
-from tilesim import _core, _patches, _session, _tensors
+from tilesim import _cells, _core, _patches, _session, _tensors
 from tilesim._errors import refusal
 from tilesim._triton import (
     back_end_errors,
+    breakpoints,
     compiled_code,
     front_end,
     launch_rules,
@@ -215,6 +216,8 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
                 facts["only_triton_code"] = on_model.code_of(self.compiled, session.verb == "profile")
             self._parsed_texts[form] = front_end.parse(text, self.name, facts)
             _core.set_oracle(self._parsed_texts[form], self._oracle)
+        if session.verb != "debug":
+            breakpoints.note_those_of_python(self._text)
         is_judged = session.selects(self.name) and not _session.watches_gpu
         rules = self.explaining(lambda: launch_rules.rules_for(self)) if is_judged else []
         self._ready = session, self._parsed_texts[form], rules
@@ -235,6 +238,8 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         """Returns whether there is anything to run. For its speed, `run` judges plain kernels only once."""
         (session, parsed, rules), (x, y, z) = self._ready, grid_of(given)
         grid, arguments = (index(x), index(y), index(z)), self._signature.named(given[FIRST_VALUE:])
+        if session.reports_each_cell:
+            _cells.note_launch(session.core)
         if rules or session.selects(self.name):
             launch_rules.judge(launch_rules.Launch(self, grid, given[STREAM], arguments), rules)
         if session.checks and rules and isinstance(self.src, ASTSource):
