@@ -380,3 +380,35 @@ def test_bare_ir(tmp_path):
         and "%at: *int32 = out[2]" in done.stdout
         and "[0, 1, 2]" in done.stdout
     )
+
+
+@triton.jit
+def group_sum(x, out, group, turns):
+    total = 0.0
+    for g in range(turns):
+        head = g * 2 + group
+        total += tl.sum(tl.load(x + head * 4 + tl.arange(0, 4)))
+    tl.store(out, total)
+
+
+def sum_heads(turns):
+    x = np.arange(1024, dtype=np.float32).reshape(256, 4)
+    return lambda: group_sum[(1,)](x, np.zeros(1, np.float32), 3, turns)
+
+
+def test_why_follows_every_turn_of_a_loop(debug):
+    (few,) = debug(sum_heads(2), "why out[0]")
+    assert "reads x[{3, 5}, 0:4]" in few and "head = 3, 5 over 2 turns" in few
+    (many,) = debug(sum_heads(20), "why out[0]")
+    assert "reads 80 elements within x[3:42, 0:4]" in many
+    assert "head = 3, 5, 7, 9, 11, 13, 15, ..., 41 over 20 turns" in many
+
+
+def test_history_lists_an_elements_values_in_order(debug):
+    at_end = f"break {line_of(group_sum, 'tl.store')}"
+    line = line_of(group_sum, "total +=")
+    answers = debug(sum_heads(3), at_end, "c", "history total", "history x[0, 0]")
+    assert re.findall(rf"line {line}: (.*)", answers[2]) == ["54.0", "140.0", "258.0"]
+    assert "wants one element of a variable" in answers[3]
+    long = debug(sum_heads(100), at_end, "c", "history total")[2]
+    assert long.count(f"line {line}:") <= 64 and re.search(r"\.\.\. 3[67] more", long)

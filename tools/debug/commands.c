@@ -41,6 +41,8 @@ static const CommandInfo COMMANDS[] = {
     {"save", "", debug_save_expression, 0, "EXPRESSION FILE.npy", "write the values for NumPy", ""},
     {"why", "", debug_explain_element, 0, "NAME[INDEX]", "show the lines and inputs that made one element",
      "It may be of a tensor or of a variable. If nothing has written it yet, `why` looks ahead.\n"},
+    {"history", "", debug_list_history, 0, "NAME[INDEX]", "list the values that one element has had",
+     "It is of a variable, in this program, over all turns of its loops.\n"},
     {"list", " l ", debug_list_source, REPEATS, "[LINE]", "show the source", ""},
     {"backtrace", " bt where w ", debug_print_backtrace, TAKES_NOTHING, "", "show the calls that led here",
      ""},

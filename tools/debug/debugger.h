@@ -152,4 +152,4 @@ void debug_announce_stop(Debugger *debugger);
 const char *debug_short_name(const char *file);
 
 /* why.c */
-DebugCommand debug_explain_element;
+DebugCommand debug_explain_element, debug_list_history;

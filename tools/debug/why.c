@@ -1,14 +1,21 @@
-/* `why`: follows one element back through the ops of the program that made it, to the memory that it read. */
+/* `why` follows one element back through the ops that made it; `history` lists the values that it has had. */
 #include "ir/dependence.h"
 #include "tools/debug/array.h"
 #include "tools/debug/history.h"
 
-enum { LINE_BYTES = 1024, MOST_LISTED_ELEMENTS = 4, LONGEST_SOURCE = 100 };
+enum {
+    LINE_BYTES = 1024,
+    MOST_LISTED_ELEMENTS = 4,
+    MOST_LISTED = 8,
+    MOST_HISTORY = 64,
+    LONGEST_SOURCE = 100
+};
 
 /* What one value of the kernel contributes, over all the times that it is made. */
 typedef struct {
     const ValueInstance *latest;
-    uint64_t times, lanes, masked;
+    LIST(const ValueInstance *) turns; /* the latest first */
+    uint64_t lanes, masked;
     LIST(uint64_t) addresses; /* that it reads, each once */
     Table seen;
 } Link;
@@ -88,7 +95,7 @@ static void follow(Derivation *chain, const ValueInstance *made) {
         *link = arena_copy(&chain->debugger->scratch, &(Link){made}, sizeof(Link));
         PUSH(&chain->debugger->scratch, chain->links, *link);
     }
-    (*link)->times++;
+    PUSH(&chain->debugger->scratch, (*link)->turns, made);
     if (picks_extreme(made->value->definition))
         focus_on_winner(chain, made);
     const uint32_t count = made->value->type->count;
@@ -115,6 +122,28 @@ static void say_source(const Debugger *debugger, const Place *place) {
               length - indent > LONGEST_SOURCE || place->last_line > place->location.line ? " ..." : "");
 }
 
+static void append_lane(char *text, const Debugger *debugger, const ValueInstance *made, uint32_t index) {
+    const IrType *type = made->value->type;
+    if (type->pointee)
+        tensor_append_value(text, LINE_BYTES, debugger->subject.launch, type, lane_in(made, index));
+    else
+        tensor_append_lane(text, LINE_BYTES, type->element, array_of_block(debugger, made->value).is_unsigned,
+                           lane_in(made, index));
+}
+
+/* The first turns and the last, in order. */
+static void append_turns(char *text, const Debugger *debugger, const Link *link) {
+    const uint32_t count = link->turns.count;
+    for (uint32_t turn = 0; turn < count; turn++) {
+        if (turn == MOST_LISTED - 1 && count > MOST_LISTED) {
+            text_append(text, LINE_BYTES, ", ...");
+            turn = count - 1;
+        }
+        text_append(text, LINE_BYTES, "%s", turn ? ", " : "");
+        append_lane(text, debugger, link->turns.items[count - 1 - turn], link->latest->focus);
+    }
+}
+
 static void append_variable(char *text, const Debugger *debugger, const char *name, const Link *link) {
     const ValueInstance *made = link->latest;
     const IrType *type = made->value->type;
@@ -126,39 +155,67 @@ static void append_variable(char *text, const Debugger *debugger, const char *na
     else
         text_append(text, LINE_BYTES, "%s", name);
     text_append(text, LINE_BYTES, " = ");
-    if (type->pointee)
-        tensor_append_value(text, LINE_BYTES, debugger->subject.launch, type, lane_in(made, made->focus));
-    else
-        tensor_append_lane(text, LINE_BYTES, type->element, array_of_block(debugger, made->value).is_unsigned,
-                           lane_in(made, made->focus));
+    append_turns(text, debugger, link);
+    if (link->turns.count > 1)
+        text_append(text, LINE_BYTES, " over %u turns", link->turns.count);
     if (link->lanes > 1)
         text_append(text, LINE_BYTES, ", and %llu more of its lanes", (unsigned long long)link->lanes - 1);
-    if (link->times > 1)
-        text_append(text, LINE_BYTES, ", in the last of %llu turns", (unsigned long long)link->times);
+}
+
+/* The indices along one axis: all of them while they are few, and their range. */
+typedef struct {
+    int64_t low, high, few[MOST_LISTED];
+    uint32_t count; /* more than MOST_LISTED once they are many */
+} AxisIndices;
+
+static void add_index(AxisIndices *axis, int64_t index) {
+    axis->low = axis->count ? MIN(axis->low, index) : index;
+    axis->high = axis->count ? MAX(axis->high, index) : index;
+    if (axis->count > MOST_LISTED)
+        return;
+    uint32_t place = 0;
+    while (place < axis->count && axis->few[place] < index)
+        place++;
+    if ((place < axis->count && axis->few[place] == index) || ++axis->count > MOST_LISTED)
+        return;
+    memmove(&axis->few[place + 1], &axis->few[place], (axis->count - 1 - place) * sizeof *axis->few);
+    axis->few[place] = index;
+}
+
+/* Returns how many indices the text stands for. */
+static uint64_t append_axis(char *text, const AxisIndices *axis) {
+    const uint64_t span = (uint64_t)(axis->high - axis->low + 1);
+    if (axis->count <= MOST_LISTED && axis->count < span) {
+        for (uint32_t i = 0; i < axis->count; i++)
+            text_append(text, LINE_BYTES, "%s%lld", i ? ", " : "{", (long long)axis->few[i]);
+        text_append(text, LINE_BYTES, "}");
+        return axis->count;
+    }
+    text_append(text, LINE_BYTES, "%lld", (long long)axis->low);
+    if (span > 1)
+        text_append(text, LINE_BYTES, ":%lld", (long long)axis->high + 1);
+    return span;
 }
 
 /* The smallest slice of the tensor that holds all the addresses. Fails if one is none of its elements. */
 static bool append_slice(char *text, const Launch *launch, uint32_t argument, const Link *link) {
     const Tensor tensor = launch_tensor(launch, argument);
-    int64_t low[MAX_VIEW_RANK], high[MAX_VIEW_RANK], index[MAX_VIEW_RANK];
+    AxisIndices axes[MAX_VIEW_RANK] = {0};
+    int64_t index[MAX_VIEW_RANK];
     if (!link->addresses.count)
         return false;
     for (uint32_t i = 0; i < link->addresses.count; i++) {
         if (!tensor_find(&tensor, link->addresses.items[i] - (uintptr_t)launch->buffers[tensor.buffer].start,
                          index))
             return false;
-        for (uint32_t axis = 0; axis < tensor.view.rank; axis++) {
-            low[axis] = i ? MIN(low[axis], index[axis]) : index[axis];
-            high[axis] = i ? MAX(high[axis], index[axis]) : index[axis];
-        }
+        for (uint32_t axis = 0; axis < tensor.view.rank; axis++)
+            add_index(&axes[axis], index[axis]);
     }
     char slice[LINE_BYTES] = "";
     uint64_t volume = 1;
     for (uint32_t axis = 0; axis < tensor.view.rank; axis++) {
-        text_append(slice, sizeof slice, "%s%lld", axis ? ", " : "", (long long)low[axis]);
-        if (high[axis] > low[axis])
-            text_append(slice, sizeof slice, ":%lld", (long long)high[axis] + 1);
-        volume *= (uint64_t)(high[axis] - low[axis] + 1);
+        text_append(slice, sizeof slice, "%s", axis ? ", " : "");
+        volume *= append_axis(slice, &axes[axis]);
     }
     if (volume > link->addresses.count)
         text_append(text, LINE_BYTES, "%u elements within ", link->addresses.count);
@@ -195,6 +252,12 @@ static void append_reads(char *text, const Debugger *debugger, const Link *link)
                     (unsigned long long)link->masked, link->masked == 1 ? "lane is" : "lanes are");
 }
 
+/* NULL for an argument of the kernel. */
+static const Place *place_of_value(const Debugger *debugger, const IrValue *value) {
+    const IrOp *op = value->definition ? value->definition : value->block->region->owner;
+    return op ? place_of(&debugger->subject.places, op) : NULL;
+}
+
 static void say_chain(const Derivation *chain, const Place *last) {
     const Debugger *debugger = chain->debugger;
     const Places *places = &debugger->subject.places;
@@ -202,8 +265,7 @@ static void say_chain(const Derivation *chain, const Place *last) {
     EACH (item, chain->links) {
         const IrValue *value = (*item)->latest->value;
         const char *name = value->type->kind == IR_BLOCK ? places->names[value->id] : NULL;
-        const IrOp *op = value->definition ? value->definition : value->block->region->owner;
-        const Place *place = op ? place_of(places, op) : NULL;
+        const Place *place = place_of_value(debugger, value);
         char variable[LINE_BYTES] = "", reads[LINE_BYTES] = "";
         if (name)
             append_variable(variable, debugger, name, *item);
@@ -283,4 +345,37 @@ void debug_explain_element(Debugger *debugger, const char *words) {
     array_show_briefly(debugger, words, &array);
     const History history = history_record(debugger, debugger->pass.event.number, debugger->pass.now.event);
     explain_made(debugger, history, array.value, (uint32_t)array_place(&array, 0), NULL);
+}
+
+static bool is_named(const Debugger *debugger, const IrValue *value, const char *name, const IrType *like) {
+    const char *own = value->type->kind == IR_BLOCK ? debugger->subject.places.names[value->id] : NULL;
+    return own && same_text(own, name) && value->type->rank == like->rank &&
+           value->type->count == like->count;
+}
+
+void debug_list_history(Debugger *debugger, const char *words) {
+    const Array array = *words ? debug_evaluate(debugger, words) : (Array){ARRAY_TEXT};
+    if (array.kind != ARRAY_BLOCK || is_window(&array) || array_count(&array) != 1)
+        COMPLAIN(debugger, "`history` wants one element of a variable, as in `history total[3]`");
+    const char *name = arena_text(&debugger->scratch, words, strcspn(words, "[ "));
+    const History history = history_record(debugger, debugger->pass.event.number, debugger->pass.now.event);
+    LIST(const ValueInstance *) all = {0};
+    for (const ValueInstance *made = history.latest; made; made = made->previous)
+        if (is_named(debugger, made->value, name, array.value->type))
+            PUSH(&debugger->scratch, all, made);
+    for (uint32_t i = 0; i < all.count; i++) {
+        if (i == MOST_HISTORY / 2 && all.count > MOST_HISTORY) {
+            debug_say(debugger, "  ... %u more\n", all.count - MOST_HISTORY);
+            i = all.count - MOST_HISTORY / 2;
+        }
+        const ValueInstance *made = all.items[all.count - 1 - i];
+        const Place *place = place_of_value(debugger, made->value);
+        char value[LINE_BYTES] = "";
+        append_lane(value, debugger, made, (uint32_t)array_place(&array, 0));
+        if (place)
+            debug_say(debugger, "  line %u: %s\n", place->location.line, value);
+        else
+            debug_say(debugger, "  argument: %s\n", value);
+    }
+    array_show_briefly(debugger, words, &array);
 }
