@@ -2,8 +2,9 @@
 
 python tests/approximations/fit.py FOLDER > cpu/approximate_tables.c
 
-cpu/approximate.h describes the model. Least squares give the two slopes to within a unit or so, and then every
-result of the segment bounds its start. tests/c/test_approximations.c holds the outcome to the sweep's checksums.
+cpu/approximate.h describes the model. Least squares give the two slopes to within a unit or so, and then
+every result of the segment bounds its start. tests/c/test_approximations.c holds the outcome to the sweep's
+checksums.
 """
 
 import itertools
@@ -27,7 +28,7 @@ def load(name):
 
 
 def bounds(results, scale):
-    """What each was before it was truncated, in the table's units: at least the first, and below the second."""
+    """Each before it was truncated, in the table's units: at least the first, and below the second."""
     return results.astype(float) * scale, np.nextafter(results, np.float32(np.inf)).astype(float) * scale
 
 

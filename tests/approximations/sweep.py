@@ -45,7 +45,8 @@ def results(instruction, inputs):
     if instruction in HALF:
         ptx = f"{{ .reg .b16 h; cvt.u16.u32 h, $1; {instruction} h, h; cvt.u32.u16 $0, h; }}"
     elif instruction in FLOAT64:
-        ptx = f"{{ .reg .b64 d; .reg .b32 low; mov.b64 d, {{$1, $1}}; {instruction} d, d; mov.b64 {{low, $0}}, d; }}"
+        ptx = "{ .reg .b64 d; .reg .b32 low; mov.b64 d, {$1, $1}; "
+        ptx += f"{instruction} d, d; mov.b64 {{low, $0}}, d; }}"
     else:
         ptx = f"{instruction} $0, $1;"
     bits = inputs.to(torch.int32)
