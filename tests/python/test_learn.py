@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from tilesim import _learn
-from tilesim._learn.course import EXERCISES
+from tilesim._learn.course import EXERCISES, MARKER
 
 from support import COMMAND, ROOT, clean_environment
 
@@ -146,3 +146,125 @@ def test_the_manual_is_true_without_pytorch(tmp_path):
     )
     assert (done.returncode, done.stdout.strip()) == (1, shown.strip())
     assert all(f"| {exercise.number} | {exercise.title} |" in manual for exercise in EXERCISES)
+
+
+# The exercise, what the mistake changes in the solution, and words of the one cause that is true of it.
+WRONG = [
+    (1, "program_id(0)", "program_id(1)", None),
+    (1, "x + i) + i", "x + i + i)", None),
+    (1, "tl.load(x + i) + i", "tl.load(out + i) + i", None),
+    (2, "* BLOCK + tl", "+ BLOCK * tl", None),
+    (2, "tl.load(y + index)", "tl.load(x + index)", None),
+    (2, "store(out + index", "store(out + tl.arange(0, BLOCK)", None),
+    (3, "index < n", "index > n", None),
+    (3, "index < n", "tl.arange(0, BLOCK) < n", "mask=index < n"),
+    (3, "tl.maximum(values, 0.0)", "tl.max(values, 0)", None),
+    (3, "0.0), mask=inside", "0.0), mask=inside & (values > 0)", None),
+    (4, "[:, None] + tl.load(b", "[:, None] * tl.load(b", None),
+    (4, "tl.load(b + j)", "tl.load(a + j)", None),
+    (4, "* N + j[None, :]", "+ j[None, :] * N", None),
+    (5, "None] * n", "None] * m", None),
+    (5, "< m) & (j", "< m) | (j", "both edges"),
+    (5, "scale + i, mask=i < m", "scale + j, mask=j < m", None),
+    (5, "program_id(1)", "program_id(0)", None),
+    (6, "i * row_stride + j * column_stride", "i * column_stride + j * row_stride", None),
+    (6, "out + i * n + j", "out + i * row_stride + j * column_stride", None),
+    (6, "j * column_stride", "j", None),
+    (7, "i * n", "i * BLOCK", None),
+    (7, 'float("-inf")', 'float("inf")', None),
+    (7, "tl.max(row, 0)", "tl.max(tl.abs(row), 0)", None),
+    (7, "j < n", "j <= n", None),
+    (8, "j = start + ", "j = ", None),
+    (8, "range(0, n, BLOCK)", "range(0, n // BLOCK)", None),
+    (8, "mask=j < n", "mask=tl.arange(0, BLOCK) < n", "start + lane < n"),
+    (8, "other=0.0", "other=1.0", None),
+    (9, "tl.dot(left, right)", "left * right", None),
+    (9, "tl.dot(left, right)", "tl.dot(right, left)", None),
+    (9, "a + i * k", "a + i * m", None),
+    (9, "+= tl.dot(left, right)", "+= tl.dot(left, right, total)", None),
+    (10, "atomic_add", "atomic_max", None),
+    (10, "(0) * ROWS", "(0)", None),
+    (10, "(i < m) & ", "", None),
+    (11, "        peak = new_peak\n", "", None),
+    (11, "tl.exp(peak - new_peak)", "tl.exp(new_peak - peak)", None),
+    (11, "tl.exp(block - peak) / total", "tl.exp(block) / total", "Subtract the peak"),
+    (12, "tl.trans(keys)", "keys", None),
+    (12, "tl.sum(weights, 1)", "tl.sum(weights, 0)", None),
+]
+FACTS = (
+    r"Every wrong element is|\d+ of the wrong elements are|The output has exactly|The kernel ran, and left"
+)
+
+
+def attempt(number, *edits):
+    exercise = EXERCISES[number - 1]
+    head, marker, code = exercise.solution.partition(MARKER)
+    for right, wrong in edits:
+        assert right in code
+        code = code.replace(right, wrong)
+    Path(exercise.file_name).write_text(head + marker + code)
+
+
+@pytest.mark.parametrize(("number", "right", "wrong", "cause"), WRONG)
+def test_a_wrong_attempt_fails_with_no_false_hint(learn, number, right, wrong, cause):
+    attempt(number, (right, wrong))
+    status, said = learn("check", number)
+    hint = " ".join(said.partition("Hint:")[2].split())
+    assert status == 1 and ("Wrong:" in said or "values are right here" in said)
+    assert not hint or re.match(FACTS, hint) or (cause and cause in hint)
+
+
+@pytest.mark.parametrize(
+    ("exercise", "slip"), [(exercise, slip) for exercise in EXERCISES for slip in exercise.slips]
+)
+def test_each_known_slip_earns_its_hint(learn, exercise, slip):
+    attempt(exercise.number, (slip.right, slip.wrong))
+    status, said = learn("check", exercise.number)
+    assert status == 1 and slip.hint in " ".join(said.split())
+
+
+EMPTY = ("tl.store(out + index, tl.load(x + index) + tl.load(y + index))", "pass")
+COPY = (" + tl.load(y + index)", "")
+
+
+@pytest.mark.parametrize(
+    ("edits", "message"),
+    [
+        ([("    kernel[", "    out[:] = x + y  # ")], "only a kernel's stores count"),
+        ([("    kernel[", "    pass  # ")], "starts no kernel"),
+        ([EMPTY, ("    kernel[", "    out[:] = x + y\n    kernel[")], "only a kernel's stores count"),
+        ([COPY, ("BLOCK=8)", "BLOCK=8)\n    out += y")], "only a kernel's stores count"),
+        ([COPY, ("    kernel[", "    x += y\n    kernel[")], "only a kernel's stores count"),
+        ([COPY, ("](x, y,", "](x + y, y,")], "reads on the host"),
+        ([("    kernel[", "    raise SystemExit(0)\n    kernel[")], "exits with 0"),
+        ([("y + index))", "y + index))  # tilesim: ignore")], "take out the `tilesim: ignore`"),
+        ([("tl.load(x + index)", "x[index]")], "help: a pointer is not indexed"),
+        ([("    tl.store(", "    if index < 4:\n        tl.store(")], "help: a condition is one value"),
+    ],
+)
+def test_only_a_checked_kernel_passes(learn, edits, message):
+    attempt(2, *edits)
+    status, said = learn("check", 2)
+    assert status == 1 and message in said and "Did you forget" not in said
+
+
+def test_a_launch_of_ones_own_passes(learn):
+    own = """
+    scratch = np.empty_like(x)
+    kernel[(len(x) // 4,)](x, y, scratch, BLOCK=4)
+    kernel[(len(x) // 8,)](scratch, np.zeros_like(x), out, BLOCK=8)
+    assert np.array_equal(out, x + y)
+    # """
+    attempt(2, ("\n    kernel[", own))
+    assert learn("check", 2)[0] == 0
+
+
+def test_adding_to_an_unwritten_element_is_a_write(learn):
+    attempt(1, ("tl.store(", "tl.atomic_add("))
+    assert "out[0] is nan" in learn("check", 1)[1]
+
+
+def test_comparisons_without_brackets_are_explained(learn):
+    attempt(6, ("(i < m) & (j < n)", "i < m & j < n"))
+    status, said = learn("check", 6)
+    assert status == 1 and re.search(r"Hint: .*`m & j` is computed before|help: `&` binds tighter", said)

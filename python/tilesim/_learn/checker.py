@@ -1,116 +1,34 @@
-"""Runs an attempt under the sanitizer, and says what is wrong with it."""
+"""Judges an attempt, and says what is wrong with it."""
 
-import contextlib
-import io
-import json
-import linecache
-import runpy
+import re
 import sys
-import tempfile
 import textwrap
 import traceback
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from tilesim import _session
-from tilesim._errors import KernelError, refusal
+from tilesim._errors import refusal
+from tilesim._learn import trial as trials
 from tilesim._learn.course import Array, Exercise
+from tilesim._learn.hints import hint_for
+from tilesim._learn.trial import Launch, Trial
 
-_TIMEOUT_SECONDS = 10
-_UNWRITTEN_BITS = 0x7FC1D1E5  # a NaN that no arithmetic makes
 _LISTED_ELEMENTS = 3
+_MOST_DRAWN_ELEMENTS = 4096
 _COLUMNS = 100
 _RIGHT, _WRONG, _UNWRITTEN = ".", "X", "_"
-
-
-@dataclass
-class Trial:
-    exercise: Exercise
-    sizes: dict[str, int]
-    inputs: list[Array]
-    out: Array
-    findings: list[str]  # their kinds
-
-    def model(self, compute: Callable[..., Any]) -> Array:
-        return np.asarray(compute(*(array.astype(np.float64) for array in self.inputs)))
-
-    def matches(self, values: Array) -> Array:
-        tolerance = self.exercise.tolerance
-        return np.isclose(self.out, values, rtol=tolerance, atol=tolerance * np.abs(values).mean())
-
-    @property
-    def expected(self) -> Array:
-        return self.model(self.exercise.answer)
-
-    @property
-    def is_wrong(self) -> Array:
-        return ~self.matches(self.expected)
-
-    @property
-    def is_unwritten(self) -> Array:
-        untouched = 0 if self.exercise.adds_to_output else _UNWRITTEN_BITS
-        return np.asarray(self.out.view(np.uint32) == untouched)
-
-    @property
-    def has_passed(self) -> bool:
-        return not self.findings and not self.is_wrong.any()
-
-
-@contextlib.contextmanager
-def _session_of(verb: str, **options: object) -> Iterator[None]:
-    options |= {"quiet": "true", "timeout": _TIMEOUT_SECONDS}
-    session = _session.start([("verb", verb), *((name, str(value)) for name, value in options.items())])
-    yield
-    session.finish()
-
-
-def _launch(exercise: Exercise, attempt: Path, sizes: dict[str, int]) -> tuple[list[Array], Array]:
-    """Returns the inputs as they were before the launch, and the output."""
-    make_arguments = runpy.run_path(str(exercise.original))["arguments"]
-    linecache.checkcache(str(attempt))
-    launch = runpy.run_path(str(attempt)).get("launch")
-    if not launch:
-        raise refusal("usage", f"{attempt} has lost its function `launch`; delete the file to start afresh")
-    *inputs, out = make_arguments(**sizes)
-    if not exercise.adds_to_output:
-        out.view(np.uint32).fill(_UNWRITTEN_BITS)
-    try:
-        launch(*inputs, out)
-    except KernelError as error:  # the session has kept it as a finding
-        print(error._report, file=sys.stderr)
-    return list(make_arguments(**sizes)[:-1]), out
-
-
-def _run_trial(exercise: Exercise, attempt: Path, sizes: dict[str, int]) -> Trial:
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder) / "findings.json"
-        with _session_of("check", json=report):
-            inputs, out = _launch(exercise, attempt, sizes)
-        kinds = [finding["kind"] for finding in json.loads(report.read_text())["findings"]]
-    return Trial(exercise, sizes, inputs, out, kinds)
-
-
-def _write_page(trial: Trial, attempt: Path) -> Path:
-    """The trial has shown all that this second run prints."""
-    page, unheard = attempt.with_suffix(".html"), io.StringIO()
-    with (
-        contextlib.redirect_stdout(unheard),
-        contextlib.redirect_stderr(unheard),
-        _session_of("trace", output=page),
-    ):
-        _launch(trial.exercise, attempt, trial.sizes)
-    return page
+_IGNORE_COMMENT = re.compile(rb"#.*tilesim:\s*ignore")
+# Triton asks this of some expressions in a kernel that does have the decorator.
+_FALSE_GUESS = re.compile(r"Did you forget to add @triton\.jit \?.*")
 
 
 def _draw(trial: Trial) -> None:
-    marks = np.where(trial.is_unwritten, _UNWRITTEN, np.where(trial.is_wrong, _WRONG, _RIGHT))
-    print(f"\nout{list(trial.out.shape)}:  {_RIGHT} right   {_WRONG} wrong   {_UNWRITTEN} never written")
+    marks = np.where(trial.is_wrong, np.where(trial.is_unwritten, _UNWRITTEN, _WRONG), _RIGHT)
+    blank = "unchanged" if trial.exercise.adds_to_output else "never written"
+    print(f"\nout{list(trial.out.shape)}:  {_RIGHT} right   {_WRONG} wrong   {_UNWRITTEN} {blank}")
     gap = " " if trial.out.shape[-1] <= 40 else ""
-    for number, row in enumerate(np.atleast_2d(marks)):
+    for number, row in enumerate(marks.reshape(-1, marks.shape[-1])):
         print(f"{number if trial.out.ndim > 1 else '':>4}  {gap.join(row)}")
     print()
 
@@ -128,80 +46,95 @@ def _list_wrong_elements(trial: Trial) -> None:
     print(f"Wrong: {len(wrong)} of {trial.out.size} elements, within out[{', '.join(ranges)}].")
     for index in wrong[:_LISTED_ELEMENTS]:
         place = tuple(index)
-        found = "was never written" if trial.is_unwritten[place] else f"is {trial.out[place]:.6g}"
+        is_blank = trial.is_unwritten[place] and not trial.exercise.adds_to_output
+        found = "was never written" if is_blank else f"is {trial.out[place]:.6g}"
         print(f"  {_element_name(index)} {found}; it should be {expected[place]:.6g}")
 
 
-def _general_hint(trial: Trial) -> str | None:
-    """For a mistake that the exercise did not foresee."""
-    wrong = trial.is_wrong & ~trial.is_unwritten
-    found, expected = trial.out[wrong].astype(np.float64), trial.expected[wrong]
-    if not wrong.any():
-        return (
-            "No store reaches those elements. Look at its offsets and its mask."
-            if trial.is_wrong.any()
-            else None
-        )
-    if not np.isfinite(found).all():
-        return "Some results are not finite. Look for inf - inf, 0 / 0, or an exp that overflows."
-    if len(found) > 2 and np.allclose(found - expected, found[0] - expected[0], rtol=1e-4):
-        return f"Every wrong element is off by {found[0] - expected[0]:+.6g}."
-    if len(found) > 2 and expected.all() and np.allclose(found / expected, found[0] / expected[0], rtol=1e-4):
-        return f"Every wrong element is {found[0] / expected[0]:.6g} times what it should be."
-    if len(found) > 2 and np.isin(found, trial.expected).all():
-        return "The values are right but in the wrong places. Compare the offsets of the loads and the store."
-    return None
-
-
-def _hints(trial: Trial) -> list[str]:
-    exercise, wrong = trial.exercise, trial.is_wrong
-    if trial.is_unwritten.all() and not trial.findings:
-        return ["The kernel stores nothing yet. Write it in place of `pass`."]
-    hints = [exercise.hints[kind] for kind in trial.findings if kind in exercise.hints]
-    for hint, mistake in exercise.mistakes.items():
-        # Lanes at an edge may go wrong in some second way.
-        if wrong.any() and trial.matches(trial.model(mistake))[wrong].mean() > 0.75:
-            hints.append(hint)
-    if not hints and trial.is_unwritten.any() and "unwritten" in exercise.hints:
-        hints.append(exercise.hints["unwritten"])
-    return list(dict.fromkeys(hints)) or list(filter(None, [_general_hint(trial)]))
-
-
-def _explain(trial: Trial, attempt: Path) -> None:
+def _explain(trial: Trial, launch: Launch, attempt: Path) -> None:
     if trial.sizes:
-        sizes = ", ".join(f"{name}={size}" for name, size in trial.sizes.items())
-        print(f"It works on the file's own sizes, but not on arguments({sizes}).")
+        print(f"It works on the file's own sizes, but not on {_call_of(trial.sizes)}.")
     if trial.is_wrong.any():
         _list_wrong_elements(trial)
-    else:
+    elif trial.findings:
         print("The values are right here, but on a GPU the error above could spoil them.")
-    for hint in _hints(trial):
+    if hint := hint_for(trial, launch, attempt):
         print(textwrap.fill(f"Hint: {hint}", _COLUMNS, subsequent_indent="      "))
     written = np.argwhere(trial.is_wrong & ~trial.is_unwritten)
     if len(written) and not trial.sizes:
         print(f"To see how it came about: tilesim debug -ex 'why {_element_name(written[0])}' {attempt}")
 
 
-def _print_failure(error: Exception, attempt: Path) -> None:
-    """Only the learner's own frames, unless tilesim has explained the error."""
+def _call_of(sizes: dict[str, int]) -> str:
+    return f"arguments({', '.join(f'{name}={size}' for name, size in sizes.items())})"
+
+
+def _report_of(error: BaseException) -> str | None:
+    """If tilesim has explained the error."""
+    if isinstance(error, SystemExit):
+        return f"error[usage]: the file exits with {error.code!r} before it is checked"
     report = getattr(error, "_report", None)
+    return _FALSE_GUESS.sub("Triton cannot compile this expression", report) if report else None
+
+
+def _print_failure(error: BaseException, attempt: Path) -> None:
+    """Only the learner's own frames."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(attempt)]
     lines = [*traceback.format_list(frames), *traceback.format_exception_only(type(error), error)]
-    print(report or "".join(lines).rstrip(), file=sys.stderr)
+    print(_report_of(error) or "".join(lines).rstrip(), file=sys.stderr)
+
+
+def _judge(exercise: Exercise, attempt: Path) -> tuple[Trial, Launch]:
+    """Returns the first trial that fails, or else that of the file's own sizes."""
+    if _IGNORE_COMMENT.search(attempt.read_bytes()):
+        raise refusal("usage", "an exercise must pass every check; take out the `tilesim: ignore` comment")
+    launch = trials.launch_of(attempt)
+    first = trials.run(exercise, launch, {})
+    if not first.has_passed:
+        return first, launch
+    second = trials.run(exercise, launch, exercise.other_sizes)
+    if not second.has_passed:
+        return second, launch
+    with trials.silenced():
+        hidden = trials.run(exercise, launch, exercise.other_sizes, is_hidden=True)
+    if not hidden.has_passed:
+        raise refusal(
+            "usage",
+            "the result depends on values that `launch` reads on the host\n"
+            "   help: pass the arrays as they are, and load and compute in the kernel",
+        )
+    return first, launch
+
+
+def fault_of(exercise: Exercise, attempt: Path) -> str | None:
+    """Why the attempt fails, in one line; None if it is right."""
+    try:
+        trial, _ = _judge(exercise, attempt)
+    except (Exception, SystemExit) as error:
+        return (_report_of(error) or f"{type(error).__name__}: {error}").splitlines()[0]
+    if trial.has_passed:
+        return None
+    if trial.findings:
+        fault = ": ".join(trial.findings[0])
+    elif not trial.launches:
+        fault = "no kernel is launched"
+    else:
+        fault = f"wrong in {np.count_nonzero(trial.is_wrong)} of {trial.out.size} elements"
+    return f"{fault}, on {_call_of(trial.sizes)}" if trial.sizes else fault
 
 
 def check(exercise: Exercise, attempt: Path) -> bool:
     try:
-        trial = _run_trial(exercise, attempt, {})
-        if trial.has_passed:
-            second = _run_trial(exercise, attempt, exercise.other_sizes)
-            trial = trial if second.has_passed else second
-    except Exception as error:
+        trial, launch = _judge(exercise, attempt)
+    except (Exception, SystemExit) as error:
         _print_failure(error, attempt)
         return False
-    _draw(trial)
+    if trial.out.size <= _MOST_DRAWN_ELEMENTS:
+        _draw(trial)
     if not trial.has_passed:
-        _explain(trial, attempt)
-    if "timeout" not in trial.findings:
-        print(f"To see what each program touched, open {_write_page(trial, attempt)}")
+        _explain(trial, launch, attempt)
+    if trial.launches and not trial.has_found("timeout"):
+        page = attempt.with_suffix(".html")
+        trials.write_page(trial, launch, page)
+        print(f"To see what each program touched, open {page}")
     return trial.has_passed

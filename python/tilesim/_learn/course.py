@@ -1,18 +1,18 @@
 """What each exercise must compute, and what its usual mistakes compute instead."""
 
 import ast
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 Array = np.ndarray[Any, Any]
 Model = Callable[..., Any]  # from the inputs, as float64, to the output
 
-_SOLUTION = re.compile(r"(?<=    # Your code goes here\.\n)(?:    .*\n)+")
+_OWN_FOLDER = Path(__file__).with_name("exercises")
+MARKER = "# Your code goes here."
 _MAIN = """
 
 if __name__ == "__main__":
@@ -22,15 +22,24 @@ if __name__ == "__main__":
 """
 
 
-@dataclass(frozen=True)
+class Slip(NamedTuple):
+    """A mistake that shows in findings or unwritten elements, as an edit of the solution."""
+
+    right: str
+    wrong: str
+    hint: str
+
+
+@dataclass(frozen=True, eq=False)
 class Exercise:
     stem: str
     answer: Model
     other_sizes: dict[str, int]  # for a second trial, after that of the file's own `arguments()`
     mistakes: dict[str, Model] = field(default_factory=dict)  # by the hint that each earns
-    hints: dict[str, str] = field(default_factory=dict)  # by the kind of a finding, or "unwritten"
+    slips: list[Slip] = field(default_factory=list)
     tolerance: float = 1e-5
     adds_to_output: bool = False
+    folder: Path = _OWN_FOLDER
 
     @property
     def number(self) -> int:
@@ -46,15 +55,22 @@ class Exercise:
 
     @property
     def original(self) -> Path:
-        return Path(__file__).with_name("exercises") / self.file_name
+        return self.folder / self.file_name
 
     @property
     def solution(self) -> str:
-        return self.original.read_text().partition("\n")[2] + _MAIN
+        return self.original.read_text("utf-8-sig").removeprefix("# mypy: ignore-errors\n") + _MAIN
 
     @property
     def starter(self) -> str:
-        return _SOLUTION.sub("    pass\n", self.solution)
+        """With `pass` from each marker to the end of its function."""
+        lines = self.solution.split("\n")
+        for node in reversed(ast.parse(self.solution).body):
+            for at in range(node.lineno, node.end_lineno or 0):
+                if lines[at].strip() == MARKER:
+                    lines[at + 1 : node.end_lineno] = [lines[at].replace(MARKER, "pass")]
+                    break
+        return "\n".join(lines)
 
     @property
     def explanation(self) -> str:
@@ -107,10 +123,11 @@ def _attention_with(mixing: Model, totalling: Model) -> Model:
 _OWN_ELEMENT = "Each program must store to its own element: add the program id to `out`."
 _OWN_BLOCK = "Program p starts at element p * BLOCK: multiply the program id by BLOCK, then add the range."
 _ROW_LENGTH = "A row is N elements long, so element [i, j] is at i * N + j, with i a column and j a row."
-_BOTH_EDGES = "The mask needs both edges: (i[:, None] < m) & (j[None, :] < n). `scale` needs a mask too."
-_BOTH_STRIDES = "Element [i, j] of x is at i * row_stride + j * column_stride; only out is contiguous."
+_BOTH_EDGES = "The mask needs both edges: (i[:, None] < m) & (j[None, :] < n)."
+_CONTIGUOUS = "x was read as if it were contiguous. Element [i, j] is at i * row_stride + j * column_stride."
 _NEUTRAL_MAX = 'Lanes that are masked off take part in the maximum. Load them as other=float("-inf").'
-_ATOMIC = "Several programs write the same elements of out. Use tl.atomic_add in place of a load and a store."
+_LAST_ELEMENT = "The last element is n - 1. Give both the load and the store mask=index < n."
+_ATOMIC = "Several programs write the same elements of out. Use tl.atomic_add in place of the store."
 _ZERO_DEPTH = "Lanes past k take part in the dot, so both loads need a mask along k and other=0.0."
 
 EXERCISES = [
@@ -124,7 +141,7 @@ EXERCISES = [
             ),
             "That is a copy of x. Add the program id to the value as well.": lambda x: x,
         },
-        {"race": _OWN_ELEMENT, "unwritten": _OWN_ELEMENT},
+        [Slip("out + i,", "out,", _OWN_ELEMENT)],
     ),
     Exercise(
         "02_blocks",
@@ -135,17 +152,19 @@ EXERCISES = [
                 np.resize((x + y)[:8], len(x))
             )
         },
-        {"race": _OWN_BLOCK, "unwritten": _OWN_BLOCK},
+        [Slip("(0) * BLOCK", "(0)", _OWN_BLOCK), Slip("tl.program_id(0) * BLOCK + ", "", _OWN_BLOCK)],
     ),
     Exercise(
         "03_masks",
         lambda x: np.maximum(x, 0),
         {"n": 35},
         {"Negative elements must become 0: use tl.maximum(values, 0.0).": lambda x: x},
-        {
-            "out-of-bounds": "The last element is n - 1. Give both the load and the store mask=index < n.",
-            "unwritten": "The mask leaves out too much. It must be true wherever index < n.",
-        },
+        [
+            Slip("index < n", "index <= n", _LAST_ELEMENT),
+            Slip(", mask=inside", "", _LAST_ELEMENT),
+            Slip("index, mask=inside", "index", _LAST_ELEMENT),
+            Slip("0.0), mask=inside", "0.0)", _LAST_ELEMENT),
+        ],
     ),
     Exercise(
         "04_broadcasting",
@@ -156,38 +175,40 @@ EXERCISES = [
                 b[:, None] + a
             ).reshape(len(a), len(b))
         },
-        {"race": _ROW_LENGTH, "unwritten": _ROW_LENGTH, "out-of-bounds": _ROW_LENGTH},
+        [Slip("None] * N", "None] * M", _ROW_LENGTH), Slip("None] * N", "None]", _ROW_LENGTH)],
     ),
     Exercise(
         "05_tiles",
         lambda x, scale: x * scale[:, None],
         {"m": 15, "n": 6},
-        {
-            "Each factor belongs to a row, not a column: use factors[:, None].": lambda x, scale: (
-                x
-                * np.resize(scale, len(x) + 4)[
-                    np.arange(len(x))[:, None] // 4 * 4 + np.arange(x.shape[1]) % 4
-                ]
-            )
-        },
-        {"out-of-bounds": _BOTH_EDGES, "race": _BOTH_EDGES},
+        slips=[
+            Slip(
+                "factors[:, None]",
+                "factors[None, :]",
+                "Each factor belongs to a row, not a column: use factors[:, None].",
+            ),
+            Slip(" & (j[None, :] < n)", "", _BOTH_EDGES),
+            Slip("(i[:, None] < m) & ", "", _BOTH_EDGES),
+            Slip(", mask=i < m", "", "The load of `scale` needs a mask too: i < m."),
+        ],
     ),
     Exercise(
         "06_strides",
         lambda x: x,
         {"m": 7, "n": 5, "step": 3},
-        {f"x was read as if it were contiguous. {_BOTH_STRIDES}": lambda x: x.T.reshape(x.shape)},
-        {"out-of-bounds": f"{_BOTH_STRIDES} Mask both edges.", "outside-view": _BOTH_STRIDES},
+        slips=[Slip("i * row_stride + j * column_stride", "i * n + j", _CONTIGUOUS)],
     ),
     Exercise(
         "07_reductions",
         lambda x: x.max(1),
         {"m": 5, "n": 27},
         {f"A padding of 0 beats a row of negative numbers. {_NEUTRAL_MAX}": lambda x: x.max(1, initial=0)},
-        {
-            "uninitialized": _NEUTRAL_MAX,
-            "out-of-bounds": "The block is longer than a row: mask it with j < n.",
-        },
+        [
+            Slip(', other=float("-inf")', "", _NEUTRAL_MAX),
+            Slip(
+                ', mask=j < n, other=float("-inf")', "", "The block is longer than a row: mask it with j < n."
+            ),
+        ],
     ),
     Exercise(
         "08_loops",
@@ -200,10 +221,14 @@ EXERCISES = [
             "That is the sum. Divide it by n.": lambda x: x.sum(1),
             "That is divided by BLOCK, but a row has n elements.": lambda x: x.sum(1) / _BLOCK,
         },
-        {
-            "uninitialized": "Lanes past the end of the row are added too. Load them as other=0.0.",
-            "out-of-bounds": "The last block hangs over the end of the row: mask it with start + lane < n.",
-        },
+        [
+            Slip(", other=0.0", "", "Lanes past the end of the row are added too. Load them as other=0.0."),
+            Slip(
+                ", mask=j < n, other=0.0",
+                "",
+                "The last block hangs over the end of the row: mask it with start + lane < n.",
+            ),
+        ],
     ),
     Exercise(
         "09_matmul",
@@ -220,14 +245,20 @@ EXERCISES = [
                 a[:, :_BLOCK] @ b[:_BLOCK] * (len(_padded(b)) // _BLOCK)
             ),
         },
-        {"uninitialized": _ZERO_DEPTH, "out-of-bounds": "Each load and the store need a mask on both axes."},
+        [
+            Slip(", other=0.0", "", _ZERO_DEPTH),
+            Slip("total, mask=(i < m) & (j < n)", "total", "The store needs a mask on both axes."),
+        ],
     ),
     Exercise(
         "10_atomics",
         lambda x: x.sum(0),
         {"m": 33, "n": 7},
-        {"Each program overwrites what the others found.": lambda x: x[(len(x) - 1) // 4 * 4 :].sum(0)},
-        {"race": _ATOMIC, "uninitialized": "Rows past m are added too. Load them as other=0.0."},
+        slips=[
+            Slip("tl.atomic_add(", "tl.store(", _ATOMIC),
+            Slip("tl.atomic_add(out + j, ", "tl.store(out + j, tl.load(out + j, mask=j < n) + ", _ATOMIC),
+            Slip(", other=0.0", "", "Rows past m are added too. Load them as other=0.0."),
+        ],
         adds_to_output=True,
     ),
     Exercise(
@@ -242,10 +273,18 @@ EXERCISES = [
                 _padded(x.T).T
             )[:, : x.shape[1]],
         },
-        {
-            "nan": "exp overflows on the last row, and inf / inf is NaN. Subtract the peak first.",
-            "uninitialized": 'In the first loop, load the lanes past the end as other=float("-inf").',
-        },
+        [
+            Slip(
+                "tl.maximum(peak, tl.max(block, 0))",
+                "0.0",
+                "exp overflows on the last row, and inf / inf is NaN. Subtract the peak first.",
+            ),
+            Slip(
+                ', other=float("-inf")',
+                "",
+                'In the first loop, load the lanes past the end as other=float("-inf").',
+            ),
+        ],
         tolerance=1e-4,
     ),
     Exercise(
@@ -270,7 +309,7 @@ EXERCISES = [
                 lambda q, k, v: _weights(_scores(q, k)) @ v
             ),
         },
-        {"uninitialized": "Rows past the end take part in the dots. Load them as other=0.0."},
+        [Slip(", other=0.0", "", "Rows past the end take part in the dots. Load them as other=0.0.")],
         tolerance=1e-2,  # a float32 dot keeps 10 bits of each factor
     ),
 ]
