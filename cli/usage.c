@@ -71,6 +71,8 @@ static const OptionInfo OPTIONS[] = {
      "                         borrowing, reuse, combiners, runs, prefetch, pieces, packs, ir-cache"},
     {"benchmarks", NULL, NULL, NULL, FOR_SCRIPT,
      "script: really run do_bench, perf_report and autotune's timing"},
+    {"watch", NULL, NULL, "run check trace profile", FOR_SCRIPT,
+     "script: run again whenever a file is saved"},
     {"optimized", NULL, NULL, NULL, FOR_FILE, "case: take the IR that Triton's passes have optimized"},
     {"grid", NULL, "X[,Y[,Z]]", NULL, FOR_LAUNCH, ".ttir: how many programs to launch"},
     {"arg", NULL, "NAME=VALUE", NULL, FOR_LAUNCH,

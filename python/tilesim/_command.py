@@ -89,6 +89,21 @@ def _run_script(settings: _session.Settings, words: list[str]) -> int:
     return ending.finish(status)
 
 
+def _run_or_watch(given: _session.Settings, words: list[str]) -> int:
+    settings = [pair for pair in given if pair[0] != "watch"]
+    if settings == given:
+        return _run_script(settings, words)
+    from tilesim._watch import watch
+
+    try:
+        watch(settings, words[0], lambda: _run_script(settings, words))
+    except KeyboardInterrupt as interrupt:
+        return _ending.status_of_interrupt(interrupt)
+    except Error as error:
+        print(error._report, file=sys.stderr)
+        return error._status
+
+
 def _version_of(package: str) -> str:
     try:
         return importlib.metadata.version(package)
@@ -108,4 +123,4 @@ def main() -> int:
 
         return _learn.main(words[1:])
     settings, own_words = outcome
-    return _run_script([(name, os.fsdecode(value)) for name, value in settings], words[-own_words:])
+    return _run_or_watch([(name, os.fsdecode(value)) for name, value in settings], words[-own_words:])
