@@ -85,3 +85,9 @@ void adapter_show_findings_again(TilesimSession *session) {
 void adapter_set_line_reader(TilesimSession *session, char *(*read_line)(const char *prompt)) {
     session->host.read_line = read_line;
 }
+
+void adapter_set_evaluator(TilesimSession *session,
+                           bool (*evaluate)(const char *expression, AdapterSaver *save, void *context,
+                                            char **text)) {
+    session->host.evaluate = evaluate;
+}

@@ -32,6 +32,13 @@ void adapter_show_findings_again(TilesimSession *session);
 /* The debugger asks `read_line` in place of standard input. The caller of that frees the line; NULL is the
  * end. */
 void adapter_set_line_reader(TilesimSession *session, char *(*read_line)(const char *prompt));
+/* The debugger asks `evaluate` about an expression that it cannot evaluate itself. `*text` becomes the value
+ * or the error, and is freed by the caller. `save` writes a variable as a .npy file, if there is one of that
+ * name. */
+typedef bool AdapterSaver(void *context, const char *name, const char *path);
+void adapter_set_evaluator(TilesimSession *session,
+                           bool (*evaluate)(const char *expression, AdapterSaver *save, void *context,
+                                            char **text));
 /* The script has failed, so it may not have reached all its kernels. */
 void adapter_note_failure(TilesimSession *session);
 /* Refuses outputs that would replace the script. */

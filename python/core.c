@@ -58,6 +58,38 @@ static bool should_stop(void *context) {
 static TilesimSession *session_in(PyObject *capsule) { return PyCapsule_GetPointer(capsule, "session"); }
 static void free_session(PyObject *capsule) { tilesim_session_free(session_in(capsule)); }
 
+typedef struct {
+    AdapterSaver *save;
+    void *context;
+} VariableSaver;
+
+static PyObject *save_variable(PyObject *capsule, PyObject *arguments) {
+    const VariableSaver *saver = PyCapsule_GetPointer(capsule, "saver");
+    const char *name, *path;
+    if (!saver || !PyArg_ParseTuple(arguments, "sy", &name, &path))
+        return NULL;
+    return PyBool_FromLong(saver->save(saver->context, name, path));
+}
+
+static bool evaluate(const char *expression, AdapterSaver *save, void *context, char **text) {
+    static PyMethodDef method = {"save", save_variable, METH_VARARGS, NULL};
+    PyGILState_STATE state = PyGILState_Ensure();
+    VariableSaver saver = {save, context};
+    PyObject *module = PyErr_Occurred() ? NULL : PyImport_ImportModule("tilesim._expressions");
+    PyObject *capsule = module ? PyCapsule_New(&saver, "saver", NULL) : NULL;
+    PyObject *answer =
+        capsule ? PyObject_CallMethod(module, "show", "yN", expression, PyCFunction_New(&method, capsule))
+                : NULL;
+    int is_value = 0;
+    const char *shown;
+    *text = answer && PyArg_ParseTuple(answer, "py", &is_value, &shown) ? strdup(shown) : NULL;
+    Py_XDECREF(answer);
+    Py_XDECREF(capsule);
+    Py_XDECREF(module);
+    PyGILState_Release(state);
+    return is_value && *text;
+}
+
 static PyObject *create_session(PyObject *module, PyObject *reports_to_terminal) {
     (void)module;
     TilesimSession *session = tilesim_session_create();
@@ -65,6 +97,7 @@ static PyObject *create_session(PyObject *module, PyObject *reports_to_terminal)
         return PyErr_NoMemory();
     tilesim_session_set_host(session, reports_to_terminal == Py_True ? NULL : report, print, should_stop,
                              NULL);
+    adapter_set_evaluator(session, evaluate);
     return PyCapsule_New(session, "session", free_session);
 }
 

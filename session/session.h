@@ -11,7 +11,10 @@ typedef struct {
     void (*print)(void *context, const char *text);
     bool (*should_stop)(void *context);
     void *context;
-    char *(*read_line)(const char *prompt); /* see adapter_set_line_reader */
+    /* For the debugger. See include/adapter.h. */
+    char *(*read_line)(const char *prompt);
+    bool (*evaluate)(const char *expression, bool (*save)(void *context, const char *name, const char *path),
+                     void *context, char **text);
     /* Runs the present launch on a GPU, as `executor`. See tilesim_session_set_executor. */
     bool (*execute)(void *context, const char *ir, void *probes, size_t size);
     void *execute_context;

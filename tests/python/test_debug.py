@@ -412,3 +412,30 @@ def test_history_lists_an_elements_values_in_order(debug):
     assert "wants one element of a variable" in answers[3]
     long = debug(sum_heads(100), at_end, "c", "history total")[2]
     assert long.count(f"line {line}:") <= 64 and re.search(r"\.\.\. 3[67] more", long)
+
+
+@triton.jit
+def gram(x, out, SIDE: tl.constexpr):
+    index = tl.arange(0, SIDE)[:, None] * SIDE + tl.arange(0, SIDE)
+    block = tl.load(x + index)
+    tl.store(out + index, block)
+
+
+def test_other_expressions_are_python(debug):
+    def launch():
+        x = np.arange(4, dtype=np.float32).reshape(2, 2)
+        expected, block = torch.tensor(x.T @ x, dtype=torch.bfloat16, device="cuda"), "hidden"
+        gram[(1,)](x, np.zeros_like(x), 2)
+        return expected, block
+
+    torch = pytest.importorskip("torch")
+    expressions = ["block.T @ block", "np.abs(block.T @ x - expected).max()", "[SIDE * n for n in range(2)]"]
+    wrong = ["block.nothing", "__import__('sys').exit()", "block @"]
+    commands = (f"print {expression}" for expression in expressions + wrong)
+    answers = debug(launch, f"break {line_of(gram, 'tl.store')}", "c", *commands)[2:]
+    assert answers[0] == "block.T @ block: float32[2, 2]\n[[ 4.,  6.],\n [ 6., 10.]]\n"
+    assert answers[1].endswith(" = 0.0\n") and values(
+        answers[2].replace("int64", "").replace("int32", "")
+    ) == [0, 2]
+    for answer, error in zip(answers[3:], ["AttributeError", "SystemExit", "SyntaxError"], strict=True):
+        assert answer.startswith("error: ") and f"as Python: {error}" in answer

@@ -36,7 +36,8 @@ static const CommandInfo COMMANDS[] = {
      "show a variable or a tensor, with NumPy's slicing",
      "A lane that a load masked off is in brackets, and an undefined one is `?`.\n"
      "Operators: + - * / // % & | < <= == != >= > not and or\n"
-     "Functions: abs isnan isinf any all sum min max\n"},
+     "Functions: abs isnan isinf any all sum min max\n"
+     "Under a script, anything else is Python, with NumPy arrays, `np` and the script's variables.\n"},
     {"locals", "", debug_print_locals, TAKES_NOTHING, "", "show every variable briefly", ""},
     {"save", "", debug_save_expression, 0, "EXPRESSION FILE.npy", "write the values for NumPy", ""},
     {"why", "", debug_explain_element, 0, "NAME[INDEX]", "show the lines and inputs that made one element",

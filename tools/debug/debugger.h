@@ -144,9 +144,11 @@ bool trap_hits_breakpoint(Debugger *debugger, const Place *place);
 void trap_note_writes(Debugger *debugger);
 bool trap_hits_watchpoint(Debugger *debugger, const Place *place);
 
+/* print.c */
+DebugCommand debug_print_expression, debug_save_expression;
+
 /* inspect.c */
-DebugCommand debug_print_expression, debug_print_locals, debug_save_expression, debug_list_source,
-    debug_print_backtrace, debug_frame_up, debug_frame_down;
+DebugCommand debug_print_locals, debug_list_source, debug_print_backtrace, debug_frame_up, debug_frame_down;
 void debug_announce_stop(Debugger *debugger);
 /* A file without its folders. */
 const char *debug_short_name(const char *file);

@@ -1,5 +1,4 @@
 /* Commands that look at a stopped launch. */
-#include "session/case/case.h"
 #include "tools/debug/array.h"
 
 enum { LISTED_LINES = 11, LONGEST_LINE = 400, MOST_STATEMENT_LINES = 8 };
@@ -66,11 +65,6 @@ void debug_announce_stop(Debugger *debugger) {
         say_op(debugger, event->op);
 }
 
-void debug_print_expression(Debugger *debugger, const char *words) {
-    const Array array = debug_evaluate(debugger, words);
-    array_show(debugger, words, &array);
-}
-
 static void print_named(Debugger *debugger, const char *name) {
     const Array array = array_named(debugger, whole_text(name), false);
     array_show_briefly(debugger, name, &array);
@@ -96,32 +90,6 @@ void debug_print_locals(Debugger *debugger, const char *words) {
         print_named(debugger, launch_name(launch, i));
     while (names.count)
         print_named(debugger, names.items[--names.count]);
-}
-
-typedef struct {
-    const Debugger *debugger;
-    const Array *array;
-} Saved;
-
-static int64_t saved_lane(const void *context, uint64_t position) {
-    const Saved *saved = context;
-    return array_lane(saved->debugger, saved->array, position);
-}
-
-void debug_save_expression(Debugger *debugger, const char *words) {
-    const char *blank = strrchr(words, ' ');
-    if (!blank || !ends_with(blank, ".npy"))
-        COMPLAIN(debugger, "`save` wants a value and a file, as in `save row row.npy`");
-    const Array array =
-        debug_evaluate(debugger, arena_text(&debugger->scratch, words, (size_t)(blank - words)));
-    if (array.kind == ARRAY_TEXT || is_window(&array))
-        COMPLAIN(debugger, "only numbers can be saved");
-    const Element element = array.element == ELEMENT_POINTER ? ELEMENT_I64 : array.element;
-    const NpyArray file = {element,     array.is_unsigned, array.rank,
-                           array.shape, saved_lane,        &(Saved){debugger, &array}};
-    if (!npy_write(&file, blank + 1, debugger->scratch.diagnostic))
-        arena_escape(&debugger->scratch);
-    debug_say(debugger, "Saved %s\n", blank + 1);
 }
 
 static const Place *present_frame(Debugger *debugger) {

@@ -6,6 +6,7 @@ sources += files(
   'inspect.c',
   'motion.c',
   'places.c',
+  'print.c',
   'prompt.c',
   'show.c',
   'statements.c',
