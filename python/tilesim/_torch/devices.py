@@ -172,6 +172,11 @@ def _show(function: Function, args: Arguments, kwargs: Keywords) -> Any:
         return torch._tensor_str._str(*args, **kwargs)
 
 
+def _device(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    """A number alone names the accelerator, which a CPU build of PyTorch lacks."""
+    return function("cuda", *args) if args and isinstance(args[0], int) else function(*args, **kwargs)
+
+
 def _handlers() -> dict[Any, Handler]:
     allocators = [
         getattr(owner, name) for name in _ALLOCATORS for owner in (torch, _Tensor) if hasattr(owner, name)
@@ -181,7 +186,7 @@ def _handlers() -> dict[Any, Handler]:
         **dict.fromkeys(allocators, _allocate),
         **{getattr(_Tensor, name).__get__: unchanged for name in _PROPERTIES.split()},
         **{getattr(_Tensor, name): unchanged for name in _QUERIES.split()},
-        **dict.fromkeys([torch.device, torch._C._nn._parse_to, _Tensor.untyped_storage], unchanged),
+        **dict.fromkeys([torch._C._nn._parse_to, _Tensor.untyped_storage], unchanged),
         **dict.fromkeys([_Tensor.to, _Tensor.type_as, to, to.device, to.other, put, put.default], _to),
         **dict.fromkeys([torch.as_tensor, torch.asarray], _convert),
         **dict.fromkeys([_Tensor.get_device, torch.get_device], _answering(0)),
@@ -189,6 +194,7 @@ def _handlers() -> dict[Any, Handler]:
         **dict.fromkeys(
             [_Tensor.apply_, _Tensor.map_, _Tensor.map2_, torch.histogram, torch.histogramdd], _only_on_cpu
         ),
+        torch.device: _device,
         _Tensor.type: _type,
         _Tensor.cuda: _cuda,
         _Tensor.cpu: _cpu,
