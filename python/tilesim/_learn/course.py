@@ -59,7 +59,8 @@ class Exercise:
 
     @property
     def solution(self) -> str:
-        return self.original.read_text("utf-8-sig").removeprefix("# mypy: ignore-errors\n") + _MAIN
+        text = self.original.read_text("utf-8-sig").removeprefix("# mypy: ignore-errors\n")
+        return text.rstrip() + "\n" + _MAIN
 
     @property
     def starter(self) -> str:
