@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from tilesim import _learn
-from tilesim._learn.course import EXERCISES, MARKER
+from tilesim._learn.course import EXERCISES, MARKER, REPAIRS
 
 from support import COMMAND, ROOT, clean_environment
 
@@ -268,3 +268,28 @@ def test_comparisons_without_brackets_are_explained(learn):
     attempt(6, ("(i < m) & (j < n)", "i < m & j < n"))
     status, said = learn("check", 6)
     assert status == 1 and re.search(r"Hint: .*`m & j` is computed before|help: `&` binds tighter", said)
+
+
+@pytest.mark.parametrize(
+    ("number", "message"), [(21, "[uninitialized]"), (22, "Wrong: 8 of 8"), (23, "error[uncoalesced]")]
+)
+def test_a_kernel_to_mend_fails_until_it_is_mended(learn, number, message):
+    learn(number)
+    status, said = learn("check")
+    assert status == 1 and message in said
+    Path(REPAIRS[number - 21].file_name).write_text(learn("solution", number)[1])
+    assert learn("check")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("number", "right", "wrong", "message"),
+    [
+        (21, "0) / n", "0) / BLOCK", "Wrong: 55 of 55"),
+        (22, "tl.where(j < n, row - mean, 0.0)", "row - mean", "Make them 0 again"),
+    ],
+)
+def test_half_a_repair_fails(learn, number, right, wrong, message):
+    exercise = REPAIRS[number - 21]
+    Path(exercise.file_name).write_text(exercise.solution.replace(right, wrong))
+    status, said = learn("check")
+    assert status == 1 and message in said

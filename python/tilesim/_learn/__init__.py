@@ -14,7 +14,7 @@ from tilesim._learn.added import course_with
 from tilesim._learn.course import Exercise
 
 _USAGE = """\
-Twelve exercises in block programming. They need no GPU and no PyTorch.
+Exercises in block programming. They need no GPU and no PyTorch.
 
   tilesim learn N            explain exercise N, and write its file into this folder
   tilesim learn check [N]    check your file; without N, the one that you saved last

@@ -7,7 +7,7 @@ import numpy as np
 
 from tilesim._errors import refusal
 from tilesim._learn import trial as trials
-from tilesim._learn.course import EXERCISES, MARKER, Exercise
+from tilesim._learn.course import COURSE, MARKER, Exercise
 
 _FILE_NAME = re.compile(r"[0-9]{2}_\w+\.py")
 _REQUIRED = ("arguments", "launch", "answer", "OTHER_SIZES")
@@ -48,7 +48,7 @@ def _read(file: Path) -> Exercise:
 
 def course_with(folder: Path | None) -> list[Exercise]:
     if folder is None:
-        return EXERCISES
+        return COURSE
     if not folder.is_dir():
         raise refusal("file", f"there is no folder {folder}")
     if folder.samefile("."):
@@ -56,7 +56,7 @@ def course_with(folder: Path | None) -> list[Exercise]:
     files = sorted(file for file in folder.glob("*.py") if file.name[0].isdigit())
     if not files:
         raise refusal("file", f"{folder} has no exercise, which is a file with a name like 50_square.py")
-    course = {exercise.number: exercise for exercise in EXERCISES}
+    course = {exercise.number: exercise for exercise in COURSE}
     for file in files:
         if not _FILE_NAME.fullmatch(file.name):
             raise refusal("file", f"{file} needs a name like 50_square.py: two digits, `_` and a word")

@@ -17,6 +17,7 @@ from tilesim._learn.trial import Launch, Trial
 _LISTED_ELEMENTS = 3
 _MOST_DRAWN_ELEMENTS = 4096
 _COLUMNS = 100
+_SECTOR_BYTES = 32
 _RIGHT, _WRONG, _UNWRITTEN = ".", "X", "_"
 _IGNORE_COMMENT = re.compile(rb"#.*tilesim:\s*ignore")
 # Triton asks this of some expressions in a kernel that does have the decorator.
@@ -84,6 +85,16 @@ def _print_failure(error: BaseException, attempt: Path) -> None:
     print(_report_of(error) or "".join(lines).rstrip(), file=sys.stderr)
 
 
+def _require_coalescing(trial: Trial, launch: Launch, attempt: Path) -> None:
+    allowed = 2 * sum(array.nbytes for array in (*trial.inputs, trial.out)) // _SECTOR_BYTES
+    if (sectors := trials.count_sectors(trial.exercise, launch)) > allowed:
+        raise refusal(
+            "uncoalesced",
+            f"the values are right, but the kernel touches {sectors} sectors, and {allowed} are allowed\n"
+            f"   help: `tilesim profile {attempt}` counts them for each line",
+        )
+
+
 def _judge(exercise: Exercise, attempt: Path) -> tuple[Trial, Launch]:
     """Returns the first trial that fails, or else that of the file's own sizes."""
     if _IGNORE_COMMENT.search(attempt.read_bytes()):
@@ -103,6 +114,8 @@ def _judge(exercise: Exercise, attempt: Path) -> tuple[Trial, Launch]:
             "the result depends on values that `launch` reads on the host\n"
             "   help: pass the arrays as they are, and load and compute in the kernel",
         )
+    if exercise.must_coalesce:
+        _require_coalescing(first, launch, attempt)
     return first, launch
 
 

@@ -39,6 +39,8 @@ class Exercise:
     slips: list[Slip] = field(default_factory=list)
     tolerance: float = 1e-5
     adds_to_output: bool = False
+    flaws: dict[str, str] = field(default_factory=dict)  # edits that make a starter to mend of the solution
+    must_coalesce: bool = False
     folder: Path = _OWN_FOLDER
 
     @property
@@ -64,7 +66,12 @@ class Exercise:
 
     @property
     def starter(self) -> str:
-        """With `pass` from each marker to the end of its function."""
+        """With its flaws, or else with `pass` from each marker to the end of its function."""
+        if self.flaws:
+            text = self.solution.replace(MARKER, "# Mend this.")
+            for right, wrong in self.flaws.items():
+                text = text.replace(right, wrong)
+            return text
         lines = self.solution.split("\n")
         for node in reversed(ast.parse(self.solution).body):
             for at in range(node.lineno, node.end_lineno or 0):
@@ -314,3 +321,42 @@ EXERCISES = [
         tolerance=1e-2,  # a float32 dot keeps 10 bits of each factor
     ),
 ]
+
+# The second part starts from kernels that run, and are to be mended.
+REPAIRS = [
+    Exercise(
+        "21_bugs",
+        lambda x: x - x.mean(1, keepdims=True),
+        {"m": 3, "n": 27},
+        flaws={", other=0.0": "", "0) / n": "0) / BLOCK"},
+    ),
+    Exercise(
+        "22_rounding",
+        lambda x: x.var(1),
+        {"m": 5, "n": 27},
+        {
+            "Lanes past the end now hold 0 - mean. Make them 0 again with tl.where.": lambda x: (
+                x.var(1) + x.mean(1) ** 2 * (2 ** np.ceil(np.log2(x.shape[1])) / x.shape[1] - 1)
+            )
+        },
+        tolerance=1e-3,
+        flaws={
+            "    distance = tl.where(j < n, row - mean, 0.0)\n": "",
+            "tl.sum(distance * distance, 0) / n": "tl.sum(row * row, 0) / n - mean * mean",
+        },
+    ),
+    Exercise(
+        "23_coalescing",
+        lambda x: x.sum(0),
+        {"m": 16, "n": 96},
+        flaws={
+            "j = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)\n": (
+                "for column in range(BLOCK):\n        j = tl.program_id(0) * BLOCK + column\n    "
+            ),
+            "i[:, None] * n + j[None, :]": "i * n + j",
+        },
+        must_coalesce=True,
+    ),
+]
+
+COURSE = EXERCISES + REPAIRS

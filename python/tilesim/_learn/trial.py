@@ -122,6 +122,16 @@ def run(exercise: Exercise, launch: Launch, sizes: dict[str, int], is_hidden: bo
     return trial
 
 
+def count_sectors(exercise: Exercise, launch: Launch) -> int:
+    """Of global memory, as `tilesim profile` counts them."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "profile.json"
+        with silenced(), _session_of("profile", json=report):
+            _launch(exercise, launch, {})
+        lines = [line for one in json.loads(report.read_text())["launches"] for line in one["lines"]]
+    return sum(line[f"{access}_sectors"] for line in lines for access in ("load", "store", "atomic"))
+
+
 def write_page(trial: Trial, launch: Launch, page: Path) -> None:
     """The trial has shown all that this second run prints."""
     with silenced(), _session_of("trace", output=page):
