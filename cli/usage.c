@@ -25,7 +25,7 @@ static const VerbInfo VERBS[] = {
     {"profile", "Counts the sectors and bank conflicts of each line, on a model of the GPU.",
      "  tilesim profile transpose.py\n"},
     {"emit", "Prints each kernel as block IR or as CUDA C.", "  tilesim emit --cuda launch.safetensors\n"},
-    {"learn", "Twelve exercises in block programming. It takes no target.", ""},
+    {"learn", "Fifteen exercises in block programming. It takes no target.", ""},
     {0},
 };
 

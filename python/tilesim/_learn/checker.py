@@ -20,8 +20,6 @@ _COLUMNS = 100
 _SECTOR_BYTES = 32
 _RIGHT, _WRONG, _UNWRITTEN = ".", "X", "_"
 _IGNORE_COMMENT = re.compile(rb"#.*tilesim:\s*ignore")
-# Triton asks this of some expressions in a kernel that does have the decorator.
-_FALSE_GUESS = re.compile(r"Did you forget to add @triton\.jit \?.*")
 
 
 def _draw(trial: Trial) -> None:
@@ -74,8 +72,7 @@ def _report_of(error: BaseException) -> str | None:
     """If tilesim has explained the error."""
     if isinstance(error, SystemExit):
         return f"error[usage]: the file exits with {error.code!r} before it is checked"
-    report = getattr(error, "_report", None)
-    return _FALSE_GUESS.sub("Triton cannot compile this expression", report) if report else None
+    return getattr(error, "_report", None)
 
 
 def _print_failure(error: BaseException, attempt: Path) -> None:

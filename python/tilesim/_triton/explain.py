@@ -100,6 +100,8 @@ def add_report(error: Any, source: Any) -> None:
     values = reports.describe_values([*last.operands, *constants]) or reports.describe_values(variables)
     helps = advice.for_mistake(Mistake(message, steps, source))
     place = places.of_node(last.generator.jit_fn, node)
+    if message.startswith("Did you forget to add @triton.jit"):  # here, it is a kernel that is being compiled
+        message = "Triton cannot compile this expression"
     error._report = reports.render("compile", message, place, [*values, *helps, *calls])
     error.message = f"{error._report}\n\n{error.message}"
 
