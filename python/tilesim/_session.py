@@ -36,6 +36,14 @@ class Place(NamedTuple):
         return os.fsencode(self.file), self.line, column, os.fsencode(self.note), os.fsencode(text)
 
 
+def place_of_caller() -> Place:
+    """The innermost line that is neither PyTorch's nor ours."""
+    frame, libraries = sys._getframe(1), ("tilesim", "torch", "contextlib")
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in libraries:
+        frame = frame.f_back
+    return Place(frame.f_code.co_filename, frame.f_lineno)
+
+
 class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -50,6 +58,7 @@ class Session:
         self.enforces_limits = "target" in options
         self.runs_benchmarks = options.get("benchmarks") == "true"
         self.reports_each_cell = False
+        self.follows_launches = self.checks and any(map(self.includes, ("unwritten-output", "saved-tensor")))
         self._notices: set[str] = set()
         if self.verb == "debug" and hasattr(_cells.shell(), "kernel"):
             _core.read_commands_by_input(self.core)

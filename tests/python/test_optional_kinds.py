@@ -88,6 +88,29 @@ def first_axis_only(out):  # unused-axis
     tl.atomic_add(out + tl.program_id(0), 1)
 
 
+@triton.jit
+def fill_rows(out):
+    tl.store(out + tl.program_id(0) * 4 + tl.arange(0, 4), 1)
+
+
+def fill_some(rows, dtype=torch.float32):
+    out = torch.empty(6, 4, device="cuda", dtype=dtype)
+    fill_rows[(rows,)](out)  # unwritten-output
+    return out
+
+
+@triton.jit
+def negate(x):
+    tl.store(x, -tl.load(x))  # saved-tensor
+
+
+def negate_result(make, times=1):
+    result = make(ones(1).requires_grad_())
+    for _ in range(times):
+        negate[(1,)](result)
+    return result
+
+
 def noise(*shape, dtype=torch.float32):
     return torch.rand(shape, generator=torch.Generator().manual_seed(0)).to("cuda", dtype)
 
@@ -105,6 +128,10 @@ SUBJECTS = [
     ("narrowing", lambda bug: product[(1,)](noise(16, 16), zeros(16, 16), bug)),
     ("strides", lambda bug: copy_tile[(1,)](ones(8, 8), zeros(8, 8).T if bug else zeros(8, 8))),
     ("unused-axis", lambda bug: first_axis_only[(2, 3 if bug else 1)](given(0, 0))),
+    ("unwritten-output", lambda bug: fill_some(4 if bug else 6).sum()),
+    ("unwritten-output", lambda bug: fill_some(4 if bug else 6, torch.int32).cpu().tolist()),
+    ("saved-tensor", lambda bug: negate_result(torch.exp if bug else torch.sin).backward()),
+    ("saved-tensor", lambda bug: negate_result(lambda x: x.tanh()[0], 1 if bug else 2).backward()),
 ]
 each_subject = pytest.mark.parametrize(("kind", "launch"), SUBJECTS, ids=[kind for kind, _ in SUBJECTS])
 
@@ -124,3 +151,40 @@ def test_it_is_off_by_default(kind, launch):
 @each_subject
 def test_its_fix_is_silent(kind, launch):
     assert findings_of(lambda: launch(False), include="all") == []
+
+
+def test_an_unwritten_part_is_named(capfd):
+    findings_of(lambda: torch.allclose(fill_some(4), ones(6, 4)), include="unwritten-output")
+    text = capfd.readouterr().err
+    assert "leaves 8 of the 24 elements of `out`" in text
+    assert "they are out[4:6, 0:4]" in text
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda out: out[:4].sum(),
+        lambda out: out[given(0, 3)],
+        lambda out: out.T.contiguous(),
+        lambda out: (out[4:].zero_(), out.sum()),
+        lambda out: (fill_rows[(2,)](out[4:]), out.sum()),
+        lambda out: torch.zeros_like(out),
+    ],
+)
+def test_an_unwritten_part_may_be_left_alone(use):
+    assert findings_of(lambda: use(fill_some(4)), include="unwritten-output") == []
+
+
+def test_a_saved_tensor_may_change_if_no_backward_pass_reads_it():
+    assert findings_of(lambda: negate_result(torch.exp), include="saved-tensor") == []
+
+
+@triton.jit
+def sum_and_double(x, out):
+    row = tl.load(x + tl.arange(0, 16))
+    tl.store(out, tl.sum(row))
+    tl.store(x + tl.arange(0, 16), 2 * row)
+
+
+def test_copies_that_no_warp_stores_may_be_stale():
+    assert findings_of(lambda: sum_and_double[(1,)](ones(16), zeros(1)), include="replicated-load") == []

@@ -13,8 +13,9 @@ import torch
 from torch.compiler import is_dynamo_compiling
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from tilesim import _session
 from tilesim._patches import original, patch
-from tilesim._torch import marks, memory, refusals
+from tilesim._torch import aftermath, marks, memory, refusals
 
 Function = Callable[..., Any]
 Arguments = tuple[Any, ...]
@@ -251,7 +252,10 @@ class Redirection(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         handler = HANDLERS.get(function, compute)
         if types and any(map(_has_own_functions, types)) and _C._is_torch_function_enabled():
             function = _by_subclass(function)
-        return handler(function, args, kwargs or {})
+        result = handler(function, args, kwargs or {})
+        if _session.current.follows_launches and handler is not unchanged and aftermath.gaps:
+            aftermath.note_call(function, args, result)
+        return result
 
 
 class _Deferring(Redirection):

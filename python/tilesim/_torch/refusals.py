@@ -1,7 +1,6 @@
 """Calls that work here and that CUDA refuses. Each is a finding, and then runs."""
 
 import functools
-import sys
 from typing import Any
 
 import torch
@@ -21,16 +20,7 @@ _NAMES_OF_PRODUCTS = frozenset(PRODUCTS.split())
 
 
 def report(text: str, is_error: bool = True) -> None:
-    """At the innermost line that is neither PyTorch's nor ours."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in (
-        "tilesim",
-        "torch",
-        "contextlib",
-    ):
-        frame = frame.f_back
-    place = _session.Place(frame.f_code.co_filename, frame.f_lineno)
-    _session.current.report("device", text, [place], is_error=is_error)
+    _session.current.report("device", text, [_session.place_of_caller()], is_error=is_error)
 
 
 def check_ordinal(device: Any) -> None:

@@ -85,12 +85,17 @@ def _warp_steps(layouts: dict[str, str], layout: str, shape: list[int]) -> list[
     return [(axis, distance) if distance < shape[axis] else None for axis, distance in moves]
 
 
-def _escapes(text: str, start: int, value: str, store: set[int]) -> bool:
-    """Whether the value goes anywhere but into the ops that end at those places in the text."""
+def _escapes(text: str, start: int, value: str, store: set[int], is_one_warps: bool) -> bool:
+    """Whether the value goes anywhere but into the ops that end at those places in the text.
+
+    The first warp stores a scalar. That is no escape if it also loads and stores all of the block.
+    """
     derived = {value}
     for row in re.compile(".*\n").finditer(text, start):
         results, _, rest = row[0].partition(" = ") if row[0].lstrip().startswith("%") else ("", "", row[0])
         if derived.isdisjoint(re.findall(_VALUE, rest)) or row.end() - 1 in store:
+            continue
+        if is_one_warps and re.search(r"tt\.store .* : !tt\.ptr<", rest):
             continue
         if not results or "scf." in rest or "atomic" in rest:
             return True
@@ -116,7 +121,8 @@ def is_replicated(ttgir: str, warps: int, load: Line, store: Line) -> bool | Non
         if steps is None or None in stores.values():
             return None
         is_elsewhere = None in steps or any(steps != other for other in stores.values())
-        is_raced = is_elsewhere and _escapes(ttgir, op.end() + 1, op[1], set(stores))
+        is_one_warps = not any(step for each in (steps, *stores.values()) for step in each or ())
+        is_raced = is_elsewhere and _escapes(ttgir, op.end() + 1, op[1], set(stores), is_one_warps)
         answers[op["location"]] = answers.get(op["location"]) or is_raced
     return next(iter(answers.values())) if len(set(answers.values())) == 1 else None
 

@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import functools
 import json
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from operator import index
 from pathlib import Path
@@ -24,6 +25,7 @@ from tilesim._triton import (
     front_end,
     launch_rules,
     on_model,
+    places,
     recompiles,
     resources,
 )
@@ -38,6 +40,7 @@ _BACK_END_OPTIONS = (
     *("num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz", "ptx_options", "debug"),
     "launch_cooperative_grid",
 )
+_NOTHING = contextlib.nullcontext()
 _is_unasked = contextvars.ContextVar("whether the GPU's compiler is to be left alone", default=False)
 
 
@@ -248,6 +251,14 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
             self._ready = session, parsed, []
         return not launch_rules.is_skipped(grid)
 
+    def _following(self, values: tuple[Any, ...]) -> contextlib.AbstractContextManager[None]:
+        launch = places.of_launch()
+        if "torch" not in sys.modules or not launch or not _session.current.selects(self.name):
+            return _NOTHING
+        from tilesim._torch import aftermath
+
+        return aftermath.around(self, self._signature.named(values), _session.Place(*launch[:3]))
+
     def run(self, *given: Any) -> None:
         session, parsed, rules = self._ready
         if session is not _session.current:
@@ -259,7 +270,8 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         about, values, signature = given[LAUNCH_METADATA], given[FIRST_VALUE:], self._signature
         if about is not None and knobs.runtime.launch_enter_hook:
             knobs.runtime.launch_enter_hook(about)
-        with _tensors.without_redirection():
+        following = self._following(values) if session.follows_launches else _NOTHING
+        with _tensors.without_redirection(), following:
             _core.launch(
                 session.core,
                 parsed,
