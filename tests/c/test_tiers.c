@@ -44,6 +44,15 @@ static void choose_tiers(int tier) {
     cpu_select(&fast, (Tier)tier);
 }
 
+/* Those loops take a positive divisor, and then its reciprocal. */
+static void make_reciprocals(void) {
+    for (size_t i = 0; i < LANES; i++) {
+        const int64_t divisor = MAX(read_lane(&inputs[1], i, 4), (int64_t)1);
+        write_lane(&inputs[1], i, 4, divisor);
+        write_lane(&inputs[2], i, 8, lane_from_double(ELEMENT_F64, 1.0 / (double)divisor));
+    }
+}
+
 START_TEST(elementwise_loops_agree) {
     choose_tiers(_i);
     for (LoopId loop = 0; loop < LOOP_COUNT; loop++) {
@@ -55,6 +64,8 @@ START_TEST(elementwise_loops_agree) {
         }
         for (size_t i = 0; (loop == LOOP_ADDPTR32 || loop == LOOP_ADDPTR64) && i < LANES; i++)
             inputs[2].words[i] %= 4; /* the log2 of an element's size */
+        if (loop == LOOP_DIVS_BY_RECIPROCAL || loop == LOOP_REMS_BY_RECIPROCAL)
+            make_reciprocals();
         plain.loops[loop](&expected, operands, LANES);
         fast.loops[loop](&actual, operands, LANES);
         expect_same_lanes(LANES, info->result_bytes, loop >= LOOP_FADD32, info->name);

@@ -1,4 +1,5 @@
 /* The case reader, and the verbs that rely on what it read. */
+#include "session/executor.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <malloc.h>
