@@ -51,7 +51,7 @@ bool ir_knows_sources(IrOpcode code) { return IR_OPS[code].family != IR_MOVE || 
 IrElement ir_moved_from(IrElement element) {
     const IrOp *op = element.value->definition;
     assert(MOVES[op->code]);
-    return MOVES[op->code](op, element);
+    return MOVES[op->code](op, element); // NOLINT(*.CallAndMessage): a test finds every move in the table
 }
 
 static IrElements along_axis(const IrOp *op, IrElement element, const IrValue *operand) {

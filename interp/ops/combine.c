@@ -186,8 +186,9 @@ void lower_reduce(Planner *p) {
     }
     while (remaining) {
         VaryingBits bit = ir_combiner(op).only ? remaining & ~(remaining >> 1) : lowest_bit(remaining);
-        for (uint32_t i = 0; i < 2 * count; i++)
-            pairs[i] = term_slice_bits(p, terms[i % count], bit, i < count ? 0 : bit);
+        for (uint32_t half = 0; half < 2; half++)
+            for (uint32_t i = 0; i < count; i++)
+                pairs[half * count + i] = term_slice_bits(p, terms[i], bit, half ? bit : 0);
         apply_region(p, pairs, terms, count);
         remaining &= ~bit;
     }

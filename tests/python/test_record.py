@@ -142,7 +142,8 @@ def test_subprocesses_are_recorded_too(tmp_path):
             child.join()
     """
     support.hide_torch(tmp_path)
-    done = support.tilesim("record", "-o", tmp_path / "cases", support.write_script(tmp_path, script))
+    path, env = support.write_script(tmp_path, script), support.clean_environment(CUDA_VISIBLE_DEVICES="")
+    done = support.tilesim("record", "-o", tmp_path / "cases", path, env=env)
     assert done.returncode == 0 and "recorded 3 of 3 launches" in done.stderr, done.stderr
     assert sorted(load_file(case)["after/out"][0] for case in (tmp_path / "cases").iterdir()) == [2, 3, 4]
 

@@ -38,6 +38,8 @@ def install() -> None:
             for module in ["on_gpu"] if _session.watches_gpu else _ESSENTIAL:
                 _attach(module)
     except (ImportError, AttributeError) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "torch":
+            raise refusal("unsupported", "Triton needs PyTorch to launch on the GPU; install it") from error
         raise refusal("unsupported", f"{supported}: {error}; {advice}") from error
     for module in ["front_end"] if _session.watches_gpu else _OPTIONAL:
         with _patches.part(_OPTIONAL[module]):
