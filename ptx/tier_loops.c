@@ -250,6 +250,7 @@ static void widen(void *lanes, const void *packed, size_t count, PtxType type) {
     }                                                                                                        \
     break
     switch (type) {
+    // NOLINTNEXTLINE(bugprone-branch-clone): it cannot see into OpenMP's loops
     case PTX_F16: WIDEN(uint16_t, format_decode(FORMAT_F16, code));
     case PTX_BF16: WIDEN(uint16_t, format_decode(FORMAT_BF16, code));
     case PTX_E4M3: WIDEN(uint8_t, format_decode(FORMAT_E4M3, code));
