@@ -31,6 +31,7 @@ def watch(tmp_path):
             text=True,
             cwd=tmp_path,
             env=clean_environment(),
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
         )
         return read_until
 
