@@ -9,7 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tilesim import _core, _ending, _session
-from tilesim._errors import Error, explanation_of, package_of, refusal
+from tilesim._errors import Error, explanation_of, refusal
+from tilesim._frames import package_of
 
 _PATH_OPTIONS = {"output", "json", "sarif", "against", "baseline"}
 _OFTEN_MISPLACED = {"-o", "--json", "--sarif", "--target", "--kernel", "--numerics", "--programs"}
@@ -51,7 +52,7 @@ def _print_uncaught(error: BaseException) -> None:
         print(explanation, file=sys.stderr)
         return
     frames = error.__traceback__
-    while frames and package_of(frames) in ("tilesim", "runpy"):
+    while frames and package_of(frames.tb_frame) in ("tilesim", "runpy"):
         frames = frames.tb_next
     sys.excepthook(type(error), error.with_traceback(frames), frames)
 

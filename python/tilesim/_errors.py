@@ -2,7 +2,8 @@
 
 import re
 import traceback
-from types import TracebackType
+
+from tilesim._frames import package_of
 
 KERNEL_FAILED = 1
 BAD_INPUT = 2
@@ -38,10 +39,6 @@ def refusal(kind: str, message: str) -> Error:
     return Error(f"error[{kind}]: {message}", kind)
 
 
-def package_of(frames: TracebackType) -> str:
-    return str(frames.tb_frame.f_globals.get("__name__", "")).partition(".")[0]
-
-
 def explanation_of(error: BaseException) -> str | None:
     """An error that we have explained needs only its report and the user's own frames."""
     report = getattr(error, "_report", None)
@@ -49,7 +46,7 @@ def explanation_of(error: BaseException) -> str | None:
         return None
     own, frames = [], error.__traceback__
     while frames:
-        if package_of(frames) not in _NOT_THE_USERS:
+        if package_of(frames.tb_frame) not in _NOT_THE_USERS:
             own.append((frames.tb_frame, frames.tb_lineno))
         frames = frames.tb_next
     calls = reversed(traceback.StackSummary.extract(iter(own)))

@@ -6,17 +6,16 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from tilesim._frames import innermost_outside
+
 
 def _host_variables() -> dict[str, Any]:
     """Those that the line of the launch sees."""
-    frame: FrameType | None = sys._getframe()
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in ("tilesim", "triton"):
-        frame = frame.f_back
+    frame = innermost_outside(("tilesim", "triton"))
     return {**frame.f_globals, **frame.f_locals} if frame else {}
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tilesim import _cells, _core
 from tilesim._errors import refusal
+from tilesim._frames import package_of
 from tilesim._gpus import find_gpu
 from tilesim._imports import when_imported
 
@@ -39,7 +40,7 @@ class Place(NamedTuple):
 def place_of_caller() -> Place:
     """The innermost line that is neither PyTorch's nor ours."""
     frame, libraries = sys._getframe(1), ("tilesim", "torch", "contextlib")
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in libraries:
+    while frame.f_back and package_of(frame) in libraries:
         frame = frame.f_back
     return Place(frame.f_code.co_filename, frame.f_lineno)
 

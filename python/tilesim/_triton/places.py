@@ -1,9 +1,10 @@
 """Places in the user's source: those that Triton's IR names, and that of the launch."""
 
 import re
-import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from tilesim._frames import innermost_outside
 
 FILE_LOCATION = re.compile(r'loc\("((?:[^"\\]|\\.)*)":(\d+):(\d+)\)')
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
@@ -107,7 +108,5 @@ def of_parameter(function: Any, name: str) -> Place | None:
 
 
 def of_launch() -> Place | None:
-    frame: Any = sys._getframe()
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _LAUNCHING_PACKAGES:
-        frame = frame.f_back
-    return frame and Place(frame.f_code.co_filename, frame.f_lineno, None, frame.f_code.co_name)
+    frame = innermost_outside(_LAUNCHING_PACKAGES)
+    return Place(frame.f_code.co_filename, frame.f_lineno, None, frame.f_code.co_name) if frame else None
