@@ -1,33 +1,9 @@
 /* The tables that `profile` prints. */
 #include "tools/profile/report.h"
 
+#include "session/model/profile.h"
+
 enum { SECTOR_BYTES = 32, LINE_BYTES = 600 };
-
-static const char *text_of(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-static int compare_places(const json_t *a, const json_t *b) {
-    const int by_file = strcmp(text_of(a, "file"), text_of(b, "file"));
-    return by_file ? by_file : (int)(profile_count(a, "line") - profile_count(b, "line"));
-}
-
-void profile_add_line(json_t *lines, const json_t *line) {
-    size_t place = 0;
-    while (place < json_array_size(lines) && compare_places(json_array_get(lines, place), line) < 0)
-        place++;
-    json_t *known = json_array_get(lines, place), *count;
-    if (!known || compare_places(known, line) != 0) {
-        json_array_insert_new(lines, place, json_deep_copy(line));
-        return;
-    }
-    const char *key;
-    json_object_foreach(known, key, count) {
-        if (json_is_integer(count) && !same_text(key, "line"))
-            json_integer_set(count, json_integer_value(count) + profile_count(line, key));
-    }
-}
 
 static json_int_t count_of_kind(const json_t *line, const char *kind, const char *what) {
     char key[40];
@@ -44,7 +20,7 @@ static int percent_used(const json_t *line, const char *kind) {
 
 static void print_line(const Session *session, const json_t *line) {
     char text[LINE_BYTES] = "";
-    const char *file = text_of(line, "file"), *slash = strrchr(file, '/');
+    const char *file = profile_text(line, "file"), *slash = strrchr(file, '/');
     for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
         if (count_of_kind(line, KINDS[i], "sectors"))
             text_append(text, sizeof text, "%10lld %3d%%", count_of_kind(line, KINDS[i], "sectors"),
@@ -57,7 +33,7 @@ static void print_line(const Session *session, const json_t *line) {
     else
         text_append(text, sizeof text, "%11s", "");
     text_append(text, sizeof text, "  %.60s:%lld  %.80s\n", slash ? slash + 1 : file,
-                profile_count(line, "line"), text_of(line, "source"));
+                profile_count(line, "line"), profile_text(line, "source"));
     session_print(session, text);
 }
 
@@ -81,7 +57,7 @@ static void advise_on_line(const Session *session, const json_t *line) {
 static void print_kernel(const Session *session, const json_t *launch, size_t launches, const json_t *lines) {
     char text[LINE_BYTES] = "";
     text_append(text, sizeof text, "%.200s, %zu launch%s: %lld threads, %lld bytes of shared memory",
-                text_of(launch, "kernel"), launches, launches == 1 ? "" : "es",
+                profile_text(launch, "kernel"), launches, launches == 1 ? "" : "es",
                 profile_count(launch, "threads"), profile_count(launch, "shared_bytes"));
     if (json_is_integer(json_object_get(launch, "registers")))
         text_append(text, sizeof text,
@@ -123,7 +99,7 @@ void profile_print(const Session *session, const json_t *launches) {
             if (!own)
                 json_array_append(others, launch);
             for (size_t j = 0; j < json_array_size(own); j++)
-                profile_add_line(lines, json_array_get(own, j));
+                model_add_profile_line(lines, json_array_get(own, j));
         }
         if (first)
             print_kernel(session, first, json_array_size(rest) - json_array_size(others), lines);
