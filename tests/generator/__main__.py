@@ -3,6 +3,7 @@
 python -m tests.generator write 0:1000 cases/
 python -m tests.generator try 0:1000 failures/
 python -m tests.generator try 0:1000 failures/ --with 'tilesim diff --gpu'
+python -m tests.generator compile 2000000:2001000 failures/
 """
 
 import argparse
@@ -22,7 +23,11 @@ def seed_range(text):
     return range(int(first), int(end) if end else int(first) + 1)
 
 
-def choose_judge(command):
+def choose_judge(action, command):
+    if action == "compile":
+        from .compiler import CompilerJudge
+
+        return CompilerJudge()
     if not command:
         from .compare import Comparer  # only this needs tilesim itself
 
@@ -37,7 +42,7 @@ def choose_judge(command):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("action", choices=["write", "try"])
+    parser.add_argument("action", choices=["write", "try", "compile"])
     parser.add_argument("seeds", type=seed_range, help="SEED or FIRST:END")
     parser.add_argument("folder", type=Path)
     parser.add_argument(
@@ -49,7 +54,7 @@ def main():
         for seed in options.seeds:
             write_case(Listing(Kernel(seed)), options.folder)
         return 0
-    judge, failures = choose_judge(options.command), 0
+    judge, failures = choose_judge(options.action, options.command), 0
     for seed in options.seeds:
         if report := try_seed(seed, options.folder, judge):
             print(report, flush=True)

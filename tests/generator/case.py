@@ -57,9 +57,11 @@ def description(argument):
 
 def case_bytes(listing):
     kernel = listing.program
-    launch = {"kernel": kernel.name, "grid": kernel.grid, "num_warps": 4, "target": "sm_90"}
+    launch = {"kernel": kernel.name, "grid": kernel.grid, "num_warps": kernel.warps, "target": kernel.target}
     launch["args"] = [description(argument) for argument in listing.arguments]
     metadata = {"format": "tilesim-case/1", "ir": listing.text(kernel.name), "launch": json.dumps(launch)}
+    if kernel.is_for_compiler:
+        metadata["compiler_options"] = json.dumps({"num_stages": kernel.stages, "enable_fp_fusion": True})
     header, data = {"__metadata__": metadata}, b""
     buffers = {argument.storage: argument for argument in listing.arguments if argument.element}
     for buffer in sorted(buffers.values(), key=lambda x: -BITS[x.element]):

@@ -71,7 +71,7 @@ def for_loop(p, type):
 
 def tiled_loop(p, type):
     """The sum of the tiles that a block pointer passes over."""
-    if not fits_window(type) or type.element in FP8 or len(p.scopes) == MOST_SCOPES:
+    if p.is_for_compiler or not fits_window(p, type) or type.element in FP8 or len(p.scopes) == MOST_SCOPES:
         return None
     window = Window(p, type, is_descriptor=False, is_written=False)
     starts = [p.value(type), window.block_pointer()]

@@ -1,7 +1,7 @@
 """Grows a kernel backwards from its stores: each rule asks for the operands that it needs."""
 
 from . import arithmetic, control, memory, shapes
-from .program import FLOATS, FP8, INTEGERS, Program, Type
+from .program import FLOATS, FP8, INTEGERS, Listing, Program, Type
 
 LEAVES = {memory.load: 10, memory.window_load: 2, arithmetic.from_indices: 6, arithmetic.constant: 2}
 RULES = {
@@ -42,6 +42,7 @@ NEVER_PACKED = {
 }
 ELEMENTS = ("i1", *INTEGERS, *FLOATS, *FP8, "i32", "i32", "f32", "f32", "f32", "f32", "f16")
 MOST_DEPTH = 6
+WITHOUT_FP8 = ("sm_75", "sm_80", "sm_86")
 
 
 class Kernel(Program):
@@ -55,16 +56,26 @@ class Kernel(Program):
         self.rules[memory.load] = RULES[memory.load]
         self.rules[arithmetic.selection] = RULES[arithmetic.selection]
         self.leaves = LEAVES
+        if self.is_for_compiler and self.chance(0.12):
+            self.favour_products()
         if self.is_flat and self.chance(0.8):
             self.rules = {rule: weight for rule, weight in self.rules.items() if rule not in NEVER_PACKED}
             self.leaves = {rule: weight for rule, weight in LEAVES.items() if rule not in NEVER_PACKED}
         self.depth = 0
-        for _ in range(self.between(1, 4)):
+        for _ in range(self.between(1, 1 if self.is_for_compiler else 4)):
             self.budget = self.choose(2, 5, 8, 14)
             self.statement()
         if self.is_flat and self.chance(0.3):
             self.budget = 5
             memory.update_at_the_end(self, self.some_type())
+        if self.target in WITHOUT_FP8 and "f8E" in Listing(self).text(self.name):
+            self.target = "sm_89"
+
+    def favour_products(self):
+        """Dots in loops, which the compiler pipelines, are rare among small shapes."""
+        self.shapes = [self.choose((16 * self.warps, 16), (16 * self.warps, 16), (16, 32))]
+        self.elements = [self.choose("f32", "f32", "f32", "f32", "f16", "i32")]
+        self.rules |= {shapes.dot: 40, control.for_loop: 60}
 
     def some_type(self):
         return Type(self.choose(*self.elements), self.choose(*self.shapes))
@@ -86,7 +97,7 @@ class Kernel(Program):
         type = self.some_type()
         if self.chance(0.04 if self.is_flat else 0.12):
             memory.accumulate(self, type.shape)
-        elif memory.fits_window(type) and self.chance(0.04 if self.is_flat else 0.2):
+        elif memory.fits_window(self, type) and self.chance(0.04 if self.is_flat else 0.2):
             memory.window_store(self, self.value(type))
         else:
             memory.store(self, self.value(type))

@@ -234,8 +234,10 @@ class Window:
         return f"boundaryCheck = array<i32: {listed(range(len(self.sides)))}>"
 
 
-def fits_window(type):
-    return 0 < len(type.shape) <= 3 and type.element != "i1"
+def fits_window(p, type):
+    return (
+        0 < len(type.shape) <= 3 and type.element != "i1" and (not p.is_for_compiler or fits_descriptor(type))
+    )
 
 
 def fits_descriptor(type):
@@ -244,9 +246,9 @@ def fits_descriptor(type):
 
 
 def window_load(p, type):
-    if not fits_window(type):
+    if not fits_window(p, type):
         return None
-    if fits_descriptor(type) and p.chance(0.5):
+    if fits_descriptor(type) and (p.is_for_compiler or p.chance(0.5)):
         window = Window(p, type, is_descriptor=True, is_written=False)
         source = window.descriptor()
         return p.op(type, f"tt.descriptor_load {source}[{listed(window.offsets)}] : {source.type} -> {type}")
@@ -255,7 +257,7 @@ def window_load(p, type):
 
 
 def window_store(p, value):
-    if fits_descriptor(value.type) and p.chance(0.5):
+    if fits_descriptor(value.type) and (p.is_for_compiler or p.chance(0.5)):
         window = Window(p, value.type, is_descriptor=True, is_written=True)
         target = window.descriptor()
         p.effect(

@@ -14,6 +14,8 @@ BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "f16": 16, "bf16": 16
 BITS |= dict.fromkeys(FP8, 8)
 # From here on, kernels are as compilers write them: many programs, and flat indices taken apart by division.
 FIRST_FLAT_SEED = 1_000_000
+# From here on they are for Triton's compiler: small, with no block pointers, and with varied launch options.
+FIRST_COMPILER_SEED = 2_000_000
 
 
 class Type(NamedTuple):
@@ -79,7 +81,13 @@ class Program:
         self.seed = seed
         self.random = random.Random(seed)
         self.grid = self.choose((1, 1, 1), (2, 1, 1), (5, 1, 1), (7, 1, 1), (3, 2, 1), (2, 3, 2))
-        self.is_flat = seed >= FIRST_FLAT_SEED
+        self.is_flat = FIRST_FLAT_SEED <= seed < FIRST_COMPILER_SEED
+        self.is_for_compiler = seed >= FIRST_COMPILER_SEED
+        self.warps, self.target, self.stages, self.most_elements = 4, "sm_90", 3, 8192
+        if self.is_for_compiler:
+            self.warps, self.stages = self.choose(1, 2, 4, 4, 4, 8), self.choose(1, 2, 3, 3, 4)
+            self.target = self.choose("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90", "sm_90")
+            self.most_elements = 32 * self.warps * 8  # compiling takes time by the elements of a thread
         if self.is_flat:
             self.grid = self.choose(
                 (3, 1, 1), (19, 1, 1), (67, 1, 1), (131, 1, 1), (131, 1, 1), (70, 2, 1), (390, 1, 1)

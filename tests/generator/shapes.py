@@ -1,12 +1,12 @@
 """Rules for ops that move elements, and for those that work across them."""
 
+import math
 from functools import partial
 
 from .arithmetic import without_nan
 from .memory import load
 from .program import BITS, FLOATS, FP8, INTEGERS, Type, listed, types_of
 
-MOST_ELEMENTS = 8192
 MOST_AXES = 4
 
 
@@ -23,9 +23,11 @@ def some_shape(p):
         4: [1, 2, 4],
     }
     if p.chance(0.04):
-        return p.choose((8192,), (128, 64), (64, 128), (4, 2048), (2, 32, 16), (2, 16, 64))
-    rank = p.choose(0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4)
-    return tuple(p.choose(*sides[rank]) for _ in range(rank))
+        shape = p.choose((8192,), (128, 64), (64, 128), (4, 2048), (2, 32, 16), (2, 16, 64))
+    else:
+        rank = p.choose(0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4)
+        shape = tuple(p.choose(*sides[rank]) for _ in range(rank))
+    return shape if math.prod(shape) <= p.most_elements else some_shape(p)
 
 
 def with_side(type, axis, *sides):
@@ -73,7 +75,7 @@ def interleaving(p, type):
 
 
 def split(p, type):
-    if not 0 < len(type.shape) < MOST_AXES or type.size * 2 > MOST_ELEMENTS:
+    if not 0 < len(type.shape) < MOST_AXES or type.size * 2 > p.most_elements:
         return None
     pairs = p.value(type.shaped((*type.shape, 2)))
     halves = p.emit([type, type], f"tt.split {pairs} : {pairs.type} -> {type}")
@@ -85,7 +87,7 @@ def gather(p, type):
         return None
     axis = some_axis(p, type)
     source = with_side(type, axis, type.shape[axis] * p.choose(1, 1, 2, 4))
-    if source.size > MOST_ELEMENTS:
+    if source.size > p.most_elements:
         return None
     places = p.apply("andi", p.value(type.of("i32")), source.shape[axis] - 1)
     signature = f"({source}, {places.type}) -> {type}"
@@ -150,7 +152,7 @@ def combination(p, name, source, axis, shape, attributes=""):
 
 def reduction(p, type):
     side = p.choose(1, 2, 4, 8, 16, 32, 64, 128, 512)
-    if type.element in FP8 or len(type.shape) == MOST_AXES or type.size * side > MOST_ELEMENTS:
+    if type.element in FP8 or len(type.shape) == MOST_AXES or type.size * side > p.most_elements:
         return None
     axis = p.between(0, len(type.shape))
     source = type.shaped((*type.shape[:axis], side, *type.shape[axis:]))
@@ -171,6 +173,8 @@ def dot(p, type):
         return None
     element = p.choose(*factors[type.element])
     depth = p.choose(32, 64) if BITS[element] == 8 else p.choose(16, 32, 64)
+    if p.is_for_compiler:
+        depth = 32 if BITS[element] == 8 else 16
     *batch, rows, columns = type.shape
     factor = partial(load, p) if element == "f64" else p.value  # Triton 3.6 aborts on widened f64 factors
     left, right = (factor(Type(element, (*batch, *sides))) for sides in [(rows, depth), (depth, columns)])

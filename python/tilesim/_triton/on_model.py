@@ -21,10 +21,13 @@ from triton.backends.nvidia import compiler as nvidia_compiler
 from triton.compiler import compiler
 from triton.runtime.cache import get_cache_manager
 
-from tilesim._triton import back_end, isolation
+from tilesim._triton import VERSION, back_end, isolation
 
 # A case is not trusted with the others: `ptx_options` and `extern_libs` name files.
 _OPTIONS = {"num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz"}
+_DESCRIPTOR_BLOCK = re.compile(
+    r"(!tt\.tensordesc|tt\.make_tensor_descriptor .* : <\w+>, )<(?:tensor<)?(\w+)>>?"
+)
 
 
 def _ptxas(capability: int) -> str | None:
@@ -59,7 +62,17 @@ def _leave_out(name: str) -> None:
             setattr(group, f"add_{name}", lambda *_: None)
 
 
-def _compile(request: dict[str, Any]) -> str:
+def _respelled(text: str) -> str:
+    """A case may be of another Triton, which wrote barriers and descriptors' types otherwise."""
+    if VERSION < (3, 7):
+        text = text.replace("ttg.barrier all", "gpu.barrier")
+    else:
+        text = text.replace("gpu.barrier", "ttg.barrier all")
+    block = r"tensor<\2>" if VERSION < (3, 8) else r"\2"
+    return _DESCRIPTOR_BLOCK.sub(rf"\1<{block}>", text)
+
+
+def compile_here(request: dict[str, Any]) -> str:
     warnings.simplefilter("ignore")
     target = GPUTarget("cuda", request["capability"], 32)
     given = json.loads(request["options"])
@@ -71,7 +84,7 @@ def _compile(request: dict[str, Any]) -> str:
     options = backend.parse_options(chosen | {"num_warps": request["num_warps"]})
     context = libtriton.ir.context()
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "kernel.ttir").write_text(request["ir"])
+        Path(folder, "kernel.ttir").write_text(_respelled(request["ir"]))
         source = compiler.IRSource(str(Path(folder, "kernel.ttir")), context, backend)
     stages: dict[str, Any] = {}
     backend.add_stages(stages, options, source.language)
@@ -97,7 +110,7 @@ def answer(request: bytes) -> bytes:
     cache = get_cache_manager(hashlib.sha256(request + repr(build).encode()).hexdigest())
     if path := cache.get_file("model.ptx"):
         return Path(path).read_bytes()
-    code, error, log = isolation.run_apart(lambda: _compile(json.loads(request)))
+    code, error, log = isolation.run_apart(lambda: compile_here(json.loads(request)))
     if error:
         return json.dumps({"error": f"{error}: {_first_errors(log)}"}).encode()
     cache.put(code, "model.ptx", binary=False)
