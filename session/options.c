@@ -24,7 +24,7 @@ static int find_word(const char *const *choices, const char *word, size_t length
 }
 
 static bool wants_one_of(const Given *given, const char *const *choices) {
-    char list[400] = "";
+    char list[600] = "";
     for (int i = 0; choices[i]; i++)
         text_append(list, sizeof list, "%s%s", !i ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
     return wants(given, list);
@@ -44,26 +44,27 @@ bool options_choose(const char *name, const char *value, const char *const *choi
 }
 
 /* Adds one bit for each choice in a list with commas. */
-static bool add_choices(const Given *given, const char *const *choices, unsigned *bits) {
+static bool add_choices(const Given *given, const char *const *choices, uint64_t *bits) {
     for (const char *word = given->value; *word; word += strspn(word, ",")) {
         const size_t length = strcspn(word, ",");
         const int choice = find_word(choices, word, length);
         if (choice < 0)
             return wants_one_of(given, choices);
-        *bits |= 1U << choice;
+        *bits |= UINT64_C(1) << choice;
         word += length;
     }
     return true;
 }
 
-static bool add_kinds(const Given *given, unsigned *bits) {
+static bool add_kinds(const Given *given, uint64_t *bits) {
     static const char *const names[] = {
 #define KIND(name, ...) name,
 #include "session/kinds.def"
         "all", NULL};
-    enum { ALL = 1 << (COUNT_OF(names) - 2) };
+    _Static_assert(COUNT_OF(names) - 1 <= 64, "each kind, and `all`, needs a bit");
+    const uint64_t all = UINT64_C(1) << (COUNT_OF(names) - 2);
     const bool ok = add_choices(given, names, bits);
-    *bits |= *bits & ALL ? ALL - 1 : 0;
+    *bits |= *bits & all ? all - 1 : 0;
     return ok;
 }
 
@@ -146,10 +147,10 @@ static bool set_disabled(const Given *given, Options *options) {
                                         "runs",      "prefetch", "pieces",    "packs", "avx2",
                                         "avx512",    "neon",     "ir-cache",  "all",   NULL};
     enum { FIRST_TIER = FAST_ALL + 1, IR_CACHE = FIRST_TIER << (TIER_COUNT - 1), ALL = IR_CACHE << 1 };
-    unsigned bits = 0;
-    if (!add_choices(given, paths, &bits))
+    uint64_t chosen = 0;
+    if (!add_choices(given, paths, &chosen))
         return false;
-    bits = bits & ALL ? ALL - 1 : bits;
+    const unsigned bits = chosen & ALL ? ALL - 1 : (unsigned)chosen;
     options->disabled = bits & FAST_ALL;
     options->tier = cpu_best_tier_without(bits % IR_CACHE / FIRST_TIER << 1);
     return true;

@@ -24,7 +24,7 @@ typedef struct {
     unsigned threads;
     double timeout;
     ProgramRange programs;
-    unsigned ignored, included; /* a bit for each of FINDING_KINDS */
+    uint64_t ignored, included; /* a bit for each of FINDING_KINDS */
     bool is_strict;
     bool optimized, emits_ir, emits_cuda, uses_gpu, quiet;
     bool is_exact, has_tolerance, locates;
