@@ -1,4 +1,4 @@
-"""Each kind's section of docs/checking.md: the kernel gives that report, and the fix gives none."""
+"""Each kind's section of docs/findings.md: the kernel gives that report, and the fix gives none."""
 
 import re
 import runpy
@@ -10,7 +10,7 @@ from checking import findings_of
 
 from support import ROOT
 
-PAGE = (ROOT / "docs" / "checking.md").read_text()
+PAGE = (ROOT / "docs" / "findings.md").read_text()
 KINDS = re.findall(r"^\| \[`([a-z-]+)`\]", PAGE, re.MULTILINE)
 
 

@@ -12,7 +12,7 @@ from ttir import command, metadata_of
 
 from support import CASES
 
-# docs/diff.md explains these.
+# docs/diff-method.md explains these.
 MISSES = {
     ("compact", "scale"),
     ("deep_ieee_matmul", "bf16x3"),
@@ -55,7 +55,7 @@ def test_only_the_faults_differ(name, tmp_path):
             assert_differs(name, fault, metadata, tmp_path)
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="docs/diff.md: What it can miss")
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="docs/diff-method.md: What it can miss")
 @pytest.mark.parametrize(("name", "fault"), sorted(MISSES))
 def test_the_known_misses_differ(name, fault, tmp_path):
     assert_differs(name, fault, right_case(name, tmp_path)[1], tmp_path)

@@ -52,7 +52,7 @@ def test_a_failure_is_found_and_shrunk(tmp_path):
 
 def test_the_commands_in_the_docs_work(tmp_path):
     commands = re.findall(
-        r"^    python (-m tests.generator .*) (\w+)/$", (ROOT / "docs/limits.md").read_text(), re.M
+        r"^    python (-m tests.generator .*) (\w+)/$", (ROOT / "docs/contributing.md").read_text(), re.M
     )
     for words, folder in commands:
         subprocess.run([sys.executable, *words.split(), tmp_path / folder], cwd=ROOT, check=True)

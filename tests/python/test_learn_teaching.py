@@ -11,7 +11,7 @@ from tilesim._learn.course import EXERCISES
 
 from support import ROOT
 
-(SQUARE,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs" / "learning.md").read_text(), re.DOTALL)
+(SQUARE,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs" / "teaching.md").read_text(), re.DOTALL)
 RIGHT = EXERCISES[0].solution
 
 

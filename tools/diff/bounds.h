@@ -1,6 +1,6 @@
 /* Error bounds. Beside each element of each value runs a bound on how far a right GPU's may be from it. It is
- * 0 while both must compute the same bits, and infinite where nothing can be said. docs/diff.md has the
- * rules. */
+ * 0 while both must compute the same bits, and infinite where nothing can be said. docs/diff-method.md has
+ * the rules. */
 #pragma once
 
 #include "session/tensor.h"
