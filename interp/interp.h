@@ -21,6 +21,10 @@ typedef enum {
     FAST_ALL = (1 << 9) - 1
 } FastPath;
 
+/* In the order of their bits. */
+#define FAST_PATH_NAMES                                                                                      \
+    "structure", "fusion", "borrowing", "reuse", "combiners", "runs", "prefetch", "pieces", "packs"
+
 typedef struct Event Event;
 
 typedef struct {
@@ -65,6 +69,7 @@ const Cpu *plan_cpu(const Plan *plan);
 uint32_t plan_value_count(const Plan *plan);
 const IrFunction *plan_function(const Plan *plan);
 const PlanSettings *plan_settings(const Plan *plan);
+bool plan_has_settings(const Plan *plan, const PlanSettings *settings);
 
 /* Memory that a launch may touch. */
 typedef struct {

@@ -117,11 +117,6 @@ void kernel_find_sources(Kernel *kernel) {
             find_source(kernel, (*function)->location->file);
 }
 
-static bool same_settings(const PlanSettings *a, const PlanSettings *b) {
-    return a->tier == b->tier && a->disabled == b->disabled && a->numerics == b->numerics &&
-           a->target == b->target && a->warps == b->warps && a->has_events == b->has_events;
-}
-
 static void prepare(void *context) {
     KernelRequest *request = context;
     Kernel *kernel = request->kernel;
@@ -139,7 +134,7 @@ static void prepare(void *context) {
     }
     request->function = *function;
     EACH (plan, kernel->plans)
-        if (plan_function(*plan) == *function && same_settings(plan_settings(*plan), &request->settings))
+        if (plan_function(*plan) == *function && plan_has_settings(*plan, &request->settings))
             request->plan = *plan;
     if (request->wants_plan && !request->plan) {
         request->plan = plan_kernel(kernel->module, *function, request->settings);

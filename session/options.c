@@ -143,9 +143,7 @@ static bool set_programs(const Given *given, ProgramRange *range) {
 static bool set_disabled(const Given *given, Options *options) {
     /* In the order of FastPath, and then of the tiers above the portable one. The cache is the Python
      * package's. */
-    static const char *const paths[] = {"structure", "fusion",   "borrowing", "reuse", "combiners",
-                                        "runs",      "prefetch", "pieces",    "packs", "avx2",
-                                        "avx512",    "neon",     "ir-cache",  "all",   NULL};
+    static const char *const paths[] = {FAST_PATH_NAMES, "avx2", "avx512", "neon", "ir-cache", "all", NULL};
     enum { FIRST_TIER = FAST_ALL + 1, IR_CACHE = FIRST_TIER << (TIER_COUNT - 1), ALL = IR_CACHE << 1 };
     uint64_t chosen = 0;
     if (!add_choices(given, paths, &chosen))

@@ -253,6 +253,13 @@ const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings
     return plan;
 }
 
+bool plan_has_settings(const Plan *plan, const PlanSettings *settings) {
+    const PlanSettings *own = &plan->settings;
+    return own->tier == settings->tier && own->disabled == settings->disabled &&
+           own->numerics == settings->numerics && own->target == settings->target &&
+           own->warps == settings->warps && own->has_events == settings->has_events;
+}
+
 const IrFunction *plan_function(const Plan *plan) { return plan->kernel; }
 const PlanSettings *plan_settings(const Plan *plan) { return &plan->settings; }
 AccessSites plan_sites(const Plan *plan) { return plan->sites; }

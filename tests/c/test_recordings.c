@@ -56,9 +56,7 @@ START_TEST(exact_kernels_equal_the_h100) {
 END_TEST
 
 START_TEST(every_fast_path_gives_the_plain_bits) {
-    static const char *const switches[] = {"",          "avx512", "avx2",      "structure", "fusion",
-                                           "borrowing", "reuse",  "combiners", "runs",      "prefetch",
-                                           "pieces",    "packs",  "neon"};
+    static const char *const switches[] = {"", "avx512", "avx2", "neon", FAST_PATH_NAMES};
     const RecordedCase *recorded = recorded_case(_i);
     const char *numerics = strstr(recorded->name, "edge_dot_") ? "hardware" : "default";
     Launch *plain =
