@@ -288,6 +288,24 @@ def test_sampling_keeps_a_single_unwritten_element(view):
     assert viewer.text("#element").split("\n\n") == ["out[3, 6] = 0.0", "never written"]
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 4, 8), (2, 3, 333, 256)], ids=["whole", "sampled"])
+def test_a_tensor_with_four_axes_is_drawn_as_labelled_panels(view, shape):
+    out = np.zeros(shape, np.float32)
+    hole = int(np.ravel_multi_index((1, 2, 0, 0), shape))
+    viewer = view(lambda: kernels.fill_but_one[(out.size // 8,)](out, hole, 8))
+    labels = viewer.find("#tensors .labels span")
+    assert labels.all_inner_texts() == [str(list(index)) for index in np.ndindex(2, 3)]
+    boxes = [label.bounding_box() for label in labels.all()]
+    assert len({box["x"] for box in boxes}) == 3 and len({box["y"] for box in boxes}) == 2
+    for index, box in zip(np.ndindex(2, 3), boxes, strict=True):
+        viewer.page.mouse.click(box["x"] + 1.5, box["y"] + box["height"] + 1.5)
+        viewer.press("ArrowDown", "ArrowUp")
+        assert element_in(viewer.text("#element"))[0][:2] == index
+    while "never written" not in viewer.text("#element"):
+        viewer.press("ArrowUp" if element_in(viewer.text("#element"))[0][2] else "ArrowLeft")
+        assert element_in(viewer.text("#element"))[0][:2] == (1, 2)
+
+
 def test_a_long_loop_keeps_its_first_turns_and_its_last(view):
     viewer = view(lambda: kernels.running_sum[(1,)](np.ones(5000, np.float32), np.zeros(1, np.float32), 5000))
     assert "skip some steps" in viewer.text("#sampling")

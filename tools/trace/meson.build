@@ -18,6 +18,7 @@ sources += custom_target(
     'page/data.js',
     'page/findings.js',
     'page/format.js',
+    'page/layouts.js',
     'page/map.js',
     'page/page.css',
     'page/panels.css',

@@ -2,7 +2,7 @@
  * the one among them that most deserves a look, so that no flaw is sampled away. */
 #include "tools/trace/trace.h"
 
-enum { MOST_TENSORS = 64, LEAST_CELLS = 1 << 10, BYTES_PER_CELL = 8 };
+enum { MOST_TENSORS = 64, MOST_PANELS = 256, LEAST_CELLS = 1 << 10, BYTES_PER_CELL = 8 };
 
 /* In rising order of interest. */
 typedef enum { MARK_NONE, MARK_ATOMIC, MARK_UNWRITTEN, MARK_TWICE, MARK_DIFFERS, MARK_COUNT } Mark;
@@ -11,6 +11,7 @@ typedef struct {
     Tracer *tracer;
     const Tensor *tensor;
     uint64_t rows, columns, row_step, column_step, cell_columns;
+    uint64_t panel_rows; /* no cell reaches from one panel into the next */
     int64_t column_bytes;
     uint32_t cells;
     int64_t *marks, *picks; /* of each cell. A pick counts through its patch, row by row */
@@ -62,26 +63,31 @@ int tracer_find_tensor(Tracer *tracer, int provenance, uint64_t address, Element
 
 static uint64_t cells_along(uint64_t side, uint64_t step) { return (side + step - 1) / step; }
 
-/* The columns are the last axis that is longer than 1, and the rows are all the others. */
+/* The columns are the last axis that is longer than 1, and the rows are all the others. The last of those is
+ * a panel, unless that makes too many. */
 static Sheet lay_out(Tracer *tracer, const Tensor *tensor, uint64_t most_cells) {
     Sheet sheet = {tracer, tensor, .columns = 1, .row_step = 1, .column_step = 1};
     for (uint32_t axis = 0; axis < tensor->view.rank; axis++) {
         if (tensor->view.shape[axis] > 1) {
+            sheet.panel_rows = sheet.columns;
             sheet.columns = (uint64_t)tensor->view.shape[axis];
             sheet.column_bytes = tensor->view.strides[axis] * ELEMENTS[tensor->element].bytes;
         }
     }
     sheet.rows = tensor->count / sheet.columns;
-    uint64_t down = sheet.rows, across = sheet.columns;
-    while (down * across > most_cells) {
-        /* Patches stay square unless the sheet is long and thin. */
+    if (!sheet.panel_rows || sheet.rows / sheet.panel_rows > MOST_PANELS)
+        sheet.panel_rows = MAX(sheet.rows, 1U);
+    const uint64_t panels = sheet.rows / sheet.panel_rows;
+    uint64_t down = sheet.panel_rows, across = sheet.columns;
+    while (panels * down * across > most_cells) {
+        /* Patches stay square unless the panel is long and thin. */
         sheet.row_step *= down > 1 && 4 * down >= across ? 2 : 1;
         sheet.column_step *= across > 1 && 4 * across >= down ? 2 : 1;
-        down = cells_along(sheet.rows, sheet.row_step);
+        down = cells_along(sheet.panel_rows, sheet.row_step);
         across = cells_along(sheet.columns, sheet.column_step);
     }
     sheet.cell_columns = across;
-    sheet.cells = (uint32_t)(down * across);
+    sheet.cells = (uint32_t)(panels * down * across);
     sheet.marks = NEW_ARRAY(&tracer->base.arena, int64_t, sheet.cells);
     sheet.picks = NEW_ARRAY(&tracer->base.arena, int64_t, sheet.cells);
     return sheet;
@@ -106,12 +112,14 @@ static Mark mark_of(Writers writers) {
 
 static void mark_columns(Sheet *sheet, uint64_t row, uint64_t first, uint64_t end, Mark mark) {
     sheet->totals[mark] += end - first;
-    const uint64_t step = sheet->column_step;
+    const uint64_t step = sheet->column_step, own_row = row % sheet->panel_rows;
+    const uint64_t cell_row =
+        row / sheet->panel_rows * cells_along(sheet->panel_rows, sheet->row_step) + own_row / sheet->row_step;
     for (uint64_t column = first; mark && column < end; column = (column / step + 1) * step) {
-        const uint64_t cell = row / sheet->row_step * sheet->cell_columns + column / step;
+        const uint64_t cell = cell_row * sheet->cell_columns + column / step;
         if (sheet->marks[cell] < mark) {
             sheet->marks[cell] = mark;
-            sheet->picks[cell] = (int64_t)(row % sheet->row_step * step + column % step);
+            sheet->picks[cell] = (int64_t)(own_row % sheet->row_step * step + column % step);
         }
     }
 }
@@ -156,7 +164,8 @@ static void mark_differences(Sheet *sheet) {
 /* Where the element that each cell shows starts, in the buffer. */
 static const size_t *find_bytes(const Sheet *sheet) {
     size_t *bytes = NEW_ARRAY(&sheet->tracer->base.arena, size_t, sheet->cells);
-    for (uint64_t row = 0, cell = 0; row < sheet->rows; row += sheet->row_step) {
+    for (uint64_t row = 0, cell = 0; row < sheet->rows;
+         row += MIN(sheet->row_step, sheet->panel_rows - row % sheet->panel_rows)) {
         const size_t start = tensor_byte(sheet->tensor, row * sheet->columns);
         for (uint64_t column = 0; column < sheet->columns; column += sheet->column_step, cell++) {
             const uint64_t pick = (uint64_t)sheet->picks[cell], step = sheet->column_step;
@@ -268,12 +277,13 @@ static void add_tensor(Tracer *tracer, const ShownTensor *shown, uint64_t most_c
     const TensorView *view = &tensor->view;
     Sheet sheet = lay_out(tracer, tensor, most_cells);
     json_t *described =
-        json_pack("{so ss sb si so so sI sI sI sI sI}", "name", report_json_text(tensor->name), "type",
+        json_pack("{so ss sb si so so sI sI sI sI sI sI}", "name", report_json_text(tensor->name), "type",
                   ELEMENTS[tensor->element].user_name, "isUnsigned", tensor->is_unsigned, "elementBytes",
                   ELEMENTS[tensor->element].bytes, "shape", describe_numbers(view->shape, view->rank),
                   "strides", describe_numbers(view->strides, view->rank), "rows", (json_int_t)sheet.rows,
-                  "columns", (json_int_t)sheet.columns, "rowStep", (json_int_t)sheet.row_step, "columnStep",
-                  (json_int_t)sheet.column_step, "reach", (json_int_t)shown->reach);
+                  "panelRows", (json_int_t)sheet.panel_rows, "columns", (json_int_t)sheet.columns, "rowStep",
+                  (json_int_t)sheet.row_step, "columnStep", (json_int_t)sheet.column_step, "reach",
+                  (json_int_t)shown->reach);
     if (json_array_append_new(tensors, described) == 0 && sheet.cells)
         add_planes(&sheet, shown, described);
 }

@@ -96,7 +96,9 @@ class Tensor {
       .filter((axis) => axis.side > 1)
       .sort((a, b) => Math.abs(b.stride) - Math.abs(a.stride));
     this.isContiguous = this.axes.every((axis) => axis.stride === axis.pitch);
-    this.cells = Math.ceil(this.rows / this.rowStep) * Math.ceil(this.columns / this.columnStep);
+    this.panelAxes = panelAxesOf(this.shape);
+    this.panelCellRows = Math.ceil(this.panelRows / this.rowStep);
+    this.cells = this.cellRowOf(this.rows) * Math.ceil(this.columns / this.columnStep);
     this.addMargin();
     for (const key of ["after", "before", "recorded", "expected"])
       this[key] = data[key] ? new Values(data[key], this.type, this.isUnsigned) : null;
@@ -112,8 +114,14 @@ class Tensor {
     this.isRow = this.rows <= 1;
     this.shownColumns = this.isRow ? Math.ceil(this.count + margin) : this.columns;
     this.shownRows = this.isRow ? 1 : this.rows + Math.ceil(margin / this.columns);
-    this.cellRows = Math.ceil(this.shownRows / this.rowStep);
+    this.cellRows = this.cellRowOf(this.shownRows - 1) + 1;
     this.cellColumns = Math.ceil(this.shownColumns / this.columnStep);
+  }
+
+  /* No cell reaches from one panel into the next. */
+  cellRowOf(row) {
+    const panel = Math.floor(row / this.panelRows);
+    return panel * this.panelCellRows + Math.floor((row % this.panelRows) / this.rowStep);
   }
 
   get typeText() {
@@ -139,12 +147,15 @@ class Tensor {
     if (position < 0 || position >= this.shownRows * this.shownColumns) return -1;
     const row = Math.floor(position / this.shownColumns);
     const column = position - row * this.shownColumns;
-    return Math.floor(row / this.rowStep) * this.cellColumns + Math.floor(column / this.columnStep);
+    return this.cellRowOf(row) * this.cellColumns + Math.floor(column / this.columnStep);
   }
 
   positionOfCell(cell) {
     const pick = cell < this.cells ? this.picks[cell] : 0;
-    const row = Math.floor(cell / this.cellColumns) * this.rowStep + Math.floor(pick / this.columnStep);
+    const cellRow = Math.floor(cell / this.cellColumns);
+    const panel = Math.floor(cellRow / this.panelCellRows);
+    const firstRow = panel * this.panelRows + (cellRow % this.panelCellRows) * this.rowStep;
+    const row = firstRow + Math.floor(pick / this.columnStep);
     return row * this.shownColumns + (cell % this.cellColumns) * this.columnStep + (pick % this.columnStep);
   }
 

@@ -128,29 +128,15 @@ function showTip(text, x, y) {
   tip.style.top = `${top}px`;
 }
 
-const powerOfTwoNear = (value) => 2 ** Math.max(0, Math.round(Math.log2(value)));
-
-/* A sheet that is long and thin is cut into pieces, which lie below or beside each other. */
-function foldSheet(rows, columns, aspect) {
-  let [pieceRows, pieceColumns] = [rows, columns];
-  const longest = rows === 1 || columns === 1 ? 16 : 256;
-  if (columns > longest && columns / rows > Math.max(8, 3 * aspect))
-    pieceColumns = Math.min(columns, Math.max(16, powerOfTwoNear(Math.sqrt(rows * columns * aspect))));
-  else if (rows > longest && rows / columns > Math.max(8, 3 / aspect))
-    pieceRows = Math.min(rows, Math.max(16, powerOfTwoNear(Math.sqrt((rows * columns) / aspect))));
-  const gap = rows === 1 ? 0 : Math.ceil(Math.min(pieceRows, pieceColumns) / 8);
-  const across = Math.ceil(rows / pieceRows) * (pieceColumns + gap) - gap;
-  const down = Math.ceil(columns / pieceColumns) * (pieceRows + gap) - gap;
-  return { pieceRows, pieceColumns, gap, across, down };
-}
-
 class CellMap {
-  /* `describe(cell)` gives the text for hovering. `pick(cell)` and `enter(cell)` hear of choices. */
-  constructor(rows, columns, { label, describe, pick, enter, largestCell = 30 }) {
-    Object.assign(this, { rows, columns, describe, pick, enter, largestCell, cell: -1 });
+  /* `describe(cell)` gives the text for hovering. `pick(cell)` and `enter(cell)` hear of choices.
+   * `panels` has the `axes` of panelAxesOf, and `panelRows`. */
+  constructor(rows, columns, { label, describe, pick, enter, panels, largestCell = 30 }) {
+    Object.assign(this, { rows, columns, describe, pick, enter, panels, largestCell, cell: -1 });
     this.canvas = make("canvas", { tabIndex: 0, role: "application", ariaLabel: label });
     this.cursor = make("div.cursor", { hidden: true });
-    this.node = make("div.map", {}, this.canvas, this.cursor);
+    this.labels = make("div.labels");
+    this.node = make("div.map", {}, this.canvas, this.labels, this.cursor);
     this.canvas.onmousemove = (event) => this.explain(this.cellUnder(event), event.clientX, event.clientY);
     this.canvas.onmouseleave = this.canvas.onblur = () => showTip("");
     this.canvas.onclick = (event) => this.choose(this.cellUnder(event));
@@ -159,8 +145,9 @@ class CellMap {
   }
 
   layoutIn(width, height) {
-    const fold = foldSheet(this.rows, this.columns, width / height);
-    return { fold, side: Math.min(width / fold.across, height / fold.down, this.largestCell) };
+    const { rows, columns, panels, largestCell } = this;
+    const room = { width, height, largestCell };
+    return panels ? layOutPanels(rows, columns, room, panels) : new FoldedLayout(rows, columns, room);
   }
 
   areaIn(width, height) {
@@ -168,33 +155,31 @@ class CellMap {
   }
 
   fit(width, height) {
-    const { fold, side } = this.layoutIn(width, height);
-    const size = side * devicePixelRatio;
-    this.fold = fold;
+    this.layout = this.layoutIn(width, height);
+    const size = this.layout.side * devicePixelRatio;
     this.size = size >= 5 ? Math.floor(size) : size;
-    this.width = Math.max(2, Math.ceil(this.fold.across * this.size));
-    this.height = Math.max(2, Math.ceil(this.fold.down * this.size));
+    this.width = Math.max(2, Math.ceil(this.layout.across * this.size));
+    this.height = Math.max(2, Math.ceil(this.layout.down * this.size));
+    fill(
+      this.labels,
+      this.layout.labels.map(({ text, place }) => this.moveTo(make("span", {}, text), place)),
+    );
     this.point(this.cell);
   }
 
-  /* In cells, from the top left of the picture. */
+  moveTo(node, place) {
+    const [left, top] = place.map((cells) => `${(cells * this.size) / devicePixelRatio}px`);
+    Object.assign(node.style, { left, top });
+    return node;
+  }
+
   placeOf(cell) {
-    const { pieceRows, pieceColumns, gap } = this.fold;
-    const row = Math.floor(cell / this.columns);
-    const column = cell % this.columns;
-    return [
-      Math.floor(row / pieceRows) * (pieceColumns + gap) + (column % pieceColumns),
-      Math.floor(column / pieceColumns) * (pieceRows + gap) + (row % pieceRows),
-    ];
+    return this.layout.place(Math.floor(cell / this.columns), cell % this.columns);
   }
 
   cellOf(x, y) {
-    const { pieceRows, pieceColumns, gap } = this.fold;
-    const [ownRow, ownColumn] = [y % (pieceRows + gap), x % (pieceColumns + gap)];
-    const row = Math.floor(x / (pieceColumns + gap)) * pieceRows + ownRow;
-    const column = Math.floor(y / (pieceRows + gap)) * pieceColumns + ownColumn;
-    const isInside = x >= 0 && y >= 0 && ownRow < pieceRows && ownColumn < pieceColumns;
-    return isInside && row < this.rows && column < this.columns ? row * this.columns + column : -1;
+    const [row, column] = (x >= 0 && y >= 0 && this.layout.at(x, y)) || [Infinity, Infinity];
+    return row < this.rows && column < this.columns ? row * this.columns + column : -1;
   }
 
   cellUnder(event) {
@@ -262,9 +247,8 @@ class CellMap {
     this.cell = cell;
     this.cursor.hidden = cell < 0;
     if (cell < 0) return;
-    const size = this.size / devicePixelRatio;
-    const [left, top] = this.placeOf(cell).map((place) => `${place * size}px`);
-    Object.assign(this.cursor.style, { left, top, width: `${size}px`, height: `${size}px` });
+    const { style } = this.moveTo(this.cursor, this.placeOf(cell));
+    style.width = style.height = `${this.size / devicePixelRatio}px`;
   }
 
   explain(cell, x, y) {

@@ -22,6 +22,7 @@ class TensorCard {
     this.view = tensor.totals?.differs ? "differences" : "after";
     this.map = new CellMap(tensor.cellRows, Math.max(tensor.cellColumns, 1), {
       label: `Map of ${tensor.name}`,
+      panels: tensor.panelAxes && { axes: tensor.panelAxes, panelRows: tensor.panelCellRows },
       describe: (cell) =>
         this.facts(cell)
           .map((fact) => fact.text)

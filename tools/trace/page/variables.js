@@ -82,7 +82,10 @@ function makeHeatMap(block, app) {
       .describe(lane)
       .split("\n")
       .map((text) => make("p", {}, make("code", {}, text)));
-  const map = new CellMap(block.count / shape.at(-1), shape.at(-1), {
+  const axes = panelAxesOf(shape);
+  const columns = axes ? shape.findLast((side) => side > 1) : shape.at(-1);
+  const map = new CellMap(block.count / columns, columns, {
+    panels: axes && { axes, panelRows: block.count / columns / product(axes) },
     label: `Heat map of ${block.name}`,
     describe: (lane) => block.describe(lane),
     pick: (lane) => app.showElement(map, lines(lane)),
