@@ -45,6 +45,7 @@ static const OptionInfo OPTIONS[] = {
     {"ir", NULL, NULL, "emit", FOR_SESSION, "the block IR, inlined and simplified (the default)"},
     {"cuda", NULL, NULL, "emit", FOR_SESSION, "the CUDA C that --gpu runs"},
     {"execute", "-ex", "COMMAND", "debug", FOR_SESSION, "run this debugger command first; may be repeated"},
+    {"launch", NULL, "N", "debug", FOR_SESSION, "start at the Nth launch (of --kernel), counting from 1"},
     {"output", "-o", "FILE", "trace", FOR_SESSION, "the page (default: trace.html)"},
     {"output", "-o", "FOLDER", "record", FOR_SESSION, "where the cases go"},
     {"max-cases", NULL, "N", "record", FOR_SESSION, "save only the first N launches of each kernel"},

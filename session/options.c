@@ -190,6 +190,7 @@ bool options_set(Options *options, const char *name, const char *value, Diagnost
     OPTION("cuda", set_flag(given, &options->emits_cuda));
     OPTION("gpu", set_flag(given, &options->uses_gpu));
     OPTION("execute", add_line(given, &options->commands));
+    OPTION("launch", set_count(given, &options->first_launch));
     OPTION("exact", set_flag(given, &options->is_exact));
     OPTION("atol", (options->has_tolerance = set_amount(given, &options->atol)));
     OPTION("rtol", (options->has_tolerance = set_amount(given, &options->rtol)));

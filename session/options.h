@@ -33,7 +33,8 @@ typedef struct {
     double max_mib;     /* of one launch's buffers */
     char *against, *baseline, *journal;
     bool is_subordinate;
-    char *commands; /* for the debugger, a line each */
+    char *commands;        /* for the debugger, a line each */
+    unsigned first_launch; /* that it takes, counted from 1; or 0 */
     char *kernel, *json, *sarif, *output;
 } Options;
 

@@ -333,6 +333,29 @@ def test_why_follows_only_what_was_chosen(debug):
     assert "reads x[3] = 13.0" in answers[5]
 
 
+def test_goto_finds_the_last_write_from_either_side(debug):
+    def launch():
+        x, y = np.arange(10, 14, dtype=np.float32), np.zeros(4, np.float32)
+        pick[(3,)](x, y, np.array([3, 2, 1, 0], np.int32), np.zeros(8, np.float32))
+
+    answers = debug(launch, "goto out[1]", "p out[1]", "goto out[4]", "p out[1]", "goto out[7]", "goto out")
+    assert "program (2, 0, 0)" in answers[0] and "last of 3 writes" in answers[0]
+    assert statement(answers[0]).startswith("tl.atomic_add") and values(answers[1]) == [36]
+    assert statement(answers[2]).startswith("tl.store") and values(answers[3]) == [12]
+    assert "no program of this launch writes" in answers[4] and "one element" in answers[5]
+
+
+def test_earlier_launches_just_run(capfd):
+    tilesim.enable("debug", kernel="wait_for_next", launch=3, execute="print flags")
+    for number in range(1, 4):
+        launch_tour()
+        wait_for_next[(1,)](np.array([0, number], np.int32))
+    printed = capfd.readouterr().out
+    assert printed.count("program (0, 0, 0)") == 1 and printed.endswith("[0, 3]\n")
+    done = command("debug", "--launch", 2, case_path("add"))
+    assert done.returncode == 2 and "--launch 2 was not reached: there was 1" in done.stderr
+
+
 def test_why_crosses_loops_and_dots():
     story = command("debug", case_path("matmul_descriptor"), input="why out[3, 17]\n").stdout
     assert "reads a[3, 0:200]" in story and "reads b[17, 0:200]" in story

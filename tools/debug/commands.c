@@ -32,6 +32,9 @@ static const CommandInfo COMMANDS[] = {
      "The launch runs again from its start, so memory goes back too.\n"},
     {"program", "", debug_go_to_program, 0, "X[,Y[,Z]]", "go to the start of a program, earlier or later",
      ""},
+    {"goto", "", debug_go_to_write, 0, "TENSOR[INDEX]",
+     "go to the last write to one element, earlier or later",
+     "It stops just after the store or the atomic, past all breakpoints.\n"},
     {"print", " p ", debug_print_expression, 0, "EXPRESSION",
      "show a variable or a tensor, with NumPy's slicing",
      "A lane that a load masked off is in brackets, and an undefined one is `?`.\n"

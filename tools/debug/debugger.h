@@ -154,4 +154,4 @@ void debug_announce_stop(Debugger *debugger);
 const char *debug_short_name(const char *file);
 
 /* why.c */
-DebugCommand debug_explain_element, debug_list_history;
+DebugCommand debug_explain_element, debug_list_history, debug_go_to_write;

@@ -1,6 +1,8 @@
 /* The verb `debug`. */
 #include "tools/debug/debugger.h"
 
+#include "session/executor.h"
+
 #include <stdlib.h>
 
 void debug_say(const Debugger *debugger, const char *format, ...) {
@@ -180,8 +182,9 @@ static bool debug_subject(Debugger *debugger, Diagnostic *error) {
 }
 
 static bool debug_launch(Session *session, Launch *launch, Diagnostic *error) {
+    if (launch->number + 1 < session->options.first_launch)
+        return executor_of_host(session)->run(session, launch, error);
     PlanSettings settings = session_settings(session, launch->kernel);
-
     settings.disabled |= FAST_REUSE | FAST_FUSION | FAST_BORROWING;
     const Plan *plan = observer_plan(launch, true, settings, error);
     if (!plan || !launch_remember(launch, error))
@@ -202,6 +205,18 @@ static bool debug_launch(Session *session, Launch *launch, Diagnostic *error) {
     return ok && !has_quit;
 }
 
-const Tool DEBUG_TOOL = {
-    "debug",        debug_launch,          .create_state = create_debugger, .free_state = free_debugger,
-    .checks = true, .is_interactive = true};
+static bool finish(Session *session, json_t *document, Diagnostic *error) {
+    (void)document;
+    const size_t count = session->launch_count, first = session->options.first_launch;
+    return count >= first || session->options.quiet ||
+           diagnostic_reject(error, "usage", "--launch %zu was not reached: there %s %zu", first,
+                             count == 1 ? "was" : "were", count);
+}
+
+const Tool DEBUG_TOOL = {.name = "debug",
+                         .apply = debug_launch,
+                         .finish = finish,
+                         .create_state = create_debugger,
+                         .free_state = free_debugger,
+                         .checks = true,
+                         .is_interactive = true};

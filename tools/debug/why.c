@@ -333,6 +333,24 @@ static void explain_stored(Debugger *debugger, const char *words, const Array *a
     say_earlier_writes(debugger, &write);
 }
 
+void debug_go_to_write(Debugger *debugger, const char *words) {
+    const Array array = *words ? debug_evaluate_tensor(debugger, words) : (Array){ARRAY_TEXT};
+    if (array.kind != ARRAY_TENSOR || array_count(&array) != 1)
+        COMPLAIN(debugger, "`goto` wants one element of a tensor, as in `goto out[3, 17]`");
+    const char *memory = array.memory + array_place(&array, 0) * ELEMENTS[array.element].bytes;
+    const LastWrite write = history_find_last_write(debugger, memory, array.element, UINT64_MAX);
+    if (!write.count)
+        COMPLAIN(debugger, "no program of this launch writes %s", words);
+    char value[LINE_BYTES] = "";
+    tensor_append_lane(value, sizeof value, array.element, array.is_unsigned, write.lane);
+    debug_say(debugger, "%s = %s is written here; `why %s` says what it is made of\n", words, value, words);
+    say_earlier_writes(debugger, &write);
+    debugger->motion = (Motion){GO_TO_MOMENT, .moment = {write.event + 1, AT_OP}};
+    debugger->subject.wants_replay = write.event < debugger->pass.now.event;
+    debugger->subject.announced = ANY_PROGRAM;
+    debugger->is_stopped = false;
+}
+
 void debug_explain_element(Debugger *debugger, const char *words) {
     const Array array = *words ? debug_evaluate(debugger, words) : (Array){ARRAY_TEXT};
     if (array.kind == ARRAY_COMPUTED || array.kind == ARRAY_TEXT || is_window(&array) ||
