@@ -28,12 +28,14 @@ def install() -> None:
         generators,
         inductor,
         kernels,
+        nvml,
         operators,
         refusals,
     )
 
     cuda.install()
     devices.install()
+    _attach("NVML", nvml.install)
     _attach("autograd on `cuda`", features.adapt_autograd)
     _attach("autocast", autocast.install)
     _attach("CUDA's own operators", kernels.install, attention.install)

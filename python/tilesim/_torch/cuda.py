@@ -17,6 +17,7 @@ from tilesim._patches import patch, supply
 from tilesim._torch import generators, streams
 from tilesim._torch.marks import is_marked, mark
 
+UUID = uuid.UUID(int=0)
 # What the runtime's functions in `torch._C` return.
 _RUNTIME: dict[Any, str] = {
     None: """_cuda_init _cuda_setDevice _cuda_synchronize _cuda_sleep _cuda_ipc_collect _cuda_emptyCache
@@ -78,7 +79,7 @@ class _Properties:
         self.memory_bus_width = gpu.memory_bus_bits
         self.is_integrated = self.is_multi_gpu_board = 0
         self.pci_bus_id = self.pci_device_id = self.pci_domain_id = 0
-        self.uuid = uuid.UUID(int=0)
+        self.uuid = UUID
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Properties) and vars(self) == vars(other)

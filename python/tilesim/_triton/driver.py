@@ -112,6 +112,7 @@ def _drop_fusion_warning() -> None:
 def install() -> None:
     _patches.patch(triton.runtime.driver, "_default", Driver())
     triton.runtime.driver.reset_active()
+    _patches.patch(CudaDriver, "is_active", staticmethod(lambda: True))
     # A script may set TRITON_INTERPRET for want of a GPU. Assigning to the knob would change that variable.
     _patches.original(triton.knobs.runtime, "interpret")
     vars(triton.knobs.runtime)["interpret"] = False
