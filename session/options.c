@@ -141,10 +141,11 @@ static bool set_programs(const Given *given, ProgramRange *range) {
 }
 
 static bool set_disabled(const Given *given, Options *options) {
-    /* In the order of FastPath, and then of the tiers above the portable one. The cache is the Python
-     * package's. */
-    static const char *const paths[] = {FAST_PATH_NAMES, "avx2", "avx512", "neon", "ir-cache", "all", NULL};
-    enum { FIRST_TIER = FAST_ALL + 1, IR_CACHE = FIRST_TIER << (TIER_COUNT - 1), ALL = IR_CACHE << 1 };
+    /* In the order of FastPath, and then of the tiers above the portable one. The last two are the
+     * Python package's. */
+    static const char *const paths[] = {FAST_PATH_NAMES, "avx2",       "avx512", "neon",
+                                        "ir-cache",      "direct-ops", "all",    NULL};
+    enum { FIRST_TIER = FAST_ALL + 1, IR_CACHE = FIRST_TIER << (TIER_COUNT - 1), ALL = IR_CACHE << 2 };
     uint64_t chosen = 0;
     if (!add_choices(given, paths, &chosen))
         return false;

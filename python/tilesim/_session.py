@@ -58,14 +58,16 @@ class Session:
         self.gpu = find_gpu(options.get("target"))
         self.enforces_limits = "target" in options
         self.runs_benchmarks = options.get("benchmarks") == "true"
+        self.runs_ops_directly = not self.disables("direct-ops")
         self.reports_each_cell = False
         self.follows_launches = self.checks and any(map(self.includes, ("unwritten-output", "saved-tensor")))
+        self._only_kernel = options.get("kernel")
         self._notices: set[str] = set()
         if self.verb == "debug" and hasattr(_cells.shell(), "kernel"):
             _core.read_commands_by_input(self.core)
 
     def selects(self, kernel: str) -> bool:
-        return dict(self.settings).get("kernel", kernel) == kernel
+        return self._only_kernel in (None, kernel)
 
     def includes(self, kind: str) -> bool:
         return _core.kind_is_on(self.core, kind)

@@ -76,7 +76,8 @@ def _address(array: np.ndarray[Any, Any]) -> int:
     return int(array.__array_interface__["data"][0])
 
 
-def _pack_view(shape: Any, strides: Any) -> bytes:
+@functools.lru_cache(256)
+def _pack_view(shape: tuple[int, ...], strides: tuple[int, ...]) -> bytes:
     return struct.pack(f"{2 * len(shape)}q", *shape, *strides)
 
 
@@ -93,7 +94,7 @@ def _describe_array(array: np.ndarray[Any, Any]) -> Memory:
         owner = owner.base
     low, high = _bounds(owner)
     flags = READ_ONLY * (not array.flags.writeable) | UNSIGNED * (array.dtype.kind == "u")
-    strides = [stride // array.itemsize for stride in array.strides]
+    strides = tuple(stride // array.itemsize for stride in array.strides)
     return Memory(low, high - low, max(_address(array) - low, 0), flags, _pack_view(array.shape, strides))
 
 
@@ -110,10 +111,15 @@ def _least_holders() -> tuple[int, int]:
 
 def _is_sole_view(tensor: Any, storage: Any, is_unwritten: bool) -> bool:
     """Whether the rest of its storage is padding: no other view shows it, nor does a base with values."""
-    if tensor._base is None or tensor.numel() * tensor.element_size() >= storage.nbytes():
+    if tensor.numel() * tensor.element_size() >= storage.nbytes():
         return False
     (views, bases), (least_views, least_bases) = _holders(tensor, storage), _least_holders()
     return views <= least_views and (is_unwritten or bases <= least_bases)
+
+
+@functools.cache
+def _flags_of_type(dtype: Any) -> int:
+    return UNSIGNED * ("uint" in str(dtype))
 
 
 def _describe_torch(tensor: Any) -> Memory:
@@ -121,21 +127,32 @@ def _describe_torch(tensor: Any) -> Memory:
         advice = "; create it after tilesim is on" * tensor.is_cuda
         raise refusal("argument", f"a tensor on `{tensor.device}` cannot be read here{advice}")
     storage = tensor.untyped_storage()
-    flags = UNWRITTEN * hasattr(storage, "_tilesim_unwritten") | UNSIGNED * ("uint" in str(tensor.dtype))
-    flags |= SOLE_VIEW * _is_sole_view(tensor, storage, bool(flags & UNWRITTEN))
-    offset = tensor.storage_offset() * tensor.element_size()
+    dtype, is_unwritten = tensor.dtype, hasattr(storage, "_tilesim_unwritten")
+    flags = UNWRITTEN * is_unwritten | _flags_of_type(dtype)
+    if tensor._base is not None:
+        flags |= SOLE_VIEW * _is_sole_view(tensor, storage, is_unwritten)
+    offset = tensor.storage_offset() * dtype.itemsize
     return Memory(
         storage.data_ptr(), storage.nbytes(), offset, flags, _pack_view(tensor.shape, tensor.stride())
     )
 
 
-def is_on_host(value: Any) -> bool:
-    """Whether a GPU could not reach it: a PyTorch tensor that is neither on `cuda` nor pinned."""
-    if plain_type is None or not isinstance(value, plain_type):
-        return False
+def _is_on_host(tensor: Any) -> bool:
+    storage = sys.modules["torch"].Tensor.untyped_storage(tensor)
+    return (
+        not (hasattr(storage, "_tilesim_cuda") or hasattr(storage, "_tilesim_pinned"))
+        and storage.nbytes() > 0
+    )
+
+
+def on_host(values: dict[str, Any]) -> list[str]:
+    """Those that a GPU could not reach: PyTorch tensors that are neither on `cuda` nor pinned."""
     with without_redirection():
-        storage = sys.modules["torch"].Tensor.untyped_storage(value)
-    return bool(storage.nbytes()) and vars(storage).keys().isdisjoint(("_tilesim_cuda", "_tilesim_pinned"))
+        return [
+            name
+            for name, value in values.items()
+            if isinstance(value, plain_type or ()) and _is_on_host(value)
+        ]
 
 
 def exposed_memories() -> tuple[tuple[int, int], ...]:
@@ -146,8 +163,8 @@ def _describe_address(address: int) -> Memory:
     """An address in no known tensor reaches nothing, so any access through it is reported."""
     for start, size in exposed_memories():
         if start <= address < start + size:
-            return Memory(start, size, address - start, 0, _pack_view([-1], [1]))
-    return Memory(address, 0, 0, 0, _pack_view([0], [1]))
+            return Memory(start, size, address - start, 0, _pack_view((-1,), (1,)))
+    return Memory(address, 0, 0, 0, _pack_view((0,), (1,)))
 
 
 def describe(value: Any) -> Memory:
@@ -166,12 +183,13 @@ def describe(value: Any) -> Memory:
         with torch._C._EnableTorchFunction() if torch else contextlib.nullcontext():
             return _describe_address(value.data_ptr())  # which exposes the tensor within, if there is one
     memory = describe(value.base)  # of `triton.reinterpret`
-    return memory._replace(flags=memory.flags & ~UNSIGNED | UNSIGNED * ("uint" in str(value.dtype)))
+    return memory._replace(flags=memory.flags & ~UNSIGNED | _flags_of_type(str(value.dtype)))
 
 
 def describe_window(base: Any, shape: Any, strides: Any, pads_with_nan: bool) -> Memory:
     memory = describe(base)
-    return memory._replace(flags=memory.flags | PAD_WITH_NAN * pads_with_nan, view=_pack_view(shape, strides))
+    view = _pack_view(tuple(shape), tuple(strides))
+    return memory._replace(flags=memory.flags | PAD_WITH_NAN * pads_with_nan, view=view)
 
 
 def as_bytes(memory: Memory) -> np.ndarray[Any, np.dtype[np.uint8]]:

@@ -1,9 +1,11 @@
 """The `cuda` device beside a real one: operators, overrides, generators, subclasses and refusals."""
 
+import ctypes
 import importlib.util
 import inspect
 import json
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -51,17 +53,56 @@ def test_every_part_attaches():
     }
 
 
-@pytest.mark.parametrize("overrides", [{}, {"aten": {}}], ids=["direct", "dispatched"])
-def test_operators_answer_as_on_a_gpu(overrides, monkeypatch):
-    """While one of PyTorch's operators is overridden, no call goes past the dispatch mode."""
-    monkeypatch.setattr(modes, "OVERRIDES", overrides)
+@pytest.fixture(scope="module")
+def operators():
     spec = importlib.util.spec_from_file_location("operators", SUITES / "operators.py")
-    operators = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(operators)
-    rows = [row for row in operators.read(SUITES / "operators-on-h200.jsonl.xz") if row.get("type") in TYPES]
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def recorded_calls(operators, types):
+    return [row for row in operators.read(SUITES / "operators-on-h200.jsonl.xz") if row.get("type") in types]
+
+
+def test_operators_answer_as_on_a_gpu(operators):
+    rows = recorded_calls(operators, TYPES)
     differing = {operators.title(row) for row in rows if operators.judge(row)[0] not in operators.MATCHES}
     assert len(rows) > 3000
     assert differing <= set((SUITES / "operators-that-differ.txt").read_text().splitlines())
+
+
+def test_direct_ops_give_the_bits_of_dispatched_ones(operators):
+    def answers(**options):
+        tilesim.enable(quiet=True, **options)
+        torch.manual_seed(0)
+        with mock.patch.object(modes, "_run_operator", wraps=modes._run_operator) as dispatched:
+            return [operators.answer(row).get("result") for row in rows], dispatched.call_count
+
+    rows = [
+        row for row in recorded_calls(operators, [None, "float16"]) if "empty" not in operators.title(row)
+    ]
+    (direct, few), (plain, many) = answers(), answers(disable="direct-ops")
+    assert [operators.title(row) for row, a, b in zip(rows, direct, plain, strict=True) if a != b] == []
+    assert few < many * 3 / 4
+
+
+def test_nvml_describes_the_same_gpu():
+    """As vLLM and SGLang ask, before they start CUDA."""
+    library, device = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_void_p()
+    name, major, minor = ctypes.create_string_buffer(96), ctypes.c_int(), ctypes.c_int()
+    assert library.nvmlInitWithFlags(0) == library.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(device)) == 0
+    assert library.nvmlDeviceGetName(device, name, len(name)) == 0
+    assert library.nvmlDeviceGetCudaComputeCapability(device, ctypes.byref(major), ctypes.byref(minor)) == 0
+    assert name.value.decode() == torch.cuda.get_device_name()
+    assert (major.value, minor.value) == torch.cuda.get_device_capability()
+    assert library.nvmlDeviceGetHandleByIndex_v2(1, ctypes.byref(device)) != 0
+    assert library.nvmlDeviceGetName(device, name, 4) != 0
+
+
+def test_one_of_tritons_drivers_is_active():
+    """vLLM turns its kernels off otherwise."""
+    assert [name for name, each in triton.backends.backends.items() if each.driver.is_active()] == ["nvidia"]
 
 
 def test_autocast_has_a_policy_for_all_that_cuda_casts():

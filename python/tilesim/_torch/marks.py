@@ -16,6 +16,7 @@ TRACED = (FakeTensor, FunctionalTensor)
 _is_overridden = torch.overrides.has_torch_function_unary
 _untyped_storage = torch._C.TensorBase.untyped_storage
 _SEQUENCES = (list, tuple)
+_NUMBERS = (int, float, bool, slice)
 _BESIDE_TENSORS = (_Tensor, list, tuple, type(None))
 _FAKE_MODE = torch._C._TorchDispatchModeKey.FAKE
 
@@ -75,6 +76,22 @@ def are_plainly_marked(values: Any) -> bool:
         elif isinstance(value, _Tensor) and not (type(value) in PLAIN and is_marked(value)):
             return False
     return True
+
+
+def are_marked_or_numbers(values: tuple[Any, ...]) -> bool:
+    """The commonest case of `are_plainly_marked`, with at least one tensor, in as few calls as can be."""
+    has_tensor = False
+    if torch._C._len_torch_function_stack():  # that mode would see the question
+        return False
+    try:
+        for value in values:
+            if type(value) in PLAIN and hasattr(_untyped_storage(value), "_tilesim_cuda"):
+                has_tensor = True
+            elif type(value) not in _NUMBERS:
+                return False
+    except RuntimeError:  # it has no storage of its own
+        return False
+    return has_tensor
 
 
 def any_marked(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

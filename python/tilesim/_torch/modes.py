@@ -187,17 +187,26 @@ def _is_alike(name: str) -> bool:
     )
 
 
-def on_cuda(function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    if torch.is_autocast_enabled():
-        return _under_autocast(function, args, kwargs)
-    if (
+def _may_go_direct(function: Function) -> bool:
+    """The fast path `direct-ops`: on plain tensors, such a call needs no dispatch mode."""
+    return (
         type(function) in _BUILT_IN
-        and "aten" not in OVERRIDES
-        and "out" not in kwargs
         and _is_alike(function.__name__)
+        and "aten" not in OVERRIDES
+        and _session.current.runs_ops_directly
+        and not torch.is_autocast_enabled()
+    )
+
+
+def on_cuda(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    if (
+        _may_go_direct(function)
+        and "out" not in kwargs
         and marks.are_plainly_marked((*args, *kwargs.values()))
     ):
         return function(*args, **kwargs)
+    if torch.is_autocast_enabled():
+        return _under_autocast(function, args, kwargs)
     return _dispatching(function, args, kwargs)
 
 
@@ -222,6 +231,8 @@ def compute(function: Function, args: Arguments, kwargs: Keywords, run: Handler 
             refusals.check_generator(args, kwargs)
         if kwargs.get("device") is not None:
             return create(function, args, kwargs, run)
+    elif run is on_cuda and marks.are_marked_or_numbers(args) and _may_go_direct(function):
+        return marks.mark(function(*args))
     if args and marks.is_marked(args[0]):
         return marks.mark(run(function, args, kwargs))
     if not marks.any_marked(args[1:], kwargs):

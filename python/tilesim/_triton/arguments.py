@@ -70,6 +70,8 @@ class Signature:
     def named(self, values: tuple[Any, ...]) -> list[tuple[str, str, Any]]:
         if len(values) != len(self._types):  # the core says what is wrong
             return []
+        if self.is_flat:
+            return [(name, kind, values[path[0]]) for name, kind, path in self.leaves]
         return [(name, kind, functools.reduce(getitem, path, values)) for name, kind, path in self.leaves]
 
     def flatten(self, values: tuple[Any, ...]) -> tuple[Any, ...]:

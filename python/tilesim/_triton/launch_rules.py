@@ -105,7 +105,7 @@ def _scratch(launch: Launch) -> Iterator[_Problem]:
 def _fault_of_scratch(given: Any, size: int, launch: Launch) -> str | None:
     if given is None:
         return "None"
-    if _tensors.is_on_host(given) and _has_tensor_on_gpu(launch):
+    if _tensors.on_host({"scratch": given}) and _has_tensor_on_gpu(launch):
         return "a CPU tensor"
     with _tensors.without_redirection():
         memory = _tensors.describe(given)
@@ -122,8 +122,8 @@ def _has_tensor_on_gpu(launch: Launch) -> bool:
 
 def _devices(launch: Launch) -> Iterator[_Problem]:
     """A launch on CPU tensors alone is meant for tilesim, and is left in peace."""
-    tensors = [(name, value) for name, kind, value in launch.arguments if kind[0] in "*t"]
-    on_host = [name for name, value in tensors if _tensors.is_on_host(value)]
+    tensors = {name: value for name, kind, value in launch.arguments if kind[0] in "*t"}
+    on_host = _tensors.on_host(tensors)
     if 0 < len(on_host) < len(tensors) and _has_tensor_on_gpu(launch):
         yield _Problem([
             f"the launch argument `{on_host[0]}` is a CPU tensor, and others are on `cuda`",
