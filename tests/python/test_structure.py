@@ -18,7 +18,7 @@ PREFIXES = {
     "gpu": "axis_info gen generate gpu layout",
     "session": "case device executor finding journal kernel launch model npy options outputs progress report "
     "session tensor",
-    "tools_observe": "observer shadows snapshot write_log",
+    "tools_observe": "formula observer shadows snapshot write_log",
     "tools_check": "check checker ordering padding taint trial",
     "tools_debug": "array debug history places prompt statement trap",
     "tools_diff": "bound diff reference results",

@@ -110,8 +110,6 @@ static inline void bound_clear(Reference *r, const IrValue *value) {
 /* reference.c */
 extern const ObserverKind REFERENCE_OBSERVER;
 void bound_set_all(Reference *r, const IrValue *value, double bound);
-/* The value's elements, in scratch. */
-double *reference_numbers_of(Reference *r, const IrValue *value);
 /* The greatest of a value's bounds. */
 double bound_largest(const Reference *r, const IrValue *value);
 

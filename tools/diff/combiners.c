@@ -1,7 +1,7 @@
 /* Error bounds through a combiner of the user's own, such as a linear recurrence or Welford's. It is run
  * again in float64, up a tree, with a bound on how far a GPU may be from each number. */
 #include "tools/diff/bounds.h"
-#include "tools/diff/formula.h"
+#include "tools/observe/formula.h"
 
 enum { BATCH = 32 };
 
@@ -186,7 +186,7 @@ static void combine_round(CombinerTree *tree, size_t first, size_t reach) {
 static void bound_result(Reference *r, const CombinerTree *tree, uint32_t which) {
     const IrOp *op = r->base.event->op;
     const IrValue *result = op->results.items[which];
-    const double *own = reference_numbers_of(r, result);
+    const double *own = observer_numbers(&r->base, result);
     const double levels = op->code == IR_SCAN ? log2_of(tree->split.length) : 0;
     double *out = bound_open(r, result);
     for (uint32_t i = 0; i < result->type->count; i++) {
@@ -203,13 +203,13 @@ static void bound_result(Reference *r, const CombinerTree *tree, uint32_t which)
 bool bound_combiner(Reference *r, AxisSplit split, bool is_reversed) {
     const IrOp *op = r->base.event->op;
     CombinerTree tree = {.split = split, .is_reversed = is_reversed};
-    if (!bound_read_formula(&tree.formula, op))
+    if (!formula_read(&tree.formula, op))
         return false;
     const size_t lines = split.outer * split.inner;
     tree.overflows = memset(observer_scratch(&r->base, lines), 0, lines * sizeof(bool));
     for (uint32_t which = 0; which < op->operands.count; which++) {
         const IrValue *operand = ir_operand(op, which);
-        const double *values = reference_numbers_of(r, operand), *bounds = bounds_of(r, operand);
+        const double *values = observer_numbers(&r->base, operand), *bounds = bounds_of(r, operand);
         tree.blocks[which] =
             observer_scratch(&r->base, operand->type->count * sizeof(Estimate) / sizeof(double));
         for (uint32_t i = 0; i < operand->type->count; i++)

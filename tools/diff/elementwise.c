@@ -120,9 +120,9 @@ static RuleLanes lanes_of(Reference *r, const IrOp *op) {
                        result->type->element,
                        {r->zeros, r->zeros, r->zeros},
                        {r->zeros, r->zeros, r->zeros},
-                       reference_numbers_of(r, result)};
+                       observer_numbers(&r->base, result)};
     for (uint32_t i = 0; i < op->operands.count; i++) {
-        lanes.values[i] = reference_numbers_of(r, ir_operand(op, i));
+        lanes.values[i] = observer_numbers(&r->base, ir_operand(op, i));
         lanes.bounds[i] = bounds_of(r, ir_operand(op, i));
         if (ir_operand(op, i)->type->count < lanes.count) {
             lanes.values[i] = repeated(r, lanes.values[i][0], lanes.count);

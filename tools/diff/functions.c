@@ -50,8 +50,8 @@ static void add_inaccuracy(Reference *r, const IrValue *result, Accuracy accurac
     const IrOp *op = result->definition;
     const Element element = result->type->element;
     const double unit = unit_roundoff(element), least = element == ELEMENT_F64 ? DBL_MIN : FLT_MIN;
-    const double *values = reference_numbers_of(r, result),
-                 *first = op->operands.count ? reference_numbers_of(r, ir_operand(op, 0)) : r->zeros;
+    const double *values = observer_numbers(&r->base, result),
+                 *first = op->operands.count ? observer_numbers(&r->base, ir_operand(op, 0)) : r->zeros;
     for (uint32_t i = 0; element_is_float(element) && i < result->type->count; i++) {
         const double own = accuracy.units + accuracy.units_per_size * size_of(first[i]);
         /* An absolute error holds for one turn of a periodic function, and reducing each further turn adds to
@@ -64,7 +64,7 @@ static void add_inaccuracy(Reference *r, const IrValue *result, Accuracy accurac
     /* Some functions take a subnormal for zero only halfway, and give nonsense. */
     EACH (operand, op->operands) {
         const double *numbers =
-            (*operand)->type->element == ELEMENT_F32 ? reference_numbers_of(r, *operand) : NULL;
+            (*operand)->type->element == ELEMENT_F32 ? observer_numbers(&r->base, *operand) : NULL;
         for (uint32_t i = 0;
              numbers && op->code == IR_EXTERN && element == ELEMENT_F32 && i < result->type->count; i++)
             out[i] = numbers[i] != 0 && fabs(numbers[i]) < least ? INFINITY : out[i];
@@ -75,7 +75,7 @@ static void add_inaccuracy(Reference *r, const IrValue *result, Accuracy accurac
 static void add_sensitivity(Reference *r, const IrOp *op, Loop *loop, uint32_t moved, double *out) {
     const IrValue *result = ir_result(op), *operand = ir_operand(op, moved);
     const Element from = operand->type->element, to = result->type->element;
-    const double *bounds = bounds_of(r, operand), *values = reference_numbers_of(r, result);
+    const double *bounds = bounds_of(r, operand), *values = observer_numbers(&r->base, result);
     Lanes in[MAX_LOOP_OPERANDS];
     for (uint32_t i = 0; i < op->operands.count; i++)
         in[i] = all_lanes(observer_lanes(&r->base, ir_operand(op, i)));
@@ -122,10 +122,10 @@ static void bound_opaque(Reference *r, const IrValue *result, bool is_smooth, Ac
     const IrOp *op = result->definition;
     const uint32_t count = result->type->count,
                    pack = (uint32_t)MAX(ir_integer(op, "packed_element", 1), ir_integer(op, "pack", 1));
-    const double *values = reference_numbers_of(r, result);
+    const double *values = observer_numbers(&r->base, result);
     double *out = memset(bound_open(r, result), 0, count * sizeof *out);
     EACH (operand, op->operands) {
-        const double *bounds = bounds_of(r, *operand), *numbers = reference_numbers_of(r, *operand);
+        const double *bounds = bounds_of(r, *operand), *numbers = observer_numbers(&r->base, *operand);
         for (uint32_t i = 0; i < count; i++) {
             if (bounds[i] != 0 && is_smooth && element_is_float((*operand)->type->element))
                 out[i] += bounds[i] * (1 + size_of(values[i]) + size_of(values[i] / numbers[i]));

@@ -297,7 +297,7 @@ static void begin_atomic(MemoryVisit *visit) {
     const bool is_used = op->results.count && r->is_used[ir_result(op)->id],
                is_trusted = r->variation.trusts_atomics;
     const int kind = atomic_kind(op);
-    visit->data = reference_numbers_of(r, visit->site->data);
+    visit->data = observer_numbers(&r->base, visit->site->data);
     visit->adds = op->code == IR_ATOMIC_RMW && kind == IR_ATOMIC_FADD;
     visit->is_unordered = !is_trusted || ((is_used || kind == IR_ATOMIC_EXCHANGE) && has_colliding_lanes(r));
     if (is_trusted && visit->is_unordered && !r->unbounded_op)

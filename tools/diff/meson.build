@@ -2,7 +2,6 @@ sources += files(
   'combiners.c',
   'describe.c',
   'elementwise.c',
-  'formula.c',
   'functions.c',
   'golden.c',
   'golden_folder.c',

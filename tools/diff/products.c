@@ -57,7 +57,7 @@ static double as_tf32(double value) { return float_of_bits(bits_of_float((float)
 static double *sizes_of(Reference *r, const IrValue *factor) {
     const size_t count = factor->type->count;
     const double least = ELEMENTS[factor->type->element].least_normal;
-    double *sizes = reference_numbers_of(r, factor);
+    double *sizes = observer_numbers(&r->base, factor);
 #pragma omp simd
     for (size_t i = 0; i < count; i++)
         sizes[i] = sizes[i] == 0 ? 0 : MAX(size_of(sizes[i]), least);
@@ -70,7 +70,7 @@ static const double *errors_of(Reference *r, const IrValue *factor, bool is_tf32
     const double *bounds = bounds_of(r, factor);
     if (!is_tf32)
         return bounds;
-    double *errors = reference_numbers_of(r, factor);
+    double *errors = observer_numbers(&r->base, factor);
 #pragma omp simd
     for (size_t i = 0; i < count; i++) {
         const double stepped = as_tf32(errors[i] + bounds[i]) - as_tf32(errors[i] - bounds[i]);
@@ -102,7 +102,7 @@ static double loss_of(const Reference *r, const IrOp *op, size_t depth, IrDotPre
  */
 static void bound_scaled(Reference *r, const IrOp *op, const Shape *shape) {
     const IrValue *result = ir_result(op), *sum = LAST(op->operands);
-    const double *values = reference_numbers_of(r, result), *before = reference_numbers_of(r, sum),
+    const double *values = observer_numbers(&r->base, result), *before = observer_numbers(&r->base, sum),
                  *inherited = bounds_of(r, sum);
     const size_t depth = ir_scaled_factor(op, 0).depth;
     double loss = 2 * loss_of(r, op, depth, IR_IEEE), *out = bound_open(r, result);
@@ -138,7 +138,7 @@ VECTORIZED void bound_dot(Reference *r) {
     const IrDotPrecision precision = plan_dot_precision(settings, op);
     const double loss = loss_of(r, op, shape.depth, precision),
                  least = least_gap(type->element) * (double)shape.depth;
-    const double *before = reference_numbers_of(r, sum), *after = reference_numbers_of(r, result),
+    const double *before = observer_numbers(&r->base, sum), *after = observer_numbers(&r->base, result),
                  *inherited = bounds_of(r, sum);
     double *out = bound_open(r, result);
     const size_t count = type->count, left_count = left->type->count;

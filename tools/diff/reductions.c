@@ -137,8 +137,8 @@ VECTORIZED static void walk_lines(Reference *r, const AxisWalk *walk, uint32_t w
         take_highest(bounds, walk->split, out);
         return;
     }
-    const double *values = reference_numbers_of(r, ir_operand(op, which)),
-                 *results = reference_numbers_of(r, result);
+    const double *values = observer_numbers(&r->base, ir_operand(op, which)),
+                 *results = observer_numbers(&r->base, result);
     if (walk->combiner == IR_COMBINER_SUM &&
         (inner >= SUM_WIDTH || (inner == 1 && length >= SUM_WIDTH && !walk->is_scan))) {
         tally_sums(walk, values, bounds, results, out);
@@ -167,8 +167,8 @@ static bool is_either(const IrOp *op) { return op->code == IR_ORI; }
 static void doubt_close_choices(Reference *r, const AxisWalk *walk) {
     const IrOp *op = r->base.event->op;
     const IrValue *keys = ir_operand(op, 0);
-    const double *values = reference_numbers_of(r, keys), *bounds = bounds_of(r, keys),
-                 *chosen = reference_numbers_of(r, ir_result(op));
+    const double *values = observer_numbers(&r->base, keys), *bounds = bounds_of(r, keys),
+                 *chosen = observer_numbers(&r->base, ir_result(op));
     const bool breaks_ties =
         ir_has_op(op->regions.items[0], compares_integers) && ir_has_op(op->regions.items[0], is_either);
     for (uint32_t i = 0; i < ir_result(op)->type->count; i++) {
@@ -191,7 +191,7 @@ static void share_relative_errors(Reference *r) {
     const uint32_t count = ir_result(op)->type->count;
     double *shared = memset(observer_scratch(&r->base, count), 0, count * sizeof *shared);
     EACH (operand, op->operands) {
-        const double *values = reference_numbers_of(r, *operand), *bounds = bounds_of(r, *operand);
+        const double *values = observer_numbers(&r->base, *operand), *bounds = bounds_of(r, *operand);
         for (uint32_t i = 0; is_inexact(r, *operand) && i < count; i++) {
             const IrElements line = ir_sources((IrElement){ir_result(op), i}, 0);
             LineTally tally = {0};
@@ -202,8 +202,8 @@ static void share_relative_errors(Reference *r) {
         }
     }
     for (uint32_t which = 0; which < op->results.count; which++) {
-        const double *values = reference_numbers_of(r, ir_operand(op, which)),
-                     *results = reference_numbers_of(r, op->results.items[which]);
+        const double *values = observer_numbers(&r->base, ir_operand(op, which)),
+                     *results = observer_numbers(&r->base, op->results.items[which]);
         double largest = 0, *out = bound_open(r, op->results.items[which]);
         for (uint32_t i = 0; i < ir_operand(op, which)->type->count; i++)
             largest = MAX(largest, size_of(values[i]));

@@ -8,17 +8,6 @@ void bound_set_all(Reference *r, const IrValue *value, double bound) {
         bounds[i] = bound;
 }
 
-double *reference_numbers_of(Reference *r, const IrValue *value) {
-    const Element element = value->type->element;
-    const LoopId loop = element == ELEMENT_F64      ? LOOP_COPY64
-                        : element_is_float(element) ? LOOP_F32_TO_F64
-                                                    : loop_for_width(LOOP_F64_FROM_I32, lane_bytes(element));
-    const Lanes lanes = all_lanes(observer_lanes(&r->base, value));
-    double *numbers = observer_scratch(&r->base, value->type->count);
-    r->base.cpu->loops[loop](numbers, &lanes, value->type->count);
-    return numbers;
-}
-
 double bound_largest(const Reference *r, const IrValue *value) {
     const double *bounds = bounds_of(r, value);
     double largest = 0;

@@ -31,8 +31,8 @@ static void bound_cancelled_products(Reference *r, const IrOp *op) {
     EACH (operand, op->operands) {
         if (!(*operand)->definition || (*operand)->definition->code != IR_MULF)
             continue;
-        const double *products = reference_numbers_of(r, *operand), *sums = reference_numbers_of(r, result),
-                     *before = bounds_of(r, result);
+        const double *products = observer_numbers(&r->base, *operand),
+                     *sums = observer_numbers(&r->base, result), *before = bounds_of(r, result);
         double *out = bound_open(r, result);
         const size_t count = result->type->count;
 #pragma omp simd
@@ -78,7 +78,7 @@ VECTORIZED void reference_disturb(Reference *r, const IrValue *result) {
         bound_cancelled_products(r, r->base.event->op);
     if (!is_inexact(r, result))
         return;
-    double *values = reference_numbers_of(r, result);
+    double *values = observer_numbers(&r->base, result);
     if (!element_is_float(element) || !add_errors(r, result, values)) {
         keep_bounds(r, result);
         return;
@@ -88,13 +88,7 @@ VECTORIZED void reference_disturb(Reference *r, const IrValue *result) {
         r->has_calmed = true;
         return;
     }
-    void *lanes = observer_scratch(&r->base, result->type->count);
-    if (element == ELEMENT_F32)
-        r->base.cpu->loops[LOOP_F64_TO_F32](lanes, (Lanes[]){all_lanes(values)}, result->type->count);
-    else
-        for (uint32_t i = 0; i < result->type->count; i++)
-            write_lane(lanes, i, lane_bytes(element), lane_from_double(element, values[i]));
-    event_overwrite(r->base.event, result, lanes);
+    observer_overwrite(&r->base, result, values);
 }
 
 /* The launch's buffers hold the sample. What it could not turn into errors, it has kept as bounds. */

@@ -1,1 +1,1 @@
-sources += files('observer.c', 'parts.c', 'shadows.c', 'snapshot.c', 'write_log.c')
+sources += files('formula.c', 'observer.c', 'parts.c', 'shadows.c', 'snapshot.c', 'write_log.c')

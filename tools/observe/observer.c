@@ -74,3 +74,27 @@ void *observer_scratch(Observer *observer, size_t count) {
     observer->scratch.used += bytes;
     return observer->scratch.start + observer->scratch.used - bytes;
 }
+
+double *observer_numbers(Observer *observer, const IrValue *value) {
+    const Element element = value->type->element;
+    const LoopId loop = element == ELEMENT_F64      ? LOOP_COPY64
+                        : element_is_float(element) ? LOOP_F32_TO_F64
+                                                    : loop_for_width(LOOP_F64_FROM_I32, lane_bytes(element));
+    const Lanes lanes = all_lanes(observer_lanes(observer, value));
+    double *numbers = observer_scratch(observer, value->type->count);
+    observer->cpu->loops[loop](numbers, &lanes, value->type->count);
+    return numbers;
+}
+
+void observer_overwrite(Observer *observer, const IrValue *result, const double *numbers) {
+    const Element element = result->type->element;
+    void *lanes = observer_scratch(observer, result->type->count);
+    if (element == ELEMENT_F32)
+        observer->cpu->loops[LOOP_F64_TO_F32](lanes, (Lanes[]){all_lanes(numbers)}, result->type->count);
+    else
+        for (uint32_t i = 0; i < result->type->count; i++)
+            write_lane(lanes, i, lane_bytes(element),
+                       element_is_float(element) ? lane_from_double(element, numbers[i])
+                                                 : (int64_t)numbers[i]);
+    event_overwrite(observer->event, result, lanes);
+}

@@ -65,6 +65,10 @@ bool observer_run_in_parts(Observer *const *workers, unsigned count, uint32_t pa
 
 /* Memory for `count` lanes of up to 8 bytes, padded, which lasts until the next event. It holds anything. */
 void *observer_scratch(Observer *observer, size_t count);
+/* A value's elements as float64, in scratch. */
+double *observer_numbers(Observer *observer, const IrValue *value);
+/* Gives a result of the op that has just run these numbers, rounded to its type. An integer must fit. */
+void observer_overwrite(Observer *observer, const IrValue *result, const double *numbers);
 /* These are the event's own functions, with scratch where they need it. */
 static inline const void *observer_lanes(Observer *observer, const IrValue *value) {
     return event_lanes(observer->event, value, observer_scratch(observer, value->type->count));

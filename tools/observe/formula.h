@@ -1,4 +1,4 @@
-/* A combiner's region as straight-line steps that can be computed in float64. */
+/* Ops in float64, and a combiner's region as straight-line steps of them. */
 #pragma once
 
 #include "ir/ir.h"
@@ -23,6 +23,8 @@ typedef struct {
     bool subtracts;
 } Formula;
 
+/* An op with one result, without its operands. `compute` is NULL if float64 cannot follow it. */
+FormulaStep formula_step(const IrOp *op);
 /* For a reduction or a scan. Returns false if its region is too long, or has a type or an op that float64
  * cannot follow. */
-bool bound_read_formula(Formula *formula, const IrOp *op);
+bool formula_read(Formula *formula, const IrOp *op);
