@@ -64,6 +64,10 @@ bool adapter_kind_is_on(const TilesimSession *session, const char *kind) {
     return finding_kind_is_on(session, kind);
 }
 
+void adapter_set_launch_locator(TilesimSession *session, AdapterLaunchLocator *locate) {
+    session->host.locate_launch = locate;
+}
+
 void adapter_note_failure(TilesimSession *session) { session->has_host_failed = true; }
 
 TilesimError *adapter_spare_script(TilesimSession *session, const char *path) {

@@ -27,6 +27,9 @@ typedef struct {
 void adapter_report(TilesimSession *session, const char *kind, const char *text, bool is_error,
                     const char *kernel, const AdapterPlace *places, size_t count);
 bool adapter_kind_is_on(const TilesimSession *session, const char *kind);
+/* `locate` fills in the host's line that made the present launch, if it can. It is asked on that thread. */
+typedef bool AdapterLaunchLocator(char *file, size_t file_size, uint32_t *line, char *text, size_t text_size);
+void adapter_set_launch_locator(TilesimSession *session, AdapterLaunchLocator *locate);
 /* Those that were shown are news again. */
 void adapter_show_findings_again(TilesimSession *session);
 /* The debugger asks `read_line` in place of standard input. The caller of that frees the line; NULL is the

@@ -90,6 +90,23 @@ static bool evaluate(const char *expression, AdapterSaver *save, void *context, 
     return is_value && *text;
 }
 
+static bool locate_launch(char *file, size_t file_size, uint32_t *line, char *text, size_t text_size) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *module = PyErr_Occurred() ? NULL : PyImport_ImportModule("tilesim._session");
+    PyObject *place = module ? PyObject_CallMethod(module, "locate_launch", NULL) : NULL;
+    const char *own_file, *own_text;
+    const bool is_known =
+        place && place != Py_None && PyArg_ParseTuple(place, "yIy", &own_file, line, &own_text);
+    if (is_known) {
+        snprintf(file, file_size, "%s", own_file);
+        snprintf(text, text_size, "%s", own_text);
+    }
+    Py_XDECREF(place);
+    Py_XDECREF(module);
+    PyGILState_Release(state);
+    return is_known;
+}
+
 static PyObject *create_session(PyObject *module, PyObject *reports_to_terminal) {
     (void)module;
     TilesimSession *session = tilesim_session_create();
@@ -98,6 +115,7 @@ static PyObject *create_session(PyObject *module, PyObject *reports_to_terminal)
     tilesim_session_set_host(session, reports_to_terminal == Py_True ? NULL : report, print, should_stop,
                              NULL);
     adapter_set_evaluator(session, evaluate);
+    adapter_set_launch_locator(session, locate_launch);
     return PyCapsule_New(session, "session", free_session);
 }
 

@@ -11,6 +11,8 @@ typedef struct {
     void (*print)(void *context, const char *text);
     bool (*should_stop)(void *context);
     void *context;
+    /* See adapter_set_launch_locator. */
+    bool (*locate_launch)(char *file, size_t file_size, uint32_t *line, char *text, size_t text_size);
     /* For the debugger. See include/adapter.h. */
     char *(*read_line)(const char *prompt);
     bool (*evaluate)(const char *expression, bool (*save)(void *context, const char *name, const char *path),

@@ -14,3 +14,7 @@ def innermost_outside(packages: Container[str]) -> FrameType | None:
     while frame and package_of(frame) in packages:
         frame = frame.f_back
     return frame
+
+
+def frame_of_launch() -> FrameType | None:
+    return innermost_outside(("tilesim", "triton", "torch"))

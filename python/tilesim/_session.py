@@ -11,11 +11,14 @@ from typing import NamedTuple
 
 from tilesim import _cells, _core
 from tilesim._errors import refusal
-from tilesim._frames import package_of
+from tilesim._frames import frame_of_launch, package_of
 from tilesim._gpus import find_gpu
 from tilesim._imports import when_imported
 
 Settings = list[tuple[str, str]]
+
+# The kinds of finding for which PyTorch's calls are followed after a launch.
+UNWRITTEN_OUTPUT, SAVED_TENSOR = "unwritten-output", "saved-tensor"
 
 _INHERITED = "TILESIM_INHERITED_SETTINGS"
 _PYTHON_OPTIONS = {"benchmarks"}
@@ -45,6 +48,14 @@ def place_of_caller() -> Place:
     return Place(frame.f_code.co_filename, frame.f_lineno)
 
 
+def locate_launch() -> tuple[bytes, int, bytes] | None:
+    """For the core: the file, the number and the text of the present launch's line."""
+    if not (frame := frame_of_launch()):
+        return None
+    file, line, _, _, text = Place(frame.f_code.co_filename, frame.f_lineno).for_core()
+    return file, line, text
+
+
 class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -60,7 +71,9 @@ class Session:
         self.runs_benchmarks = options.get("benchmarks") == "true"
         self.runs_ops_directly = not self.disables("direct-ops")
         self.reports_each_cell = False
-        self.follows_launches = self.checks and any(map(self.includes, ("unwritten-output", "saved-tensor")))
+        self.follows_launches = {
+            kind for kind in (UNWRITTEN_OUTPUT, SAVED_TENSOR) if self.checks and self.includes(kind)
+        }
         self._only_kernel = options.get("kernel")
         self._notices: set[str] = set()
         if self.verb == "debug" and hasattr(_cells.shell(), "kernel"):

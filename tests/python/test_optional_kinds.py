@@ -111,6 +111,72 @@ def negate_result(make, times=1):
     return result
 
 
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * x
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return 2 * gradient * ctx.saved_tensors[0]
+
+
+def negate_input(use, is_copied):
+    x = ones(1, 1).requires_grad_() + 1
+    result = use(x)
+    negate[(1,)](x.clone() if is_copied else x)
+    result.backward()
+
+
+@triton.jit
+def sum_in_loop(x, out, BUG: tl.constexpr):
+    total = tl.zeros((1,), tl.float16 if BUG else tl.float32)
+    for i in range(3):
+        total = (total + tl.load(x + i)).to(total.dtype)  # narrowing
+    tl.store(out + tl.arange(0, 1), total)
+
+
+@triton.jit
+def half_product(x, out, BUG: tl.constexpr):
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tile = tl.load(x + at)
+    tl.store(out + at, tl.dot(tile, tile, out_dtype=tl.float16 if BUG else tl.float32))  # narrowing
+
+
+@triton.jit
+def sum_rows(x, out):
+    row = tl.load(x + tl.program_id(0) * 4 + tl.arange(0, 4))  # strides
+    tl.store(out + tl.program_id(0), tl.sum(row))
+
+
+def sum_some_rows(x, rows):
+    sum_rows[(rows,)](x, zeros(rows))  # unread-input
+
+
+@triton.jit
+def shifted_softmax(x, out, scale):
+    row = tl.load(x + tl.arange(0, 4))
+    weight = tl.exp(row * scale - tl.max(row * scale))  # fusion
+    tl.store(out + tl.arange(0, 4), weight / tl.sum(weight))
+
+
+@triton.jit
+def spread(x, out):
+    mean, square = tl.load(x), tl.load(x + 1)
+    tl.store(out, tl.sqrt(square - mean * mean))  # fusion
+
+
+@triton.jit
+def enlist(count, out, BUG: tl.constexpr):
+    place = tl.atomic_add(count, 1)  # atomic-order
+    tl.store(out + place, tl.program_id(0) if BUG else place)
+
+
+def floats(*numbers):
+    return given(*numbers, dtype=torch.float32)
+
+
 def noise(*shape, dtype=torch.float32):
     return torch.rand(shape, generator=torch.Generator().manual_seed(0)).to("cuda", dtype)
 
@@ -132,6 +198,19 @@ SUBJECTS = [
     ("unwritten-output", lambda bug: fill_some(4 if bug else 6, torch.int32).cpu().tolist()),
     ("saved-tensor", lambda bug: negate_result(torch.exp if bug else torch.sin).backward()),
     ("saved-tensor", lambda bug: negate_result(lambda x: x.tanh()[0], 1 if bug else 2).backward()),
+    ("saved-tensor", lambda bug: negate_input(lambda x: torch.nn.functional.linear(x[None], x), not bug)),
+    ("saved-tensor", lambda bug: negate_input(Square.apply, not bug)),
+    ("narrowing", lambda bug: sum_in_loop[(1,)](noise(3), zeros(1), bug)),
+    ("narrowing", lambda bug: half_product[(1,)](noise(16, 16).half(), zeros(16, 16), bug)),
+    ("strides", lambda bug: copy_tile[(1,)](ones(4, 4, 4).transpose(0, int(bug)), zeros(4, 4, 4))),
+    ("strides", lambda bug: sum_rows[(3,)](ones(4, 3).T if bug else ones(3, 4), zeros(3))),
+    ("unread-input", lambda bug: sum_some_rows(ones(3, 4), 2 if bug else 3)),
+    (
+        "fusion",
+        lambda bug: shifted_softmax[(1,)](floats(1, 2, 31234.567, 7), zeros(4), 1e6, enable_fp_fusion=bug),
+    ),
+    ("fusion", lambda bug: spread[(1,)](floats(1.1, (floats(1.1) ** 2).item() + (not bug)), zeros(1))),
+    ("atomic-order", lambda bug: enlist[(4,)](given(0), given(0, 0, 0, 0), bug)),
 ]
 each_subject = pytest.mark.parametrize(("kind", "launch"), SUBJECTS, ids=[kind for kind, _ in SUBJECTS])
 
@@ -173,6 +252,37 @@ def test_an_unwritten_part_is_named(capfd):
 )
 def test_an_unwritten_part_may_be_left_alone(use):
     assert findings_of(lambda: use(fill_some(4)), include="unwritten-output") == []
+
+
+@pytest.mark.parametrize(
+    ("x", "rows", "unread"),
+    [
+        (lambda: ones(3, 4), 2, "x[2:3, :]"),
+        (lambda: ones(4, 3).T, 2, "x[:, 3:4]"),
+        (lambda: ones(2, 2, 4), 2, "x[1:2, :, :]"),
+        (lambda: ones(20), 3, "x[12:20]"),
+    ],
+)
+def test_an_unread_part_is_named(x, rows, unread):
+    (finding,) = findings_of(lambda: sum_some_rows(x(), rows), include="unread-input")
+    assert finding["message"] == f"this launch never reads {unread}"
+
+
+@triton.jit
+def look_up(table, index, unused, out):
+    tl.store(out, tl.load(table + tl.load(index)))
+
+
+def test_a_table_may_be_read_in_part_but_an_argument_must_be_used():
+    (finding,) = findings_of(lambda: look_up[(1,)](ones(9), given(3), ones(2), zeros(1)), include="all")
+    assert finding["message"] == "this launch never reads unused"
+
+
+def test_running_again_leaves_the_first_results():
+    out, order = zeros(4), given(0, 0, 0, 0)
+    findings_of(lambda: shifted_softmax[(1,)](floats(1, 2, 31234.567, 7), out, 1e6), include="all")
+    findings_of(lambda: enlist[(4,)](given(0), order, True), include="all")
+    assert (out.tolist(), order.tolist()) == ([0, 0, 1, 0], [0, 1, 2, 3])
 
 
 def test_a_saved_tensor_may_change_if_no_backward_pass_reads_it():

@@ -1,5 +1,5 @@
 /* Takes each event to the checks that care, and keeps their findings. */
-#include "tools/check/checker.h"
+#include "tools/check/rerun.h"
 
 #include <stdlib.h>
 
@@ -123,6 +123,8 @@ static void check_access(Checker *checker) {
         if (checker->checks_precision)
             check_precision(checker);
     }
+    if (checker->reads)
+        checker_note_reads(checker);
     if (ir_has_trait(event->op, IR_READS))
         follow_loaded(checker, mask);
     if (ir_operand(event->op, 0)->type->kind == IR_BLOCK_POINTER && !event->fault)
@@ -186,6 +188,7 @@ static void hear(void *self) {
     switch (checker->base.event->kind) {
     case EVENT_START:
         checker->program->has_failed_assert = false;
+        checker->program->block_store = NULL;
         checker_start_clock(checker);
         break;
     case EVENT_BEFORE_OP: check_taints_of_branch(checker); break;
@@ -214,6 +217,7 @@ static void prepare(void *self) {
             checker->tensors[i] = launch_tensor(launch, i);
     checker->has_partial_view = checker_find_partial_views(checker);
     checker->conflicts = checker_plan_conflicts(checker);
+    checker->reads = checker_plan_reads(checker);
 }
 
 static void explain(void *self, Diagnostic *fault) {
@@ -279,11 +283,15 @@ void checker_free(Checker *checker) {
     free(checker);
 }
 
-bool check_run(Launch *launch, FindingHandler *handler, void *context, Diagnostic *error) {
-    const Plan *plan = observer_plan(launch, false, session_settings(launch->session, launch->kernel), error);
-    if (!plan)
-        return false;
-    check_grid(launch, plan);
+static bool has_found_error(const Checker *checker) {
+    EACH (finding, checker->findings)
+        if ((*finding)->diagnostic.severity == SEVERITY_FAULT && !(*finding)->is_ignored)
+            return true;
+    return false;
+}
+
+static bool run_checked(Launch *launch, const Plan *plan, FindingHandler *handler, void *context,
+                        bool *has_errors, Diagnostic *error) {
     LaunchParams params = observer_params(launch);
     const TrialOutcome outcome = trial_run(launch, plan, &params, error);
     if (outcome != TRIAL_UNDECIDED)
@@ -291,9 +299,28 @@ bool check_run(Launch *launch, FindingHandler *handler, void *context, Diagnosti
     Checker *checker = checker_create(launch, plan, handler, context, error);
     if (!checker)
         return false;
-    const bool ok = observer_run(&checker->base, &params, error);
+    bool ok = observer_run(&checker->base, &params, error);
     checker_conclude(checker, false);
+    *has_errors = has_found_error(checker);
+    if (ok && !*has_errors && checker->reads && !observer_try(&checker->base, check_unread_inputs)) {
+        *error = checker->base.error;
+        ok = false;
+    }
     checker_free(checker);
+    return ok;
+}
+
+bool check_run(Launch *launch, FindingHandler *handler, void *context, Diagnostic *error) {
+    const Plan *plan = observer_plan(launch, false, session_settings(launch->session, launch->kernel), error);
+    if (!plan)
+        return false;
+    check_grid(launch, plan);
+    Rerun rerun;
+    bool has_errors = false; /* they would explain whatever a second run shows */
+    const bool ok = check_open_rerun(&rerun, launch, plan, error) &&
+                    run_checked(launch, plan, handler, context, &has_errors, error) &&
+                    (has_errors || check_rerun(&rerun, plan, error));
+    check_close_rerun(&rerun);
     return ok;
 }
 

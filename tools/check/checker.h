@@ -4,6 +4,7 @@
 #include "ir/dependence.h"
 #include "ptx/ptx.h"
 #include "session/tensor.h"
+#include "support/range_map.h"
 #include "tools/check/check.h"
 #include "tools/check/ordering.h"
 #include "tools/check/taint.h"
@@ -27,6 +28,8 @@ typedef struct {
     ProgramClock actor;
     const AccessSite *poll; /* the latest read that steers it; NULL once it has finished */
     uint64_t polled_address;
+    const AccessSite *block_store; /* its latest, and the phase in which that came */
+    uint32_t phase_of_block_store;
     bool has_failed_assert; /* what follows would not have run on a GPU */
 } CheckedProgram;
 
@@ -80,6 +83,7 @@ struct Checker {
     LIST(Finding *) findings;
     LIST(CheckedProgram *) programs;
     Conflicts *conflicts;
+    RangeMap *reads; /* by buffer: 1 for each byte that was loaded. NULL if that is not followed */
     struct {
         Taint a, b, result;
     } last_meeting;
@@ -185,6 +189,16 @@ void check_precision(Checker *checker);
 /* usage.c */
 void check_grid(Launch *launch, const Plan *plan);
 void check_strides(Checker *checker);
+/* Reports a finding that the launch's own line has a part in. */
+void check_announce_at_launch(const Launch *launch, Diagnostic *finding);
+
+/* reorder.c: whether an atomic may tell a program who came before it */
+bool check_sees_order(const Plan *plan);
+
+/* unread.c */
+RangeMap *checker_plan_reads(Checker *checker);
+void checker_note_reads(Checker *checker);
+void check_unread_inputs(void *self);
 
 /* hint_reach.c */
 enum { WIDEST_ACCESS_BYTES = 16 };
@@ -214,6 +228,10 @@ bool checker_has_written(const Checker *checker, uint32_t buffer, size_t byte);
 Conflicts *checker_plan_conflicts(Checker *checker);
 void checker_start_clock(Checker *checker);
 void checker_acquire_by_comparing(Checker *checker);
+
+static inline bool check_runs_whole_grid(const Launch *launch) {
+    return !launch->session->options.programs.first && !launch->session->options.programs.has_end;
+}
 
 static inline bool has_ptx(const IrOp *op, PtxTrait trait) {
     return op->code == IR_INLINE_ASM && ptx_inline_traits(ir_text(op, "asm")) & trait;

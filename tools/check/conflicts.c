@@ -284,6 +284,13 @@ static void compare_with_own(ConflictVisit *visit, Plane plane, uint64_t mark, u
         report_clash(visit, mark, first);
 }
 
+static bool is_ordered_by_signal(const ConflictVisit *visit, Record record) {
+    const Checker *checker = visit->checker;
+    return ordering_is_ordered_before(&checker->conflicts->ordering, record, &checker->program->actor) &&
+           checker_heeds_signals(checker, site_of(checker, record)) &&
+           checker_heeds_signals(checker, checker->base.event->site);
+}
+
 static void compare_with(ConflictVisit *visit, Plane plane, uint64_t mark, uint64_t first, uint64_t end) {
     const Conflicts *conflicts = visit->checker->conflicts;
     const ProgramClock *actor = &visit->checker->program->actor;
@@ -298,7 +305,7 @@ static void compare_with(ConflictVisit *visit, Plane plane, uint64_t mark, uint6
     }
     /* Unless a lock kept them apart, a read gets the same value from an earlier write as from the last. */
     if (visit->has_race || (visit->sync.plane == READS && plane == EARLIER_WRITES && !record.is_locked) ||
-        ordering_is_ordered_before(&conflicts->ordering, record, actor))
+        is_ordered_by_signal(visit, record))
         return;
     /* Programs may write the same value, and each may read back what it wrote. */
     uint64_t harmless_end = first;
@@ -404,6 +411,30 @@ static void visit_run(void *context, MemoryRun run) {
         note_shared(visit, first, end);
 }
 
+/* One thread raises a flag, and does not wait for the stores of the others. */
+static void check_flag(Checker *checker, SyncKind sync) {
+    CheckedProgram *program = checker->program;
+    const AccessSite *site = checker->base.event->site, *earlier = program->block_store;
+    if (sync.plane == WRITES && site->block->count > 1) {
+        program->block_store = site;
+        program->phase_of_block_store = program->actor.phase;
+    }
+    if (!sync.is_flag || !earlier || program->phase_of_block_store < program->actor.phase_of_barrier)
+        return;
+    const bool is_covered = ask_for_barrier(checker, earlier, site) == 1;
+    Diagnostic *finding =
+        (is_covered ? checker_start_warning : checker_start_finding)(checker, "missing-barrier");
+    if (!finding)
+        return;
+    text_append(finding->message, sizeof finding->message,
+                "one thread raises this flag while others may have yet to store their lanes");
+    if (is_covered)
+        diagnostic_add_detail(finding, "this Triton happens to put a barrier between them");
+    diagnostic_add_detail(finding, "help: put `tl.debug_barrier()` before it");
+    diagnostic_add_note(finding, earlier->op->location, "stores what the flag announces");
+    checker_finish_finding(checker, 0);
+}
+
 void check_conflicts(Checker *checker) {
     Conflicts *conflicts = checker->conflicts;
     const AccessSite *site = checker->base.event->site;
@@ -412,8 +443,11 @@ void check_conflicts(Checker *checker) {
     if (site->provenance >= 0 &&
         !conflicts->histories[checker->base.launch->arguments[site->provenance].buffer]->is_written)
         return;
+    if (conflicts->signals_by_flags)
+        check_flag(checker, sync);
     /* To hand a scalar atomic's result to all its threads, a program passes a barrier. */
-    if (sync.plane == UPDATES && !site->block->rank && checker->use_flags[ir_result(site->op)->id] & IS_USED)
+    if (sync.plane == UPDATES && !sync.is_flag && !site->block->rank &&
+        checker->use_flags[ir_result(site->op)->id] & IS_USED)
         ordering_pass_barrier(actor);
     ConflictVisit visit = {checker, sync, ordering_record_access(&conflicts->ordering, actor, site->number),
                            .element_bytes = ELEMENTS[site->block->element].bytes};

@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     Plane plane;
     bool is_atomic, acquires, releases;
+    bool is_flag;  /* a plain store that signals; see sync.c */
     bool is_local; /* it is atomic only within its program */
     bool polls;    /* it acquires a scalar, changes nothing, and its result is only compared */
     bool locks;    /* it spins until it has turned 0 into 1, and the order of those that do cannot matter */
@@ -30,10 +31,13 @@ struct Conflicts {
     AccessHistory **histories; /* by buffer */
     SyncKind *syncs;           /* by site */
     bool has_weak_atomics, asks_about_replication;
-    Table answers; /* of the compiled code, by two sites and a question */
+    bool signals_by_flags; /* which order only the accesses that pass by a multiprocessor's own cache */
+    Table answers;         /* of the compiled code, by two sites and a question */
 };
 
 /* sync.c: acquires and releases as the present atomic does */
 void checker_synchronize(Checker *checker);
+/* Whether signals of the kernel's sort order this site's accesses. */
+bool checker_heeds_signals(const Checker *checker, const AccessSite *site);
 /* Points to the atomics that look meant to order programs, but are too weak to. */
 void checker_note_weak_signals(const Checker *checker, Diagnostic *finding);

@@ -41,6 +41,58 @@ static const IrValue *before_conversion(const IrValue *value) {
     return converts ? ir_operand(op, 0) : NULL;
 }
 
+static const IrValue *unconverted(const IrValue *value) {
+    return before_conversion(value) ? unconverted(before_conversion(value)) : value;
+}
+
+static bool is_narrow_float(const IrValue *value) {
+    return element_is_float(element_of(value)) && ELEMENTS[element_of(value)].bits <= 16;
+}
+
+/* The loop's variable of 16 bits that the op adds to on each turn, or NULL. */
+static const IrValue *narrow_accumulator_of(const IrOp *op, const IrValue *operand) {
+    const IrValue *carried = unconverted(operand);
+    const IrOp *loop = carried->definition ? NULL : carried->block->region->owner;
+    if (!loop || !ir_has_trait(loop, IR_LOOP) || !is_narrow_float(carried))
+        return NULL;
+    EACH (next, ir_terminator(carried->block)->operands)
+        if (is_narrow_float(*next) && unconverted(*next) == ir_result(op))
+            return carried;
+    return NULL;
+}
+
+static bool has_nonzero(Checker *checker, const IrValue *value) {
+    const double *numbers = observer_numbers(&checker->base, value);
+    for (uint32_t i = 0; i < value->type->count; i++)
+        if (numbers[i] != 0)
+            return true;
+    return false;
+}
+
+static void report_accumulator(Checker *checker, const IrValue *sum, const char *help) {
+    Diagnostic *finding = checker_start_warning(checker, "narrowing");
+    if (!finding)
+        return;
+    text_append(finding->message, sizeof finding->message, "this sum is rounded to %s at every step",
+                name_of(element_of(sum)));
+    diagnostic_add_detail(finding, "help: %s", help);
+    checker_finish_finding(checker, 0);
+}
+
+static void check_accumulator(Checker *checker, const IrOp *op) {
+    if (op->code == IR_DOT && is_narrow_float(ir_result(op))) {
+        report_accumulator(checker, ir_result(op),
+                           "leave `out_dtype` at float32, and convert once at the end");
+        return;
+    }
+    EACH (operand, op->operands) {
+        const IrValue *carried = narrow_accumulator_of(op, *operand);
+        if (carried && has_nonzero(checker, *operand))
+            report_accumulator(checker, carried,
+                               "keep the accumulator in float32, and convert it after the loop");
+    }
+}
+
 static double roundoff_of(const IrValue *value) { return ELEMENTS[element_of(value)].unit_roundoff; }
 
 /* The coarsest step in the chain of conversions that makes `value`, if both of the chain's ends are finer. */
@@ -124,4 +176,6 @@ void check_precision(Checker *checker) {
         check_rounded_argument(checker, op);
     else if (op->code == IR_DOT)
         check_tf32(checker, op);
+    if (op->code == IR_DOT || op->code == IR_ADDF || op->code == IR_SUBF)
+        check_accumulator(checker, op);
 }

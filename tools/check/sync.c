@@ -164,6 +164,39 @@ static SyncKind sync_of(const Checker *checker, const AccessSite *site) {
     return sync;
 }
 
+/* Triton 3.6 has a flag for it, and later versions a part of a policy. */
+static bool has_cache_modifier(const IrOp *op, const char *modifier) {
+    char part[32];
+    snprintf(part, sizeof part, "cache_modifier = %s", modifier);
+    return same_text(ir_text(op, "cacheModifier"), modifier) ||
+           (op->attribute_text && strstr(op->attribute_text, part));
+}
+
+bool checker_heeds_signals(const Checker *checker, const AccessSite *site) {
+    const IrOp *op = site->op;
+    return !checker->conflicts->signals_by_flags || checker->conflicts->syncs[site->number].is_atomic ||
+           has_cache_modifier(op, "wt") || has_cache_modifier(op, "cv") || has_cache_modifier(op, "cg");
+}
+
+/* Stream-K kernels hand tiles over with no atomics: a write-through store raises a flag that a volatile load
+ * polls, and the tiles too go straight to the cache that all programs share. */
+static void find_flags(const Checker *checker, Conflicts *conflicts) {
+    const AccessSites sites = plan_sites(checker->base.plan);
+    EACH (store, sites) {
+        if (conflicts->syncs[(*store)->number].plane != WRITES || (*store)->block->count > 1 ||
+            !has_cache_modifier((*store)->op, "wt"))
+            continue;
+        EACH (poll, sites) {
+            if ((*poll)->provenance != (*store)->provenance || !is_volatile((*poll)->op) ||
+                !steers(checker, (*poll)->op))
+                continue;
+            conflicts->syncs[(*store)->number] = (SyncKind){UPDATES, true, .releases = true, .is_flag = true};
+            conflicts->syncs[(*poll)->number].acquires = conflicts->signals_by_flags = true;
+        }
+    }
+    conflicts->ordering.has_releases = conflicts->signals_by_flags;
+}
+
 /* Whether some atomic or volatile read of the site's tensor steers the kernel. */
 static bool is_watched(const Checker *checker, const AccessSite *signal) {
     const AccessSites sites = plan_sites(checker->base.plan);
@@ -282,6 +315,8 @@ Conflicts *checker_plan_conflicts(Checker *checker) {
         conflicts->ordering.has_releases |= sync.acquires;
         conflicts->has_weak_atomics |= sync.plane == UPDATES && !sync.acquires && !sync.releases;
     }
+    if (!conflicts->ordering.has_releases)
+        find_flags(checker, conflicts);
     const Session *session = checker->base.launch->session;
     conflicts->asks_about_replication =
         checker->base.launch->kernel->ask && finding_kind_is_on(session, "replicated-load");

@@ -121,7 +121,7 @@ static bool open_memory(TrialMemory *memory, const AccessHistory *history) {
 static bool open_trial(Trial *trial, Launch *launch, const Plan *plan) {
     for (unsigned i = 0; i < trial->count; i++) {
         Checker *worker = trial->workers[i] = checker_create(launch, plan, NULL, NULL, &(Diagnostic){0});
-        if (!worker || worker->follows_provenance)
+        if (!worker || worker->follows_provenance || worker->reads)
             return false;
         worker->trial = trial;
         worker->worker = i;

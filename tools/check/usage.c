@@ -3,6 +3,21 @@
 #include "support/number.h"
 #include "tools/check/checker.h"
 
+#include <limits.h>
+
+void check_announce_at_launch(const Launch *launch, Diagnostic *finding) {
+    Session *session = launch->session;
+    char file[PATH_MAX], text[400];
+    Location place = {file, .line_text = text};
+    if (session->host.locate_launch &&
+        session->host.locate_launch(file, sizeof file, &place.line, text, sizeof text)) {
+        place.column = (uint32_t)strspn(text, " \t");
+        diagnostic_add_note(finding, &place, "is the launch");
+    }
+    if (!finding_is_ignored(session, launch->kernel, finding))
+        session_announce(session, launch->kernel, finding, 1);
+}
+
 static bool asks_for_axis(const IrRegion *region, int axis) {
     EACH (block, region->blocks) {
         EACH (op, (*block)->ops) {
@@ -19,7 +34,8 @@ static bool asks_for_axis(const IrRegion *region, int axis) {
 
 void check_grid(Launch *launch, const Plan *plan) {
     for (int axis = 0; axis < 3 && finding_kind_is_on(launch->session, "unused-axis"); axis++) {
-        if (launch->grid[axis] < 2 || asks_for_axis(&plan_function(plan)->body, axis))
+        if (launch->grid[axis] < 2 || asks_for_axis(&plan_function(plan)->body, axis) ||
+            check_sees_order(plan))
             continue;
         Diagnostic finding;
         diagnostic_set(
@@ -27,17 +43,8 @@ void check_grid(Launch *launch, const Plan *plan) {
             "the grid has %u programs along axis %d, but the kernel never asks for tl.program_id(%d)",
             launch->grid[axis], axis, axis);
         diagnostic_add_detail(&finding, "so they all do the same work");
-        if (!finding_is_ignored(launch->session, launch->kernel, &finding))
-            session_announce(launch->session, launch->kernel, &finding, 1);
+        check_announce_at_launch(launch, &finding);
     }
-}
-
-/* The axis that a contiguous tensor of this shape would have its neighbours along. */
-static uint32_t last_long_axis(const TensorView *view) {
-    uint32_t axis = view->rank;
-    while (axis > 0 && view->shape[axis - 1] == 1)
-        axis--;
-    return axis ? axis - 1 : view->rank;
 }
 
 static bool is_told_of(const Launch *launch, int64_t stride) {
@@ -61,14 +68,35 @@ static bool has_strides_of(const Checker *checker, const Tensor *own) {
     return true;
 }
 
-/* A kernel that treats all elements alike may take any order, provided that all its tensors have the same. */
+/* One that a contiguous tensor would not have, and that is not among the arguments. */
+static bool has_untold_stride(const Launch *launch, const TensorView *view) {
+    TensorView contiguous = *view;
+    tensor_make_contiguous(&contiguous);
+    for (uint32_t axis = 0; axis < view->rank; axis++)
+        if (view->shape[axis] > 1 && view->strides[axis] > 1 &&
+            view->strides[axis] != contiguous.strides[axis] && !is_told_of(launch, view->strides[axis]))
+            return true;
+    return false;
+}
+
+static bool is_product(const IrOp *op) { return ir_family(op) == IR_PRODUCT; }
+static bool is_along_axis(const IrOp *op) { return ir_family(op) == IR_ALONG_AXIS; }
+
+/* A kernel that treats all elements alike may take them in any order, provided that all its tensors have the
+ * same. One that works along rows may likewise take the rows in any. */
+static bool suits_any_order(const Checker *checker, const Tensor *tensor) {
+    const IrRegion *body = &plan_function(checker->base.plan)->body;
+    const bool has_whole_rows = tensor->view.strides[tensor->view.rank - 1] == 1;
+    return has_strides_of(checker, tensor) && !ir_has_op(body, is_product) &&
+           (has_whole_rows || !ir_has_op(body, is_along_axis));
+}
+
 void check_strides(Checker *checker) {
     const Event *event = checker->base.event;
     const Tensor *tensor = event->site->provenance < 0 ? NULL : &checker->tensors[event->site->provenance];
-    const uint32_t axis = tensor ? last_long_axis(&tensor->view) : 0;
-    if (!tensor || axis == tensor->view.rank || tensor->view.strides[axis] <= 1 ||
+    if (!tensor || ir_has_trait(event->op, IR_VIA_DESCRIPTOR) ||
         checker->has_partial_view[event->site->provenance] ||
-        is_told_of(checker->base.launch, tensor->view.strides[axis]) || has_strides_of(checker, tensor))
+        !has_untold_stride(checker->base.launch, &tensor->view) || suits_any_order(checker, tensor))
         return;
     Diagnostic *finding = checker_start_warning(checker, "strides");
     if (!finding)

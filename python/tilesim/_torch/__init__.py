@@ -31,12 +31,14 @@ def install() -> None:
         nvml,
         operators,
         refusals,
+        saved,
     )
 
     cuda.install()
     devices.install()
     _attach("NVML", nvml.install)
     _attach("autograd on `cuda`", features.adapt_autograd)
+    _attach("following what autograd saves", saved.install)
     _attach("autocast", autocast.install)
     _attach("CUDA's own operators", kernels.install, attention.install)
     _attach("random numbers on `cuda`", generators.install)

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from tilesim import _core, _session, _tensors
+from tilesim._torch import saved
 from tilesim._torch.marks import storage_of
 
 _READS_NO_VALUES = ("_like", "new_", "empty", "data_ptr", "__get__", "__set__", "__deepcopy__")
@@ -23,7 +24,7 @@ class _Gap(NamedTuple):
 
 
 # By storage, the last launch that wrote some elements of a tensor and left others.
-gaps: weakref.WeakKeyDictionary[Any, _Gap] = weakref.WeakKeyDictionary()
+_gaps: weakref.WeakKeyDictionary[Any, _Gap] = weakref.WeakKeyDictionary()
 
 
 def _elements_of(tensor: Any, storage: NDArray[Any]) -> NDArray[Any]:
@@ -34,10 +35,6 @@ def _elements_of(tensor: Any, storage: NDArray[Any]) -> NDArray[Any]:
 def _storage_bits(tensor: Any) -> NDArray[Any]:
     memory, size = _tensors.as_bytes(_tensors.describe(tensor)), tensor.element_size()
     return memory[: memory.size // size * size].view(f"u{size}")
-
-
-def _bits_of(tensor: Any) -> NDArray[Any]:
-    return _elements_of(tensor, _storage_bits(tensor))
 
 
 def _is_plain(value: Any) -> bool:
@@ -85,64 +82,40 @@ def _may_read(name: str, tensor: Any, result: Any) -> bool:
     return False
 
 
-def note_call(function: Any, args: tuple[Any, ...], result: Any) -> None:
-    with _tensors.without_redirection():
-        for tensor in (each for each in args if _is_plain(each) and storage_of(each) in gaps):
-            name = getattr(function, "__name__", "")
-            if name in _MOVES and _is_plain(result):
-                gaps[storage_of(result)] = gaps[storage_of(tensor)]
-            elif _may_read(name, tensor, result) and _unwritten_in(tensor).any():
-                lines, kernel, launch = gaps.pop(storage_of(tensor))
-                places = [launch, _session.place_of_caller()._replace(note="reads them")]
-                _session.current.report(
-                    "unwritten-output", "\n".join(lines), places, kernel=kernel, is_error=False
-                )
-
-
-def _saver_of(tensor: Any) -> Any:
-    """The node that made it, if that has kept its result. A hook would have kept something else."""
-    made = tensor if tensor._base is None else tensor._base
-    saved = getattr(made.grad_fn, "_raw_saved_result", None)
-    return made.grad_fn if saved is not None and getattr(saved, "unpack_hook", None) is None else None
-
-
-def _watch_backward(kernel: Any, name: str, node: Any, tensor: Any, saved: NDArray[Any]) -> None:
-    """The change may yet be undone, or the node never run."""
-
-    def compare(gradients: Any) -> None:
-        with _tensors.without_redirection():
-            count = np.count_nonzero(_bits_of(alias) != saved)
-        if count:
-            kernel.add_finding(
-                "saved-tensor", f"{message}\n{count} of its {saved.size} elements differ; {cause}", name
+def _note_reads(function: Any, args: tuple[Any, ...], result: Any) -> None:
+    for tensor in (each for each in args if _is_plain(each) and storage_of(each) in _gaps):
+        name = getattr(function, "__name__", "")
+        if name in _MOVES and _is_plain(result):
+            _gaps[storage_of(result)] = _gaps[storage_of(tensor)]
+        elif _may_read(name, tensor, result) and _unwritten_in(tensor).any():
+            lines, kernel, launch = _gaps.pop(storage_of(tensor))
+            places = [launch, _session.place_of_caller()._replace(note="reads them")]
+            _session.current.report(
+                _session.UNWRITTEN_OUTPUT, "\n".join(lines), places, kernel=kernel, is_error=False
             )
 
-    message = f"this store changes a tensor that {node.name()} has saved, and later reads"
-    cause = "a kernel's store does not bump a tensor's version, so autograd raises nothing"
-    alias = tensor.detach()  # or the node would keep itself alive
-    node.register_prehook(compare)
+
+def note_call(function: Any, args: tuple[Any, ...], result: Any) -> None:
+    if _gaps:
+        with _tensors.without_redirection():
+            _note_reads(function, args, result)
+    if _session.SAVED_TENSOR in _session.current.follows_launches and torch.is_grad_enabled():
+        with _tensors.without_redirection():
+            saved.note_result(result)
 
 
 @contextlib.contextmanager
 def around(kernel: Any, arguments: list[tuple[str, str, Any]], launch: _session.Place) -> Iterator[None]:
     """It is entered without redirection."""
-    session = _session.current
+    kinds = _session.current.follows_launches
     tensors = [(name, value) for name, _, value in arguments if _is_plain(value)]
     blank = [
         (name, each, _unwritten_in(each).sum())
         for name, each in tensors
-        if session.includes("unwritten-output")
+        if _session.UNWRITTEN_OUTPUT in kinds
     ]
-    saved = [
-        (name, node, each, _bits_of(each).copy())
-        for name, each in tensors
-        if session.includes("saved-tensor") and (node := _saver_of(each))
-    ]
-    yield
+    with saved.around(kernel, tensors if _session.SAVED_TENSOR in kinds else []):
+        yield
     for name, tensor, before in blank:
         if before and 0 < (unwritten := _unwritten_in(tensor)).sum() < before:
-            gaps[storage_of(tensor)] = _Gap(_describe_gap(name, unwritten), kernel.name, launch)
-    for name, node, tensor, bits in saved:
-        if not np.array_equal(_bits_of(tensor), bits) and "tilesim" not in node.metadata:
-            node.metadata["tilesim"] = True  # a later launch sees what this one has changed
-            _watch_backward(kernel, name, node, tensor, bits)
+            _gaps[storage_of(tensor)] = _Gap(_describe_gap(name, unwritten), kernel.name, launch)

@@ -264,7 +264,7 @@ class Redirection(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if types and any(map(_has_own_functions, types)) and _C._is_torch_function_enabled():
             function = _by_subclass(function)
         result = handler(function, args, kwargs or {})
-        if _session.current.follows_launches and handler is not unchanged and aftermath.gaps:
+        if _session.current.follows_launches and handler is not unchanged:
             aftermath.note_call(function, args, result)
         return result
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tilesim._frames import innermost_outside
+from tilesim._frames import frame_of_launch
 
 FILE_LOCATION = re.compile(r'loc\("((?:[^"\\]|\\.)*)":(\d+):(\d+)\)')
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
@@ -13,7 +13,6 @@ _PART_OF_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):\d+|(#loc\d*)')
 _ERROR_IN_LOG = re.compile(
     r'^(?:loc\(.*?")?([^\n"]+?)"?:(\d+):\d+\)*: error: (?!Failures have)(.*)', re.MULTILINE
 )
-_LAUNCHING_PACKAGES = ("tilesim", "triton", "torch")
 
 
 class Place(NamedTuple):
@@ -108,5 +107,5 @@ def of_parameter(function: Any, name: str) -> Place | None:
 
 
 def of_launch() -> Place | None:
-    frame = innermost_outside(_LAUNCHING_PACKAGES)
+    frame = frame_of_launch()
     return Place(frame.f_code.co_filename, frame.f_lineno, None, frame.f_code.co_name) if frame else None

@@ -1,4 +1,4 @@
-from . import addresses, faults, harmless, integers, lanes, programs, signals, tuning, values
+from . import addresses, faults, harmless, integers, lanes, locks, programs, signals, tuning, values
 from .registry import FAULTS, HARMLESS, RIGHT
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "harmless",
     "integers",
     "lanes",
+    "locks",
     "programs",
     "signals",
     "tuning",

@@ -71,6 +71,30 @@ def weak_wait(bug):
 
 
 @triton.jit
+def hand_over_by_flag(x, flag, out, WAITS: tl.constexpr, CACHE: tl.constexpr):
+    lane = tl.arange(0, 1024)
+    if tl.program_id(0) == 1:
+        tl.store(x + lane, 3.0, cache_modifier=".wt")
+        if WAITS:
+            tl.debug_barrier()
+        tl.store(flag, 1, cache_modifier=".wt")  # flag_before_barrier
+    else:
+        while tl.load(flag, volatile=True) == 0:
+            pass
+        tl.store(out + lane, tl.load(x + lane, cache_modifier=CACHE))  # flag_and_stale_cache
+
+
+@fault("missing-barrier")
+def flag_before_barrier(bug):
+    hand_over_by_flag[(2,)](zeros(1024), counters(1), zeros(1024), not bug, ".cv")
+
+
+@fault("race")
+def flag_and_stale_cache(bug):
+    hand_over_by_flag[(2,)](zeros(1024), counters(1), zeros(1024), True, "" if bug else ".cg")
+
+
+@triton.jit
 def after_you(flags, BUG: tl.constexpr):
     if tl.program_id(0) == 0:
         ready = 0 if BUG else 1
