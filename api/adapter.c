@@ -5,6 +5,7 @@
 #include "session/model/triton_compiler.h"
 #include "session/outputs.h"
 #include "support/os.h"
+#include "tools/debug/host.h"
 
 int adapter_open_memory_file(const char *name) { return os_open_memory_file(name); }
 
@@ -86,12 +87,10 @@ void adapter_show_findings_again(TilesimSession *session) {
     pthread_mutex_unlock(&session->lock);
 }
 
-void adapter_set_line_reader(TilesimSession *session, char *(*read_line)(const char *prompt)) {
-    session->host.read_line = read_line;
-}
+void adapter_set_debug_host(AdapterDebugHost *hear) { debug_set_host(hear); }
 
-void adapter_set_evaluator(TilesimSession *session,
-                           bool (*evaluate)(const char *expression, AdapterSaver *save, void *context,
-                                            char **text)) {
-    session->host.evaluate = evaluate;
+void adapter_set_debug_client(TilesimSession *session, void *client) { session->host.debug_client = client; }
+
+char *adapter_ask_debugger(TilesimSession *session, const char *request) {
+    return debug_answer(session, request);
 }

@@ -103,6 +103,13 @@ static bool has_setting(const Command *command, const char *name) {
     return false;
 }
 
+static bool is_for_editor(const Command *command) {
+    for (size_t i = 1; i < command->count; i++)
+        if (command->options[i]->use == FOR_EDITOR)
+            return true;
+    return false;
+}
+
 static int set_options(const Command *command, TilesimSession *session) {
     int status = 0;
     for (size_t i = 0; !status && i < command->count; i++) {
@@ -217,6 +224,11 @@ static int run_verb(Command *command, char **words, ScriptRunner *run_script, vo
         print_verb_help(stdout, command->verb);
         return 0;
     }
+    if (is_for_editor(command))
+        return command->target
+                   ? bad_usage(command->verb, "--dap and --vsix take no target; the editor names it")
+                   : run_script(&(ScriptCommand){command->settings, command->count, (char *[]){NULL}},
+                                context);
     if (!command->target)
         return bad_usage(command->verb,
                          "`%s` needs a target: script.py, -m MODULE, a case file or a .ttir file",

@@ -11,7 +11,7 @@ typedef struct {
 typedef struct {
     const Setting *settings;
     size_t setting_count;
-    char **target; /* the script or "-m", then its arguments; ends in NULL */
+    char **target; /* the script or "-m", then its arguments; ends in NULL. Empty for an editor */
 } ScriptCommand;
 
 typedef int ScriptRunner(const ScriptCommand *command, void *context);

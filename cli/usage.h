@@ -12,7 +12,8 @@ typedef enum {
     FOR_SESSION,
     FOR_FILE, /* these two make no sense for a script */
     FOR_LAUNCH,
-    FOR_SCRIPT /* Python's side takes it */
+    FOR_SCRIPT, /* Python's side takes it */
+    FOR_EDITOR  /* likewise, and it stands in place of a target */
 } OptionUse;
 
 typedef struct {

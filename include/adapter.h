@@ -32,16 +32,13 @@ typedef bool AdapterLaunchLocator(char *file, size_t file_size, uint32_t *line, 
 void adapter_set_launch_locator(TilesimSession *session, AdapterLaunchLocator *locate);
 /* Those that were shown are news again. */
 void adapter_show_findings_again(TilesimSession *session);
-/* The debugger asks `read_line` in place of standard input. The caller of that frees the line; NULL is the
- * end. */
-void adapter_set_line_reader(TilesimSession *session, char *(*read_line)(const char *prompt));
-/* The debugger asks `evaluate` about an expression that it cannot evaluate itself. `*text` becomes the value
- * or the error, and is freed by the caller. `save` writes a variable as a .npy file, if there is one of that
- * name. */
-typedef bool AdapterSaver(void *context, const char *name, const char *path);
-void adapter_set_evaluator(TilesimSession *session,
-                           bool (*evaluate)(const char *expression, AdapterSaver *save, void *context,
-                                            char **text));
+/* The debugger's events and requests are JSON, which tools/debug/host.h describes. `hear` serves every
+ * session, and gets the client that the session was given, or NULL. */
+typedef char *AdapterDebugHost(TilesimSession *session, void *client, const char *event);
+void adapter_set_debug_host(AdapterDebugHost *hear);
+void adapter_set_debug_client(TilesimSession *session, void *client);
+/* The session's verb must be `debug`. The caller frees the answer, which is NULL if memory ran out. */
+char *adapter_ask_debugger(TilesimSession *session, const char *request);
 /* The script has failed, so it may not have reached all its kernels. */
 void adapter_note_failure(TilesimSession *session);
 /* Refuses outputs that would replace the script. */

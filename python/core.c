@@ -58,38 +58,6 @@ static bool should_stop(void *context) {
 static TilesimSession *session_in(PyObject *capsule) { return PyCapsule_GetPointer(capsule, "session"); }
 static void free_session(PyObject *capsule) { tilesim_session_free(session_in(capsule)); }
 
-typedef struct {
-    AdapterSaver *save;
-    void *context;
-} VariableSaver;
-
-static PyObject *save_variable(PyObject *capsule, PyObject *arguments) {
-    const VariableSaver *saver = PyCapsule_GetPointer(capsule, "saver");
-    const char *name, *path;
-    if (!saver || !PyArg_ParseTuple(arguments, "sy", &name, &path))
-        return NULL;
-    return PyBool_FromLong(saver->save(saver->context, name, path));
-}
-
-static bool evaluate(const char *expression, AdapterSaver *save, void *context, char **text) {
-    static PyMethodDef method = {"save", save_variable, METH_VARARGS, NULL};
-    PyGILState_STATE state = PyGILState_Ensure();
-    VariableSaver saver = {save, context};
-    PyObject *module = PyErr_Occurred() ? NULL : PyImport_ImportModule("tilesim._expressions");
-    PyObject *capsule = module ? PyCapsule_New(&saver, "saver", NULL) : NULL;
-    PyObject *answer =
-        capsule ? PyObject_CallMethod(module, "show", "yN", expression, PyCFunction_New(&method, capsule))
-                : NULL;
-    int is_value = 0;
-    const char *shown;
-    *text = answer && PyArg_ParseTuple(answer, "py", &is_value, &shown) ? strdup(shown) : NULL;
-    Py_XDECREF(answer);
-    Py_XDECREF(capsule);
-    Py_XDECREF(module);
-    PyGILState_Release(state);
-    return is_value && *text;
-}
-
 static bool locate_launch(char *file, size_t file_size, uint32_t *line, char *text, size_t text_size) {
     PyGILState_STATE state = PyGILState_Ensure();
     PyObject *module = PyErr_Occurred() ? NULL : PyImport_ImportModule("tilesim._session");
@@ -114,7 +82,6 @@ static PyObject *create_session(PyObject *module, PyObject *reports_to_terminal)
         return PyErr_NoMemory();
     tilesim_session_set_host(session, reports_to_terminal == Py_True ? NULL : report, print, should_stop,
                              NULL);
-    adapter_set_evaluator(session, evaluate);
     adapter_set_launch_locator(session, locate_launch);
     return PyCapsule_New(session, "session", free_session);
 }
@@ -226,30 +193,6 @@ static PyObject *show_findings_again(PyObject *module, PyObject *session) {
     Py_RETURN_NONE;
 }
 
-/* An interrupt stays raised, and stops the launch. Other errors mean that nobody is there to answer. */
-static char *ask_input(const char *prompt) {
-    PyGILState_STATE state = PyGILState_Ensure();
-    const bool may_ask = !PyErr_Occurred();
-    PyObject *builtins = may_ask ? PyImport_ImportModule("builtins") : NULL;
-    PyObject *answer = builtins ? PyObject_CallMethod(builtins, "input", "s", prompt) : NULL;
-    const char *text = answer ? PyUnicode_AsUTF8AndSize(answer, NULL) : NULL;
-    char *line = text ? strdup(text) : NULL;
-    if (may_ask && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
-        PyErr_Clear();
-    Py_XDECREF(answer);
-    Py_XDECREF(builtins);
-    PyGILState_Release(state);
-    return line;
-}
-
-static PyObject *read_commands_by_input(PyObject *module, PyObject *session) {
-    (void)module;
-    if (!session_in(session))
-        return NULL;
-    adapter_set_line_reader(session_in(session), ask_input);
-    Py_RETURN_NONE;
-}
-
 static PyObject *spare_script(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *session;
@@ -264,6 +207,48 @@ static PyObject *finish_session(PyObject *module, PyObject *capsule) {
     return session && check(tilesim_session_finish(session))
                ? PyLong_FromLong(tilesim_session_status(session))
                : NULL;
+}
+
+/* The debugger */
+
+/* An exception stays raised, and stops the launch. */
+static char *hear_debugger(TilesimSession *session, void *client, const char *event) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *module = PyErr_Occurred() ? NULL : PyImport_ImportModule("tilesim._debug");
+    PyObject *answer =
+        module ? PyObject_CallMethod(module, "hear", "NOy", PyCapsule_New(session, "session", NULL),
+                                     client ? client : Py_None, event)
+               : NULL;
+    char *text = answer ? strdup(PyBytes_AsString(answer)) : NULL;
+    Py_XDECREF(answer);
+    Py_XDECREF(module);
+    PyGILState_Release(state);
+    return text;
+}
+
+static PyObject *set_debug_client(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *session, *client;
+    if (!PyArg_ParseTuple(arguments, "OO", &session, &client) || !session_in(session))
+        return NULL;
+    adapter_set_debug_client(session_in(session), client);
+    Py_RETURN_NONE;
+}
+
+static PyObject *ask_debugger(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *capsule;
+    const char *request;
+    TilesimSession *session =
+        PyArg_ParseTuple(arguments, "Os", &capsule, &request) ? session_in(capsule) : NULL;
+    if (!session)
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    char *text = adapter_ask_debugger(session, request);
+    PyEval_RestoreThread(thread);
+    PyObject *answer = text && !PyErr_Occurred() ? PyBytes_FromString(text) : NULL;
+    free(text);
+    return answer || PyErr_Occurred() ? answer : PyErr_NoMemory();
 }
 
 /* Kernels */
@@ -458,6 +443,7 @@ static PyObject *fill_unwritten(PyObject *module, PyObject *arguments) {
 /* The command line */
 
 static int note_script(const ScriptCommand *command, void *result) {
+    PyGILState_STATE state = PyGILState_Ensure();
     PyObject *settings = PyList_New(0);
     for (size_t i = 0; settings && i < command->setting_count; i++) {
         PyObject *pair = Py_BuildValue("sy", command->settings[i].name, command->settings[i].value);
@@ -469,6 +455,7 @@ static int note_script(const ScriptCommand *command, void *result) {
     while (command->target[words])
         words++;
     *(PyObject **)result = Py_BuildValue("Ni", settings, words);
+    PyGILState_Release(state);
     return 0;
 }
 
@@ -481,7 +468,10 @@ static PyObject *run_command(PyObject *module, PyObject *words) {
     for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++)
         argv[i] = PyBytes_AsString(PyTuple_GetItem(words, i));
     PyObject *script = NULL;
-    const int status = PyErr_Occurred() ? 0 : command_main((int)count, argv, note_script, &script);
+    const bool has_words = !PyErr_Occurred();
+    PyThreadState *thread = PyEval_SaveThread(); /* an editor's server has threads to run meanwhile */
+    const int status = has_words ? command_main((int)count, argv, note_script, &script) : 0;
+    PyEval_RestoreThread(thread);
     PyMem_Free(argv);
     return script || PyErr_Occurred() ? script : PyLong_FromLong(status);
 }
@@ -496,7 +486,8 @@ static PyMethodDef FUNCTIONS[] = {
     {"kind_is_on", kind_is_on, METH_VARARGS, NULL},
     {"note_failure", note_failure, METH_O, NULL},
     {"show_findings_again", show_findings_again, METH_O, NULL},
-    {"read_commands_by_input", read_commands_by_input, METH_O, NULL},
+    {"set_debug_client", set_debug_client, METH_VARARGS, NULL},
+    {"ask_debugger", ask_debugger, METH_VARARGS, NULL},
     {"spare_script", spare_script, METH_VARARGS, NULL},
     {"set_oracle", set_oracle, METH_VARARGS, NULL},
     {"count_launches", count_launches, METH_O, NULL},
@@ -517,6 +508,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     make_error = errors ? PyObject_GetAttrString(errors, "from_core") : NULL;
     Py_XDECREF(errors);
     adapter_set_triton_compiler(compile_with_triton);
+    adapter_set_debug_host(hear_debugger);
     untyped_storage_name = PyUnicode_InternFromString("untyped_storage");
     data_ptr_name = PyUnicode_InternFromString("data_ptr");
     is_cpu_name = PyUnicode_InternFromString("is_cpu");

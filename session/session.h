@@ -13,10 +13,7 @@ typedef struct {
     void *context;
     /* See adapter_set_launch_locator. */
     bool (*locate_launch)(char *file, size_t file_size, uint32_t *line, char *text, size_t text_size);
-    /* For the debugger. See include/adapter.h. */
-    char *(*read_line)(const char *prompt);
-    bool (*evaluate)(const char *expression, bool (*save)(void *context, const char *name, const char *path),
-                     void *context, char **text);
+    void *debug_client; /* see include/adapter.h */
     /* Runs the present launch on a GPU, as `executor`. See tilesim_session_set_executor. */
     bool (*execute)(void *context, const char *ir, void *probes, size_t size);
     void *execute_context;

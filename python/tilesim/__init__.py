@@ -5,9 +5,10 @@ PYTEST_DONT_REWRITE: the command imports this package before pytest can, which w
 
 from tilesim import _openmp  # noqa: F401 (it must come before the core)
 from tilesim._core import VERSION as __version__
+from tilesim._debug.scripted import debug
 from tilesim._errors import Error, KernelError
 from tilesim._ipython import load as load_ipython_extension  # noqa: F401 (IPython calls it)
 from tilesim._notebook import trace
 from tilesim._session import enable
 
-__all__ = ["Error", "KernelError", "__version__", "enable", "trace"]
+__all__ = ["Error", "KernelError", "__version__", "debug", "enable", "trace"]

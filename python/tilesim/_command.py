@@ -33,8 +33,6 @@ def _run_target(words: list[str]) -> None:
         if not importlib.util.find_spec(words[1].partition(".")[0]):
             raise refusal("usage", f"there is no module `{words[1]}` in {sys.executable}")
         sys.argv = words[1:]
-        if words[1] == "pytest" and _session.current.verb == "debug":
-            sys.argv.insert(1, "--capture=no")  # the prompt needs the terminal
         runpy.run_module(words[1], run_name="__main__", alter_sys=True)
         return
     try:
@@ -112,8 +110,16 @@ def _version_of(package: str) -> str:
         return "not installed"
 
 
-def main() -> int:
-    words = sys.argv[1:]
+def _serve_editor(settings: _session.Settings) -> int:
+    from tilesim._debug import adapter, vsix
+
+    if path := dict(settings).get("vsix"):
+        return _status_of(lambda: vsix.write(path))
+    options = [f"--{name}={value}" for name, value in settings if name not in ("verb", "dap")]
+    return adapter.Adapter(options).run(_run_words)
+
+
+def _run_words(words: list[str]) -> int:
     outcome = _core.run_command(tuple(map(os.fsencode, ["tilesim", *words])))
     if isinstance(outcome, int):
         if words[:1] == ["--version"]:
@@ -123,5 +129,10 @@ def main() -> int:
         from tilesim import _learn
 
         return _learn.main(words[1:])
-    settings, own_words = outcome
-    return _run_or_watch([(name, os.fsdecode(value)) for name, value in settings], words[-own_words:])
+    given, own_words = outcome
+    settings = [(name, os.fsdecode(value)) for name, value in given]
+    return _run_or_watch(settings, words[-own_words:]) if own_words else _serve_editor(settings)
+
+
+def main() -> int:
+    return _run_words(sys.argv[1:])

@@ -26,8 +26,11 @@ def report(
 
 def kind_is_on(session: Session, kind: str, /) -> bool: ...
 def show_findings_again(session: Session, /) -> None: ...
-def read_commands_by_input(session: Session, /) -> None:
-    """The debugger then asks with Python's `input`, which a notebook answers."""
+def set_debug_client(session: Session, client: object, /) -> None:
+    """`_debug.hear` gets it with each of the session's events. The caller keeps it alive."""
+
+def ask_debugger(session: Session, request: str, /) -> bytes:
+    """Both are JSON; see tools/debug/host.h."""
 
 def note_failure(session: Session, /) -> None: ...
 def spare_script(session: Session, path: bytes, /) -> None: ...

@@ -29,9 +29,13 @@ class KernelError(Error):
     _status = KERNEL_FAILED
 
 
+class Quit(SystemExit):
+    """The debugger's command of that name."""
+
+
 def from_core(report: str, kind: str, status: int) -> BaseException:
-    if kind == "quit":  # the debugger's command
-        return SystemExit(0)
+    if kind == "quit":
+        return Quit(0)
     return (Error if status == BAD_INPUT else KernelError)(report, kind)
 
 

@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tilesim import _cells, _core
+from tilesim import _core
 from tilesim._errors import refusal
 from tilesim._frames import frame_of_launch, package_of
 from tilesim._gpus import find_gpu
 from tilesim._imports import when_imported
 
 Settings = list[tuple[str, str]]
+OptionValue = str | float | bool | os.PathLike[str] | list[str]
 
 # The kinds of finding for which PyTorch's calls are followed after a launch.
 UNWRITTEN_OUTPUT, SAVED_TENSOR = "unwritten-output", "saved-tensor"
@@ -76,8 +77,6 @@ class Session:
         }
         self._only_kernel = options.get("kernel")
         self._notices: set[str] = set()
-        if self.verb == "debug" and hasattr(_cells.shell(), "kernel"):
-            _core.read_commands_by_input(self.core)
 
     def selects(self, kernel: str) -> bool:
         return self._only_kernel in (None, kernel)
@@ -163,17 +162,21 @@ def _for_subordinate(settings: Settings) -> Settings:
     return [pair for pair in settings if pair[0] not in _PARENT_OPTIONS] + _SUBORDINATE
 
 
+def subordinate(changes: Settings) -> Session:
+    """A session with these changes to the current one's settings."""
+    kept = [pair for pair in current.settings if not changes or pair[0] not in ("journal", "output")]
+    inner = Session(_for_subordinate(kept) + changes)
+    if inner.gpu != current.gpu:
+        raise refusal("usage", f"the target is {current.gpu.name}; choose another with tilesim.enable, first")
+    inner._notices = current._notices
+    return inner
+
+
 @contextlib.contextmanager
 def nested(changes: Settings) -> Iterator[Session]:
-    """A session for a while, with these changes to the current one's settings."""
+    """Makes such a session the current one for a while."""
     global current
-    outer = current
-    kept = [pair for pair in outer.settings if not changes or pair[0] not in ("journal", "output")]
-    inner = Session(_for_subordinate(kept) + changes)
-    if inner.gpu != outer.gpu:
-        raise refusal("usage", f"the target is {outer.gpu.name}; choose another with tilesim.enable, first")
-    current = inner
-    current._notices = outer._notices
+    outer, current = current, subordinate(changes)
     try:
         yield current
     finally:
@@ -195,18 +198,22 @@ def start_as_subprocess() -> None:
         (start_for_command if "journal" in dict(settings) else start)(settings)
 
 
-def enable(verb: str | None = None, **options: str | float | bool | os.PathLike[str] | list[str]) -> None:
+def settings_of(options: dict[str, OptionValue]) -> Settings:
+    return [
+        (name.replace("_", "-"), str(value).lower() if isinstance(value, bool) else str(value))
+        for name, given in options.items()
+        for value in (given if isinstance(given, list | tuple) else [given])
+    ]
+
+
+def enable(verb: str | None = None, **options: OptionValue) -> None:
     """Makes Triton launch its kernels on tilesim, and PyTorch's `cuda` device live in host memory.
 
     `verb` and `options` are those of the command, as in `enable(target="a100", numerics="hardware")`.
     The default verb is `run`. A later call replaces them. Under `tilesim check` and its like, they are
     added to the command's own. A list stands for an option that is given several times.
     """
-    settings = [("verb", verb)] if verb else []
-    for name, given in options.items():
-        for value in given if isinstance(given, list | tuple) else [given]:
-            text = str(value).lower() if isinstance(value, bool) else str(value)
-            settings.append((name.replace("_", "-"), text))
+    settings = ([("verb", verb)] if verb else []) + settings_of(options)
     if _of_command is None or _of_command.verb == "run":
         session = start([("verb", "run"), *settings])
         session.reports_each_cell = session.checks and _PARENT_OPTIONS.isdisjoint(options)

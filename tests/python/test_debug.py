@@ -345,6 +345,25 @@ def test_goto_finds_the_last_write_from_either_side(debug):
     assert "no program of this launch writes" in answers[4] and "one element" in answers[5]
 
 
+def test_reverse_continue_retraces_the_hits(debug):
+    inside = line_of(tour, "total += step")
+    commands = [
+        f"b {inside} program 1 if k > 0",
+        "watch out[1]",
+        "program 2",
+        "rc",
+        "p k",
+        "rc",
+        "p k",
+        "rc",
+        "rc",
+    ]
+    answers = debug(launch_tour, *commands, "delete", "finish", "finish", "watch out[5]", "rc", "p out[9]")
+    assert answers[3].startswith("Breakpoint 1, ") and [values(answers[i]) for i in (4, 6)] == [[2], [1]]
+    assert answers[7].startswith("Watchpoint 2: out[1] was 0.0") and statement(answers[8]).startswith("pid =")
+    assert "program (1, 0, 0)" in answers[13] and values(answers[14]) == [0]
+
+
 def test_earlier_launches_just_run(capfd):
     tilesim.enable("debug", kernel="wait_for_next", launch=3, execute="print flags")
     for number in range(1, 4):
@@ -462,3 +481,16 @@ def test_other_expressions_are_python(debug):
     ) == [0, 2]
     for answer, error in zip(answers[3:], ["AttributeError", "SystemExit", "SyntaxError"], strict=True):
         assert answer.startswith("error: ") and f"as Python: {error}" in answer
+
+
+def test_conditions_and_save_take_python_too(debug, tmp_path):
+    commands = [
+        f"{AT_STORE} if np.median(v) == 5.5",
+        "c",
+        f"save v[:, None] {tmp_path}/v.npy",
+        "p launch_tour().size",
+    ]
+    answers = debug(launch_tour, *commands)
+    assert "program (1, 0, 0)" in answers[1] and np.load(tmp_path / "v.npy").tolist() == [[4], [5], [6], [7]]
+    assert answers[3] == "launch_tour().size = 10\n"
+    assert "= (9, 781)" in command("debug", case_path("softmax"), input="print scores.shape\n").stdout

@@ -11,7 +11,7 @@ import time
 import numpy as np
 import pytest
 
-from support import COMMAND, ROOT, clean_environment, tilesim, write_script
+from support import COMMAND, ROOT, clean_environment, hide_torch, tilesim, write_script
 
 PROMPT = "(tilesim) "
 LOCAL_MODES = 3
@@ -156,10 +156,18 @@ def test_it_prompts_under_pytest(open_terminal, tmp_path):
 
         def test_one():
             one[(1,)](np.zeros(1, np.float32))
+
+        def test_two():
+            test_one()
+
+        def test_three():
+            print("unreachable")
         """,
         "test_one.py",
     )
-    terminal = open_terminal("-m", "pytest", "-q", "-p", "no:cacheprovider", script)
+    hide_torch(tmp_path)
+    terminal = open_terminal("-m", "pytest", "-q", "-n2", "-p", "no:cacheprovider", script)
     assert "tl.store(out, 1.0)" in terminal.read_until()
-    terminal.press("continue\n", until="1 passed")
-    assert terminal.process.wait() == 0
+    assert "is over" in terminal.enter("next") and "tl.store(out, 1.0)" in terminal.enter("next")
+    ending = terminal.press("quit\n", until="told to quit")
+    assert "unreachable" not in ending and terminal.process.wait() == pytest.ExitCode.INTERRUPTED

@@ -1,6 +1,5 @@
-"""tilesim in a real Jupyter kernel, at Python's prompt, and beside Python's debuggers."""
+"""tilesim in a real Jupyter kernel, and at Python's prompt."""
 
-import json
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -8,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from jupyter_client.manager import start_new_kernel
 
-from support import COMMAND, clean_environment, hide_torch, tilesim, write_script
+from support import clean_environment, hide_torch
 
 KERNEL = """
 import numpy as np, triton, triton.language as tl
@@ -121,47 +120,3 @@ def test_each_input_at_pythons_prompt_reports_for_itself(tmp_path):
         env=clean_environment(),
     )
     assert done.stderr.count("error[out-of-bounds]") == 2
-
-
-NOTICE = "cannot stop at script.py:9, which is in a kernel; use tilesim debug -ex 'break script.py:9'"
-
-
-@pytest.fixture
-def script(tmp_path):
-    hide_torch(tmp_path)
-    return write_script(tmp_path, f"{KERNEL}{RIGHT}\nprint('end')\n")
-
-
-@pytest.mark.parametrize(("line", "is_noted"), [(9, True), (12, False)])
-def test_pdb_is_told_what_stops_in_a_kernel(script, line, is_noted):
-    done = tilesim("run", "-m", "pdb", script, input=f"b {line}\nc\nq\n", cwd=script.parent)
-    assert ("cannot stop" in done.stderr, NOTICE in done.stderr) == (is_noted, is_noted)
-
-
-def test_so_is_an_editor(script):
-    adapter = subprocess.Popen(
-        [sys.executable, "-m", "debugpy.adapter"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    )
-
-    def send(command, **arguments):
-        body = json.dumps({"seq": 1, "type": "request", "command": command, "arguments": arguments}).encode()
-        adapter.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
-        adapter.stdin.flush()
-
-    def output_until(event):
-        text = ""
-        while True:
-            size = int(adapter.stdout.readline().split()[1])
-            message = json.loads(adapter.stdout.read(size + 2))
-            assert message.get("success", True), message
-            if message.get("event") == event:
-                return text
-            text += message.get("body", {}).get("output", "")
-
-    with adapter:
-        send("initialize", adapterID="python", pathFormat="path")
-        send("launch", module=COMMAND[-1], args=["run", str(script)], console="internalConsole")
-        output_until("initialized")
-        send("setBreakpoints", source={"path": str(script)}, breakpoints=[{"line": 9}])
-        send("configurationDone")
-        assert NOTICE in output_until("terminated")

@@ -107,6 +107,28 @@ Array array_named(Debugger *debugger, Text name, bool is_indexed) {
     complain_of_name(debugger, name);
 }
 
+VariableNames debug_variable_names(Debugger *debugger) {
+    const Launch *launch = debugger->subject.launch;
+    const Place *frame = debugger->subject.frame;
+    VariableNames names = {0}, newest_first = {0};
+    Table seen = {0};
+    for (const Variable *variable = frame ? frame->variables : NULL; variable; variable = variable->older) {
+        void **known = table_place(&debugger->scratch, &seen, variable->name, strlen(variable->name));
+        if (!*known && variable->value && *variable->name != '%')
+            PUSH(&debugger->scratch, newest_first, variable->name);
+        *known = &seen;
+    }
+    if (!frame || !frame->call->site)
+        EACH (constant, launch->kernel->constants)
+            if (!table_find(&seen, constant->name, strlen(constant->name)))
+                PUSH(&debugger->scratch, names, constant->name);
+    for (uint32_t i = 0; !frame && i < launch->argument_count; i++)
+        PUSH(&debugger->scratch, names, launch_name(launch, i));
+    while (newest_first.count)
+        PUSH(&debugger->scratch, names, newest_first.items[--newest_first.count]);
+    return names;
+}
+
 uint64_t array_count(const Array *array) {
     uint64_t count = 1;
     for (uint32_t axis = 0; axis < array->rank; axis++)

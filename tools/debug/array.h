@@ -42,9 +42,19 @@ static inline bool is_window(const Array *array) {
 Array debug_evaluate(Debugger *debugger, const char *text);
 /* A tensor argument with an optional index. */
 Array debug_evaluate_tensor(Debugger *debugger, const char *text);
+bool array_has_true_element(Debugger *debugger, const Array *array);
+
+/* print.c */
+void array_save(Debugger *debugger, const Array *array, const char *path);
 /* Whether any of its elements is true. */
 bool debug_condition_holds(Debugger *debugger, const char *text);
 
 /* show.c */
+typedef struct {
+    char type[256];    /* empty for a constant that is no number */
+    char values[1024]; /* the first few */
+} ArrayGlance;
+
+ArrayGlance array_glance(const Debugger *debugger, const Array *array);
 void array_show(Debugger *debugger, const char *name, const Array *array);
 void array_show_briefly(Debugger *debugger, const char *name, const Array *array);

@@ -229,7 +229,7 @@ static void read_slice(ExpressionReader *reader, const Array *from, uint32_t axi
     const bool has_stop = read_index(reader, &stop);
     if (accept(reader, ":") && read_index(reader, &step) && !step)
         COMPLAIN(reader->debugger, "the step of a slice cannot be 0");
-    step = MAX(MIN(step, side + 1), -side - 1);
+    step = MAX(MIN(step, INT64_MAX / 2), -INT64_MAX / 2); /* so that adding a length cannot overflow */
     start = clamp_index(has_start ? start : step < 0 ? side : 0, side, step < 0);
     stop = clamp_index(has_stop ? stop : step < 0 ? -side - 1 : side, side, step < 0);
     to->first += start * from->strides[axis];
@@ -361,7 +361,6 @@ Array debug_evaluate_tensor(Debugger *debugger, const char *text) {
     return read_to_end(&reader, read_subscripts(&reader, array_of_tensor(launch, (uint32_t)argument)));
 }
 
-bool debug_condition_holds(Debugger *debugger, const char *text) {
-    const Array values = debug_evaluate(debugger, text);
-    return *call(&(ExpressionReader){debugger}, ANY, &values).lanes != 0;
+bool array_has_true_element(Debugger *debugger, const Array *array) {
+    return *call(&(ExpressionReader){debugger}, ANY, array).lanes != 0;
 }

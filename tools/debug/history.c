@@ -19,7 +19,7 @@ typedef struct Replay {
 
 static void hear(void *self) {
     Replay *replay = self;
-    if (prompt_take_interrupt())
+    if (debug_take_interrupt(replay->debugger))
         arena_throw(&replay->base.arena, "command", NULL, "interrupted");
     replay->base.is_done = ++replay->events >= replay->end;
     if (!replay->base.is_done)

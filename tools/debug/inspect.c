@@ -1,7 +1,7 @@
-/* Commands that look at a stopped launch. */
+/* The prompt's commands that look at a stopped launch. */
 #include "tools/debug/array.h"
 
-enum { LISTED_LINES = 11, LONGEST_LINE = 400, MOST_STATEMENT_LINES = 8 };
+enum { LISTED_LINES = 11, LONGEST_LINE = 400, MOST_STATEMENT_LINES = 8, MOST_HISTORY = 64 };
 
 const char *debug_short_name(const char *file) {
     const char *slash = strrchr(file, '/');
@@ -39,7 +39,7 @@ static void say_op(const Debugger *debugger, const IrOp *op) {
     debug_say(debugger, "   next op:%s\n", text);
 }
 
-void debug_announce_stop(Debugger *debugger) {
+void prompt_say_place(Debugger *debugger) {
     Subject *subject = &debugger->subject;
     const Event *event = &debugger->pass.event;
     const Place *place = subject->frame;
@@ -65,31 +65,50 @@ void debug_announce_stop(Debugger *debugger) {
         say_op(debugger, event->op);
 }
 
-static void print_named(Debugger *debugger, const char *name) {
-    const Array array = array_named(debugger, whole_text(name), false);
-    array_show_briefly(debugger, name, &array);
+void prompt_say_stop(Debugger *debugger) {
+    Subject *subject = &debugger->subject;
+    if (subject->reason == STOP_CALL)
+        debug_say(debugger, "The kernel calls breakpoint()\n");
+    else if (subject->reason == STOP_INTERRUPT)
+        debug_say(debugger, "\nInterrupted\n");
+    EACH (trap, debugger->traps) {
+        if (!(*trap)->is_hit)
+            continue;
+        subject->announced = ANY_PROGRAM;
+        if (!(*trap)->wanted.is_watch) {
+            debug_say(debugger, "Breakpoint %u, ", (*trap)->number);
+            break;
+        }
+        char text[LONGEST_LINE] = "";
+        trap_append_write(text, sizeof text, debugger, *trap);
+        debug_say(debugger, "Watchpoint %u: %s\n", (*trap)->number, text);
+    }
+    prompt_say_place(debugger);
 }
 
-void debug_print_locals(Debugger *debugger, const char *words) {
+void prompt_locals(Debugger *debugger, const char *words) {
     (void)words;
-    const Launch *launch = debugger->subject.launch;
-    const Place *frame = debugger->subject.frame;
-    LIST(const char *) names = {0};
-    Table seen = {0};
-    for (const Variable *variable = frame ? frame->variables : NULL; variable; variable = variable->older) {
-        void **known = table_place(&debugger->scratch, &seen, variable->name, strlen(variable->name));
-        if (!*known && variable->value && *variable->name != '%')
-            PUSH(&debugger->scratch, names, variable->name);
-        *known = &seen;
+    const VariableNames names = debug_variable_names(debugger);
+    EACH (name, names) {
+        const Array array = array_named(debugger, whole_text(*name), false);
+        array_show_briefly(debugger, *name, &array);
     }
-    if (!frame || !frame->call->site)
-        EACH (constant, launch->kernel->constants)
-            if (!table_find(&seen, constant->name, strlen(constant->name)))
-                debug_say(debugger, "%s = %s\n", constant->name, constant->text);
-    for (uint32_t i = 0; !frame && i < launch->argument_count; i++)
-        print_named(debugger, launch_name(launch, i));
-    while (names.count)
-        print_named(debugger, names.items[--names.count]);
+}
+
+void prompt_history(Debugger *debugger, const char *words) {
+    const PastValues values = debug_past_values(debugger, words);
+    for (uint32_t i = 0; i < values.count; i++) {
+        if (i == MOST_HISTORY / 2 && values.count > MOST_HISTORY) {
+            debug_say(debugger, "  ... %u more\n", values.count - MOST_HISTORY);
+            i = values.count - MOST_HISTORY / 2;
+        }
+        if (values.items[i].line)
+            debug_say(debugger, "  line %u: %s\n", values.items[i].line, values.items[i].text);
+        else
+            debug_say(debugger, "  argument: %s\n", values.items[i].text);
+    }
+    const Array array = debug_evaluate(debugger, words);
+    array_show_briefly(debugger, words, &array);
 }
 
 static const Place *present_frame(Debugger *debugger) {
@@ -98,7 +117,7 @@ static const Place *present_frame(Debugger *debugger) {
     return debugger->subject.frame;
 }
 
-void debug_list_source(Debugger *debugger, const char *words) {
+void prompt_list(Debugger *debugger, const char *words) {
     Subject *subject = &debugger->subject;
     const Place *frame = subject->frame ? subject->frame : &subject->places.start;
     const Location *here = &frame->location;
@@ -117,7 +136,7 @@ void debug_list_source(Debugger *debugger, const char *words) {
     subject->next_listed = line;
 }
 
-void debug_print_backtrace(Debugger *debugger, const char *words) {
+void prompt_backtrace(Debugger *debugger, const char *words) {
     (void)words;
     const Place *frame = present_frame(debugger);
     unsigned number = 0;
@@ -135,15 +154,15 @@ static void choose_frame(Debugger *debugger, const Place *frame, const char *oth
         COMPLAIN(debugger, "this is the %s frame", otherwise);
     debugger->subject.frame = frame;
     debugger->subject.next_listed = 0;
-    debug_announce_stop(debugger);
+    prompt_say_place(debugger);
 }
 
-void debug_frame_up(Debugger *debugger, const char *words) {
+void prompt_up(Debugger *debugger, const char *words) {
     (void)words;
     choose_frame(debugger, present_frame(debugger)->call->site, "outermost");
 }
 
-void debug_frame_down(Debugger *debugger, const char *words) {
+void prompt_down(Debugger *debugger, const char *words) {
     (void)words;
     const uint32_t depth = present_frame(debugger)->call->depth + 1;
     choose_frame(debugger, place_at_depth(debugger->subject.place, depth), "innermost");

@@ -1,10 +1,7 @@
 /* Follows a launch's events, and decides where it stops. */
 #include "tools/debug/debugger.h"
 
-#include "support/number.h"
-
 #include <omp.h>
-#include <stdlib.h>
 
 #define BREAKPOINT_MESSAGE "tilesim: breakpoint"
 
@@ -16,19 +13,36 @@ static bool is_running(const Debugger *debugger) {
     return !debugger->subject.wants_replay && !debugger->has_quit;
 }
 
-static bool heeds_traps(const Debugger *debugger) {
-    return debugger->motion.mode < GO_TO_PROGRAM && !debugger->is_detached && is_running(debugger);
+bool debug_heeds_traps(const Debugger *debugger) {
+    return debugger->motion.mode < GO_TO_PROGRAM && !is_before(debugger->pass.now, debugger->motion.moment) &&
+           !debugger->is_detached && is_running(debugger);
 }
 
-void debug_stop_at(Debugger *debugger, const Place *place) {
+/* The search has come to where it started, so the launch runs once more, to the last hit. */
+static void return_to_last_hit(Debugger *debugger) {
+    const Moment hit = debugger->motion.last_hit;
+    debugger->motion = (Motion){hit.event ? GO_ON : GO_STEP, 1, ANY_PROGRAM, .moment = hit};
+    debugger->subject.wants_replay = true;
+}
+
+void debug_stop_at(Debugger *debugger, const Place *place, StopReason reason) {
     Subject *subject = &debugger->subject;
+    if (debugger->motion.mode == GO_SEEKING_TRAP) {
+        return_to_last_hit(debugger);
+        return;
+    }
     const double started = omp_get_wtime();
     if (!debugger->pass.program)
         debugger->pass.now = (Moment){debugger->pass.now.event + 1, AT_OP};
     subject->place = subject->frame = place;
+    subject->reason = reason;
     subject->next_listed = 0;
-    debug_announce_stop(debugger);
+    EACH (trap, debugger->traps)
+        (*trap)->is_hit &= reason == ((*trap)->wanted.is_watch ? STOP_WATCHPOINT : STOP_BREAKPOINT);
+    debugger->is_stopped = true;
     debug_take_commands(debugger);
+    if (debugger->is_stopped)
+        debug_hand_stop_to_host(debugger);
     if (subject->params.timeout > 0)
         subject->params.timeout += omp_get_wtime() - started;
 }
@@ -40,12 +54,12 @@ static bool follows_program(const Debugger *debugger) {
 }
 
 static bool arrives_at_moment(const Debugger *debugger) {
-    return debugger->motion.mode == GO_TO_MOMENT && !is_before(debugger->pass.now, debugger->motion.moment);
+    return debugger->motion.mode >= GO_TO_MOMENT && !is_before(debugger->pass.now, debugger->motion.moment);
 }
 
 static bool arrives_at_statement(Debugger *debugger, const Place *place) {
     Motion *motion = &debugger->motion;
-    if (motion->mode == GO_TO_MOMENT || !follows_program(debugger))
+    if (motion->mode >= GO_TO_MOMENT || !follows_program(debugger))
         return arrives_at_moment(debugger);
     const Place *own = motion->from ? place_at_depth(motion->from, place->call->depth) : place;
     if (motion->mode == GO_STEP || (motion->mode == GO_NEXT && own && own->call == place->call)) {
@@ -57,7 +71,7 @@ static bool arrives_at_statement(Debugger *debugger, const Place *place) {
 
 static bool arrives_at_op(Debugger *debugger, const Place *place) {
     Motion *motion = &debugger->motion;
-    if (motion->mode == GO_TO_MOMENT || !follows_program(debugger))
+    if (motion->mode >= GO_TO_MOMENT || !follows_program(debugger))
         return arrives_at_moment(debugger);
     if (motion->mode == GO_STEP_OP)
         return debugger->pass.now.event > motion->moment.event && --motion->count == 0;
@@ -71,13 +85,21 @@ static bool is_breakpoint_call(const IrOp *op) {
     return op->code == IR_ASSERT && same_text(ir_text(op, "message"), BREAKPOINT_MESSAGE);
 }
 
+static bool is_trapped(Debugger *debugger, bool (*hits)(Debugger *, const Place *), const Place *place) {
+    if (debugger->motion.mode == GO_SEEKING_TRAP && !arrives_at_moment(debugger) && is_running(debugger) &&
+        hits(debugger, place))
+        debugger->motion.last_hit = debugger->pass.now;
+    return debug_heeds_traps(debugger) && hits(debugger, place);
+}
+
 static void start_statement(Debugger *debugger, const Place *place) {
     Pass *pass = &debugger->pass;
     pass->now.depth = place->call->depth;
     pass->trail[pass->statements++ % TRAIL_LENGTH] = (StopRecord){pass->now, pass->event.number};
-    const bool is_trapped = heeds_traps(debugger) && trap_hits_breakpoint(debugger, place);
-    if (is_running(debugger) && (is_trapped || arrives_at_statement(debugger, place)))
-        debug_stop_at(debugger, place);
+    if (is_trapped(debugger, trap_hits_breakpoint, place))
+        debug_stop_at(debugger, place, STOP_BREAKPOINT);
+    else if (is_running(debugger) && arrives_at_statement(debugger, place))
+        debug_stop_at(debugger, place, pass->statements == 1 ? STOP_ENTRY : STOP_STEP);
 }
 
 static void before_op(Debugger *debugger, const Place *place) {
@@ -93,28 +115,28 @@ static void before_op(Debugger *debugger, const Place *place) {
     pass->now.depth = AT_OP;
 }
 
-/* Whether the present event is a reason to stop within a statement. */
-static bool stops_within(Debugger *debugger, const Place *place) {
+/* A step that has just stopped on its line has done what `breakpoint()` asks. */
+static bool has_just_stopped_at(const Debugger *debugger, const Place *place) {
+    return debugger->subject.place && same_statement(debugger->subject.place, place) &&
+           debugger->pass.now.event <= debugger->motion.moment.event + 2;
+}
+
+/* The present event may be a reason to stop within a statement. */
+static void look_within(Debugger *debugger, const Place *place) {
     const Event *event = &debugger->pass.event;
-    if (heeds_traps(debugger) && debugger->pass.has_finding)
-        return true;
-    if (heeds_traps(debugger) && event->kind == EVENT_AFTER_OP && trap_hits_watchpoint(debugger, place))
-        return true;
-    if (event->kind != EVENT_BEFORE_OP)
-        return arrives_at_moment(debugger);
-    /* A step that has just stopped on its line has done what `breakpoint()` asks. */
-    const bool has_just_stopped = debugger->motion.mode != GO_TO_MOMENT && debugger->subject.place &&
-                                  same_statement(debugger->subject.place, place) &&
-                                  debugger->pass.now.event <= debugger->motion.moment.event + 2;
-    if (heeds_traps(debugger) && is_breakpoint_call(event->op) && !has_just_stopped) {
-        debug_say(debugger, "The kernel calls breakpoint()\n");
-        return true;
-    }
-    if (heeds_traps(debugger) && prompt_take_interrupt()) {
-        debug_say(debugger, "\nInterrupted\n");
-        return true;
-    }
-    return arrives_at_op(debugger, place);
+    const bool is_heeding = debug_heeds_traps(debugger), is_before_op = event->kind == EVENT_BEFORE_OP;
+    if (is_heeding && debugger->pass.has_finding)
+        debug_stop_at(debugger, place, STOP_FINDING);
+    else if (event->kind == EVENT_AFTER_OP && is_trapped(debugger, trap_hits_watchpoint, place))
+        debug_stop_at(debugger, place, STOP_WATCHPOINT);
+    else if (is_heeding && is_before_op && is_breakpoint_call(event->op) &&
+             !has_just_stopped_at(debugger, place))
+        debug_stop_at(debugger, place, STOP_CALL);
+    else if (is_before_op ? arrives_at_op(debugger, place) : arrives_at_moment(debugger))
+        debug_stop_at(debugger, place, debugger->motion.is_to_fault ? STOP_FINDING : STOP_STEP);
+    else if (is_before_op && !debugger->is_detached && debugger->motion.mode < GO_TO_MOMENT &&
+             debug_take_interrupt(debugger))
+        debug_stop_at(debugger, place, STOP_INTERRUPT);
 }
 
 static void finish_program(Debugger *debugger) {
@@ -122,7 +144,7 @@ static void finish_program(Debugger *debugger) {
     const Place *last = place_at_depth(debugger->pass.program->place, 0);
     const Place *end = debugger->subject.places.end ? debugger->subject.places.end : last;
     if (end && (arrives_at_moment(debugger) || (motion->mode == GO_OUT && follows_program(debugger)))) {
-        debug_stop_at(debugger, end);
+        debug_stop_at(debugger, end, STOP_PROGRAM_END);
     } else if (motion->mode < GO_OUT && follows_program(debugger)) {
         motion->program = ANY_PROGRAM;
         motion->from = NULL;
@@ -184,8 +206,8 @@ static void follow(Debugger *debugger, const Event *event) {
         return;
     tell_checker(pass);
     debugger->subject.furthest = MAX(debugger->subject.furthest, pass->now.event);
-    if (place && stops_within(debugger, place))
-        debug_stop_at(debugger, place);
+    if (place)
+        look_within(debugger, place);
     else if (event->kind == EVENT_FINISH)
         finish_program(debugger);
 }
@@ -204,16 +226,9 @@ static void explain(void *self, Diagnostic *fault) {
 
 const ObserverKind DEBUG_OBSERVER = {NULL, create_program, hear, explain, .hears_before_each_op = true};
 
-/* Commands */
+/* Requests */
 
-uint32_t debug_read_count(Debugger *debugger, const char *words) {
-    int64_t count = 1;
-    if (*words && (!number_read_integer(words, 32, &count) || count < 1))
-        COMPLAIN(debugger, "`%s` is not a positive whole number", words);
-    return (uint32_t)count;
-}
-
-static void go(Debugger *debugger, StepMode mode, uint32_t count) {
+void debug_go(Debugger *debugger, StepMode mode, uint32_t count) {
     const Pass *pass = &debugger->pass;
     const bool is_within_program = pass->program && pass->event.kind != EVENT_FINISH;
     debugger->motion = (Motion){mode, count, is_within_program ? pass->event.number : ANY_PROGRAM,
@@ -223,24 +238,25 @@ static void go(Debugger *debugger, StepMode mode, uint32_t count) {
     debugger->is_stopped = false;
 }
 
-void debug_go_step(Debugger *debugger, const char *words) {
-    go(debugger, GO_STEP, debug_read_count(debugger, words));
-}
-void debug_go_next(Debugger *debugger, const char *words) {
-    go(debugger, GO_NEXT, debug_read_count(debugger, words));
-}
-void debug_go_step_op(Debugger *debugger, const char *words) {
-    go(debugger, GO_STEP_OP, debug_read_count(debugger, words));
+void debug_detach(Debugger *debugger) {
+    debugger->is_detached = true;
+    debug_go(debugger, GO_ON, 1);
 }
 
-void debug_go_out(Debugger *debugger, const char *words) {
-    (void)words;
-    go(debugger, GO_OUT, 1);
+void debug_quit(Debugger *debugger) {
+    debugger->has_quit = true;
+    debugger->is_stopped = false;
 }
 
-void debug_go_on(Debugger *debugger, const char *words) {
-    (void)words;
-    go(debugger, GO_ON, 1);
+void debug_go_to_moment(Debugger *debugger, Moment moment) {
+    debugger->motion = (Motion){GO_TO_MOMENT, .moment = moment};
+    debugger->subject.wants_replay = !is_before(debugger->pass.now, moment);
+    debugger->is_stopped = false;
+}
+
+void debug_go_back_to_trap(Debugger *debugger) {
+    debug_go_to_moment(debugger, debugger->pass.now);
+    debugger->motion.mode = GO_SEEKING_TRAP;
 }
 
 /* The last statement before `now`: of the same program, unless that had none. */
@@ -257,47 +273,26 @@ static const StopRecord *stop_before(const Pass *pass, StopRecord now) {
     return latest;
 }
 
-void debug_go_back(Debugger *debugger, const char *words) {
+void debug_go_back(Debugger *debugger, uint32_t count) {
     const Pass *pass = &debugger->pass;
-    const uint32_t count = debug_read_count(debugger, words);
     const StopRecord *target = stop_before(pass, (StopRecord){pass->now, pass->event.number}), *earlier;
     if (!target)
         COMPLAIN(debugger, "this is the start of the launch");
     for (uint32_t i = 1; i < count && (earlier = stop_before(pass, *target)); i++)
         target = earlier;
-    debugger->motion = (Motion){GO_TO_MOMENT, .moment = target->moment};
-    debugger->subject.wants_replay = true;
-    debugger->is_stopped = false;
+    debug_go_to_moment(debugger, target->moment);
 }
 
-const char *debug_read_program(Debugger *debugger, const char *words, uint32_t program[3]) {
-    const char *at = words + (*words == '(');
-    memset(program, 0, 3 * sizeof *program);
-    for (size_t axis = 0; axis < 3; axis++) {
-        char *end;
-        const long long number = strtoll(at, &end, 10);
-        if (end == at || number < 0 || number > INT32_MAX)
-            COMPLAIN(debugger, "a program is one to three whole numbers, such as 3 or 3,1");
-        program[axis] = (uint32_t)number;
-        at = skip_blanks(end);
-        if (*at != ',')
-            break;
-        at++;
-    }
-    return skip_blanks(at + (*words == '(' && *at == ')'));
+void debug_choose_frame(Debugger *debugger, uint32_t number) {
+    const Place *place = debugger->subject.place;
+    if (number > place->call->depth)
+        COMPLAIN(debugger, "there is no frame %u", number);
+    debugger->subject.frame = place_at_depth(place, place->call->depth - number);
 }
 
-void debug_go_to_program(Debugger *debugger, const char *words) {
+void debug_go_to_program(Debugger *debugger, const uint32_t program[3]) {
     const LaunchParams *params = &debugger->subject.params;
     const uint32_t *grid = params->grid;
-    uint32_t program[3];
-    if (!*words) {
-        debugger->subject.announced = ANY_PROGRAM;
-        debug_announce_stop(debugger);
-        return;
-    }
-    if (*debug_read_program(debugger, words, program))
-        COMPLAIN(debugger, "a program is one to three whole numbers, such as 3 or 3,1");
     if (program[0] >= grid[0] || program[1] >= grid[1] || program[2] >= grid[2])
         COMPLAIN(debugger, "the grid is (%u, %u, %u), so it has no program (%u, %u, %u)", grid[0], grid[1],
                  grid[2], program[0], program[1], program[2]);
@@ -306,6 +301,5 @@ void debug_go_to_program(Debugger *debugger, const char *words) {
         COMPLAIN(debugger, "--programs leaves that program out");
     debugger->motion = (Motion){GO_TO_PROGRAM, .program = number};
     debugger->subject.wants_replay = !debugger->pass.program || number < debugger->pass.programs_started;
-    debugger->subject.announced = ANY_PROGRAM;
     debugger->is_stopped = false;
 }

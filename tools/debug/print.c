@@ -1,72 +1,64 @@
-/* `print` and `save`. What the debugger's own expressions lack, the host may evaluate. */
+/* `print`, `save` and conditions. What the debugger's own expressions lack, the host may evaluate. */
 #include "session/case/case.h"
 #include "tools/debug/array.h"
 
-#include <stdlib.h>
-
 typedef struct {
     Debugger *debugger;
-    const char *words, *path;
+    const char *expression;
     Array array;
-} ValueRequest;
+    Diagnostic error;
+} Evaluation;
 
 static int64_t saved_lane(const void *context, uint64_t position) {
-    const ValueRequest *request = context;
-    return array_lane(request->debugger, &request->array, position);
+    const Evaluation *saved = context;
+    return array_lane(saved->debugger, &saved->array, position);
 }
 
-static void save_array(ValueRequest *request) {
-    Debugger *debugger = request->debugger;
-    const Array *array = &request->array;
+void array_save(Debugger *debugger, const Array *array, const char *path) {
     if (array->kind == ARRAY_TEXT || is_window(array))
         COMPLAIN(debugger, "only numbers can be saved");
     const Element element = array->element == ELEMENT_POINTER ? ELEMENT_I64 : array->element;
-    const NpyArray file = {element, array->is_unsigned, array->rank, array->shape, saved_lane, request};
-    if (!npy_write(&file, request->path, debugger->scratch.diagnostic))
+    const NpyArray file = {element,      array->is_unsigned, array->rank,
+                           array->shape, saved_lane,         &(Evaluation){debugger, .array = *array}};
+    if (!npy_write(&file, path, debugger->scratch.diagnostic))
         arena_escape(&debugger->scratch);
+}
+
+static void evaluate(void *context) {
+    Evaluation *evaluation = context;
+    evaluation->array = debug_evaluate(evaluation->debugger, evaluation->expression);
+}
+
+/* Our own evaluator comes first, as it knows which lanes are masked off or undefined. If it fails, this
+ * returns what the host has made of the expression. */
+static const char *evaluate_somewhere(Evaluation *evaluation, const char *wants, const char *path) {
+    Debugger *debugger = evaluation->debugger;
+    if (arena_try(&debugger->scratch, &evaluation->error, evaluate, evaluation))
+        return NULL;
+    return debug_evaluate_in_host(debugger, evaluation->expression, wants, path, &evaluation->error);
+}
+
+void debug_print_expression(Debugger *debugger, const char *words) {
+    Evaluation evaluation = {debugger, words};
+    const char *text = evaluate_somewhere(&evaluation, "text", "");
+    if (text)
+        debug_say(debugger, "%s\n", text);
+    else
+        array_show(debugger, words, &evaluation.array);
 }
 
 void debug_save_expression(Debugger *debugger, const char *words) {
     const char *blank = strrchr(words, ' ');
     if (!blank || !ends_with(blank, ".npy"))
         COMPLAIN(debugger, "`save` wants a value and a file, as in `save row row.npy`");
-    const char *expression = arena_text(&debugger->scratch, words, (size_t)(blank - words));
-    save_array(&(ValueRequest){debugger, expression, blank + 1, debug_evaluate(debugger, expression)});
+    Evaluation evaluation = {debugger, arena_text(&debugger->scratch, words, (size_t)(blank - words))};
+    if (!evaluate_somewhere(&evaluation, "file", blank + 1))
+        array_save(debugger, &evaluation.array, blank + 1);
     debug_say(debugger, "Saved %s\n", blank + 1);
 }
 
-static void save_named(void *context) {
-    ValueRequest *request = context;
-    request->array = array_named(request->debugger, whole_text(request->words), true);
-    save_array(request);
-}
-
-static bool save_for_host(void *context, const char *name, const char *path) {
-    Debugger *debugger = context;
-    Diagnostic ignored; /* the name may be one of the host's own */
-    return arena_try(&debugger->scratch, &ignored, save_named, &(ValueRequest){debugger, name, path});
-}
-
-static void evaluate(void *context) {
-    ValueRequest *request = context;
-    request->array = debug_evaluate(request->debugger, request->words);
-}
-
-/* Our own evaluator comes first, as it knows which lanes are masked off or undefined. */
-void debug_print_expression(Debugger *debugger, const char *words) {
-    const Host *host = &debugger->session->host;
-    ValueRequest request = {debugger, words};
-    Diagnostic error;
-    if (!host->evaluate) {
-        evaluate(&request);
-    } else if (!arena_try(&debugger->scratch, &error, evaluate, &request)) {
-        char *text = NULL;
-        if (host->evaluate(words, save_for_host, debugger, &text))
-            debug_say(debugger, "%s\n", text);
-        else
-            debug_say(debugger, "error: %s\n   as Python: %s\n", error.message, text ? text : "no answer");
-        free(text);
-        return;
-    }
-    array_show(debugger, words, &request.array);
+bool debug_condition_holds(Debugger *debugger, const char *text) {
+    Evaluation evaluation = {debugger, text};
+    const char *truth = evaluate_somewhere(&evaluation, "truth", "");
+    return truth ? same_text(truth, "True") : array_has_true_element(debugger, &evaluation.array);
 }

@@ -10,7 +10,6 @@ enum { HISTORY_LINES = 1000, LONGEST_WORD = 128 };
 
 struct Prompt {
     const char *commands;
-    char *(*read_line)(const char *prompt);
     Completer *complete;
     void *context;
     char *line;
@@ -46,12 +45,10 @@ bool prompt_take_interrupt(void) {
     return true;
 }
 
-Prompt *prompt_create(const char *commands, char *(*read_line)(const char *prompt), Completer *complete,
-                      void *context) {
+Prompt *prompt_create(const char *commands, Completer *complete, void *context) {
     Prompt *prompt = malloc(sizeof *prompt);
     if (prompt)
-        *prompt = (Prompt){commands ? commands : "", read_line, complete, context,
-                           .is_terminal = !read_line && isatty(STDIN_FILENO)};
+        *prompt = (Prompt){commands ? commands : "", complete, context, .is_terminal = isatty(STDIN_FILENO)};
     return prompt;
 }
 
@@ -140,17 +137,15 @@ static const char *read_plain(Prompt *prompt) {
     return prompt->line;
 }
 
+bool prompt_has_given_commands(const Prompt *prompt) { return *prompt->commands; }
+
 const char *prompt_read(Prompt *prompt, bool *was_typed) {
     const char *given = prompt->commands;
-    *was_typed = !*given && (prompt->is_terminal || prompt->read_line);
+    *was_typed = !*given && prompt->is_terminal;
     if (*given) {
         prompt->commands += strcspn(given, "\n");
         prompt->commands += *prompt->commands != '\0';
         return keep_line(prompt, given);
-    }
-    if (prompt->read_line) {
-        free(prompt->line);
-        return prompt->line = prompt->read_line(PROMPT_TEXT);
     }
     if (!prompt->history && prompt->is_terminal && isatty(STDOUT_FILENO))
         start_editor(prompt);

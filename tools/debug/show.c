@@ -40,7 +40,7 @@ static void append_type(char *text, size_t size, const Array *array) {
 static void append_window(char *text, size_t size, const Debugger *debugger, const IrValue *value) {
     const Window *window = event_window(&debugger->pass.event, value);
     const uint32_t rank = value->type->rank;
-    text_append(text, size, " %s at ", value->type->kind == IR_DESCRIPTOR ? "descriptor" : "block pointer");
+    text_append(text, size, "%s at ", value->type->kind == IR_DESCRIPTOR ? "descriptor" : "block pointer");
     tensor_append_value(text, size, debugger->subject.launch,
                         &(IrType){.element = ELEMENT_POINTER, .pointee = value->type}, window->base);
     tensor_append_numbers(text, size, ", shape ", window->shape, rank);
@@ -49,32 +49,30 @@ static void append_window(char *text, size_t size, const Debugger *debugger, con
         tensor_append_numbers(text, size, ", offsets ", window->offsets, rank);
 }
 
-/* Returns whether that is all there is to say. */
-static bool append_heading(char *line, const Debugger *debugger, const char *name, const Array *array) {
+ArrayGlance array_glance(const Debugger *debugger, const Array *array) {
+    ArrayGlance glance = {0};
     if (array->kind == ARRAY_TEXT) {
-        text_append(line, LINE_BYTES, "%.200s = %s", name, array->text);
-        return true;
+        text_append(glance.values, sizeof glance.values, "%s", array->text);
+        return glance;
     }
-    text_append(line, LINE_BYTES, "%.200s: ", name);
-    append_type(line, LINE_BYTES, array);
-    if (is_window(array)) {
-        append_window(line, LINE_BYTES, debugger, array->value);
-    } else if (!array->rank) {
-        text_append(line, LINE_BYTES, " = ");
-        append_cell(line, LINE_BYTES, debugger, array, 0);
+    append_type(glance.type, sizeof glance.type, array);
+    if (is_window(array))
+        append_window(glance.values, sizeof glance.values, debugger, array->value);
+    const uint64_t count = is_window(array) ? 0 : array_count(array);
+    uint64_t shown = 0;
+    for (; shown < count && strlen(glance.values) < BRIEF_COLUMNS; shown++) {
+        text_append(glance.values, sizeof glance.values, "%s", shown ? ", " : "");
+        append_cell(glance.values, sizeof glance.values, debugger, array, shown);
     }
-    return is_window(array) || !array->rank;
+    text_append(glance.values, sizeof glance.values, "%s", shown < count ? ", ..." : "");
+    return glance;
 }
 
 void array_show_briefly(Debugger *debugger, const char *name, const Array *array) {
-    char line[LINE_BYTES] = "", cells[LINE_BYTES] = "";
-    const uint64_t count = append_heading(line, debugger, name, array) ? 0 : array_count(array);
-    uint64_t shown = 0;
-    for (; shown < count && strlen(cells) < BRIEF_COLUMNS; shown++) {
-        text_append(cells, sizeof cells, shown ? ", " : " = ");
-        append_cell(cells, sizeof cells, debugger, array, shown);
-    }
-    debug_say(debugger, "%s%s%s\n", line, cells, shown < count ? ", ..." : "");
+    const ArrayGlance glance = array_glance(debugger, array);
+    const char *between = is_window(array) ? " " : " = ";
+    debug_say(debugger, "%.200s%s%s%s%s\n", name, *glance.type ? ": " : "", glance.type,
+              *glance.values ? between : "", glance.values);
 }
 
 /* The values are walked twice: to find the widest, and to print. */
@@ -170,11 +168,13 @@ static void append_count(char *line, uint64_t count, const char *what) {
 
 void array_show(Debugger *debugger, const char *name, const Array *array) {
     const uint64_t most_elements = (uint64_t)1 << 32;
-    char line[LINE_BYTES] = "";
-    if (append_heading(line, debugger, name, array) || !array_count(array)) {
-        debug_say(debugger, "%s\n", line);
+    if (is_window(array) || !array->rank || !array_count(array)) {
+        array_show_briefly(debugger, name, array);
         return;
     }
+    char line[LINE_BYTES] = "";
+    text_append(line, sizeof line, "%.200s: ", name);
+    append_type(line, sizeof line, array);
     if (array_count(array) > most_elements)
         COMPLAIN(debugger, "`%s` has too many elements; print a slice of it", name);
     const Summary summary = summarize(debugger, array);

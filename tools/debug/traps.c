@@ -1,10 +1,6 @@
 /* Breakpoints and watchpoints. */
 #include "tools/debug/array.h"
 
-#include "support/number.h"
-
-static const char *kind_of(const Trap *trap) { return trap->is_watch ? "Watchpoint" : "Breakpoint"; }
-
 /* Finding the targets */
 
 static bool names_file(const char *file, const char *given) {
@@ -17,7 +13,7 @@ static void aim_at_function(Subject *subject, Trap *trap) {
     const Call *latest = NULL;
     for (uint32_t i = 0; i < subject->places.all.count; i++) {
         const Place *place = subject->places.all.items[i];
-        if (place->call != latest && same_text(place->call->function, trap->target)) {
+        if (place->call != latest && same_text(place->call->function, trap->wanted.target)) {
             latest = place->call;
             PUSH(&subject->arena, trap->places, place);
         }
@@ -25,7 +21,9 @@ static void aim_at_function(Subject *subject, Trap *trap) {
 }
 
 /* A line without ops stands for the next one of its function that has some. */
-static void aim_at_line(Subject *subject, Trap *trap, const char *file, uint32_t line) {
+static void aim_at_line(Subject *subject, Trap *trap) {
+    const char *file = trap->wanted.target;
+    const uint32_t line = trap->wanted.line;
     uint32_t nearest = UINT32_MAX;
     EACH (item, subject->places.all) {
         const Place *place = *item;
@@ -41,176 +39,124 @@ static void aim_at_line(Subject *subject, Trap *trap, const char *file, uint32_t
 
 static void aim_at_elements(Debugger *debugger, Trap *trap) {
     const Launch *launch = debugger->subject.launch;
-    const Array array = debug_evaluate_tensor(debugger, trap->target);
+    const Array array = debug_evaluate_tensor(debugger, trap->wanted.target);
     const Buffer *buffer = &launch->buffers[launch->arguments[array.argument].buffer];
     const int64_t size = ELEMENTS[array.element].bytes;
     bool *watched = NEW_ARRAY(&debugger->subject.arena, bool, buffer->bytes / (size_t)size + 1);
     if (array_count(&array) > buffer->bytes + IR_MAX_ELEMENTS)
-        COMPLAIN(debugger, "`%s` repeats too many elements; watch a slice of it", trap->target);
+        COMPLAIN(debugger, "`%s` repeats too many elements; watch a slice of it", trap->wanted.target);
     for (uint64_t i = 0, count = array_count(&array); i < count; i++)
         watched[(array.memory - buffer->start) / size + array_place(&array, i)] = true;
     trap->argument = array.argument;
     trap->watched = watched;
 }
 
-static void aim(Debugger *debugger, Trap *trap) {
-    const char *colon = strrchr(trap->target, ':');
-    if (trap->is_watch &&
-        debug_tensor_named(debugger->subject.launch, statement_leading_name(trap->target)) >= 0)
-        aim_at_elements(debugger, trap);
-    else if (!trap->is_watch && colon)
-        aim_at_line(&debugger->subject, trap,
-                    arena_text(&debugger->scratch, trap->target, (size_t)(colon - trap->target)),
-                    debug_read_count(debugger, colon + 1));
-    else if (!trap->is_watch)
+typedef struct {
+    Debugger *debugger;
+    Trap *trap;
+} TrapWork;
+
+static void aim(void *context) {
+    Debugger *debugger = ((TrapWork *)context)->debugger;
+    Trap *trap = ((TrapWork *)context)->trap;
+    if (trap->wanted.line)
+        aim_at_line(&debugger->subject, trap);
+    else if (!trap->wanted.is_watch)
         aim_at_function(&debugger->subject, trap);
-}
-
-static Trap **find_trap(Debugger *debugger, const char *words) {
-    const uint32_t number = debug_read_count(debugger, words);
-    EACH (trap, debugger->traps)
-        if ((*trap)->number == number)
-            return trap;
-    COMPLAIN(debugger, "there is no breakpoint or watchpoint %u", number);
-}
-
-static void aim_numbered(Debugger *debugger, const char *words) {
-    aim(debugger, *find_trap(debugger, words));
+    else if (debug_tensor_named(debugger->subject.launch, statement_leading_name(trap->wanted.target)) >= 0)
+        aim_at_elements(debugger, trap);
 }
 
 void trap_aim_all(Debugger *debugger) {
-    EACH (item, debugger->traps) {
-        Trap *trap = *item;
-        char number[16];
-        memset(&trap->places, 0, sizeof trap->places);
-        trap->watched = NULL;
-        trap->written = 0;
-        snprintf(number, sizeof number, "%u", trap->number);
-        if (!debugger->is_detached && !debug_attempt_command(debugger, aim_numbered, number))
-            debug_say(debugger, "%s %u does not apply to this launch\n", kind_of(trap), trap->number);
-    }
-}
-
-/* Commands */
-
-static const char *keep_trimmed(Debugger *debugger, const char *start, const char *end) {
-    while (end > start && end[-1] == ' ')
-        end--;
-    return arena_text(&debugger->arena, start, (size_t)(end - start));
-}
-
-/* TARGET [program X,Y,Z] [if CONDITION] */
-static Trap *read_trap(Debugger *debugger, const char *words) {
-    Trap *trap = NEW(&debugger->arena, Trap);
-    const char *condition = strstr(words, " if "), *end = condition ? condition : words + strlen(words);
-    const char *program = strstr(words, " program ");
-    trap->has_program = program && program < end;
-    trap->target = keep_trimmed(debugger, words, trap->has_program ? program : end);
-    trap->clauses = keep_trimmed(debugger, words + strlen(trap->target), words + strlen(words));
-    trap->condition =
-        condition ? keep_trimmed(debugger, skip_blanks(condition + 4), words + strlen(words)) : NULL;
-    if (trap->has_program &&
-        debug_read_program(debugger, skip_blanks(program + strlen(" program ")), trap->program) < end)
-        COMPLAIN(debugger, "only `if CONDITION` may follow the program");
-    return trap;
-}
-
-static void say_trap(const Debugger *debugger, const Trap *trap) {
-    const Location *found = trap->places.count ? &trap->places.items[0]->location : NULL;
-    if (found)
-        debug_say(debugger, "Breakpoint %u at %s:%u%s\n", trap->number, debug_short_name(found->file),
-                  found->line, trap->clauses);
-    else
-        debug_say(debugger, "%s %u %s %s%s%s\n", kind_of(trap), trap->number, trap->is_watch ? "on" : "at",
-                  trap->target, trap->clauses, trap->watched ? "" : ", waiting for a launch that has it");
-}
-
-static void list_traps(const Debugger *debugger) {
     EACH (trap, debugger->traps)
-        say_trap(debugger, *trap);
-    if (!debugger->traps.count)
-        debug_say(debugger, "No breakpoints or watchpoints\n");
+        if (!debugger->is_detached && !debug_attempt(debugger, aim, &(TrapWork){debugger, *trap}))
+            debug_say(debugger, "%s %u does not apply to this launch\n", trap_kind(*trap), (*trap)->number);
 }
 
-static void add_trap(Debugger *debugger, Trap *trap) {
-    const Launch *launch = debugger->subject.launch;
-    aim(debugger, trap);
-    if (launch->is_from_file && !trap->places.count && !trap->watched)
-        COMPLAIN(debugger, "`%s` has no %s `%s`", launch->kernel->original->name,
-                 trap->is_watch ? "tensor" : "code at", trap->target);
-    trap->number = ++debugger->traps_made;
-    PUSH(&debugger->arena, debugger->traps, trap);
-    say_trap(debugger, trap);
-}
-
-void trap_add_breakpoint(Debugger *debugger, const char *words) {
-    const Subject *subject = &debugger->subject;
-    if (!*words) {
-        list_traps(debugger);
-        return;
+void trap_end_launch(Debugger *debugger) {
+    uint32_t kept = 0;
+    EACH (trap, debugger->traps) {
+        if ((*trap)->wanted.is_for_launch)
+            continue;
+        **trap = (Trap){(*trap)->number, (*trap)->wanted};
+        debugger->traps.items[kept++] = *trap;
     }
-    Trap *trap = read_trap(debugger, words);
-    const Place *here = subject->frame ? subject->frame : &subject->places.start;
-    int64_t line;
-    if (number_read_integer(trap->target, 32, &line))
-        trap->target = arena_format(&debugger->arena, "%s:%s", here->location.file, trap->target);
-    else if (!strchr(trap->target, ':') && *statement_leading_name(trap->target).end)
-        COMPLAIN(debugger, "`%s` is not LINE, FILE:LINE or FUNCTION", trap->target);
-    add_trap(debugger, trap);
+    debugger->traps.count = kept;
 }
 
-void trap_add_watchpoint(Debugger *debugger, const char *words) {
+/* Requests */
+
+static void check_target(Debugger *debugger, const TrapRequest *wanted) {
     const Place *frame = debugger->subject.frame;
-    const Text name = statement_leading_name(words);
-    if (!text_length(name))
+    const Text name = statement_leading_name(wanted->target);
+    if (!wanted->is_watch && !wanted->line && (!text_length(name) || *name.end))
+        COMPLAIN(debugger, "`%s` is not LINE, FILE:LINE or FUNCTION", wanted->target);
+    if (wanted->is_watch && !text_length(name))
         COMPLAIN(debugger, "`watch` wants elements of a tensor, as in `watch out[3, 17]`");
-    if (frame && places_find_variable(frame->variables, name) &&
+    if (wanted->is_watch && frame && places_find_variable(frame->variables, name) &&
         debug_tensor_named(debugger->subject.launch, name) < 0)
         COMPLAIN(
             debugger,
             "`watch` is for the kernel's tensor arguments; for a variable, use `break LINE if CONDITION`");
-    Trap *trap = read_trap(debugger, words);
-    trap->is_watch = true;
-    add_trap(debugger, trap);
 }
 
-void trap_delete(Debugger *debugger, const char *words) {
-    if (!*words) {
-        debugger->traps.count = 0;
-        return;
-    }
-    for (Trap **trap = find_trap(debugger, words); trap < &LAST(debugger->traps); trap++)
-        trap[0] = trap[1];
-    debugger->traps.count--;
+const Trap *trap_add(Debugger *debugger, TrapRequest wanted) {
+    Subject *subject = &debugger->subject;
+    Arena *arena = wanted.is_for_launch ? &subject->arena : &debugger->arena;
+    check_target(debugger, &wanted);
+    if (!*wanted.target)
+        wanted.target = (subject->frame ? subject->frame : &subject->places.start)->location.file;
+    wanted.target = arena_format(arena, "%s", wanted.target);
+    wanted.condition = wanted.condition ? arena_format(arena, "%s", wanted.condition) : NULL;
+    Trap *trap = arena_copy(arena, &(Trap){.wanted = wanted}, sizeof(Trap));
+    aim(&(TrapWork){debugger, trap});
+    if (subject->launch->is_from_file && !trap->places.count && !trap->watched)
+        COMPLAIN(debugger, "`%s` has no %s `%s%s`", subject->launch->kernel->original->name,
+                 wanted.is_watch ? "tensor" : "code at", wanted.target,
+                 wanted.line ? arena_format(&debugger->scratch, ":%u", wanted.line) : "");
+    trap->number = ++debugger->traps_made;
+    PUSH(&debugger->arena, debugger->traps, trap);
+    return trap;
+}
+
+void trap_delete(Debugger *debugger, uint32_t number) {
+    uint32_t kept = 0;
+    EACH (trap, debugger->traps)
+        if ((*trap)->number != number)
+            debugger->traps.items[kept++] = *trap;
+    if (kept == debugger->traps.count)
+        COMPLAIN(debugger, "there is no breakpoint or watchpoint %u", number);
+    debugger->traps.count = kept;
 }
 
 /* Hits */
 
-static void test_condition(Debugger *debugger, const char *words) {
-    debugger->is_condition_true = debug_condition_holds(debugger, words);
+static void test_condition(void *context) {
+    const TrapWork *work = context;
+    work->trap->is_hit = debug_condition_holds(work->debugger, work->trap->wanted.condition);
 }
 
 /* A condition that cannot be evaluated stops the launch, as in gdb. */
-static bool applies(Debugger *debugger, const Trap *trap, const Place *place) {
-    if (trap->has_program && memcmp(trap->program, debugger->pass.event.program, sizeof trap->program) != 0)
-        return false;
-    debugger->subject.frame = place;
-    return !trap->condition || !debug_attempt_command(debugger, test_condition, trap->condition) ||
-           debugger->is_condition_true;
+static bool mark_if_hit(Debugger *debugger, Trap *trap, bool is_here, const Place *place) {
+    const TrapRequest *wanted = &trap->wanted;
+    trap->is_hit = is_here && (!wanted->has_program || memcmp(wanted->program, debugger->pass.event.program,
+                                                              sizeof wanted->program) == 0);
+    if (trap->is_hit && wanted->condition) {
+        debugger->subject.frame = place;
+        debug_attempt(debugger, test_condition, &(TrapWork){debugger, trap});
+    }
+    return trap->is_hit;
 }
 
 bool trap_hits_breakpoint(Debugger *debugger, const Place *place) {
+    bool is_hit = false;
     EACH (trap, debugger->traps) {
         bool is_here = false;
         EACH (own, (*trap)->places)
             is_here |= same_statement(*own, place);
-        if (is_here && applies(debugger, *trap, place)) {
-            debug_say(debugger, "Breakpoint %u, ", (*trap)->number);
-            debugger->subject.announced = ANY_PROGRAM;
-            return true;
-        }
+        is_hit |= mark_if_hit(debugger, *trap, is_here, place);
     }
-    return false;
+    return is_hit;
 }
 
 static void note_run(void *context, MemoryRun run) {
@@ -244,31 +190,23 @@ void trap_note_writes(Debugger *debugger) {
         event_each_run(&debugger->pass.event, note_run, debugger);
 }
 
-static void say_write(const Debugger *debugger, const Trap *trap) {
+void trap_append_write(char *text, size_t size, const Debugger *debugger, const Trap *trap) {
     const Launch *launch = debugger->subject.launch;
     const Tensor tensor = launch_tensor(launch, trap->argument);
-    char text[512] = "";
-    tensor_append_element_name(text, sizeof text, launch, tensor.buffer, trap->byte, (int)trap->argument);
-    text_append(text, sizeof text, " was ");
-    tensor_append_lane(text, sizeof text, tensor.element, tensor.is_unsigned, trap->old_lane);
-    text_append(text, sizeof text, " and is now ");
-    tensor_append_lane(text, sizeof text, tensor.element, tensor.is_unsigned,
+    tensor_append_element_name(text, size, launch, tensor.buffer, trap->byte, (int)trap->argument);
+    text_append(text, size, " was ");
+    tensor_append_lane(text, size, tensor.element, tensor.is_unsigned, trap->old_lane);
+    text_append(text, size, " and is now ");
+    tensor_append_lane(text, size, tensor.element, tensor.is_unsigned,
                        tensor_load(launch->buffers[tensor.buffer].start + trap->byte, tensor.element));
     if (trap->written > 1)
-        text_append(text, sizeof text, ", the first of %llu watched writes",
-                    (unsigned long long)trap->written);
-    debug_say(debugger, "Watchpoint %u: %s\n", trap->number, text);
+        text_append(text, size, ", the first of %llu watched writes", (unsigned long long)trap->written);
 }
 
 bool trap_hits_watchpoint(Debugger *debugger, const Place *place) {
+    const bool writes = ir_has_trait(debugger->pass.event.op, IR_WRITES);
     bool is_hit = false;
-    EACH (trap, debugger->traps) {
-        if (ir_has_trait(debugger->pass.event.op, IR_WRITES) && (*trap)->written &&
-            applies(debugger, *trap, place)) {
-            say_write(debugger, *trap);
-            debugger->subject.announced = ANY_PROGRAM;
-            is_hit = true;
-        }
-    }
+    EACH (trap, debugger->traps)
+        is_hit |= mark_if_hit(debugger, *trap, writes && (*trap)->written, place);
     return is_hit;
 }

@@ -13,43 +13,50 @@ void debug_say(const Debugger *debugger, const char *format, ...) {
     va_end(arguments);
     if (length < 0)
         return;
-    session_print(debugger->session, text);
+    if (debugger->transcript)
+        report_print_safely(debugger->transcript, text, (size_t)length);
+    else
+        session_print(debugger->session, text);
     free(text);
 }
 
-static void report_diagnostic(const Debugger *debugger, const Diagnostic *diagnostic) {
-    char *text =
-        report_render(diagnostic, debugger->subject.launch->kernel, session_uses_colour(debugger->session));
+static void report_diagnostic(Debugger *debugger, const Diagnostic *diagnostic) {
+    Subject *subject = &debugger->subject;
+    free(subject->finding);
+    subject->finding = report_render(diagnostic, subject->launch->kernel, false);
+    char *text = report_render(diagnostic, subject->launch->kernel, session_uses_colour(debugger->session));
     fflush(stdout);
     session_report(debugger->session, text ? text : "error[out-of-memory]: out of memory\n");
     free(text);
 }
 
-typedef struct {
-    Debugger *debugger;
-    DebugCommand *work;
-    const char *words;
-} CommandCall;
-
-static void run_attempt(void *context) {
-    const CommandCall *attempt = context;
-    attempt->work(attempt->debugger, attempt->words);
+bool debug_try(Debugger *debugger, Diagnostic *error, void (*work)(void *context), void *context) {
+    debugger->attempts++;
+    const bool ok = arena_try(&debugger->scratch, error, work, context);
+    if (!--debugger->attempts)
+        arena_free(&debugger->scratch);
+    if (!ok && same_text(error->kind, "limit"))
+        snprintf(error->message, sizeof error->message, "that would take more than 1 GiB of memory");
+    return ok;
 }
 
-bool debug_attempt_command(Debugger *debugger, DebugCommand *work, const char *words) {
+bool debug_attempt(Debugger *debugger, void (*work)(void *context), void *context) {
     Diagnostic error;
-    const bool ok = arena_try(&debugger->scratch, &error, run_attempt, &(CommandCall){debugger, work, words});
-    arena_free(&debugger->scratch);
+    const bool ok = debug_try(debugger, &error, work, context);
     if (!ok)
-        debug_say(debugger, "error: %s\n",
-                  same_text(error.kind, "limit") ? "that would take more than 1 GiB of memory"
-                                                 : error.message);
+        debug_say(debugger, "error: %s\n", error.message);
     return ok;
+}
+
+bool debug_take_interrupt(Debugger *debugger) {
+    return prompt_take_interrupt() ||
+           (debugger->is_interrupted && atomic_exchange(&debugger->is_interrupted, false));
 }
 
 static void free_debugger(void *state) {
     Debugger *debugger = state;
     prompt_free(debugger->prompt);
+    json_decref(debugger->hosts_value);
     arena_free(&debugger->arena);
     pthread_mutex_destroy(&debugger->lock);
     free(debugger);
@@ -61,8 +68,7 @@ static void *create_debugger(Session *session) {
         return NULL;
     debugger->session = session;
     debugger->arena.outer = &debugger->scratch; /* running out of it ends the command too */
-    debugger->prompt =
-        prompt_create(session->options.commands, session->host.read_line, debug_complete_word, debugger);
+    debugger->prompt = prompt_create(session->options.commands, debug_complete_word, debugger);
     pthread_mutex_init(&debugger->lock, NULL);
     if (debugger->prompt)
         return debugger;
@@ -91,7 +97,7 @@ static void show_finding(void *context) {
     if (!*first)
         *first = arena_copy(&debugger->arena, &params, sizeof params);
     const bool is_new = debugger->pass.now.event > debugger->subject.furthest;
-    if (**first != params || !(is_new || (debugger->motion.mode < GO_TO_PROGRAM && !debugger->is_detached)))
+    if (**first != params || !(is_new || debug_heeds_traps(debugger)))
         return;
     report_diagnostic(debugger, sighting->finding);
     debugger->pass.has_finding = true;
@@ -107,7 +113,7 @@ static void hear_finding(void *context, const Event *event, const Diagnostic *fi
 
 static void print_once(void *context, const char *text) {
     const Debugger *debugger = context;
-    if (debugger->pass.now.event >= debugger->subject.furthest)
+    if (debugger->pass.now.event >= debugger->subject.furthest && !debugger->subject.is_rehearsal)
         session_print(debugger->session, text);
 }
 
@@ -136,7 +142,7 @@ static void end_pass(Pass *pass) {
 /* A fault that ends the launch has no event, so the launch runs again as far as its last op. */
 static void return_to_fault(Debugger *debugger, const Diagnostic *fault) {
     report_diagnostic(debugger, fault);
-    debugger->motion = (Motion){GO_TO_MOMENT, .moment = {debugger->pass.last_op, AT_OP}};
+    debugger->motion = (Motion){GO_TO_MOMENT, .moment = {debugger->pass.last_op, AT_OP}, .is_to_fault = true};
     debugger->subject.wants_replay = true;
 }
 
@@ -156,9 +162,9 @@ static bool run_passes(Debugger *debugger, Diagnostic *error) {
         const bool is_present =
             !subject->wants_replay && !pass->base.has_failed && !debugger->has_quit && !debugger->is_detached;
         if (is_present && ok && (debugger->motion.mode != GO_ON || subject->launch->is_from_file)) {
-            debug_stop_at(debugger, NULL);
+            debug_stop_at(debugger, NULL, STOP_LAUNCH_END);
         } else if (is_present && !ok && error->severity == SEVERITY_FAULT && pass->last_op &&
-                   !has_shown_fault && !same_text(error->kind, "timeout")) {
+                   !has_shown_fault && !subject->is_rehearsal && !same_text(error->kind, "timeout")) {
             return_to_fault(debugger, error);
             has_shown_fault = true;
         }
@@ -173,31 +179,41 @@ static bool debug_subject(Debugger *debugger, Diagnostic *error) {
         return false;
     trap_aim_all(debugger);
     debugger->motion = (Motion){debugger->motion.mode == GO_ON ? GO_ON : GO_STEP, 1, ANY_PROGRAM};
-    prompt_catch_interrupts(debugger->prompt);
+    debug_meet_host(debugger);
+    const bool owns_terminal = debugger->role == HOST_EVALUATES;
+    if (owns_terminal)
+        prompt_catch_interrupts(debugger->prompt);
     const bool ok = run_passes(debugger, error);
-    prompt_release_interrupts(debugger->prompt);
+    if (owns_terminal)
+        prompt_release_interrupts(debugger->prompt);
+    json_decref(debug_ask_host(debugger, json_pack("{ss}", "event", "end")));
+    trap_end_launch(debugger);
+    if (subject->is_rehearsal)
+        launch_restore(subject->launch);
     if (debugger->pass.checker)
         checker_conclude(debugger->pass.checker, true);
     return ok;
 }
 
 static bool debug_launch(Session *session, Launch *launch, Diagnostic *error) {
-    if (launch->number + 1 < session->options.first_launch)
+    Debugger *debugger = session_tool_state(session);
+    if (!debugger)
+        return out_of_memory(error);
+    /* An expression of the host's may launch a kernel, which must not wait for the stopped one. */
+    if (launch->number + 1 < session->options.first_launch || debugger->is_evaluating)
         return executor_of_host(session)->run(session, launch, error);
     PlanSettings settings = session_settings(session, launch->kernel);
     settings.disabled |= FAST_REUSE | FAST_FUSION | FAST_BORROWING;
     const Plan *plan = observer_plan(launch, true, settings, error);
     if (!plan || !launch_remember(launch, error))
         return false;
-    Debugger *debugger = session_tool_state(session);
-    if (!debugger)
-        return out_of_memory(error);
     pthread_mutex_lock(&debugger->lock);
     debugger->subject = (Subject){
         .arena.outer = &debugger->scratch, .launch = launch, .plan = plan, .announced = ANY_PROGRAM};
     const bool ok = !debugger->has_quit && debug_subject(debugger, error), has_quit = debugger->has_quit;
     end_pass(&debugger->pass);
     arena_free(&debugger->subject.arena);
+    free(debugger->subject.finding);
     pthread_mutex_unlock(&debugger->lock);
     if (has_quit)
         diagnostic_set(error, SEVERITY_INTERRUPTED, "quit", NULL, "the debugger was told to quit");

@@ -3,13 +3,7 @@
 #include "tools/debug/array.h"
 #include "tools/debug/history.h"
 
-enum {
-    LINE_BYTES = 1024,
-    MOST_LISTED_ELEMENTS = 4,
-    MOST_LISTED = 8,
-    MOST_HISTORY = 64,
-    LONGEST_SOURCE = 100
-};
+enum { LINE_BYTES = 1024, MOST_LISTED_ELEMENTS = 4, MOST_LISTED = 8, LONGEST_SOURCE = 100 };
 
 /* What one value of the kernel contributes, over all the times that it is made. */
 typedef struct {
@@ -345,10 +339,7 @@ void debug_go_to_write(Debugger *debugger, const char *words) {
     tensor_append_lane(value, sizeof value, array.element, array.is_unsigned, write.lane);
     debug_say(debugger, "%s = %s is written here; `why %s` says what it is made of\n", words, value, words);
     say_earlier_writes(debugger, &write);
-    debugger->motion = (Motion){GO_TO_MOMENT, .moment = {write.event + 1, AT_OP}};
-    debugger->subject.wants_replay = write.event < debugger->pass.now.event;
-    debugger->subject.announced = ANY_PROGRAM;
-    debugger->is_stopped = false;
+    debug_go_to_moment(debugger, (Moment){write.event + 1, AT_OP});
 }
 
 void debug_explain_element(Debugger *debugger, const char *words) {
@@ -371,7 +362,7 @@ static bool is_named(const Debugger *debugger, const IrValue *value, const char 
            value->type->count == like->count;
 }
 
-void debug_list_history(Debugger *debugger, const char *words) {
+PastValues debug_past_values(Debugger *debugger, const char *words) {
     const Array array = *words ? debug_evaluate(debugger, words) : (Array){ARRAY_TEXT};
     if (array.kind != ARRAY_BLOCK || is_window(&array) || array_count(&array) != 1)
         COMPLAIN(debugger, "`history` wants one element of a variable, as in `history total[3]`");
@@ -381,19 +372,14 @@ void debug_list_history(Debugger *debugger, const char *words) {
     for (const ValueInstance *made = history.latest; made; made = made->previous)
         if (is_named(debugger, made->value, name, array.value->type))
             PUSH(&debugger->scratch, all, made);
-    for (uint32_t i = 0; i < all.count; i++) {
-        if (i == MOST_HISTORY / 2 && all.count > MOST_HISTORY) {
-            debug_say(debugger, "  ... %u more\n", all.count - MOST_HISTORY);
-            i = all.count - MOST_HISTORY / 2;
-        }
-        const ValueInstance *made = all.items[all.count - 1 - i];
+    PastValues values = {0};
+    while (all.count) {
+        const ValueInstance *made = all.items[--all.count];
         const Place *place = place_of_value(debugger, made->value);
-        char value[LINE_BYTES] = "";
-        append_lane(value, debugger, made, (uint32_t)array_place(&array, 0));
-        if (place)
-            debug_say(debugger, "  line %u: %s\n", place->location.line, value);
-        else
-            debug_say(debugger, "  argument: %s\n", value);
+        char text[LINE_BYTES] = "";
+        append_lane(text, debugger, made, (uint32_t)array_place(&array, 0));
+        PUSH(&debugger->scratch, values,
+             (PastValue){place ? place->location.line : 0, arena_format(&debugger->scratch, "%s", text)});
     }
-    array_show_briefly(debugger, words, &array);
+    return values;
 }

@@ -11,6 +11,7 @@ from tilesim._pytest_plugin import golden
 from tilesim._pytest_plugin.watcher import Watcher
 
 _NAME = "tilesim-watcher"
+pytest_plugins = ["tilesim._pytest_plugin.debugging"]
 
 
 def seconds(text: str) -> float:
@@ -23,8 +24,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("tilesim")
     group.addoption(
         "--tilesim",
-        choices=["run", "check", "diff"],
-        help="run kernels on the CPU, fail tests on their bugs, or judge the GPU's results",
+        choices=["run", "check", "debug", "diff"],
+        help="run kernels on the CPU, fail tests on their bugs, debug them, or judge the GPU's results",
     )
     group.addoption(
         "--tilesim-budget",

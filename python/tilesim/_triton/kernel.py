@@ -219,8 +219,6 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
                 facts["only_triton_code"] = on_model.code_of(self.compiled, session.verb == "profile")
             self._parsed_texts[form] = front_end.parse(text, self.name, facts)
             _core.set_oracle(self._parsed_texts[form], self._oracle)
-        if session.verb != "debug":
-            breakpoints.note_those_of_python(self._text)
         is_judged = session.selects(self.name) and not _session.watches_gpu
         rules = self.explaining(lambda: launch_rules.rules_for(self)) if is_judged else []
         self._ready = session, self._parsed_texts[form], rules
@@ -272,7 +270,7 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
             knobs.runtime.launch_enter_hook(about)
         following = self._following(values) if session.follows_launches else _NOTHING
         with _tensors.without_redirection(), following:
-            _core.launch(
+            breakpoints.launcher(self)(
                 session.core,
                 parsed,
                 signature.kinds,
