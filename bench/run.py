@@ -31,10 +31,10 @@ import triton  # noqa: E402
 import triton.language as tl  # noqa: E402
 from safetensors import safe_open  # noqa: E402
 from timing import median_seconds, plain_pytorch, side_by_side  # noqa: E402
-from workloads import AWKWARD, WORKLOADS  # noqa: E402
+from workloads import AWKWARD, DECODING, WORKLOADS  # noqa: E402
 from workloads.inductor import INDUCTOR  # noqa: E402
 
-SETS = {"workloads": WORKLOADS, "awkward": AWKWARD, "inductor": INDUCTOR}
+SETS = {"workloads": WORKLOADS, "awkward": AWKWARD, "decoding": DECODING, "inductor": INDUCTOR}
 AVX2_ALONE = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
