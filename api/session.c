@@ -123,7 +123,7 @@ void tilesim_session_free(TilesimSession *session) {
     if (session->tool_state)
         session->tool->free_state(session->tool_state);
     options_free(&session->options);
-
+    free(session->spare.start);
     json_decref(session->findings.list);
     json_decref(session->findings.by_place);
     json_decref(session->findings.baseline);

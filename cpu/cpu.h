@@ -78,6 +78,10 @@ typedef struct {
     uint64_t low, high;
 } AddressRange;
 
+typedef struct {
+    int64_t low, high;
+} Bounds;
+
 /* Elements at unrelated addresses. A gather yields zero bits where the mask is off, and pads to a group. */
 typedef struct {
     char *packed;
@@ -171,6 +175,7 @@ typedef struct {
     ScatteredUpdate *updates[LOOP_COUNT]; /* NULL for a loop that is no common atomic */
     RowCopy *load[ELEMENT_COUNT], *store[ELEMENT_COUNT];
     bool (*has_nan)(const void *lanes, size_t count, unsigned bytes);
+    Bounds (*find_bounds)(const void *lanes, size_t count, unsigned bytes); /* of signed integers */
     AddressRange (*find_range)(const uint64_t *addresses, const int32_t *mask, size_t count);
     void (*gather)(const Scattered *), (*scatter)(const Scattered *);
     void (*load_spaced)(const Spaced *), (*store_spaced)(const Spaced *);

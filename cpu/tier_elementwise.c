@@ -55,7 +55,24 @@ static bool has_nan(const void *lanes, size_t count, unsigned bytes) {
     return bytes == 4 ? has_nan32(lanes, count) : has_nan64(lanes, count);
 }
 
+#define DEFINE_FIND_BOUNDS(name, Integer)                                                                    \
+    ALWAYS_INLINE Bounds name(const Integer *lanes, size_t count) {                                          \
+        Integer low = lanes[0], high = low;                                                                  \
+        for (size_t i = 0; i < count; i++) {                                                                 \
+            low = MIN(low, lanes[i]);                                                                        \
+            high = MAX(high, lanes[i]);                                                                      \
+        }                                                                                                    \
+        return (Bounds){low, high};                                                                          \
+    }
+DEFINE_FIND_BOUNDS(find_bounds32, I32)
+DEFINE_FIND_BOUNDS(find_bounds64, I64)
+
+static Bounds find_bounds(const void *lanes, size_t count, unsigned bytes) {
+    return bytes == 4 ? find_bounds32(lanes, count) : find_bounds64(lanes, count);
+}
+
 void TIERED(cpu_fill_elementwise)(Cpu *cpu) {
+    cpu->find_bounds = find_bounds;
     cpu->has_nan = has_nan;
 #define LOOP(name, ...) cpu->loops[LOOP_##name] = loop_##name;
 #include "cpu/loops.def"

@@ -20,6 +20,17 @@ typedef struct {
     uint32_t index, count;
 } MemoryRun;
 
+/* Elements that are `step` bytes apart in memory, upwards. */
+typedef struct {
+    uint64_t address, step;
+    uint32_t count;
+} MemoryStretch;
+
+/* Whether the op's EVENT_BEFORE_OP is where a value decides something: in control flow, or an assertion. */
+static inline bool event_op_decides(const IrOp *op) {
+    return ir_family(op) == IR_CONTROL || op->code == IR_ASSERT;
+}
+
 struct Event {
     EventKind kind;
     const IrOp *op; /* NULL at the start and the finish */
@@ -48,6 +59,9 @@ typedef struct {
     unsigned bytes;
 } Stored;
 
+/* The plan that was launched, or that of its packs. A pack that does not finish runs again one by one. */
+const Plan *event_plan(const Event *event);
+
 /* These read the op's operands, its results once it has run, and its ir_named_inputs. If the plan does
  * without FAST_REUSE and FAST_FUSION, they read any value that the program has made. */
 Stored event_value(const Event *event, const IrValue *value);
@@ -59,12 +73,17 @@ const void *event_lanes(const Event *event, const IrValue *value, void *scratch)
 void event_overwrite(const Event *event, const IrValue *result, const void *lanes);
 /* Whether an integer value is structured, which it is only while no arithmetic on it wraps. */
 bool event_is_exact(const Event *event, const IrValue *value);
+/* Of an integer value, as signed numbers. They need not be tight. */
+Bounds event_bounds(const Event *event, const IrValue *value);
 /* What a block pointer or a descriptor holds. */
 const Window *event_window(const Event *event, const IrValue *value);
 
 /* These are for an access. */
 typedef void RunVisitor(void *context, MemoryRun run);
 void event_each_run(const Event *event, RunVisitor *visit, void *context);
+/* The same addresses in as few stretches as it can, in any order. Fails if they are scattered. */
+typedef void StretchVisitor(void *context, MemoryStretch stretch);
+bool event_each_stretch(const Event *event, StretchVisitor *visit, void *context);
 /* -1 for each element that is not masked off, or NULL if none is. */
 const int32_t *event_mask(const Event *event, int32_t *scratch);
 /* The address of every element, masked or not. */

@@ -18,12 +18,15 @@ typedef enum {
     FAST_PREFETCH = 1 << 6,  /* fetching what an access is likely to want next */
     FAST_PIECES = 1 << 7,    /* indices and masks that are strided piece by piece */
     FAST_PACKS = 1 << 8,     /* small programs, run many at a time */
-    FAST_ALL = (1 << 9) - 1
+    FAST_SCREENING = 1 << 9, /* `check` first tries to clear a launch with few events */
+    FAST_ORDER = 1 << 10,    /* programs run in the order that suits their memory, or their waits */
+    FAST_ALL = (1 << 11) - 1
 } FastPath;
 
 /* In the order of their bits. */
 #define FAST_PATH_NAMES                                                                                      \
-    "structure", "fusion", "borrowing", "reuse", "combiners", "runs", "prefetch", "pieces", "packs"
+    "structure", "fusion", "borrowing", "reuse", "combiners", "runs", "prefetch", "pieces", "packs",         \
+        "screening", "order"
 
 typedef struct Event Event;
 
@@ -32,8 +35,12 @@ typedef struct {
     unsigned disabled; /* FastPath bits */
     Numerics numerics;
     const Target *target;
-    unsigned warps; /* only tensor cores depend on this */
+    unsigned warps;       /* only tensor cores depend on this */
+    uint32_t most_packed; /* programs; 0 for as many as suit the kernel. See plan_pack_for */
     bool has_events;
+    /* If set, only the values that it marks, by id, have events when they are made or passed on. Ops between
+     * those are fused, and programs are packed. Accesses, branches and ops with no result keep theirs. */
+    const bool *(*choose_heard)(IrModule *module, const IrFunction *kernel);
 } PlanSettings;
 
 typedef struct Plan Plan;
@@ -69,6 +76,8 @@ const Cpu *plan_cpu(const Plan *plan);
 uint32_t plan_value_count(const Plan *plan);
 const IrFunction *plan_function(const Plan *plan);
 const PlanSettings *plan_settings(const Plan *plan);
+/* The plan of the kernel's packs, or NULL. */
+const Plan *plan_packed(const Plan *plan);
 bool plan_has_settings(const Plan *plan, const PlanSettings *settings);
 
 /* Memory that a launch may touch. */
@@ -100,6 +109,7 @@ typedef struct {
     /* Hears the plan's events, and ends the launch by returning false. With it, there is one thread. */
     bool (*observe)(void *observer, const Event *event);
     void *observer;
+    void *const *thread_observers; /* in its place, one for each of `threads`, which then all run */
     /* This many of the first programs give way after each iteration of an atomic loop that writes. Otherwise
      * one thread's first program takes all the work from a shared queue. */
     uint32_t yielding_programs;
@@ -116,6 +126,10 @@ typedef struct {
 
 /* How many threads the launch would take, were it of the whole grid. */
 unsigned plan_threads(const Plan *plan, const LaunchParams *params);
+/* The size of pack that leaves the fewest programs of this launch over, and no thread idle. */
+uint32_t plan_pack_for(const LaunchParams *params);
+/* Whether the whole grid is work enough for a second thread. */
+bool plan_is_long(const Plan *plan, const LaunchParams *params);
 /* A plan may be launched by several threads at once. */
 void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome);
 

@@ -17,6 +17,12 @@ static IrElement moved_in_order(const IrOp *op, IrElement element) {
     return (IrElement){ir_operand(op, 0), element.index % ir_operand(op, 0)->type->count};
 }
 
+/* Where programs are packed, each has its own scalar. */
+static IrElement moved_by_splat(const IrOp *op, IrElement element) {
+    return (IrElement){ir_operand(op, 0),
+                       element.index / (element.value->type->count / ir_operand(op, 0)->type->count)};
+}
+
 static IrElement moved_by_axes(const IrOp *op, IrElement element) {
     const IrType *to = element.value->type, *from = ir_operand(op, 0)->type;
     const IrAttribute *order = op->code == IR_TRANS ? ir_attribute(op, "order") : NULL;
@@ -42,7 +48,7 @@ static IrElement moved_by_split(const IrOp *op, IrElement element) {
 }
 
 static IrElement (*const MOVES[IR_OPCODE_COUNT])(const IrOp *, IrElement) = {
-    [IR_SPLAT] = moved_in_order,   [IR_UNSPLAT] = moved_in_order,  [IR_EXPAND_DIMS] = moved_in_order,
+    [IR_SPLAT] = moved_by_splat,   [IR_UNSPLAT] = moved_in_order,  [IR_EXPAND_DIMS] = moved_in_order,
     [IR_RESHAPE] = moved_in_order, [IR_BROADCAST] = moved_by_axes, [IR_TRANS] = moved_by_axes,
     [IR_CAT] = moved_by_cat,       [IR_JOIN] = moved_by_join,      [IR_SPLIT] = moved_by_split};
 

@@ -15,13 +15,8 @@ static void set_levels(Hoister *hoister, IrValueList values, unsigned level) {
 }
 
 /* A hint is true only where the source gives it. */
-static bool has_hint(const IrOp *op) {
-    return ir_attribute(op, "tt.divisibility") || ir_attribute(op, "tt.contiguity") ||
-           ir_attribute(op, "tt.constancy");
-}
-
 static unsigned lowest_level(const Hoister *hoister, const IrOp *op, unsigned current) {
-    if (op->regions.count || ir_has_trait(op, IR_TERMINATOR) || ir_has_effects(op) || has_hint(op))
+    if (op->regions.count || ir_has_trait(op, IR_TERMINATOR) || ir_has_effects(op) || ir_has_hint(op))
         return current;
     unsigned level = ir_has_trait(op, IR_PER_PROGRAM);
     EACH (operand, op->operands)

@@ -189,3 +189,11 @@ bool ir_adds_atomically(const IrOp *op) {
     const int kind = ir_has_trait(op, IR_READS) ? ir_choice(op, "kind", IR_ATOMIC_KINDS) : -1;
     return kind == IR_ATOMIC_ADD || kind == IR_ATOMIC_FADD;
 }
+
+bool ir_has_hint(const IrOp *op) {
+    EACH (attribute, op->attributes)
+        if (starts_with(attribute->name, "tt.divisibility") ||
+            starts_with(attribute->name, "tt.contiguity") || starts_with(attribute->name, "tt.constancy"))
+            return true;
+    return false;
+}

@@ -224,6 +224,8 @@ IrRegion *ir_add_region(IrModule *module, IrOp *op);
 void ir_update_operands(IrOp *op);
 /* Whether running `op`, regions included, does more than make its results. */
 bool ir_has_effects(const IrOp *op);
+/* Whether it carries a promise such as tl.multiple_of, about its result or a variable of its loop. */
+bool ir_has_hint(const IrOp *op);
 
 const IrAttribute *ir_attribute(const IrOp *op, const char *name);
 int64_t ir_integer(const IrOp *op, const char *name, int64_t otherwise);

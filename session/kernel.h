@@ -26,10 +26,11 @@ typedef struct TilesimKernel {
     /* What the compiler knew, for reports and case files */
     NamedTexts sources, constants;
     const char *optimized_text, *triton_version;
-    unsigned warps;                              /* 0 if unknown */
-    const Target *target;                        /* likewise NULL */
-    uint32_t resident_programs;                  /* how many the target can run at once; 0 if unknown */
-    atomic_bool was_emitted, has_failed_a_trial; /* of checking it on several threads */
+    unsigned warps;             /* 0 if unknown */
+    const Target *target;       /* likewise NULL */
+    uint32_t resident_programs; /* how many the target can run at once; 0 if unknown */
+    atomic_bool was_emitted;
+    atomic_bool has_failed_a_screening, has_failed_a_trial; /* `check`'s two shortcuts */
     /* Asks the host about Triton's compiled code; see adapter_set_oracle. It may be NULL. */
     int (*ask)(void *context, const char *question, const char *file, unsigned line, const char *other_file,
                unsigned other_line);

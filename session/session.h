@@ -53,6 +53,10 @@ struct TilesimSession {
     int journal_file; /* or -1 */
     atomic_flag has_checked_outputs;
     void *tool_state;
+    struct {
+        char *start;
+        size_t bytes;
+    } spare; /* memory that the last trial of `check` has used, whose pages the next need not fault in */
 };
 
 /* Creates it if need be. NULL if memory ran out. */

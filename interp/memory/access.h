@@ -71,6 +71,8 @@ bool access_find_regular_reach(Frame *frame, const Access *access, Reach *reach)
 bool access_find_pieces(Frame *frame, const Access *access, Reach *reach);
 /* Visits the lanes that touch memory, in order. Without `joins`, each scattered one is a run of its own. */
 void access_each_run(const Access *access, const Reach *reach, bool joins, RunVisitor *visit, void *context);
+/* stretches.c: see event_each_stretch */
+bool access_each_stretch(const Access *access, const Reach *reach, StretchVisitor *visit, void *context);
 /* Gives their own copy to the live loads that point into `range`, which is about to change. */
 void access_settle_borrowers(Frame *frame, const Instruction *instruction, AddressRange range);
 void access_settle_borrower(Frame *frame, SlotId slot, AddressRange range);

@@ -173,6 +173,8 @@ static bool run_atomic(Frame *frame, const Instruction *instruction) {
                                      access_scratch(frame, access, SCRATCH_MORE_VALUES));
     if (reach.form != REACH_BOX || !box_is_full(&reach.box, &access->dims))
         memset(update.results, 0, (size_t)access->lanes * access->lane_bytes);
+    const bool had_written = frame->has_written;
+    frame->has_written = false;
     const bool is_aligned = reach.form != REACH_NOTHING && !(reach.range.low & (access->lane_bytes - 1));
     if (!frame->run->plan->atomics_need_locks && is_aligned && (reach.form == REACH_BOX || reach.safe[0]))
         update_without_lock(&update, reach.range.low);
@@ -180,6 +182,11 @@ static bool run_atomic(Frame *frame, const Instruction *instruction) {
         update_scattered(&update, &reach);
     else
         access_each_run(access, &reach, plan_uses(frame->run->plan, FAST_RUNS), update_run, &update);
+    if (reach.form != REACH_NOTHING)
+        frame->polled = reach.range.low;
+    if (frame->has_written)
+        frame_cue(frame, reach.range.low);
+    frame->has_written |= had_written;
     pad_slot(frame, atomic->out);
     return true;
 }

@@ -145,6 +145,12 @@ static bool run_load(Frame *frame, const Instruction *instruction) {
     return true;
 }
 
+static bool run_volatile_load(Frame *frame, const Instruction *instruction) {
+    const Load *load = instruction->detail;
+    frame->polled = (uint64_t)scalar_in(frame, load->access.pointer.slot);
+    return run_load(frame, instruction);
+}
+
 /* If each piece of the addresses is one address, the integers there are pieces too. */
 static bool load_as_pieces(Frame *frame, const Load *load, Structure *result) {
     const Access *access = &load->access;
@@ -217,7 +223,12 @@ void lower_load(Planner *p) {
                            access->element_bytes == access->lane_bytes &&
                            !ir_integer(op, "isVolatile", false);
     load->out = plan_output(p, result);
-    emit_instruction(p, slot->may_be_pieces ? run_load_of_indices : run_load, load);
+    const bool polls = ir_integer(op, "isVolatile", false) && !access->window && access->lanes == 1;
+    emit_instruction(p,
+                     slot->may_be_pieces ? run_load_of_indices
+                     : polls             ? run_volatile_load
+                                         : run_load,
+                     load);
     bind_term(p, ir_result(op), result);
 }
 
@@ -301,6 +312,8 @@ static bool run_store(Frame *frame, const Instruction *instruction) {
         access_move_pieces(frame, access, &reach, (void *)values);
     else
         store_scattered(frame, access, &reach, values);
+    if (access->lanes == 1)
+        frame_cue(frame, reach.range.low);
     frame->has_written = true;
     return true;
 }

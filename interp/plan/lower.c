@@ -219,6 +219,7 @@ static Plan *make_plan(IrModule *module, const IrFunction *kernel, PlanSettings 
     cpu_select(&blank.cpu, settings.tier);
     Plan *plan = NEW(arena, Plan);
     Phi **phis = NEW_ARRAY(arena, Phi *, module->value_count);
+    const bool *is_heard = settings.choose_heard ? settings.choose_heard(module, kernel) : NULL;
     Planner planner;
     unsigned passes = 0;
     do {
@@ -227,6 +228,7 @@ static Plan *make_plan(IrModule *module, const IrFunction *kernel, PlanSettings 
                             .module = module,
                             .plan = plan,
                             .bindings = bindings,
+                            .is_heard = is_heard,
                             .phis = phis,
                             .scope = 1,
                             .scopes = 1,
@@ -245,9 +247,12 @@ static Plan *make_plan(IrModule *module, const IrFunction *kernel, PlanSettings 
 
 const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings settings) {
     Plan *plan = make_plan(module, kernel, settings, 1);
-    const bool may_pack = plan_uses(plan, FAST_PACKS) && plan_uses(plan, FAST_STRUCTURE) &&
-                          !settings.has_events && !plan->may_wait;
-    const uint32_t programs = may_pack ? plan_choose_pack(kernel) : 1;
+    /* A hint speaks of the axes that its value has in the source. */
+    const bool suits_observer =
+        !settings.has_events || (settings.choose_heard && !ir_has_op(&kernel->body, ir_has_hint));
+    const bool may_pack =
+        plan_uses(plan, FAST_PACKS) && plan_uses(plan, FAST_STRUCTURE) && suits_observer && !plan->may_wait;
+    const uint32_t programs = may_pack ? plan_choose_pack(kernel, settings.most_packed) : 1;
     if (programs > 1)
         plan->packed = make_plan(module, plan_pack_kernel(module, kernel, programs), settings, programs);
     return plan;
@@ -257,11 +262,13 @@ bool plan_has_settings(const Plan *plan, const PlanSettings *settings) {
     const PlanSettings *own = &plan->settings;
     return own->tier == settings->tier && own->disabled == settings->disabled &&
            own->numerics == settings->numerics && own->target == settings->target &&
-           own->warps == settings->warps && own->has_events == settings->has_events;
+           own->warps == settings->warps && own->has_events == settings->has_events &&
+           own->choose_heard == settings->choose_heard && own->most_packed == settings->most_packed;
 }
 
 const IrFunction *plan_function(const Plan *plan) { return plan->kernel; }
 const PlanSettings *plan_settings(const Plan *plan) { return &plan->settings; }
+const Plan *plan_packed(const Plan *plan) { return plan->packed; }
 AccessSites plan_sites(const Plan *plan) { return plan->sites; }
 const Cpu *plan_cpu(const Plan *plan) { return &plan->cpu; }
 uint32_t plan_value_count(const Plan *plan) { return plan->value_count; }

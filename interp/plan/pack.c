@@ -6,7 +6,6 @@
 enum {
     PACK_LANES = 8192, /* in the largest block of a pack */
     LEAST_PACK = 8,
-    MOST_PACK = 64,
     MOST_PACKED_OPS = 2000
 };
 
@@ -76,11 +75,11 @@ static bool survey_region(Survey *survey, const IrRegion *region) {
     return true;
 }
 
-uint32_t plan_choose_pack(const IrFunction *kernel) {
+uint32_t plan_choose_pack(const IrFunction *kernel, uint32_t most) {
     Survey survey = {.most_lanes = 1};
     if (!survey_region(&survey, &kernel->body) || survey.most_lanes > PACK_LANES / LEAST_PACK)
         return 1;
-    return MIN(PACK_LANES / survey.most_lanes, (uint32_t)MOST_PACK);
+    return MIN(PACK_LANES / survey.most_lanes, most ? most : MOST_PACKED_PROGRAMS);
 }
 
 typedef struct {

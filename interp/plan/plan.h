@@ -43,6 +43,8 @@ struct Instruction {
     SlotList borrowers; /* of a write: the live slots whose lanes may be the user's memory */
 };
 
+enum { MOST_PACKED_PROGRAMS = 64 };
+
 struct Plan {
     const IrFunction *kernel;
     PlanSettings settings;

@@ -42,6 +42,7 @@ typedef struct {
     unsigned combiner_depth;
     uint64_t polled_work; /* the plan's lane_work when a poll was last emitted */
     Binding *bindings;
+    const bool *is_heard; /* by value id; NULL if all are */
     Table constants;
 
     LIST(Lifetime) lifetimes;
@@ -130,7 +131,7 @@ void plan_assign_storage(Planner *p);
 
 /* pack.c */
 /* How many programs of `kernel` to run at a time; 1 if they are large, or must run alone. */
-uint32_t plan_choose_pack(const IrFunction *kernel);
+uint32_t plan_choose_pack(const IrFunction *kernel, uint32_t most);
 /* A copy in which every value has one more axis, outermost, for that many neighbouring programs. */
 const IrFunction *plan_pack_kernel(IrModule *module, const IrFunction *kernel, uint32_t programs);
 /* The index bits of a type that tell a frame's programs apart. */

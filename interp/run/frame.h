@@ -17,6 +17,14 @@ typedef struct {
     _Alignas(64) atomic_bool is_held;
 } SpinLock;
 
+enum { CUES = 32 };
+
+/* The last few addresses that were written and that a program may be waiting on. See waiters.h. */
+typedef struct {
+    _Alignas(64) atomic_bool are_wanted;
+    _Atomic uint64_t count, addresses[CUES];
+} Cues;
+
 /* What the threads of one launch share. */
 typedef struct {
     const Plan *plan;
@@ -25,6 +33,7 @@ typedef struct {
     SpinLock outcome_lock;
     Outcome *outcome;
     _Atomic uint64_t end_program; /* a fault lowers this to its own program */
+    Cues cues;
 } Run;
 
 enum { MEMORY_LOCKS = 256 };
@@ -51,7 +60,9 @@ struct Frame {
     bool has_written;         /* since then */
     bool has_progressed;      /* since it was last resumed */
     const IrOp *parked_in;
-    void *observer_state;
+    uint64_t polled; /* the address of its last atomic or volatile load */
+    struct Frame *next_waiter, **waiter_link;
+    void *observer, *observer_state;
     Prefetcher prefetcher;
     Track *tracks;        /* by access site */
     struct Frame *queued; /* the next in a worker's list */
@@ -83,6 +94,16 @@ bool frame_would_warn(Frame *frame, const Location *location);
 static inline bool frame_halt(Frame *frame, ProgramStatus status) {
     frame->status = status;
     return false;
+}
+
+/* After a write. A cue that is lost only costs time. */
+static inline void frame_cue(Frame *frame, uint64_t address) {
+    Cues *cues = &frame->run->cues;
+    if (!atomic_load_explicit(&cues->are_wanted, memory_order_relaxed))
+        return;
+    const uint64_t count = cues->count;
+    cues->addresses[count % CUES] = address;
+    cues->count = count + 1;
 }
 
 static inline void *own_lanes(const Frame *frame, SlotId slot) {

@@ -9,7 +9,7 @@ bool frame_tell(Frame *frame, Event *event) {
     event->program = frame->program;
     event->state = &frame->observer_state;
     event->frame = frame;
-    if (!params->observe || params->observe(params->observer, event))
+    if (!params->observe || params->observe(frame->observer, event))
         return true;
     frame->run->end_program = 0;
     return frame_halt(frame, PROGRAM_STOPPED);
@@ -43,12 +43,20 @@ void plan_keep_for_observer(Planner *p) {
     if (!is_observed(p))
         return;
     keep_values(p, p->op->operands);
-    for (uint32_t i = 0, count = ir_named_inputs(p->op, 0, named); i < count; i++)
+    for (uint32_t i = 0, count = p->is_heard ? 0 : ir_named_inputs(p->op, 0, named); i < count; i++)
         plan_input(p, term_of(p, named[i].value));
 }
 
+static bool is_any_heard(const Planner *p, IrValueList values) {
+    bool is_heard = !p->is_heard || !values.count;
+    EACH (value, values)
+        is_heard = is_heard || p->is_heard[(*value)->id];
+    return is_heard;
+}
+
 void emit_op_event(Planner *p, bool has_run) {
-    if (!is_observed(p))
+    const bool is_heard = has_run ? is_any_heard(p, p->op->results) : !p->is_heard || event_op_decides(p->op);
+    if (!is_observed(p) || !is_heard)
         return;
     plan_keep_for_observer(p);
     if (has_run)
@@ -57,7 +65,7 @@ void emit_op_event(Planner *p, bool has_run) {
 }
 
 void emit_pass_event(Planner *p, IrValueList from, IrValueList to, bool has_arrived) {
-    if (!is_observed(p) || !to.count)
+    if (!is_observed(p) || !to.count || !is_any_heard(p, to))
         return;
     if (has_arrived)
         keep_values(p, to);
@@ -109,6 +117,21 @@ bool event_is_exact(const Event *event, const IrValue *value) {
            (event->frame->slots[slot].dims.rank && structure_in(event->frame, slot)->form == FORM_AFFINE);
 }
 
+Bounds event_bounds(const Event *event, const IrValue *value) {
+    if (event_is_exact(event, value)) {
+        const Structure *structure = structure_in(event->frame, term_in(event, value).slot);
+        return structure->form == FORM_AFFINE ? (Bounds){structure->affine.low, structure->affine.high}
+                                              : (Bounds){structure->pieces.low, structure->pieces.high};
+    }
+    const Stored stored = event_value(event, value);
+    const int64_t first = read_lane(stored.lanes, 0, stored.bytes);
+    return stored.varying
+               ? event->frame->cpu->find_bounds(stored.lanes, varying_lanes(stored.varying), stored.bytes)
+               : (Bounds){first, first};
+}
+
+const Plan *event_plan(const Event *event) { return event->frame->run->plan; }
+
 const Window *event_window(const Event *event, const IrValue *value) {
     return event_value(event, value).lanes;
 }
@@ -117,6 +140,10 @@ const Window *event_window(const Event *event, const IrValue *value) {
 
 void event_each_run(const Event *event, RunVisitor *visit, void *context) {
     access_each_run(event->access, event->reach, true, visit, context);
+}
+
+bool event_each_stretch(const Event *event, StretchVisitor *visit, void *context) {
+    return access_each_stretch(event->access, event->reach, visit, context);
 }
 
 const int32_t *event_mask(const Event *event, int32_t *scratch) {

@@ -34,7 +34,7 @@ bool packer_suits(const Plan *packed, const LaunchParams *params) {
     return true;
 }
 
-void packer_start(Packer *packer, const Run *run, struct Worker *worker, char *scratch) {
+void packer_start(Packer *packer, const Run *run, struct Worker *worker, char *scratch, void *observer) {
     packer->run.plan = run->plan->packed;
     packer->run.params = run->params;
     packer->run.outcome = calloc(1, sizeof(Outcome)); /* nobody hears of it */
@@ -43,6 +43,7 @@ void packer_start(Packer *packer, const Run *run, struct Worker *worker, char *s
     if (packer->frame) {
         packer->frame->worker = worker;
         packer->frame->scratch = scratch;
+        packer->frame->observer = observer;
     }
 }
 
@@ -56,7 +57,7 @@ bool packer_run(Packer *packer, uint64_t first) {
         return false;
 
     atomic_store_explicit(&packer->run.end_program, UINT64_MAX, memory_order_relaxed);
-    if (frame_should_stop(frame))
+    if (frame_should_stop(frame) || !frame_tell(frame, &(Event){EVENT_START}))
         return false;
     frame_resume(frame);
     if (frame->status == PROGRAM_FINISHED) {

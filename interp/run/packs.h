@@ -14,7 +14,7 @@ typedef struct {
 /* Whether the launch reads nothing that it writes, but for an update in place. */
 bool packer_suits(const Plan *packed, const LaunchParams *params);
 /* Without the memory for a frame, no pack will run. */
-void packer_start(Packer *packer, const Run *run, struct Worker *worker, char *scratch);
+void packer_start(Packer *packer, const Run *run, struct Worker *worker, char *scratch, void *observer);
 /* Returns whether the pack that starts with program `first` ran. */
 bool packer_run(Packer *packer, uint64_t first);
 /* Also for a packer that is all zeros. */

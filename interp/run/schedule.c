@@ -1,6 +1,8 @@
 /* Shares a launch's programs among threads. A program that waits for another is parked, and its thread takes
  * up others, so waiting works on any number of threads and in any order. */
 #include "interp/run/packs.h"
+#include "interp/run/queue.h"
+#include "interp/run/waiters.h"
 #include "support/os.h"
 
 #include <fenv.h>
@@ -9,7 +11,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
 #define POLL_SECONDS 0.05
 #define MAX_PARKED_BYTES ((size_t)4 << 30)
@@ -17,27 +18,14 @@
 #define RETIRED (UINT64_MAX - 1)
 
 enum {
-    MAX_THREADS = 256,
     TICKS_PER_CLOCK_READING = 16,
-    LANE_WORK_PER_THREAD = 1 << 16, /* less is done sooner than a thread wakes */
-    CLAIMS_PER_THREAD = 8,
-    LEAST_PACKS_PER_THREAD = 2,
     MOST_FULL_ROUNDS = 64,
     FEW_PROGRAMS = 8 /* fewer than one in so many */
 };
 
 typedef struct {
-    _Alignas(64) _Atomic uint64_t next;
-} ProgramQueue;
-
-typedef struct {
     Run run;
-    /* Queue i has every `queue_count`th program from the ith. Mostly there is one. */
-    ProgramQueue *queues;
-    unsigned queue_count;
-    uint32_t pack; /* claims are multiples of this */
-    uint64_t end_of_grid;
-    unsigned threads;
+    Queue queue;
     double started;
     _Atomic(const char *) stop_kind; /* why the launching thread ended the launch */
     _Atomic size_t frame_bytes;
@@ -50,24 +38,17 @@ typedef struct {
 
 typedef struct Worker {
     Team *team;
-    unsigned index, ticks, queue;
+    unsigned index, ticks;
     double last_poll;
-    uint64_t next, end; /* programs that it has claimed */
+    Share share;
     char *scratch;
+    void *observer;
     Frame *spare, *parked, **parked_end;
     uint64_t parked_count;
     unsigned full_rounds; /* in a row, in which programs went round their loops and none made room */
+    Waiters waiters;
     Packer packer;
 } Worker;
-
-/* The other threads are taken to have as many claimed programs left as this one. */
-static double share_started(const Worker *worker) {
-    const Team *team = worker->team;
-    const uint64_t first = team->run.params->first_program;
-    const double left = (double)(worker->end - worker->next) * team->threads;
-    return MAX((double)(MIN(team->queues->next, team->end_of_grid) - first) - left, 0.0) /
-           (double)(team->end_of_grid - first);
-}
 
 static void poll_caller(Worker *worker) {
     Team *team = worker->team;
@@ -81,8 +62,8 @@ static void poll_caller(Worker *worker) {
         return;
     worker->last_poll = now;
     if (params->progress)
-        params->progress(params->context, team->run.plan->kernel->name, share_started(worker),
-                         now - team->started);
+        params->progress(params->context, team->run.plan->kernel->name,
+                         queue_progress(&team->queue, &worker->share), now - team->started);
     if (params->should_stop && params->should_stop(params->context))
         team->stop_kind = "interrupted";
 }
@@ -126,40 +107,9 @@ static void fail_for_memory(Run *run, size_t bytes) {
     spin_unlock(&run->outcome_lock);
 }
 
-/* Claims shrink as the grid runs out, so neighbours stay together and threads finish together. */
-static bool claim_neighbours(Worker *worker, uint64_t end) {
-    const Team *team = worker->team;
-    uint64_t next = team->queues->next, claimed;
-    do {
-        if (next >= end)
-            return false;
-        claimed = next + round_up(MAX((end - next) / team->threads / CLAIMS_PER_THREAD, 1U), team->pack);
-    } while (!atomic_compare_exchange_weak(&team->queues->next, &next, claimed));
-    worker->next = next;
-    worker->end = MIN(claimed, end);
-    return true;
-}
-
-/* From the thread's own queue while that lasts, and then from the others'. */
-static bool claim_in_turn(Worker *worker, uint64_t end) {
-    const Team *team = worker->team;
-    for (; worker->queue < team->queue_count; worker->queue++) {
-        ProgramQueue *queue = &team->queues[(worker->index + worker->queue) % team->queue_count];
-        const uint64_t next = atomic_fetch_add(&queue->next, team->queue_count);
-        if (next < end) {
-            worker->next = next;
-            worker->end = next + 1;
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool has_unstarted(Worker *worker) {
-    const uint64_t end = atomic_load_explicit(&worker->team->run.end_program, memory_order_relaxed);
-    if (worker->next < MIN(worker->end, end))
-        return true;
-    return worker->team->queue_count > 1 ? claim_in_turn(worker, end) : claim_neighbours(worker, end);
+    return queue_fill(&worker->team->queue, &worker->share,
+                      atomic_load_explicit(&worker->team->run.end_program, memory_order_relaxed));
 }
 
 static Frame *take_frame(Worker *worker) {
@@ -179,44 +129,54 @@ static Frame *take_frame(Worker *worker) {
     team->frame_bytes += team->run.plan->frame_bytes;
     frame->worker = worker;
     frame->scratch = worker->scratch;
+    frame->observer = worker->observer;
     return frame;
 }
 
 /* Returns whether the program got anywhere. */
 static bool advance(Worker *worker, Frame *frame) {
+    waiters_remove(frame);
     if (frame_should_stop(frame))
         frame->status = PROGRAM_STOPPED;
     else
         frame_resume(frame);
     /* After a fault, what it waits for may never run. */
-    if (frame->status != PROGRAM_PARKED || worker->team->run.end_program < worker->team->end_of_grid) {
+    if (frame->status == PROGRAM_PARKED && worker->team->run.end_program < worker->team->queue.end)
+        frame->status = PROGRAM_STOPPED;
+    return frame->status != PROGRAM_PARKED || frame->has_progressed;
+}
+
+static void put_away(Worker *worker, Frame *frame) {
+    if (frame->status != PROGRAM_PARKED) {
         frame->queued = worker->spare;
         worker->spare = frame;
-        return true;
+        return;
     }
     frame->queued = NULL;
     *worker->parked_end = frame;
     worker->parked_end = &frame->queued;
     worker->parked_count++;
-    return frame->has_progressed;
+    waiters_add(&worker->waiters, frame);
 }
 
 static bool start_program(Worker *worker) {
     Frame *frame = has_unstarted(worker) ? take_frame(worker) : NULL;
     if (frame) {
-        frame_start(frame, worker->next++);
+        frame_start(frame, worker->share.next++);
         if (frame->run->params->observe)
             frame_tell(frame, &(Event){EVENT_START});
         advance(worker, frame);
+        put_away(worker, frame);
     }
     return frame != NULL;
 }
 
 static void run_packs(Worker *worker) {
-    const uint32_t pack = worker->team->pack;
-    while (pack > 1 && has_unstarted(worker) && worker->end - worker->next >= pack &&
-           packer_run(&worker->packer, worker->next))
-        worker->next += pack;
+    const uint32_t pack = worker->team->queue.pack;
+    Share *share = &worker->share;
+    while (pack > 1 && has_unstarted(worker) && share->end - share->next >= pack &&
+           packer_run(&worker->packer, share->next))
+        share->next += pack;
 }
 
 static void reverse_parked(Worker *worker) {
@@ -231,16 +191,29 @@ static void reverse_parked(Worker *worker) {
     worker->parked = reversed;
 }
 
+/* Each keeps its place in the list of the parked, even if it finishes, and is cued only once in a round. */
+static uint64_t answer_cues(Worker *worker) {
+    const Cues *cues = &worker->team->run.cues;
+    uint64_t progressed = 0;
+    for (Frame *frame = waiters_next_cued(&worker->waiters, cues); frame;
+         frame = waiters_next_cued(&worker->waiters, cues))
+        progressed += advance(worker, frame);
+    return progressed;
+}
+
 /* If few get anywhere, each may be waiting for the next, so the order is turned round for another time. */
 static bool retry_parked(Worker *worker) {
     Frame *frame = worker->parked;
+    waiters_make_room(&worker->waiters, frame, worker->parked_count);
     worker->parked = NULL;
     worker->parked_end = &worker->parked;
     worker->parked_count = 0;
     uint64_t tried = 0, progressed = 0;
     for (Frame *following; frame; frame = following, tried++) {
         following = frame->queued;
-        progressed += advance(worker, frame);
+        progressed += frame->status != PROGRAM_PARKED || advance(worker, frame);
+        put_away(worker, frame);
+        progressed += answer_cues(worker);
     }
     if (progressed && progressed * FEW_PROGRAMS < tried)
         reverse_parked(worker);
@@ -248,7 +221,7 @@ static bool retry_parked(Worker *worker) {
 }
 
 static bool everyone_is_stuck(Team *team, uint64_t epoch) {
-    for (unsigned i = 0; i < team->threads; i++) {
+    for (unsigned i = 0; i < team->queue.threads; i++) {
         uint64_t state = team->stuck_at[i];
         if (state != epoch && state != RETIRED)
             return false;
@@ -334,7 +307,7 @@ static void serve_parked(Worker *worker) {
 /* Only the launching thread may poll, so it stays awake for the others. */
 static void wait_for_team(Worker *worker) {
     const double busy_until = os_coarse_seconds() + 0.01;
-    for (unsigned i = 1; i < worker->team->threads; i++) {
+    for (unsigned i = 1; i < worker->team->queue.threads; i++) {
         while (worker->team->stuck_at[i] != RETIRED) {
             poll_caller(worker);
             if (os_coarse_seconds() > busy_until)
@@ -350,7 +323,9 @@ static bool has_default_arithmetic(void) {
 }
 
 static void work(Team *team, unsigned index) {
-    Worker worker = {.team = team, .index = index, .last_poll = team->started};
+    Worker worker = {.team = team, .index = index, .share.thread = index, .last_poll = team->started};
+    const LaunchParams *params = team->run.params;
+    worker.observer = params->thread_observers ? params->thread_observers[index] : params->observer;
     worker.parked_end = &worker.parked;
     fenv_t host_environment;
     const bool switches = !has_default_arithmetic();
@@ -360,14 +335,15 @@ static void work(Team *team, unsigned index) {
     }
 
     const Plan *plan = team->run.plan;
-    const size_t scratch_bytes = MAX(plan->scratch_bytes, team->pack > 1 ? plan->packed->scratch_bytes : 0);
+    const size_t scratch_bytes =
+        MAX(plan->scratch_bytes, team->queue.pack > 1 ? plan->packed->scratch_bytes : 0);
     char *scratch = malloc(scratch_bytes + 64);
     if (scratch)
         worker.scratch = scratch + (round_up((uintptr_t)scratch, 64) - (uintptr_t)scratch);
     else
         fail_for_memory(&team->run, scratch_bytes);
-    if (team->pack > 1)
-        packer_start(&worker.packer, &team->run, &worker, worker.scratch);
+    if (team->queue.pack > 1)
+        packer_start(&worker.packer, &team->run, &worker, worker.scratch, worker.observer);
     for (run_packs(&worker); start_program(&worker); run_packs(&worker))
         if (worker.parked)
             serve_parked(&worker);
@@ -378,53 +354,19 @@ static void work(Team *team, unsigned index) {
         following = frame->queued;
         frame_destroy(frame);
     }
+    waiters_free(&worker.waiters);
     packer_finish(&worker.packer);
     free(scratch);
     if (switches)
         fesetenv(&host_environment);
-    if (index == 0 && team->threads > 1)
+    if (index == 0 && team->queue.threads > 1)
         wait_for_team(&worker);
-}
-
-/* OpenMP's threads do not survive a fork, and its runtime would wait for them for ever. The fork may
- * have come before this library was loaded. */
-static pid_t loading_process;
-__attribute__((constructor)) static void note_loading_process(void) {
-    loading_process = os_is_forked() ? 0 : getpid();
-}
-
-/* OpenMP counts the cores, but not a container's share of their time. */
-static unsigned available_cores(void) {
-    const unsigned cores = (unsigned)omp_get_max_threads(), quota = os_cpu_quota();
-    return MIN(cores, quota);
-}
-
-static unsigned choose_threads(const Plan *plan, const LaunchParams *params, uint64_t programs) {
-    if (plan->prints || params->observe)
-        return 1; /* so that lines and events come in order, and on the launching thread */
-    uint64_t threads = params->threads;
-    if (!threads) {
-        double worthwhile = (double)plan->lane_work * (double)programs / LANE_WORK_PER_THREAD;
-        threads = worthwhile < 2 ? 1 : (uint64_t)MIN(worthwhile, available_cores());
-    }
-    threads = MIN(MIN(threads, programs), MAX_THREADS);
-    return threads > 1 && getpid() == loading_process ? (unsigned)threads : 1;
-}
-
-unsigned plan_threads(const Plan *plan, const LaunchParams *params) {
-    return choose_threads(plan, params, grid_size(params->grid));
 }
 
 static void work_in_parallel(Team *team, unsigned threads) {
     SpinLock memory_locks[MEMORY_LOCKS];
     if (team->run.plan->has_atomics)
         team->run.memory_locks = memset(memory_locks, 0, sizeof memory_locks);
-    /* Programs that take locks mostly choose one by the remainder of their number. If threads take programs
-     * in turn, a lock and what it guards stay in one core's cache. */
-    if (team->run.plan->has_atomics && team->run.plan->may_wait)
-        team->queue_count = threads;
-    for (unsigned i = 1; i < team->queue_count; i++)
-        atomic_init(&team->queues[i].next, team->queues->next + i);
 #pragma omp parallel num_threads(threads)
     {
         /* OpenMP may grant fewer threads. The others must not hold up the search for deadlock. */
@@ -439,29 +381,19 @@ static void work_in_parallel(Team *team, unsigned threads) {
 void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome) {
     outcome->fault.severity = SEVERITY_NONE;
     outcome->warning_count = 0;
-    uint64_t end = MIN(grid_size(params->grid), params->end_program);
-    if (params->first_program >= end)
+    if (params->first_program >= MIN(grid_size(params->grid), params->end_program))
         return;
-    ProgramQueue queues[MAX_THREADS];
-    atomic_init(&queues->next, params->first_program);
-    Team team = {.run = {.plan = plan, .params = params, .outcome = outcome, .end_program = end},
-                 .queues = queues,
-                 .queue_count = 1,
-                 .pack = 1,
-                 .end_of_grid = end,
-                 .threads = choose_threads(plan, params, end - params->first_program),
+    QueueHead heads[MAX_THREADS];
+    const Queue queue = queue_create(plan, params, heads);
+    Team team = {.run = {.plan = plan, .params = params, .outcome = outcome, .end_program = queue.end},
+                 .queue = queue,
                  .started = os_coarse_seconds()};
-    if (plan->packed &&
-        (end - params->first_program) / team.threads / LEAST_PACKS_PER_THREAD >=
-            plan->packed->programs_per_frame &&
-        packer_suits(plan->packed, params))
-        team.pack = plan->packed->programs_per_frame;
-    for (unsigned i = 0; i < team.threads; i++)
+    for (unsigned i = 0; i < queue.threads; i++)
         atomic_init(&team.stuck_at[i], NOT_STUCK);
-    if (team.threads == 1)
+    if (queue.threads == 1)
         work(&team, 0);
     else
-        work_in_parallel(&team, team.threads);
+        work_in_parallel(&team, queue.threads);
     if (team.crowded_at && outcome->fault.severity == SEVERITY_NONE)
         warn_of_crowding(&team);
 }

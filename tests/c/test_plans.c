@@ -2,6 +2,7 @@
 #include "interp/events.h"
 #include "interp/memory/access.h"
 #include "interp/run/packs.h"
+#include "interp/run/queue.h"
 #include "tests/c/harness.h"
 
 #include <stdlib.h>
@@ -31,6 +32,40 @@ static const char CAPPED_SUM[] = "tt.func public @capped(%in: !tt.ptr<i32>, %out
                                  "}) : (tensor<16xi32>) -> i32\n"
                                  "tt.store %out, %sum : !tt.ptr<i32>\n"
                                  "tt.return\n}\n";
+
+/* Each program waits for the flag that `cues` names, and then sets its own. */
+static const char MAZE[] =
+    "tt.func public @maze(%flags: !tt.ptr<i32>, %cues: !tt.ptr<i32>) {\n"
+    "%zero = arith.constant 0 : i32\n"
+    "%one = arith.constant 1 : i32\n"
+    "%program = tt.get_program_id x : i32\n"
+    "%at = tt.addptr %cues, %program : !tt.ptr<i32>, i32\n"
+    "%cue = tt.load %at : !tt.ptr<i32>\n"
+    "%flag = tt.addptr %flags, %cue : !tt.ptr<i32>, i32\n"
+    "scf.while : () -> () {\n"
+    "  %seen = tt.atomic_rmw add, acq_rel, gpu, %flag, %zero : (!tt.ptr<i32>, i32) -> i32\n"
+    "  %waits = arith.cmpi eq, %seen, %zero : i32\n"
+    "  scf.condition(%waits)\n"
+    "} do {\n"
+    "  scf.yield\n"
+    "}\n"
+    "%own = tt.addptr %flags, %program : !tt.ptr<i32>, i32\n"
+    "%old = tt.atomic_rmw exch, acq_rel, gpu, %own, %one : (!tt.ptr<i32>, i32) -> i32\n"
+    "tt.return\n}\n";
+
+/* out[x, y] += 1, of [50, 8]: every row of the grid writes the same cache lines. */
+static const char COLUMNS[] = "tt.func public @columns(%out: !tt.ptr<i32>, %unused: !tt.ptr<i32>) {\n"
+                              "%one = arith.constant 1 : i32\n"
+                              "%width = arith.constant 8 : i32\n"
+                              "%x = tt.get_program_id x : i32\n"
+                              "%y = tt.get_program_id y : i32\n"
+                              "%row = arith.muli %x, %width : i32\n"
+                              "%index = arith.addi %row, %y : i32\n"
+                              "%at = tt.addptr %out, %index : !tt.ptr<i32>, i32\n"
+                              "%old = tt.load %at : !tt.ptr<i32>\n"
+                              "%new = arith.addi %old, %one : i32\n"
+                              "tt.store %at, %new : !tt.ptr<i32>\n"
+                              "tt.return\n}\n";
 
 enum { WORDS = 2048 };
 
@@ -88,6 +123,69 @@ START_TEST(a_chain_of_waits_costs_the_same_for_each_program) {
 }
 END_TEST
 
+START_TEST(so_does_a_chain_in_no_order) {
+    enum { PROGRAMS = 2000, HOP = 787 };
+    size_t accesses[2];
+    for (unsigned is_plain = 0; is_plain < 2; is_plain++) {
+        memset(words, 0, sizeof words);
+        words[0][PROGRAMS] = 1;
+        for (int32_t i = 1, last = PROGRAMS; i <= PROGRAMS; last = i++ * HOP % PROGRAMS)
+            words[1][i * HOP % PROGRAMS] = last;
+        count_launch(MAZE, is_plain ? FAST_ORDER : 0, PROGRAMS);
+        accesses[is_plain] = counts.accesses;
+        ck_assert_int_eq(words[0][0], 1); /* the last of the chain */
+    }
+    ck_assert_uint_le(accesses[0], 45 * (size_t)PROGRAMS);
+    ck_assert_uint_ge(accesses[1], 5 * accesses[0]);
+}
+END_TEST
+
+START_TEST(each_program_runs_once_in_any_order) {
+    static Outcome outcome;
+    const bool is_plain = _i == 0;
+    const Plan *plan = plan_of(
+        COLUMNS, (PlanSettings){.disabled = is_plain ? FAST_ORDER : 0, .most_packed = _i == 2 ? 4 : 1});
+    LaunchParams params = params_for(50);
+    params.grid[1] = 8;
+    params.end_program = 50 * 7 + 21;
+    params.threads = 3;
+    ck_assert_int_eq(queue_create(plan, &params, (QueueHead[MAX_THREADS]){0}).order,
+                     is_plain ? QUEUE_NEIGHBOURS : QUEUE_COLUMNS);
+    memset(words, 0, sizeof words);
+    plan_launch(plan, &params, &outcome);
+    for (uint32_t i = 0; i < 50 * 8; i++)
+        ck_assert_int_eq(words[0][i], i % 8 * 50 + i / 8 < params.end_program);
+}
+END_TEST
+
+START_TEST(a_pack_fits_the_rows_of_its_grid) {
+    static const uint32_t packs[][3] = {
+        {7, 1, 1}, {48, 32, 16}, {4096, 1, 64}, {3, 999, 1}}; /* x, y, the pack */
+    LaunchParams params = params_for(packs[_i][0]);
+    params.grid[1] = packs[_i][1];
+    ck_assert_uint_eq(plan_pack_for(&params), packs[_i][2]);
+}
+END_TEST
+
+/* A screening that never succeeded would change no report. */
+START_TEST(screening_clears_right_kernels) {
+    static const char *const names[] = {
+        "add",         "softmax", "attention", "matmul_f32",     "matmul_descriptor", "transpose",
+        "scatter_add", "dropout", "sort",      "reverse_cumsum", "locked_sum"};
+    Session *session = open_session((const char *[]){"verb", "check", "threads", "2", NULL});
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        char path[100];
+        snprintf(path, sizeof path, "tests/cases/%s.safetensors", names[i]);
+        Launch *launch = open_launch(session, path);
+        run_job(launch);
+        ck_assert_msg(launch->kernel->has_failed_a_screening == same_text(names[i], "locked_sum"), "%s",
+                      names[i]);
+        tilesim_launch_free(launch);
+    }
+    tilesim_session_free(session);
+}
+END_TEST
+
 START_TEST(a_remainder_is_loaded_in_pieces) {
     count_launch(REPEAT, 0, 1);
     ck_assert_uint_eq(counts.pieces, 3);
@@ -117,6 +215,10 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_packed_combiner_still_works_on_whole_blocks);
     tcase_add_loop_test(tests, a_chain_of_waits_costs_the_same_for_each_program, 0, 2);
+    tcase_add_test(tests, so_does_a_chain_in_no_order);
+    tcase_add_loop_test(tests, each_program_runs_once_in_any_order, 0, 3);
+    tcase_add_loop_test(tests, a_pack_fits_the_rows_of_its_grid, 0, 4);
+    tcase_add_test(tests, screening_clears_right_kernels);
     tcase_add_test(tests, a_remainder_is_loaded_in_pieces);
     tcase_add_test(tests, only_what_can_be_repeated_is_packed);
 }

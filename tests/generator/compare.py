@@ -74,6 +74,14 @@ def agrees_with_itself(case):
         return succeeds("run", case, "-o", output) and succeeds("diff", output)
 
 
+def findings(case, options):
+    """With the exit status. A detail may quote an address."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "report.json"
+        passes = succeeds("check", case, "--json", report, *options.split())
+        return passes, [each | {"detail": ""} for each in json.loads(report.read_text())["findings"]]
+
+
 def first_difference(case, numerics, settings):
     plain = results(case, f"{PLAIN} --numerics {numerics}")
     if plain is None:
@@ -83,6 +91,8 @@ def first_difference(case, numerics, settings):
             return f"`--numerics {numerics} {options}` differs from `{PLAIN}`"
     if not succeeds("check", case, "--ignore", "nan,overflow"):  # random numbers do lead to those
         return "`check` has a finding"
+    if findings(case, "--threads 2") != findings(case, "--threads 1 --disable screening"):
+        return "`check` finds other things when it screens the launch first"
     return None if agrees_with_itself(case) else "`diff` rejects the interpreter's own results"
 
 

@@ -73,14 +73,11 @@ def test_every_verb_that_checks_finds_the_same(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_threads_change_no_report(name):
-    def report(threads):
+    def report(**options):
         """Its detail may quote an address."""
-        return [
-            finding | {"detail": ""}
-            for finding in findings_of(lambda: FAULTS[name][1](True), threads=threads)
-        ]
+        return [finding | {"detail": ""} for finding in findings_of(lambda: FAULTS[name][1](True), **options)]
 
-    assert report(1) == report(3)
+    assert report(threads=1, disable="screening") == report(threads=3)
 
 
 @triton.jit

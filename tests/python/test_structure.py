@@ -14,12 +14,12 @@ PREFIXES = {
     "cpu": "cpu lane special",
     "ptx": "ptx",
     "interp": "access affine box chain dims emit event frame guard lower pack packer phi pieces plan ptx "
-    "spin structure term varying view window",
+    "queue spin structure term varying view waiters window",
     "gpu": "axis_info gen generate gpu layout",
     "session": "case device executor finding journal kernel launch model npy options outputs progress report "
     "session tensor",
     "tools_observe": "formula observer shadows snapshot write_log",
-    "tools_check": "check checker ordering padding taint trial",
+    "tools_check": "check checker claims ordering padding screen taint trial",
     "tools_debug": "array debug history places prompt statement trap",
     "tools_diff": "bound diff reference results",
     "tools_trace": "heap trace tracer",

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from safetensors.torch import load_file
-from workloads import AWKWARD, WORKLOADS
+from workloads import AWKWARD, DECODING, WORKLOADS
 
 from support import HAS_BLOCK_POINTERS, case_path
 
@@ -21,6 +21,12 @@ def test_workload_matches_its_reference(name, big):
     launch, reference = (WORKLOADS | AWKWARD)[name]("cuda", big)
     result, expected = launch().double(), reference().double()
     assert (result - expected).norm() / expected.norm() <= TOLERANCES.get(name, 2e-6)
+
+
+@pytest.mark.parametrize("name", DECODING)
+def test_decoding_kernel_matches_its_reference(name):
+    launch, reference = DECODING[name]("cuda", False)
+    torch.testing.assert_close(launch().float(), reference().float())
 
 
 @pytest.mark.parametrize("big", [False, True])

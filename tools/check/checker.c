@@ -116,7 +116,10 @@ static void check_access(Checker *checker) {
             report_fault(checker);
         else
             check_placement(checker, mask);
-        check_conflicts(checker);
+        if (checker->screen)
+            screen_access(checker, mask);
+        else
+            check_conflicts(checker);
         check_atomic_sum(checker);
         if (checker->checks_strides)
             check_strides(checker);

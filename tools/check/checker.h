@@ -31,6 +31,7 @@ typedef struct {
     const AccessSite *block_store; /* its latest, and the phase in which that came */
     uint32_t phase_of_block_store;
     bool has_failed_assert; /* what follows would not have run on a GPU */
+    bool is_tainted;        /* some value of it may be */
 } CheckedProgram;
 
 /* What is known of a value before the kernel runs. */
@@ -63,6 +64,7 @@ typedef struct {
 
 typedef struct Conflicts Conflicts;
 typedef struct Trial Trial;
+typedef struct Screen Screen;
 
 struct Checker {
     Observer base;
@@ -90,7 +92,8 @@ struct Checker {
 
     CheckedProgram *program; /* of the present event */
 
-    Trial *trial; /* or NULL */
+    Trial *trial;   /* or NULL */
+    Screen *screen; /* NULL unless the trial is a screening */
     unsigned worker;
     int64_t unearned_bytes; /* that it has saved for the trial, beyond what its writes have earned */
 };
@@ -166,6 +169,8 @@ const Taint *padding_settle(Checker *checker, const IrOp *op, uint32_t operand);
 void taint_arithmetic(Checker *checker);
 void taint_unwritten(Checker *checker);
 bool checker_is_unwritten(Checker *checker, uint32_t buffer, size_t byte, Element element);
+/* Whether an op that reads may mask lanes off without saying what they hold. */
+bool checker_leaves_lanes_undefined(const IrOp *op);
 void taint_masked_off(Checker *checker, const int32_t *mask);
 
 /* evidence.c: writes the message and the notes for an element that reaches `use` */
@@ -208,8 +213,14 @@ bool checker_hint_widens_access(Checker *checker, const IrValue *value, bool is_
 typedef enum { TRIAL_CLEAN, TRIAL_UNDECIDED, TRIAL_STOPPED } TrialOutcome;
 /* Unless it is clean or stopped, with `error`, memory is as it was. */
 TrialOutcome trial_run(Launch *launch, const Plan *plan, const LaunchParams *params, Diagnostic *error);
-/* Before an access to those bytes of a history. */
-void trial_touch(Checker *checker, uint32_t history, size_t start, size_t end, bool writes);
+
+/* trial_memory.c. Before an access to those bytes of a history, of which it writes so many. */
+void trial_touch(Checker *checker, uint32_t history, size_t start, size_t end, size_t written);
+
+/* screen_events.c: whether the op is a load whose lanes tell if they may be unwritten */
+bool screen_sees_filler_in_result(const IrOp *op);
+/* screen.c: in place of check_conflicts */
+void screen_access(Checker *checker, const int32_t *mask);
 
 /* views.c */
 bool *checker_find_partial_views(Checker *checker);

@@ -398,7 +398,8 @@ static void visit_run(void *context, MemoryRun run) {
                        MIN(visit->start + (size_t)run.count * visit->element_bytes, visit->history->bytes) >>
                        shift;
     if (checker->trial)
-        trial_touch(checker, visit->history->head, first << shift, end << shift, visit->sync.plane != READS);
+        trial_touch(checker, visit->history->head, first << shift, end << shift,
+                    visit->sync.plane == READS ? 0 : (end - first) << shift);
     /* Earlier writes come before the last, which may take their place. */
     const bool meets_own_sort =
         visit->sync.plane == WRITES || (visit->sync.plane == UPDATES && visit->history->has_local_atomics);

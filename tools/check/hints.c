@@ -131,8 +131,8 @@ static void check_hint(Checker *checker, HintKind kind, const IrValue *value, Ir
 
 static void check_assumption(Checker *checker) {
     const IrValue *condition = ir_operand(checker->base.event->op, 0);
-    Diagnostic *finding =
-        event_lane(checker->base.event, condition, 0) ? NULL : checker_start_finding(checker, "false-hint");
+    const bool holds = event_bounds(checker->base.event, condition).high < 0; /* in each program of a pack */
+    Diagnostic *finding = holds ? NULL : checker_start_finding(checker, "false-hint");
     if (!finding)
         return;
     text_append(finding->message, sizeof finding->message, "the condition of `tl.assume` is false");

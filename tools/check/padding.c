@@ -195,7 +195,7 @@ const Taint *padding_settle(Checker *checker, const IrOp *op, uint32_t operand) 
     const bool meets_data = family == IR_ELEMENTWISE
                                 ? op->operands.count == 2 && op->code != IR_ADDPTR && op->code != IR_EXTERN
                                 : family == IR_ALONG_AXIS || family == IR_PRODUCT || family == IR_COUNTING;
-    if (!checker->has_padding || !meets_data)
+    if (!checker->has_padding || !meets_data || checker->screen) /* to a screen, a warning is as bad */
         return taints;
     const uint32_t count = value->type->count;
     const Meeting m = {checker,

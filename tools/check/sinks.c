@@ -239,6 +239,8 @@ void check_atomic_sum(Checker *checker) {
     if (!ir_adds_atomically(site->op) || !element_is_float(site->block->element))
         return;
     AtomicSum sum = {checker, observer_lanes(&checker->base, site->data)};
-    if (has_infinity(sum.terms, site->block->count, site->block->element))
-        event_each_run(checker->base.event, find_opposite_infinities, &sum);
+    if (!has_infinity(sum.terms, site->block->count, site->block->element))
+        return;
+    checker->base.is_done |= checker->trial != NULL; /* another thread may be adding the opposite one */
+    event_each_run(checker->base.event, find_opposite_infinities, &sum);
 }

@@ -27,8 +27,9 @@ static Source new_source(Checker *checker, Cause cause, uint32_t place, void *ev
         .harm = cause == CAUSE_MASKED_OFF || cause == CAUSE_PADDING ? HARM_PENDING : HARM_DONE};
     source.members[place / 64] = (uint64_t)1 << place % 64;
     source.evidence =
-        evidence ? evidence
-                 : arena_allocate(&checker->base.arena, ir_result(op)->type->count, sizeof *source.evidence);
+        evidence || (checker->screen && cause == CAUSE_MASKED_OFF)
+            ? evidence
+            : arena_allocate(&checker->base.arena, ir_result(op)->type->count, sizeof *source.evidence);
     checker->has_padding |= TAINT_CAUSES[cause].kind == TAINT_UNDEFINED && !source.is_garbage;
     return source;
 }
@@ -54,6 +55,11 @@ Taint taint_new(Checker *checker, Cause cause, Source **source) {
     else if (place == MAX_SOURCES) /* the last takes the blame for those that do not fit */
         replace_last(checker, cause, --place);
     *source = &sources->items[place];
+    checker->program->is_tainted = true;
+    if (checker->screen) { /* it follows only masked-off lanes, and does not ask whose they are */
+        checker->base.is_done |= cause != CAUSE_MASKED_OFF;
+        place = 0;
+    }
     return (*source)->is_ignored ? 0 : (place + 1) << 8 * kind;
 }
 
@@ -139,7 +145,7 @@ const Source *taint_first_member(const Checker *checker, TaintKind kind, Taint t
 }
 
 bool taint_explains_all(const Checker *checker, Taint taint) {
-    for (TaintKind kind = 0; kind < TAINT_KINDS; kind++)
+    for (TaintKind kind = 0; !checker->screen && kind < TAINT_KINDS; kind++)
         if (taint & taint_of_kind(kind) && weight_of(source_of(checker, kind, taint)) == WEIGHT_FINDING)
             return true;
     return false;

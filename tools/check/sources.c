@@ -244,12 +244,14 @@ static bool may_overflow_narrow(const IrOp *op, const IrValue *result) {
 
 void taint_arithmetic(Checker *checker) {
     const IrOp *op = checker->base.event->op;
+    if (ir_family(op) == IR_ALONG_AXIS)
+        taint_wrapped_sums(checker, op);
+    if (checker->screen) /* it has quicker ways to rule out the rest */
+        return;
     if (ir_has_trait(op, IR_WRAPS))
         taint_wrapped(checker, op);
     if (ir_has_trait(op, IR_DIVIDES | IR_SHIFTS))
         taint_bad_division(checker, op);
-    if (ir_family(op) == IR_ALONG_AXIS)
-        taint_wrapped_sums(checker, op);
     if (checker->is_on[CAUSE_NEGATIVE_QUOTIENT] && op->code == IR_DIVSI)
         taint_negative_quotients(checker, op);
     if (checker->is_on[CAUSE_ADDRESS] && op->code == IR_TRUNCI)
@@ -262,12 +264,18 @@ void taint_arithmetic(Checker *checker) {
     }
 }
 
+static bool has_other(const IrOp *op) { return op->code == IR_LOAD && op->operands.count > 2; }
+
+bool checker_leaves_lanes_undefined(const IrOp *op) {
+    const bool may_mask = op->operands.count > 1 || ir_operand(op, 0)->type->kind != IR_BLOCK;
+    return may_mask && !has_other(op) && !ir_has_trait(op, IR_VIA_DESCRIPTOR) && !ir_attribute(op, "padding");
+}
+
 void taint_masked_off(Checker *checker, const int32_t *mask) {
     const IrOp *op = checker->base.event->op;
     const IrValue *result = ir_result(op);
-    const bool has_other = op->code == IR_LOAD && op->operands.count > 2;
-    const bool is_defined = has_other || ir_has_trait(op, IR_VIA_DESCRIPTOR) || ir_attribute(op, "padding");
-    const Taint *others = has_other ? taints_of(checker, ir_operand(op, 2)) : NULL;
+    const bool is_defined = !checker_leaves_lanes_undefined(op);
+    const Taint *others = has_other(op) ? taints_of(checker, ir_operand(op, 2)) : NULL;
     if (is_defined && !others && !checker->is_on[CAUSE_PADDING])
         return;
     Source *source;

@@ -43,7 +43,7 @@ static void dispatch(void *self) {
 bool observer_hear(void *self, const Event *event) {
     Observer *observer = self;
     if (event->kind == EVENT_BEFORE_OP && !observer->kind->hears_before_each_op &&
-        ir_family(event->op) != IR_CONTROL && event->op->code != IR_ASSERT)
+        !event_op_decides(event->op))
         return true;
     observer->event = event;
     observer->scratch.used = 0;

@@ -1,0 +1,147 @@
+#include "interp/run/queue.h"
+
+#include "interp/run/packs.h"
+
+#include <math.h>
+
+enum { CLAIMS_PER_THREAD = 8, DEEPEST_ADDRESS = 10 };
+
+/* A value as far as it is known before the launch; what is not known is NaN. */
+typedef struct {
+    double number, step; /* the second from one program to the next along y */
+} Trend;
+
+static Trend trend_of_argument(const Plan *plan, const LaunchParams *params, const IrValue *value) {
+    const IrValueList arguments = ir_entry(&plan->kernel->body)->arguments;
+    for (uint32_t i = 0; i < arguments.count; i++)
+        if (arguments.items[i] == value)
+            return (Trend){(double)params->arguments[i].lane, 0};
+    return (Trend){NAN, NAN};
+}
+
+static Trend trend_of(const Plan *plan, const LaunchParams *params, const IrValue *value, unsigned depth) {
+    const IrOp *op = value->definition;
+    if (!op)
+        return trend_of_argument(plan, params, value);
+    if (op->code == IR_CONSTANT)
+        return (Trend){(double)op->literals.items->bits, 0};
+    if (!op->operands.count)
+        return (Trend){NAN, op->code == IR_PROGRAM_ID && ir_choice(op, "axis", IR_GRID_AXES) == 1};
+    const bool adds = op->code == IR_ADDI || op->code == IR_ADDPTR,
+               keeps = ir_family(op) == IR_MOVE || op->code == IR_EXTSI || op->code == IR_MAKE_BLOCK_PTR;
+    if (keeps)
+        return trend_of(plan, params, ir_operand(op, 0), depth);
+    if (!depth || !(adds || op->code == IR_MULI))
+        return (Trend){NAN, op->is_launch_invariant ? 0 : NAN};
+    const Trend a = trend_of(plan, params, ir_operand(op, 0), depth - 1),
+                b = trend_of(plan, params, ir_operand(op, 1), depth - 1);
+    if (adds)
+        return (Trend){a.number + b.number, a.step + b.step};
+    return (Trend){a.number * b.number,
+                   (a.step != 0 ? a.step * b.number : 0) + (b.step != 0 ? b.step * a.number : 0)};
+}
+
+/* Whether neighbours along y write the same cache lines, as with a program for each head of [time, heads]. */
+static bool rows_share_lines(const Plan *plan, const LaunchParams *params) {
+    EACH (site, plan->sites) {
+        const double step =
+            (*site)->data ? fabs(trend_of(plan, params, ir_operand((*site)->op, 0), DEEPEST_ADDRESS).step)
+                          : 0;
+        if (step > 0 && step * ELEMENTS[(*site)->block->element].bytes < CACHE_LINE_BYTES)
+            return true;
+    }
+    return false;
+}
+
+static QueueOrder choose_order(const Queue *queue, const Plan *plan, const LaunchParams *params) {
+    if (queue->threads == 1)
+        return QUEUE_NEIGHBOURS;
+    /* Programs that take locks mostly choose one by the remainder of their number. If threads take programs
+     * in turn, a lock and what it guards stay in one core's cache. */
+    if (plan->may_wait)
+        return plan->has_atomics ? QUEUE_IN_TURN : QUEUE_NEIGHBOURS;
+    const bool has_loops = plan->lane_work >= UINT32_MAX,
+               has_columns =
+                   !queue->first && params->grid[1] > 1 && queue->row / queue->pack >= 2 * queue->threads;
+    return plan_uses(plan, FAST_ORDER) && has_columns && !has_loops && rows_share_lines(plan, params)
+               ? QUEUE_COLUMNS
+               : QUEUE_NEIGHBOURS;
+}
+
+Queue queue_create(const Plan *plan, const LaunchParams *params, QueueHead *heads) {
+    const uint64_t first = params->first_program, end = MIN(grid_size(params->grid), params->end_program);
+    Queue queue = {.threads = plan_threads_for(plan, params, end - first),
+                   .pack = 1,
+                   .row = params->grid[0],
+                   .first = first,
+                   .end = end,
+                   .heads = heads};
+    if (plan->packed &&
+        (end - first) / queue.threads / LEAST_PACKS_PER_THREAD >= plan->packed->programs_per_frame &&
+        packer_suits(plan->packed, params))
+        queue.pack = plan->packed->programs_per_frame;
+    queue.order = choose_order(&queue, plan, params);
+    for (unsigned i = 0; i < (queue.order == QUEUE_IN_TURN ? queue.threads : 1); i++)
+        atomic_init(&heads[i].next, first + i);
+    return queue;
+}
+
+/* Claims shrink as the grid runs out, so neighbours stay together and threads finish together. They end where
+ * a pack would, counted from the start of its row. */
+static bool claim_neighbours(const Queue *queue, Share *share, uint64_t end) {
+    uint64_t next = queue->heads->next, claimed;
+    do {
+        if (next >= end)
+            return false;
+        claimed = next + MAX((end - next) / queue->threads / CLAIMS_PER_THREAD, 1U);
+        if (queue->pack > 1) {
+            const uint64_t x = claimed % queue->row;
+            claimed += MIN(round_up(x, queue->pack), queue->row) - x;
+        }
+    } while (!atomic_compare_exchange_weak(&queue->heads->next, &next, claimed));
+    share->next = next;
+    share->end = MIN(claimed, end);
+    return true;
+}
+
+/* From the thread's own head while that lasts, and then from the others'. */
+static bool claim_in_turn(const Queue *queue, Share *share, uint64_t end) {
+    for (; share->heads_tried < queue->threads; share->heads_tried++) {
+        QueueHead *head = &queue->heads[(share->thread + share->heads_tried) % queue->threads];
+        const uint64_t next = atomic_fetch_add(&head->next, queue->threads);
+        if (next < end) {
+            share->next = next;
+            share->end = next + 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool claim_in_columns(const Queue *queue, Share *share, uint64_t end) {
+    uint64_t corner = share->corner + queue->row, width = share->end - share->corner;
+    if (!width || corner >= end) {
+        corner = atomic_fetch_add(&queue->heads->next, queue->pack);
+        if (corner >= MIN(queue->row, end))
+            return false;
+        width = MIN(queue->pack, queue->row - corner);
+    }
+    share->next = share->corner = corner;
+    share->end = MIN(corner + width, end);
+    return true;
+}
+
+bool queue_fill(const Queue *queue, Share *share, uint64_t end) {
+    static bool (*const claim[])(const Queue *, Share *, uint64_t) = {[QUEUE_NEIGHBOURS] = claim_neighbours,
+                                                                      [QUEUE_IN_TURN] = claim_in_turn,
+                                                                      [QUEUE_COLUMNS] = claim_in_columns};
+    return share->next < MIN(share->end, end) || claim[queue->order](queue, share, end);
+}
+
+/* The other threads are taken to have as many claimed programs left as this one. */
+double queue_progress(const Queue *queue, const Share *share) {
+    const uint64_t end = queue->order == QUEUE_COLUMNS ? queue->row : queue->end;
+    const double left = (double)(share->end - share->next) * queue->threads;
+    return MAX((double)(MIN(queue->heads->next, end) - queue->first) - left, 0.0) /
+           (double)(end - queue->first);
+}
