@@ -72,8 +72,8 @@ static const OptionInfo OPTIONS[] = {
     {"json", NULL, "FILE", NULL, FOR_SESSION, "also write what was found as JSON"},
     {"disable", NULL, "LIST", NULL, FOR_SESSION,
      "turn fast paths off: all, or some of avx512, avx2, neon, structure, fusion,\n"
-     "                         borrowing, reuse, combiners, runs, prefetch, pieces, packs, ir-cache,\n"
-     "                         direct-ops"},
+     "                         borrowing, reuse, combiners, runs, prefetch, pieces, packs, screening,\n"
+     "                         order, ir-cache, direct-ops"},
     {"benchmarks", NULL, NULL, NULL, FOR_SCRIPT,
      "script: really run do_bench, perf_report and autotune's timing"},
     {"watch", NULL, NULL, "run check trace profile", FOR_SCRIPT,

@@ -84,6 +84,8 @@ void event_each_run(const Event *event, RunVisitor *visit, void *context);
 /* The same addresses in as few stretches as it can, in any order. Fails if they are scattered. */
 typedef void StretchVisitor(void *context, MemoryStretch stretch);
 bool event_each_stretch(const Event *event, StretchVisitor *visit, void *context);
+/* False may also mean that it does not know. */
+bool event_is_unmasked(const Event *event);
 /* -1 for each element that is not masked off, or NULL if none is. */
 const int32_t *event_mask(const Event *event, int32_t *scratch);
 /* The address of every element, masked or not. */

@@ -186,7 +186,9 @@ IrDotPrecision ir_dot_precision(const IrOp *dot) {
 }
 
 bool ir_adds_atomically(const IrOp *op) {
-    const int kind = ir_has_trait(op, IR_READS) ? ir_choice(op, "kind", IR_ATOMIC_KINDS) : -1;
+    const int kind = ir_has_trait(op, IR_READS) && ir_has_trait(op, IR_WRITES)
+                         ? ir_choice(op, "kind", IR_ATOMIC_KINDS)
+                         : -1;
     return kind == IR_ATOMIC_ADD || kind == IR_ATOMIC_FADD;
 }
 

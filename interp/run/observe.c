@@ -146,15 +146,21 @@ bool event_each_stretch(const Event *event, StretchVisitor *visit, void *context
     return access_each_stretch(event->access, event->reach, visit, context);
 }
 
+bool event_is_unmasked(const Event *event) {
+    const Reach *reach = event->reach;
+    return reach->form == REACH_BOX ? box_is_full(&reach->box, &event->access->dims)
+                                    : reach->form != REACH_NOTHING && !reach->mask;
+}
+
 const int32_t *event_mask(const Event *event, int32_t *scratch) {
     const Access *access = event->access;
     const Reach *reach = event->reach;
     if (reach->form == REACH_NOTHING)
         return memset(scratch, 0, access->lanes * sizeof *scratch);
+    if (event_is_unmasked(event))
+        return NULL;
     if (reach->form != REACH_BOX)
         return reach->mask;
-    if (box_is_full(&reach->box, &access->dims))
-        return NULL;
     box_to_lanes(&reach->box, &access->dims, scratch);
     return scratch;
 }

@@ -224,6 +224,7 @@ void screen_access(Checker *checker, const int32_t *mask);
 
 /* views.c */
 bool *checker_find_partial_views(Checker *checker);
+bool checker_is_surely_placed(const Checker *checker, const AccessSite *site);
 void check_placement(Checker *checker, const int32_t *mask);
 /* Names the element of a fault by the tensor's own axes. */
 void checker_reword_fault(Checker *checker, Diagnostic *finding);

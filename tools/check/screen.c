@@ -10,12 +10,19 @@
 
 typedef struct Screener Screener;
 
+typedef struct {
+    uint8_t claim; /* 0 for none */
+    /* A load that the checker need not hear of, but for a fault, a taint or a lane that it leaves undefined.
+     */
+    bool is_plain, may_leave_lanes;
+} ScreenedSite;
+
 /* A worker's checker for one plan. */
 struct Screen {
     Screener *screener;
     Checker *checker;
-    uint8_t *looks;  /* by value id */
-    uint8_t *claims; /* by site; 0 for none */
+    uint8_t *looks; /* by value id */
+    ScreenedSite *sites;
 };
 
 /* One thread's */
@@ -69,15 +76,23 @@ static unsigned claim_of(const Checker *checker, const AccessSite *site) {
     return is_overwritten(site) ? 0 : CLAIM_READ;
 }
 
+static ScreenedSite describe_site(const Checker *checker, const AccessSite *site) {
+    const unsigned claim = claim_of(checker, site);
+    const bool is_plain = !claim && screen_sees_filler_in_result(site->op) &&
+                          ir_operand(site->op, 0)->type->kind == IR_BLOCK &&
+                          checker_is_surely_placed(checker, site);
+    return (ScreenedSite){(uint8_t)claim, is_plain, is_plain && checker_leaves_lanes_undefined(site->op)};
+}
+
 static void prepare(void *self) {
     Checker *checker = self;
     Screen *screen = checker->screen;
     const AccessSites sites = plan_sites(checker->base.plan);
     screen->looks = NEW_ARRAY(&checker->base.arena, uint8_t, plan_value_count(checker->base.plan));
-    screen->claims = NEW_ARRAY(&checker->base.arena, uint8_t, sites.count);
+    screen->sites = NEW_ARRAY(&checker->base.arena, ScreenedSite, sites.count);
     list_looks(screen, &plan_function(checker->base.plan)->body);
     EACH (site, sites)
-        screen->claims[(*site)->number] = (uint8_t)claim_of(checker, *site);
+        screen->sites[(*site)->number] = describe_site(checker, *site);
 }
 
 static bool open_screen(Screener *screener, Screen *screen, Launch *launch, const Plan *plan) {
@@ -97,7 +112,7 @@ static bool is_plain_access(const Checker *checker, const AccessSite *site) {
     const IrOp *op = site->op;
     if (!sync.is_atomic)
         return true;
-    return sync.plane == UPDATES && !sync.is_local && op->code != IR_ATOMIC_CAS &&
+    return sync.plane == UPDATES && !sync.is_flag && !sync.is_local && op->code != IR_ATOMIC_CAS &&
            ir_choice(op, "kind", IR_ATOMIC_KINDS) != IR_ATOMIC_EXCHANGE &&
            !(op->results.count && checker->use_flags[ir_result(op)->id] & IS_USED);
 }
@@ -128,7 +143,7 @@ static bool stores_nan(Checker *checker, const int32_t *mask) {
 }
 
 void screen_access(Checker *checker, const int32_t *mask) {
-    const unsigned claim = checker->screen->claims[checker->base.event->site->number];
+    const unsigned claim = checker->screen->sites[checker->base.event->site->number].claim;
     checker->base.is_done |= stores_nan(checker, mask);
     if (claim && !checker->base.is_done)
         claims_make(&checker->screen->screener->claims, checker, claim, mask);
@@ -161,7 +176,12 @@ static bool hear_on(Screen *screen, const Event *event) {
     }
     case EVENT_BEFORE_OP: needs_checker |= event->op->code == IR_FOR; break;
     case EVENT_PASS: needs_checker |= event->op->attributes.count; break;
-    case EVENT_ACCESS:
+    case EVENT_ACCESS: {
+        const ScreenedSite site = screen->sites[event->site->number];
+        needs_checker |=
+            !site.is_plain || event->fault || (site.may_leave_lanes && !event_is_unmasked(event));
+        break;
+    }
     case EVENT_FAULT: needs_checker = true;
     }
     return !needs_checker || observer_hear(screen->checker, event);

@@ -168,6 +168,14 @@ bool *checker_find_partial_views(Checker *checker) {
     return is_partial;
 }
 
+/* Without a cast, a pointer moves by whole elements. */
+bool checker_is_surely_placed(const Checker *checker, const AccessSite *site) {
+    return site->provenance >= 0 && !checker->has_partial_view[site->provenance] &&
+           !checker->casts_pointers &&
+           !((uint64_t)checker->base.launch->arguments[site->provenance].lane &
+             (ELEMENTS[site->block->element].bytes - 1U));
+}
+
 void check_placement(Checker *checker, const int32_t *mask) {
     const AccessSite *site = checker->base.event->site;
     const Provenance provenance = site->provenance < 0
@@ -176,11 +184,7 @@ void check_placement(Checker *checker, const int32_t *mask) {
     const bool is_partial = provenance.argument && checker->has_partial_view[provenance.argument - 1];
     if (ir_has_trait(site->op, IR_VIA_DESCRIPTOR) && check_descriptor(checker, mask))
         return;
-    /* Without a cast, a pointer moves by whole elements. */
-    if (site->provenance >= 0 && !is_partial && !checker->casts_pointers &&
-        (uint64_t)checker->base.launch->arguments[site->provenance].lane %
-                ELEMENTS[site->block->element].bytes ==
-            0)
+    if (checker_is_surely_placed(checker, site))
         return;
     ViewWalk walk = {checker, is_partial ? &checker->tensors[provenance.argument - 1] : NULL, provenance};
     event_each_run(checker->base.event, check_run_of_lanes, &walk);
