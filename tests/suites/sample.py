@@ -8,6 +8,7 @@ runs the tests that passed under the first. This file is also the pytest plugin 
 
 import argparse
 import collections
+import contextlib
 import faulthandler
 import itertools
 import json
@@ -15,6 +16,7 @@ import lzma
 import os
 import random
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
@@ -134,14 +136,20 @@ def run_pytest(options, verb, names, folder):
         "--continue-on-collection-errors",
     ]
     with open(options.log, "a") as output:
-        subprocess.run(
+        child = subprocess.Popen(
             [*command, f"--tilesim-budget={options.budget}", *options.pytest_arguments],
             cwd=options.checkout,
             env=os.environ | {PLAN: str(plan), "PYTHONPATH": paths},
             stdout=output,
             stderr=output,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (options.memory << 30,) * 2),
+            start_new_session=True,
         )
+    try:
+        child.wait()
+    finally:
+        with contextlib.suppress(ProcessLookupError):  # a test that crashed may have left processes
+            os.killpg(child.pid, signal.SIGKILL)
     return [json.loads(line) for line in record.read_text().splitlines()]
 
 
@@ -188,6 +196,7 @@ def main():
     parser.add_argument("checkout")
     parser.add_argument("pytest_arguments", nargs=argparse.REMAINDER)
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that pytest is stopped too
 
     names, rows, has_failed = None, [], False
     for verb in options.verbs.split(","):
