@@ -100,6 +100,41 @@ def test_nvml_describes_the_same_gpu():
     assert library.nvmlDeviceGetName(device, name, 4) != 0
 
 
+def test_the_bodies_of_higher_order_operators_are_on_cuda():
+    def shifted(x):
+        return (x * x + torch.ones(4, device="cuda"),)
+
+    x = ones(4, requires_grad=True)
+    (result,) = torch.ops.higher_order.cond(x.sum() > 0, shifted, shifted, (x,))
+    (gradient,) = torch.autograd.grad(result.sum(), x)
+    assert result.is_cuda and gradient.is_cuda and result.tolist() == gradient.tolist() == [2] * 4
+
+
+def test_streams_and_events_of_any_accelerator():
+    stream, event = torch.Stream("cuda"), torch.Event(enable_timing=True)
+    with stream:
+        event.record()
+        assert torch.accelerator.current_stream() == stream != torch.cuda.default_stream()
+    assert isinstance(torch.cuda.Stream(), torch.Stream) and isinstance(event, torch.Event) and event.query()
+    assert torch.Stream("cpu").device.type == "cpu" and torch.version.cuda
+
+
+@pytest.mark.parametrize("backend", ["nccl", None])
+def test_a_process_group_takes_tensors_on_cuda(backend):
+    torch.distributed.init_process_group(backend, store=torch.distributed.HashStore(), rank=0, world_size=1)
+    try:
+        torch.distributed.all_gather([gathered := ones(4)], ones(4) * 3)
+    finally:
+        torch.distributed.destroy_process_group()
+    assert gathered.is_cuda and gathered.tolist() == [3] * 4
+
+
+def test_torchscript_keeps_the_device():
+    """It has gone from the newest PyTorch, where this is plain Python."""
+    double = getattr(torch.jit, "trace", lambda function, x: function)(lambda x: x * 2, ones(4))
+    assert double(ones(4)).is_cuda and double(torch.ones(4)).is_cpu
+
+
 def test_one_of_tritons_drivers_is_active():
     """vLLM turns its kernels off otherwise."""
     assert [name for name, each in triton.backends.backends.items() if each.driver.is_active()] == ["nvidia"]

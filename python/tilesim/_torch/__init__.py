@@ -32,6 +32,7 @@ def install() -> None:
         operators,
         refusals,
         saved,
+        streams,
     )
 
     cuda.install()
@@ -46,6 +47,9 @@ def install() -> None:
     _attach("tensor subclasses on `cuda`", features.adapt_wrapper_subclasses)
     _attach("saving tensors on `cuda`", features.adapt_saving)
     _attach("`torch.testing`", refusals.adapt_comparisons, after="torch.testing._comparison")
+    _attach("`torch.Stream` and `torch.Event`", streams.install)
+    _attach("TorchScript", features.adapt_torchscript)
+    _attach("process groups", features.adapt_process_groups)
     _attach("DLPack", features.adapt_dlpack)
     _attach("fake tensors", fakes.install)
     _attach("`make_fx`", fakes.adapt_graphs, after="torch.fx.experimental.proxy_tensor")

@@ -18,6 +18,7 @@ from tilesim._torch import generators, streams
 from tilesim._torch.marks import is_marked, mark
 
 UUID = uuid.UUID(int=0)
+_CUDA_VERSION = "12.8"  # for a PyTorch that was built without; the oldest Triton brings this one's assembler
 # What the runtime's functions in `torch._C` return.
 _RUNTIME: dict[Any, str] = {
     None: """_cuda_init _cuda_setDevice _cuda_synchronize _cuda_sleep _cuda_ipc_collect _cuda_emptyCache
@@ -183,6 +184,7 @@ def install() -> None:
             if hasattr(module, name):
                 patch(module, name, function)
     patch(torch.cuda.nvtx, "_nvtx", type("Markers", (), {"__getattr__": lambda self, name: _returning(0)})())
+    patch(torch.version, "cuda", torch.version.cuda or _CUDA_VERSION)
     # For `DataParallel`.
     supply(torch._C, "_scatter", lambda tensor, *args: [tensor.cuda()])
     patch(torch.nn.parallel._functions, "_get_stream", lambda device: streams.current())

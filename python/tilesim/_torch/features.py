@@ -1,5 +1,6 @@
 """The parts of PyTorch that name a device, or run a script's code, out of the function mode's sight."""
 
+import inspect
 from typing import Any
 
 import torch
@@ -79,3 +80,35 @@ def adapt_dlpack() -> None:
 
     share = patch(torch.utils.dlpack, "from_dlpack", from_dlpack)
     patch(torch, "from_dlpack", from_dlpack)
+
+
+def adapt_torchscript() -> None:
+    """Its interpreter makes no Python calls, so a result is taken to be where the arguments are."""
+
+    def adapt(kind: type) -> None:
+        def call_on_device(*args: Any, **kwargs: Any) -> Any:
+            result = call(*args, **kwargs)
+            return mark(result) if marks.any_marked(args, kwargs) else result
+
+        call = patch(kind, "__call__", call_on_device)
+
+    if hasattr(torch.jit, "script"):  # PyTorch 2.16 has none
+        adapt(torch._C.ScriptFunction)
+        adapt(torch._C.ScriptMethod)
+
+
+def adapt_process_groups() -> None:
+    """Gloo does NCCL's work, as the tensors are in host memory."""
+
+    def create_on_host(*args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(create).bind(*args, **kwargs).arguments
+        if "nccl" in given["backend"] or given["backend"] == "undefined":
+            given |= {
+                "backend": torch.distributed.Backend("gloo"),
+                "backend_options": None,
+                "device_id": None,
+            }
+        return create(**given)
+
+    if torch.distributed.is_available():
+        create = patch(torch.distributed.distributed_c10d, "_new_process_group_helper", create_on_host)

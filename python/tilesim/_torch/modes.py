@@ -154,7 +154,16 @@ def _beneath_other_modes(mode: Operators, function: Function, args: Arguments, k
             _C._push_on_torch_dispatch_stack(each)
 
 
+def _run_higher_order(op: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """`cond`, `scan` and their like call a script's code. Calling `op` itself would come back here."""
+    keys = torch._ops._compute_keyset(args, kwargs, op.non_fallthrough_keys)
+    with as_script():
+        return op.dispatch(keys.highestPriorityTypeId(), *args, **kwargs)
+
+
 def _dispatching(function: Function, args: Arguments, kwargs: Keywords, mode: Operators = _FORWARD) -> Any:
+    if isinstance(function, torch._ops.HigherOrderOperator):
+        return _run_higher_order(function, args, kwargs)
     if _C._len_torch_dispatch_stack():
         if marks.is_faking():
             return function(*args, **kwargs)

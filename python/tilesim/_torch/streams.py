@@ -7,6 +7,9 @@ from typing import Any
 
 import torch
 
+from tilesim._patches import patch
+from tilesim._torch.marks import is_cuda_device
+
 _CUDA_TYPE = int(torch._C._autograd.DeviceType.CUDA)
 _new_ids = itertools.count(1)
 
@@ -85,3 +88,31 @@ def current(device: Any = None) -> Stream:
 def choose(stream: Any) -> None:
     if stream is not None:
         chosen.streams[-1] = stream
+
+
+def _for_any_device(general: type, on_cuda: type) -> type:
+    """PyTorch's class for all accelerators is C++, which would ask CUDA."""
+
+    class Chooser(type):
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            if cls is not chooser:
+                return super().__call__(*args, **kwargs)
+            device = args[0] if args else kwargs.get("device")
+            is_named_by_id = len(args) == 3 or "stream_id" in kwargs
+            if not is_named_by_id and (device is None or is_cuda_device(device)):
+                return on_cuda()
+            return general(*args, **kwargs)
+
+        def __subclasscheck__(cls, kind: type) -> bool:
+            return issubclass(kind, (general, on_cuda)) if cls is chooser else super().__subclasscheck__(kind)
+
+        def __instancecheck__(cls, value: Any) -> bool:
+            return issubclass(type(value), cls)
+
+    chooser: type = Chooser(general.__name__, (general,), {"__module__": "torch"})
+    return chooser
+
+
+def install() -> None:
+    patch(torch, "Stream", _for_any_device(torch.Stream, Stream))
+    patch(torch, "Event", _for_any_device(torch.Event, Event))
