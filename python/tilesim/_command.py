@@ -4,6 +4,7 @@ import importlib.metadata
 import importlib.util
 import os
 import runpy
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -128,6 +129,7 @@ def _run_words(words: list[str]) -> int:
     if words[0] == "learn":
         from tilesim import _learn
 
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that `| head` ends it without a word
         return _learn.main(words[1:])
     given, own_words = outcome
     settings = [(name, os.fsdecode(value)) for name, value in given]

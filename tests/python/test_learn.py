@@ -1,11 +1,13 @@
 """`tilesim learn`: every solution passes, and a typical mistake earns the hint that fits it."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
 from tilesim import _learn
+from tilesim._learn import hints, repair, trial
 from tilesim._learn.course import EXERCISES, MARKER, REPAIRS
 
 from support import COMMAND, ROOT, clean_environment
@@ -59,6 +61,7 @@ MISTAKES = [
 @pytest.fixture
 def learn(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(repair, "_MOST_TRIES", 20)  # a search that fails takes seconds
 
     def run(*words):
         status = _learn.main([str(word) for word in words])
@@ -90,7 +93,7 @@ def test_a_mistake_gets_its_hint(learn, number, right, wrong, message):
     assert right in code
     Path(exercise.file_name).write_text(head + marker + code.replace(right, wrong))
     status, said = learn("check", number)
-    assert status == 1 and message in said
+    assert status == 1 and message in " ".join(said.split())
     assert sum(hint in said for hint in exercise.mistakes) <= 1
 
 
@@ -206,7 +209,8 @@ def attempt(number, *edits):
 
 
 @pytest.mark.parametrize(("number", "right", "wrong", "cause"), WRONG)
-def test_a_wrong_attempt_fails_with_no_false_hint(learn, number, right, wrong, cause):
+def test_a_wrong_attempt_fails_with_no_false_cause(learn, number, right, wrong, cause, monkeypatch):
+    monkeypatch.setattr(hints, "hint_from_repair", lambda *_: None)
     attempt(number, (right, wrong))
     status, said = learn("check", number)
     hint = " ".join(said.partition("Hint:")[2].split())
@@ -221,6 +225,57 @@ def test_each_known_slip_earns_its_hint(learn, exercise, slip):
     attempt(exercise.number, (slip.right, slip.wrong))
     status, said = learn("check", exercise.number)
     assert status == 1 and slip.hint in " ".join(said.split())
+
+
+@pytest.mark.parametrize(
+    ("number", "right", "wrong", "old", "new"),
+    [
+        (1, "program_id(0)", "program_id(1)", "tl.program_id(1)", "tl.program_id(0)"),
+        (2, "(y + index)", "(x + index)", "x + index", "y + index"),
+        (3, "index < n", "index > n", "index > n", "index < n"),
+        (6, "j * column_stride", "j", "row_stride + j", "row_stride + j * column_stride"),
+        (7, "tl.max(row, 0)", "tl.max(tl.abs(row), 0)", "tl.abs(row)", "row"),
+        (8, "other=0.0", "other=1.0", "other=1.0", "other=0.0"),
+        (8, "range(0, n, BLOCK)", "range(0, n)", "range(0, n)", "range(0, n, BLOCK)"),
+        (10, "(i < m) & ", "", "j[None, :] < n", "(j[None, :] < n) & (i < m)"),
+    ],
+)
+def test_the_edit_that_a_hint_shows_mends_the_attempt(learn, number, right, wrong, old, new):
+    attempt(number, (right, wrong))
+    said = " ".join(learn("check", number)[1].split())
+    line, shown_old, shown_new = re.search(r"Line (\d+) has `(.*)`. With `(.*)` in its place", said).groups()
+    assert old in shown_old and new in shown_new
+    file = Path(EXERCISES[number - 1].file_name)
+    lines = file.read_text().split("\n")
+    lines[int(line) - 1] = new.join(lines[int(line) - 1].rsplit(old, 1))
+    file.write_text("\n".join(lines))
+    assert learn("check", number)[0] == 0
+
+
+def test_a_missing_update_is_named(learn):
+    attempt(11, ("        peak = new_peak\n", ""))
+    assert "With `peak = new_peak` at the end of the loop" in " ".join(learn("check")[1].split())
+
+
+def test_no_edit_is_shown_for_two_mistakes(learn):
+    attempt(3, ("index < n", "index > n"), ("maximum", "minimum"))
+    status, said = learn("check")
+    assert status == 1 and "attempt passes" not in said
+
+
+def test_edits_that_triton_cannot_verify_make_no_noise(capfd):
+    with trial.silenced():
+        os.write(2, b"error: 'tt.load' op")
+    os.write(2, b"after")
+    assert capfd.readouterr().err == "after"
+
+
+def test_a_closed_pipe_is_no_traceback():
+    with subprocess.Popen(
+        [*COMMAND, "learn", "-h"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
 
 
 EMPTY = ("tl.store(out + index, tl.load(x + index) + tl.load(y + index))", "pass")
@@ -292,4 +347,4 @@ def test_half_a_repair_fails(learn, number, right, wrong, message):
     exercise = REPAIRS[number - 21]
     Path(exercise.file_name).write_text(exercise.solution.replace(right, wrong))
     status, said = learn("check")
-    assert status == 1 and message in said
+    assert status == 1 and message in said and "attempt passes" not in said

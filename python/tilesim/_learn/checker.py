@@ -57,7 +57,7 @@ def _explain(trial: Trial, launch: Launch, attempt: Path) -> None:
         _list_wrong_elements(trial)
     elif trial.findings:
         print("The values are right here, but on a GPU the error above could spoil them.")
-    if hint := hint_for(trial, launch, attempt):
+    if hint := hint_for(trial, launch, attempt, lambda edited: not fault_of(trial.exercise, edited)):
         print(textwrap.fill(f"Hint: {hint}", _COLUMNS, subsequent_indent="      "))
     written = np.argwhere(trial.is_wrong & ~trial.is_unwritten)
     if len(written) and not trial.sizes:

@@ -1,18 +1,21 @@
 """What a failed trial proves.
 
 Many mistakes share a symptom. So a cause is named only if the attempt does exactly what that mistake does,
-in every element and at both sizes. Otherwise a hint is a fact about the output.
+in every element and at both sizes. Otherwise a hint is a fact about the output, and an edit that was seen to
+mend it.
 """
 
 import ast
 import functools
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from tilesim._learn import trial as trials
 from tilesim._learn.course import MARKER, Exercise, Slip
+from tilesim._learn.repair import hint_from_repair
 from tilesim._learn.trial import Launch, Trial
 
 _FEWEST_FOR_A_PATTERN = 3
@@ -60,6 +63,8 @@ def _cause(exercise: Exercise, launch: Launch) -> str | None:
 
 
 def _pattern(trial: Trial) -> str | None:
+    if trial.is_unwritten.all():
+        return "The kernel ran, and left all of `out` as it was."
     wrong = trial.is_wrong
     found, expected = trial.out[wrong].astype(np.float64), trial.expected[wrong]
     if trial.is_unwritten[wrong].any() or len(found) < _FEWEST_FOR_A_PATTERN:
@@ -98,7 +103,7 @@ def _is_unstarted(code: ast.Module) -> bool:
     )
 
 
-def hint_for(trial: Trial, launch: Launch, attempt: Path) -> str | None:
+def hint_for(trial: Trial, launch: Launch, attempt: Path, passes: Callable[[Path], bool]) -> str | None:
     if trial.host_wrote:
         return "`launch` writes to the arrays itself. That is undone: only a kernel's stores count."
     if trial.has_found("timeout") or trial.has_found("deadlock"):
@@ -110,6 +115,8 @@ def hint_for(trial: Trial, launch: Launch, attempt: Path) -> str | None:
         return hint
     if trial.is_unwritten.all() and _is_unstarted(code):
         return "The kernel stores nothing yet. Write it in place of `pass`."
-    if trial.is_unwritten.all():
-        return "The kernel ran, and left all of `out` as it was."
-    return _cause(trial.exercise, launch) or _pattern(trial)
+    if not trial.is_unwritten.all() and (cause := _cause(trial.exercise, launch)):
+        return cause
+    # Where the task is to find the flaws, an edit would give them away.
+    repair = None if trial.exercise.flaws else hint_from_repair(attempt, trial.exercise.solution, passes)
+    return " ".join(filter(None, (_pattern(trial), repair))) or None

@@ -1,9 +1,9 @@
 """One run of an attempt under the sanitizer, and what it shows."""
 
 import contextlib
-import io
 import json
 import linecache
+import os
 import runpy
 import sys
 import tempfile
@@ -65,13 +65,24 @@ class Trial:
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        yield
+    """Triton's verifier writes to the descriptor itself."""
+    kept = os.dup(2)
+    try:
+        with (
+            open(os.devnull, "w", errors="replace") as nowhere,
+            contextlib.redirect_stdout(nowhere),
+            contextlib.redirect_stderr(nowhere),
+        ):
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
 
 
 @contextlib.contextmanager
 def _session_of(verb: str, **options: object) -> Iterator[None]:
-    options |= {"quiet": "true", "timeout": _TIMEOUT_SECONDS}
+    options |= {"quiet": "true", "timeout": _TIMEOUT_SECONDS, "disable": "ir-cache"}
     session = _session.start([("verb", verb), *((name, str(value)) for name, value in options.items())])
     yield
     session.finish()
