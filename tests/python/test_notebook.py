@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from jupyter_client.manager import start_new_kernel
 
-from support import clean_environment, hide_torch
+from support import EXAMPLES, clean_environment, hide_torch
 
 KERNEL = """
 import numpy as np, triton, triton.language as tl
@@ -105,6 +105,21 @@ def test_a_wrong_magic_runs_nothing(cell, line, cause):
 def test_other_errors_keep_their_traceback(cell):
     seen = cell("%%tilesim check\n1 / 0")
     assert not seen.is_ok and "ZeroDivisionError" in seen.error[-1]
+
+
+def test_the_starting_notebook_finds_and_mends_its_bug(cell):
+    cells = json.loads((EXAMPLES / "start.ipynb").read_text())["cells"]
+    seen = [cell("".join(one["source"]), []) for one in cells if one["cell_type"] == "code"]
+    cell(KERNEL)
+    _, ran, checked, traced, debugged, mended = seen
+    assert all(one.is_ok for one in seen) and "105., 123.]" in ran.data["text/plain"]
+    assert "error[out-of-bounds]" in checked.text and traced.data["text/html"].startswith("<iframe")
+    assert "out[0]" in debugged.text and "no findings" in mended.text and mended.data["text/plain"] == "True"
+
+
+def test_importing_tilesim_leaves_the_extension_alone():
+    code = "import sys, tilesim; sys.exit('tilesim._ipython' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], env=clean_environment()).returncode == 0
 
 
 def test_each_input_at_pythons_prompt_reports_for_itself(tmp_path):
