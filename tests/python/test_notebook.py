@@ -1,5 +1,6 @@
 """tilesim in a real Jupyter kernel, and at Python's prompt."""
 
+import json
 import subprocess
 import sys
 from types import SimpleNamespace
