@@ -35,7 +35,7 @@ void ptx_update_element(PtxBlock *block, char *memory, PtxMode mode, PtxType typ
                         uint64_t *old) {
     const unsigned bits = ptx_type_bits(type);
     /* Only global memory flushes a float32 sum. */
-    const bool flushes = type == PTX_F32 && (uintptr_t)memory - (uintptr_t)block->shared >= block->shared_end;
+    const bool flushes = type == PTX_F32 && !ptx_owner_of(block, memory);
     uint64_t result;
     *old = 0;
     memcpy(old, memory, bits / 8);

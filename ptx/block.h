@@ -1,11 +1,12 @@
-/* One thread block as it runs. Each instruction runs for all the threads that have reached it. */
+/* One thread block as it runs. Each instruction runs for all the threads that have reached it. A program is a
+ * cluster of blocks, mostly of one. They lie in an array, and the first stands for all. */
 #pragma once
 
 #include "ptx/numbers.h"
 
 #include <stdatomic.h>
 
-enum { PTX_BARRIERS = 16 };
+enum { PTX_BARRIERS = 16, PTX_GROUP_WARPS = 4, PTX_CHUNK = 16 };
 
 /* Threads that are at the same instruction. */
 typedef struct {
@@ -13,7 +14,7 @@ typedef struct {
     enum {
         PTX_READY,
         PTX_YIELDED, /* it polled in a loop, so others go first */
-        PTX_PARKED,  /* until another has moved: it lacks the rest of its warp, or an mbarrier's phase */
+        PTX_PARKED,  /* until another has moved: it lacks the rest of its warp or cluster, or a phase */
         PTX_AT_BARRIER
     } state;
     uint32_t barrier;
@@ -34,14 +35,29 @@ typedef struct {
     uint8_t bytes, source_bytes;
 } PtxCopy;
 
-/* Likewise a copy by the tensor memory accelerator. */
+/* Likewise a copy by the tensor memory accelerator, or an `st.async`. */
 typedef struct {
     const PtxInstruction *instruction;
-    PtxTensorMap map;
+    union {
+        PtxTensorMap map;
+        char data[PTX_CHUNK];
+    };
     int32_t corner[PTX_MAP_RANK];
-    uint32_t shared, thread, group;
-    char *mbarrier; /* NULL for a store */
+    uint16_t offsets[PTX_MAP_RANK]; /* of each pixel, for im2col */
+    uint32_t shared, bytes, thread, group;
+    char *mbarrier; /* NULL for a store to global memory */
 } PtxBulkCopy;
+
+/* The last `wgmma` that read a chunk of shared memory, or wrote a register. */
+typedef struct {
+    uint32_t batch, instruction;
+} PtxTicket;
+
+/* A warp group's batches of `wgmma`, which count from 1. Those after `finished` are in flight. */
+typedef struct {
+    uint32_t committed, finished;
+    PtxTicket *chunks, *slots;
+} PtxWarpGroup;
 
 /* What a launch's blocks share. */
 typedef struct {
@@ -54,7 +70,8 @@ typedef struct {
 struct PtxBlock {
     const PtxProgram *program;
     const PtxGrid *grid; /* NULL for inline PTX */
-    uint32_t threads, id[3];
+    PtxBlock *cluster;
+    uint32_t threads, rank, id[3]; /* `id` and `number` are the cluster's */
     uint64_t number;
     size_t slot_bytes, shared_end;
     char *registers, *spare, *shared, *local, *matrices;
@@ -63,14 +80,16 @@ struct PtxBlock {
     PtxPath *paths;
     uint32_t path_count;
     PtxMask live;
+    PtxMask arrived; /* in the present phase of the cluster's barrier */
     PtxBarrier barriers[PTX_BARRIERS];
     bool has_polled, has_changed_memory;
 
     uint32_t *copy_groups, *bulk_groups; /* that each thread has committed */
     LIST(PtxCopy) copies;
     LIST(PtxBulkCopy) bulk_copies;
+    PtxWarpGroup warp_groups[PTX_MAX_THREADS / PTX_WARP / PTX_GROUP_WARPS];
 
-    Diagnostic *fault, *warning;
+    Diagnostic *fault, *warning, *race;
 };
 
 #define EACH_THREAD(thread, mask)                                                                            \
@@ -78,6 +97,21 @@ struct PtxBlock {
         for (uint32_t rest_ = (mask)->warps[warp_];                                                          \
              rest_ && (thread = warp_ * PTX_WARP + (uint32_t)__builtin_ctz(rest_), true);                    \
              rest_ &= rest_ - 1)
+
+#define EACH_BLOCK(peer, block)                                                                              \
+    for (PtxBlock *peer = (block)->cluster; peer < (block)->cluster + (block)->program->cluster_size; peer++)
+
+/* The block in whose shared memory that lies, or NULL. */
+static inline PtxBlock *ptx_owner_of(const PtxBlock *block, const char *memory) {
+    EACH_BLOCK (peer, block)
+        if ((uintptr_t)memory - (uintptr_t)peer->shared < peer->shared_end)
+            return peer;
+    return NULL;
+}
+
+static inline uint32_t ptx_lanes_in(const PtxMask *mask, uint32_t warp) {
+    return warp >= mask->first && warp < mask->end ? mask->warps[warp] : 0;
+}
 
 static inline void *ptx_lanes(const PtxBlock *block, const PtxValue *value) {
     return block->registers + value->place * block->slot_bytes;
@@ -117,21 +151,23 @@ static inline uint32_t ptx_first_thread(const PtxMask *mask, uint32_t warp) {
 }
 
 /* block.c */
-/* The memory for a block, which `ptx_place_block` lays out and points to. It must start as zeros. */
-size_t ptx_block_bytes(const PtxProgram *program, uint32_t threads, size_t shared_bytes);
-PtxBlock *ptx_place_block(void *memory, const PtxProgram *program, uint32_t threads, size_t shared_bytes);
+/* The memory for a cluster, which `ptx_place_cluster` lays out and points to. It must start as zeros. */
+size_t ptx_cluster_bytes(const PtxProgram *program, uint32_t threads, size_t shared_bytes);
+PtxBlock *ptx_place_cluster(void *memory, const PtxProgram *program, uint32_t threads, size_t shared_bytes);
 /* Puts the first `count` threads at the start, once `id` is set. */
 void ptx_start_block(PtxBlock *block, uint32_t count);
 /* Starts the report of a fault at that instruction, and returns false. */
 bool ptx_fail(PtxBlock *block, const PtxInstruction *instruction, const char *kind, const char *format, ...)
     PRINTF_LIKE(4);
+/* Moves that report to one of those that do not stop the block. */
+void ptx_survive(PtxBlock *block, Diagnostic *report, Severity severity);
 
 /* paths.c */
 typedef enum { PTX_FINISHED, PTX_FAULTED, PTX_BUSY, PTX_POLLING } PtxProgress;
 /* Runs until it ends, or for some iterations of a loop. */
-PtxProgress ptx_advance(PtxBlock *block);
+PtxProgress ptx_advance(PtxBlock *cluster);
 /* Where its first thread is. */
-const PtxInstruction *ptx_position(const PtxBlock *block);
+const PtxInstruction *ptx_position(const PtxBlock *cluster);
 /* Drops empty warps from its ends, and sets `is_dense`. */
 void ptx_trim(PtxMask *mask);
 
@@ -179,11 +215,17 @@ bool ptx_phase_is_over(PtxBlock *block, const PtxInstruction *instruction, uint3
 void ptx_describe_mbarrier(PtxBlock *block, const PtxInstruction *instruction, uint32_t thread, char *text,
                            size_t size);
 
+/* wgmma_waits.c */
+void ptx_note_factor(PtxBlock *block, const PtxInstruction *wgmma, uint32_t warp, const char *place);
+/* Reports it if a `wgmma` in flight reads the chunk that holds `place`. */
+void ptx_check_overwrite(PtxBlock *block, const PtxInstruction *instruction, const char *place);
+void ptx_follow_sums(PtxBlock *block, const PtxInstruction *instruction, const PtxMask *active);
+
 /* copies.c */
 /* Makes room for one more in a list that the block owns; NULL if there is no memory. */
 void *ptx_grow(void *items, uint32_t count, uint32_t *capacity, size_t size);
 
-/* tensor_maps.c. Does the loads that signal `mbarrier`, or with NULL all the stores. */
+/* tensor_maps.c. Does the cluster's copies that signal `mbarrier`, or with NULL all of the block's stores. */
 bool ptx_deliver_bulk(PtxBlock *block, const char *mbarrier);
 
 static inline uint64_t ptx_swizzle(uint64_t address, unsigned span) {

@@ -126,6 +126,7 @@ static void evaluate(const PtxInstruction *instruction, const uint64_t *in, uint
         *out =
             instruction->flags & PTX_TO ? in[0] - window : ptx_generic_address(in[0], instruction->spaces[0]);
         break;
+    case PTX_MAPA: *out = ptx_in_rank(in[0], (uint32_t)in[1]); break;
     case PTX_ISSPACEP: *out = is_in_space(in[0], instruction->spaces[0]); break;
     case PTX_SETP:
         for (uint32_t half = 0; half < instruction->operands[0].count; half++)

@@ -92,9 +92,7 @@ bool ptx_commit_copies(PtxBlock *block, const PtxInstruction *instruction, const
 static void deliver(PtxBlock *block, const PtxMask *active, uint64_t groups_left) {
     uint32_t kept = 0;
     EACH (copy, block->copies) {
-        const uint32_t warp = copy->thread / PTX_WARP;
-        const bool is_own =
-            warp >= active->first && warp < active->end && active->warps[warp] >> copy->thread % PTX_WARP & 1;
+        const bool is_own = ptx_lanes_in(active, copy->thread / PTX_WARP) >> copy->thread % PTX_WARP & 1;
         if (!is_own || block->copy_groups[copy->thread] - copy->group < groups_left) {
             block->copies.items[kept++] = *copy;
         } else if (copy->source_bytes == 16) {

@@ -210,6 +210,12 @@ static void give_types(const PtxInstruction *instruction, PtxOperand *operand, c
     }
 }
 
+/* A load has an mbarrier, and then an operand for each of `.im2col` and `.multicast`. */
+static bool has_bulk_operands(const PtxInstruction *instruction) {
+    const int extras = __builtin_popcount(instruction->flags & (PTX_IM2COL | PTX_MULTICAST));
+    return instruction->spaces[0] == PTX_SHARED ? instruction->operand_count > 2 + extras : !extras;
+}
+
 static bool has_fitting_vectors(const PtxInstruction *instruction) {
     const PtxOperand *operands = instruction->operands;
     const unsigned bits = ptx_type_bits(instruction->types[0]);
@@ -240,8 +246,10 @@ static bool has_fitting_vectors(const PtxInstruction *instruction) {
                (instruction->operand_count == 4) == (instruction->second_mode != PTX_NO_MODE);
     case PTX_SHFL: return operands[0].count <= 2;
     case PTX_ELECT: return operands[0].count == 2;
+    case PTX_ST_ASYNC:
+        return is_power_of_two(operands[1].count) && bits >= 32 && bits * operands[1].count <= 128;
     case PTX_BULK_COPY:
-    case PTX_BULK_REDUCE: return instruction->spaces[0] != PTX_SHARED || instruction->operand_count > 2;
+    case PTX_BULK_REDUCE: return has_bulk_operands(instruction);
     case PTX_MMA:
     case PTX_WGMMA: return ptx_fits_tensor_cores(instruction);
     default: return true;

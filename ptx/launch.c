@@ -1,4 +1,4 @@
-/* Shares a grid's blocks among OpenMP threads. A block that polls stays resident while others start. */
+/* Shares a grid's programs among OpenMP threads. One that polls stays resident while others start. */
 #include "ptx/block.h"
 
 #include <omp.h>
@@ -16,11 +16,10 @@ typedef struct {
     const PtxLaunch *launch;
     PtxOutcome *outcome;
     PtxGrid grid;
-    size_t block_bytes;
+    size_t cluster_bytes;
     uint64_t most_resident;
     double start, last_poll;
-    atomic_uint_fast64_t next_block, resident, first_faulty;
-    uint64_t first_warned;
+    atomic_uint_fast64_t next_block, resident, first_faulty, first_warned, first_racing;
     atomic_bool is_stopping;
     atomic_uint running_workers;
     /* It counts the rounds in which anything changed. Each worker notes the last one in which nothing did. */
@@ -31,10 +30,10 @@ typedef struct {
 
 typedef struct Resident {
     struct Resident *next;
-    PtxBlock *block;
+    PtxBlock *cluster;
     uint64_t state;  /* a hash, from when it last polled */
     uint32_t slices; /* in a row in which it polled */
-    Diagnostic fault, warning;
+    Diagnostic fault, warning, race;
 } Resident;
 
 static void keep_text(void *context, const char *text) {
@@ -64,14 +63,15 @@ static void print_kept(GridRun *run) {
     free(text);
 }
 
-static void keep_report(GridRun *run, const Diagnostic *report, uint64_t number) {
+/* Keeps the report of the lowest program, whose number is `*first`. */
+static void keep_report(Diagnostic *kept, atomic_uint_fast64_t *first, const Diagnostic *report,
+                        uint64_t number) {
+    if (!report->severity)
+        return;
 #pragma omp critical(ptx_report)
-    if (report->severity == SEVERITY_WARNING && number < run->first_warned) {
-        run->outcome->warning = *report;
-        run->first_warned = number;
-    } else if (report->severity != SEVERITY_WARNING && number < run->first_faulty) {
-        run->outcome->fault = *report;
-        run->first_faulty = number;
+    if (number < *first) {
+        *kept = *report;
+        *first = number;
     }
 }
 
@@ -84,7 +84,7 @@ static void stop(GridRun *run, const PtxBlock *block, Severity severity, const c
     if (block)
         memcpy(report.program, block->id, sizeof block->id);
     if (!atomic_exchange(&run->is_stopping, true))
-        keep_report(run, &report, UINT64_MAX - 1);
+        keep_report(&run->outcome->fault, &run->first_faulty, &report, UINT64_MAX - 1);
 }
 
 static void poll(GridRun *run, const PtxBlock *block) {
@@ -106,24 +106,29 @@ static void poll(GridRun *run, const PtxBlock *block) {
 static void free_residents(Resident *resident) {
     for (Resident *next; resident; resident = next) {
         next = resident->next;
-        free(resident->block->copies.items);
-        free(resident->block->bulk_copies.items);
+        EACH_BLOCK (block, resident->cluster) {
+            free(block->copies.items);
+            free(block->bulk_copies.items);
+        }
         free(resident);
     }
 }
 
 static Resident *create_resident(GridRun *run) {
     enum { LINE = 64 };
-    Resident *resident = calloc(1, sizeof *resident + LINE + run->block_bytes);
+    Resident *resident = calloc(1, sizeof *resident + LINE + run->cluster_bytes);
     if (!resident) {
         stop(run, NULL, SEVERITY_BAD_INPUT, "out-of-memory", "there is not enough memory for a thread block");
         return NULL;
     }
-    resident->block = ptx_place_block(memory_at(round_up((uintptr_t)(resident + 1), LINE)), run->program,
-                                      run->launch->threads, run->launch->shared_bytes);
-    resident->block->grid = &run->grid;
-    resident->block->fault = &resident->fault;
-    resident->block->warning = &resident->warning;
+    resident->cluster = ptx_place_cluster(memory_at(round_up((uintptr_t)(resident + 1), LINE)), run->program,
+                                          run->launch->threads, run->launch->shared_bytes);
+    EACH_BLOCK (block, resident->cluster) {
+        block->grid = &run->grid;
+        block->fault = &resident->fault;
+        block->warning = &resident->warning;
+        block->race = &resident->race;
+    }
     return resident;
 }
 
@@ -136,12 +141,19 @@ static bool has_work(const GridRun *run) {
     return run->next_block < MIN(run->launch->end_program, run->first_faulty);
 }
 
+static void start_program(const PtxLaunch *launch, PtxBlock *block, uint64_t number) {
+    block->number = number;
+    for (size_t axis = 0; axis < 3; number /= launch->grid[axis++])
+        block->id[axis] = (uint32_t)(number % launch->grid[axis]);
+    ptx_start_block(block, launch->threads);
+}
+
 static bool admit(PtxWorker *worker) {
     GridRun *run = worker->run;
     if (!has_work(run) || (worker->residents && run->resident >= run->most_resident))
         return false;
     Resident *resident = worker->idle = worker->idle ? worker->idle : create_resident(run);
-    uint64_t number = run->next_block++;
+    const uint64_t number = run->next_block++;
     if (!resident || number >= run->launch->end_program)
         return false;
     run->resident++;
@@ -149,11 +161,9 @@ static bool admit(PtxWorker *worker) {
     resident->next = worker->residents;
     worker->residents = resident;
     resident->slices = 0;
-    resident->warning.severity = SEVERITY_NONE;
-    resident->block->number = number;
-    for (size_t axis = 0; axis < 3; number /= run->launch->grid[axis++])
-        resident->block->id[axis] = (uint32_t)(number % run->launch->grid[axis]);
-    ptx_start_block(resident->block, run->launch->threads);
+    resident->warning.severity = resident->race.severity = SEVERITY_NONE;
+    EACH_BLOCK (block, resident->cluster)
+        start_program(run->launch, block, number);
     return true;
 }
 
@@ -165,32 +175,37 @@ static uint64_t hash_words(uint64_t hash, const char *memory, size_t bytes) {
 
 /* Whether it is as it was when it last polled, so that only another block can help it on. */
 static bool is_stuck(Resident *resident) {
-    const PtxBlock *block = resident->block;
+    const PtxProgram *program = resident->cluster->program;
     const uint64_t before = resident->state;
-    uint64_t state = hash_words(ptx_position(block) - block->program->code.items, block->registers,
-                                block->program->slot_count * block->slot_bytes);
-    state = hash_words(state, block->shared, block->shared_end);
-    resident->state =
-        hash_words(state, block->local, round_up(block->program->local_bytes, 16) * block->threads);
-    return resident->slices++ && resident->state == before && !block->has_changed_memory;
+    uint64_t state = 0;
+    bool has_changed_memory = false;
+    EACH_BLOCK (block, resident->cluster) {
+        state =
+            hash_words(state + block->paths->at, block->registers, program->slot_count * block->slot_bytes);
+        state = hash_words(state, block->shared, block->shared_end);
+        state = hash_words(state, block->local, round_up(program->local_bytes, 16) * block->threads);
+        has_changed_memory |= block->has_changed_memory;
+    }
+    resident->state = state;
+    return resident->slices++ && state == before && !has_changed_memory;
 }
 
 /* Gives each resident block a slice. Counts those that are stuck, and those that have polled for long. */
 static void run_round(PtxWorker *worker, bool *are_stuck, bool *are_waiting) {
     GridRun *run = worker->run;
     for (Resident **link = &worker->residents, *resident; (resident = *link) && !run->is_stopping;) {
-        PtxBlock *block = resident->block;
-        block->has_changed_memory = false;
-        poll(run, block);
-        const PtxProgress progress = block->number < run->first_faulty ? ptx_advance(block) : PTX_FINISHED;
+        PtxBlock *cluster = resident->cluster;
+        poll(run, cluster);
+        const PtxProgress progress =
+            cluster->number < run->first_faulty ? ptx_advance(cluster) : PTX_FINISHED;
         const bool is_stuck_now = progress == PTX_POLLING && is_stuck(resident);
         resident->slices *= progress == PTX_POLLING;
         *are_stuck &= is_stuck_now;
         *are_waiting &= is_stuck_now || resident->slices > PATIENT_SLICES;
-        if (resident->warning.severity)
-            keep_report(run, &resident->warning, block->number);
+        keep_report(&run->outcome->warning, &run->first_warned, &resident->warning, cluster->number);
+        keep_report(&run->outcome->race, &run->first_racing, &resident->race, cluster->number);
         if (progress == PTX_FAULTED)
-            keep_report(run, &resident->fault, block->number);
+            keep_report(&run->outcome->fault, &run->first_faulty, &resident->fault, cluster->number);
         if (progress == PTX_BUSY || progress == PTX_POLLING) {
             link = &resident->next;
             continue;
@@ -228,7 +243,7 @@ static void work(GridRun *run) {
         if (!are_stuck)
             run->epoch++;
         else if (worker.residents && are_all_stuck(run, epoch))
-            stop(run, worker.residents->block, SEVERITY_FAULT, "deadlock",
+            stop(run, worker.residents->cluster, SEVERITY_FAULT, "deadlock",
                  "every program that is running waits for another, so the launch never ends");
     }
     run->stuck_at[omp_get_thread_num()] = UINT64_MAX;
@@ -268,8 +283,9 @@ void ptx_launch(const PtxProgram *program, const PtxLaunch *launch, PtxOutcome *
                    .next_block = launch->first_program,
                    .first_faulty = UINT64_MAX,
                    .first_warned = UINT64_MAX,
+                   .first_racing = UINT64_MAX,
                    .epoch = 1};
-    outcome->fault.severity = outcome->warning.severity = SEVERITY_NONE;
+    outcome->fault.severity = outcome->warning.severity = outcome->race.severity = SEVERITY_NONE;
     if (!launch->threads || launch->threads > PTX_MAX_THREADS || launch->threads % PTX_WARP) {
         diagnostic_reject(&outcome->fault, "limit", "a thread block has 1 to 32 whole warps, not %u threads",
                           launch->threads);
@@ -280,11 +296,12 @@ void ptx_launch(const PtxProgram *program, const PtxLaunch *launch, PtxOutcome *
     } else if (!run.grid.statics) {
         out_of_memory(&outcome->fault);
     } else if (launch->first_program < launch->end_program) {
-        run.block_bytes = ptx_block_bytes(program, launch->threads, launch->shared_bytes);
+        run.cluster_bytes = ptx_cluster_bytes(program, launch->threads, launch->shared_bytes);
         run.most_resident = MIN((uint64_t)target->card.multiprocessors *
                                     MIN(target->programs_per_multiprocessor,
-                                        target->threads_per_multiprocessor / launch->threads),
-                                MAX_RESIDENT_BYTES / run.block_bytes);
+                                        target->threads_per_multiprocessor / launch->threads) /
+                                    program->cluster_size,
+                                MAX_RESIDENT_BYTES / run.cluster_bytes);
         if (program->statics.count)
             memcpy(run.grid.statics, program->statics.items, program->statics.count);
         for (uint32_t i = 0; i < program->parameters.count; i++)

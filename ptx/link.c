@@ -147,6 +147,7 @@ void ptx_link(Arena *arena, PtxProgram *program) {
     Linker l = {arena, program, ptx_find_usage(arena, program),
                 NEW_ARRAY(arena, uint32_t, program->register_count),
                 NEW_ARRAY(arena, uint32_t, program->label_count)};
+    ptx_mark_sums(arena, program);
     place_registers(&l);
     drop_labels(&l);
     program->entry = l.labels[program->entry];

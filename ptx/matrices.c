@@ -4,7 +4,7 @@
  */
 #include "ptx/block.h"
 
-enum { GROUP_WARPS = 4, WARP_ROWS = 16, DEPTH_BYTES = 32, MAX_COLUMNS = 256, MAX_DEPTH_BYTES = 128 };
+enum { WARP_ROWS = 16, DEPTH_BYTES = 32, MAX_COLUMNS = 256, MAX_DEPTH_BYTES = 128 };
 
 static unsigned bytes_of(PtxType type) { return ptx_type_bits(type) / 8; }
 static unsigned per_register(PtxType type) { return MAX(4 / bytes_of(type), 1U); }
@@ -33,7 +33,7 @@ bool ptx_fits_tensor_cores(const PtxInstruction *instruction) {
     if (!multiplies(sum, left) || !multiplies(sum, right) || bytes_of(left) != bytes_of(right))
         return false;
     if (instruction->opcode == PTX_WGMMA)
-        return m == GROUP_WARPS * WARP_ROWS && n % 8 == 0 && k * bytes_of(left) == DEPTH_BYTES &&
+        return m == PTX_GROUP_WARPS * WARP_ROWS && n % 8 == 0 && k * bytes_of(left) == DEPTH_BYTES &&
                sum != PTX_F64 && has_registers(&operands[0], WARP_ROWS * n, sum) &&
                (operands[1].count == 1 || operands[1].count == 4);
     return (m == 8 || m == WARP_ROWS) && n == 8 && is_power_of_two(k) && instruction->types[3] == sum &&
@@ -52,7 +52,7 @@ typedef struct {
 } Multiplication;
 
 static Multiplication start(PtxBlock *block, const PtxInstruction *instruction) {
-    enum { SMALL = 32 << 10, SUMS = GROUP_WARPS * WARP_ROWS * MAX_COLUMNS * 4 };
+    enum { SMALL = 32 << 10, SUMS = PTX_GROUP_WARPS * WARP_ROWS * MAX_COLUMNS * 4 };
     char *at = block->matrices;
     return (Multiplication){
         block,      instruction,    instruction->m, instruction->n, instruction->k,       at,
@@ -224,10 +224,12 @@ static bool pack_shared(const Multiplication *x, uint32_t operand, uint32_t thre
         for (size_t chunk = 0; chunk < chunks; chunk++) {
             const uint64_t address = transposes ? chunk_address(descriptor, line, first / 8 + chunk, false)
                                                 : chunk_address(descriptor, first + line, chunk, true);
-            const char *source = ptx_reach(x->block, x->instruction, thread,
-                                           PTX_SHARED_WINDOW + (uint32_t)address, 16, PTX_READS);
+            const char *source =
+                ptx_reach(x->block, x->instruction, thread,
+                          ptx_in_rank(PTX_SHARED_WINDOW + (uint32_t)address, x->block->rank), 16, PTX_READS);
             if (!source)
                 return false;
+            ptx_note_factor(x->block, x->instruction, thread / PTX_WARP, source);
             if (!transposes)
                 memcpy(x->packed + line * DEPTH_BYTES + chunk * 16, source, 16);
             for (size_t i = 0; transposes && i < 8; i++)
@@ -249,7 +251,7 @@ static bool multiply_warps(Multiplication *x, uint32_t first_warp, uint32_t warp
     const uint32_t thread = first_warp * PTX_WARP;
     const bool is_left_shared = operands[1].count == 1, may_transpose = bytes_of(instruction->types[1]) == 2;
     x->m = warps * WARP_ROWS;
-    if (is_left_shared && !pack_shared(x, 1, thread, first_warp % GROUP_WARPS * WARP_ROWS, x->m,
+    if (is_left_shared && !pack_shared(x, 1, thread, first_warp % PTX_GROUP_WARPS * WARP_ROWS, x->m,
                                        may_transpose && setting(instruction, 6)))
         return false;
     for (uint32_t i = 0; !is_left_shared && i < warps; i++)
@@ -275,8 +277,9 @@ static bool multiply_warps(Multiplication *x, uint32_t first_warp, uint32_t warp
 bool ptx_multiply_in_group(PtxBlock *block, const PtxInstruction *instruction, const PtxMask *active) {
     Multiplication x = start(block, instruction);
     for (uint32_t warp = active->first, warps; warp < active->end; warp += warps) {
-        warps = active->is_dense && warp % GROUP_WARPS == 0 && warp + GROUP_WARPS <= active->end ? GROUP_WARPS
-                                                                                                 : 1;
+        warps = active->is_dense && warp % PTX_GROUP_WARPS == 0 && warp + PTX_GROUP_WARPS <= active->end
+                    ? PTX_GROUP_WARPS
+                    : 1;
         if (active->warps[warp] && !multiply_warps(&x, warp, warps))
             return false;
     }

@@ -65,18 +65,23 @@ static char *reach_global(PtxBlock *block, const PtxInstruction *instruction, ui
         describe_stray(block, instruction, thread, address, bytes, access);
     if (is_survived && !block->warning->severity) {
         diagnostic_add_detail(block->fault, "it reads as zero here; on a GPU it reads other data or crashes");
-        *block->warning = *block->fault;
-        block->warning->severity = SEVERITY_WARNING;
-        block->fault->severity = SEVERITY_NONE;
+        ptx_survive(block, block->warning, SEVERITY_WARNING);
     }
     return is_survived ? (char *)zeros : NULL;
+}
+
+/* The block whose rank a shared address has. If there is none, the address is out of this one's bounds. */
+static const PtxBlock *block_at(const PtxBlock *block, uint64_t address) {
+    return ptx_rank_of(address) < block->program->cluster_size ? &block->cluster[ptx_rank_of(address)]
+                                                               : block;
 }
 
 static PtxRegion window_at(const PtxBlock *block, uint64_t address, uint32_t thread) {
     const PtxProgram *program = block->program;
     switch (address & -PTX_WINDOW_BYTES) {
     case PTX_SHARED_WINDOW:
-        return (PtxRegion){"shared", PTX_SHARED_WINDOW + PTX_SHARED_START,
+        block = block_at(block, address);
+        return (PtxRegion){"shared", ptx_in_rank(PTX_SHARED_WINDOW + PTX_SHARED_START, block->rank),
                            block->shared_end - PTX_SHARED_START, block->shared + PTX_SHARED_START};
     case PTX_LOCAL_WINDOW:
         return (PtxRegion){"local", PTX_LOCAL_WINDOW, program->local_bytes,
@@ -100,6 +105,16 @@ char *ptx_reach(PtxBlock *block, const PtxInstruction *instruction, uint32_t thr
     const PtxRegion window = window_at(block, address, thread);
     if (!window.name)
         return reach_global(block, instruction, thread, address, bytes, access);
+    const PtxBlock *owner = address - PTX_SHARED_WINDOW < PTX_WINDOW_BYTES ? block_at(block, address) : block;
+    if (owner != block && !owner->path_count) {
+        ptx_fail(block, instruction, "out-of-bounds", "%s the shared memory of a thread block that has ended",
+                 ACTIONS[access]);
+        diagnostic_add_detail(block->fault, "in block %u, `%.60s` reaches into block %u of its cluster",
+                              block->rank, instruction->text, owner->rank);
+        diagnostic_add_detail(block->fault,
+                              "help: keep that block alive with a cluster barrier at the end of the kernel");
+        return NULL;
+    }
     if (window.bytes >= bytes && address - window.start <= window.bytes - bytes)
         return window.memory + (address - window.start);
     ptx_fail(block, instruction, "out-of-bounds", "%s %s memory outside the %" PRIu64 " bytes that there are",
@@ -124,7 +139,7 @@ static char *reach_and_remember(PtxAccessor *a, uint32_t thread, uint64_t addres
     return memory;
 }
 
-bool ptx_reach_warp(PtxAccessor *a, uint32_t warp, uint32_t lanes, char **places) {
+static bool locate_warp(PtxAccessor *a, uint32_t warp, uint32_t lanes, char **places) {
     const PtxValue *base = a->address->parts;
     const uint64_t misalignment = MIN(a->bytes, (size_t)LARGEST_ALIGNMENT) - 1;
     const uint64_t window = ptx_address(a->block, &(PtxOperand){&(PtxValue){0}}, a->space, 0);
@@ -145,6 +160,15 @@ bool ptx_reach_warp(PtxAccessor *a, uint32_t warp, uint32_t lanes, char **places
         if (!places[lane])
             return false;
     }
+    return true;
+}
+
+bool ptx_reach_warp(PtxAccessor *a, uint32_t warp, uint32_t lanes, char **places) {
+    if (!locate_warp(a, warp, lanes, places))
+        return false;
+    const bool may_race = a->block->program->has_wgmma && a->access != PTX_READS && a->space != PTX_GLOBAL;
+    for (; may_race && lanes; lanes &= lanes - 1)
+        ptx_check_overwrite(a->block, a->instruction, places[__builtin_ctz(lanes)]);
     return true;
 }
 

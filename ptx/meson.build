@@ -22,6 +22,7 @@ sources += files(
   'tensor_maps.c',
   'traffic.c',
   'warps.c',
+  'wgmma_waits.c',
 )
 
 foreach tier, flags : tier_flags

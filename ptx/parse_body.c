@@ -38,12 +38,12 @@ static const struct {
     {"%ntid.", PTX_NTID},
     {"%ctaid.", PTX_CTAID},
     {"%nctaid.", PTX_NCTAID},
-    {"%clusterid.", PTX_CTAID},
-    {"%nclusterid.", PTX_NCTAID},
-    {"%cluster_ctaid.", PTX_ZERO},
-    {"%cluster_nctaid.", PTX_ONE},
-    {"%cluster_ctarank", PTX_ZERO},
-    {"%cluster_nctarank", PTX_ONE},
+    {"%clusterid.", PTX_CLUSTERID},
+    {"%nclusterid.", PTX_NCLUSTERID},
+    {"%cluster_ctaid.", PTX_CLUSTER_CTAID},
+    {"%cluster_nctaid.", PTX_CLUSTER_NCTAID},
+    {"%cluster_ctarank", PTX_CLUSTER_CTAID},
+    {"%cluster_nctarank", PTX_CLUSTER_NCTAID},
     {"%laneid", PTX_LANEID},
     {"%warpid", PTX_WARPID},
     {"%lanemask_lt", PTX_LANEMASK, 1},
@@ -121,6 +121,14 @@ static PtxValue parse_value(PtxParser *p, PtxInstruction *user) {
     return value;
 }
 
+/* In a cluster, a shared variable's address is another in each block. */
+static PtxValue in_own_block(PtxParser *p, PtxValue address, PtxInstruction *user) {
+    const PtxValue values[] = {ptx_new_register(p->program, PTX_U32), address,
+                               value_named(p, "%cluster_ctarank", user)};
+    ptx_add_instruction(p, PTX_MAPA, values, COUNT_OF(values));
+    return values[0];
+}
+
 static PtxOperand parse_operand(PtxParser *p, PtxInstruction *user) {
     PtxValue parts[MAX_PARTS];
     PtxOperand operand = {.is_address = ptx_accept(p, '[')};
@@ -143,6 +151,8 @@ static PtxOperand parse_operand(PtxParser *p, PtxInstruction *user) {
         ptx_expect(p, ']');
     else if (parts[0].kind == PTX_CONSTANT && ptx_accept(p, '+'))
         parts[0].bits += ptx_scan_number(p).bits;
+    if (p->has_clusters && parts[0].is_shared)
+        parts[0] = in_own_block(p, parts[0], user);
     operand.parts = arena_copy(p->arena, parts, operand.count * sizeof *parts);
     return operand;
 }

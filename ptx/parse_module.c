@@ -7,6 +7,8 @@
 enum { MAX_STATIC_BYTES = 16 << 20, MAX_LOCAL_BYTES = 512 << 10, MAX_SHARED_BYTES = 256 << 10 };
 enum { MAX_CALL_DEPTH = 256, MAX_CALLERS = 32 };
 
+static const char CLUSTER_DIRECTIVE[] = ".reqnctapercluster";
+
 /* Variables */
 
 static uint32_t reserve(PtxParser *p, uint32_t *used, uint64_t bytes, uint32_t alignment, uint32_t most) {
@@ -75,6 +77,7 @@ PtxSymbol *ptx_parse_variable(PtxParser *p, const char *space, bool is_external)
     PtxSymbol symbol = {PTX_NAMES_VARIABLE, ptx_constant(0, PTX_B64), (uint32_t)d.bytes, PTX_GLOBAL};
     if (same_text(space, ".shared")) {
         symbol.space = PTX_SHARED;
+        symbol.value.is_shared = true;
         symbol.value.bits = PTX_SHARED_START + reserve(p, &program->shared_bytes, d.bytes,
                                                        is_external ? 1 : d.alignment, MAX_SHARED_BYTES);
     } else if (same_text(space, ".local") || same_text(space, ".param")) {
@@ -189,16 +192,21 @@ static void parse_parameters(PtxParser *p, const char *space, PtxFunction *funct
 static void parse_tuning(PtxParser *p) {
     while (ptx_peek(p) == '.') {
         const char *word = ptx_scan_word(p);
-        uint64_t product = 1;
+        uint64_t product = 1, first = 0;
         while (isdigit((unsigned char)ptx_peek(p))) {
             product *= ptx_scan_count(p, 1 << 16);
             product = MIN(product, (uint64_t)UINT32_MAX);
+            first = first ? first : product;
             ptx_accept(p, ',');
         }
         if (same_text(word, ".reqntid") || same_text(word, ".maxntid"))
             p->program->threads = (uint32_t)product;
-        if (same_text(word, ".reqnctapercluster") && product > 1)
-            ptx_throw(p, "the model has no clusters, which `num_ctas` above 1 needs");
+        if (!same_text(word, CLUSTER_DIRECTIVE))
+            continue;
+        if (!first || first != product || product > PTX_MAX_CLUSTER)
+            ptx_throw(p, "a cluster has 1 to %d thread blocks on the model, along the first axis",
+                      PTX_MAX_CLUSTER);
+        p->program->cluster_size = (uint32_t)product;
     }
 }
 
@@ -284,6 +292,8 @@ static void parse_directive(PtxParser *p) {
 static PtxParser start_parser(Arena *arena, const char *text, PtxSettings settings) {
     PtxParser p = {arena, NEW(arena, PtxProgram), text, text, .location = settings.fallback};
     p.program->settings = settings;
+    p.program->cluster_size = 1;
+    p.has_clusters = strstr(text, CLUSTER_DIRECTIVE);
     if (strlen(text) > PTX_MAX_TEXT_BYTES)
         ptx_throw(&p, "this PTX is larger than %d MiB", PTX_MAX_TEXT_BYTES >> 20);
     ptx_open_scope(&p);
@@ -390,4 +400,5 @@ unsigned ptx_inline_traits(const char *text) {
 PtxParameters ptx_parameters(const PtxProgram *program) { return program->parameters; }
 PtxLocations ptx_locations(const PtxProgram *program) { return program->locations; }
 uint32_t ptx_threads(const PtxProgram *program) { return program->threads; }
+uint32_t ptx_cluster_size(const PtxProgram *program) { return program->cluster_size; }
 uint32_t ptx_instruction_count(const PtxProgram *program) { return program->code.count; }

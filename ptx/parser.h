@@ -49,7 +49,8 @@ typedef struct {
     Arena *arena;
     PtxProgram *program;
     const char *text, *at;
-    bool is_inline; /* then registers need no declaration, and the last `;` may be missing */
+    bool is_inline;    /* then registers need no declaration, and the last `;` may be missing */
+    bool has_clusters; /* known before the kernel says so, as functions may come first */
     PtxScope *scope, *module;
     PtxFunction *function, *kernel;
     Table opcodes, files, places;

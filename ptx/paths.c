@@ -17,9 +17,6 @@ void ptx_trim(PtxMask *mask) {
 }
 
 static bool is_empty(const PtxMask *mask) { return mask->first == mask->end; }
-static uint32_t lanes_in(const PtxMask *mask, uint32_t warp) {
-    return warp >= mask->first && warp < mask->end ? mask->warps[warp] : 0;
-}
 
 static void subtract(PtxMask *mask, const PtxMask *other) {
     for (uint32_t warp = other->first; warp < other->end; warp++)
@@ -30,7 +27,7 @@ static void subtract(PtxMask *mask, const PtxMask *other) {
 static void unite(PtxMask *mask, const PtxMask *other) {
     PtxMask both = {MIN(mask->first, other->first), MAX(mask->end, other->end)};
     for (uint32_t warp = both.first; warp < both.end; warp++)
-        both.warps[warp] = lanes_in(mask, warp) | lanes_in(other, warp);
+        both.warps[warp] = ptx_lanes_in(mask, warp) | ptx_lanes_in(other, warp);
     ptx_trim(&both);
     *mask = both;
 }
@@ -51,7 +48,12 @@ static const PtxInstruction *instruction_of(const PtxBlock *block, const PtxPath
     return &block->program->code.items[path->at];
 }
 
-const PtxInstruction *ptx_position(const PtxBlock *block) { return instruction_of(block, block->paths); }
+const PtxInstruction *ptx_position(const PtxBlock *cluster) {
+    EACH_BLOCK (block, cluster)
+        if (block->path_count)
+            return instruction_of(block, block->paths);
+    return instruction_of(cluster, cluster->paths);
+}
 
 /* Barriers */
 
@@ -112,6 +114,23 @@ static bool arrive(PtxBlock *block, PtxPath *path, const PtxInstruction *instruc
     return true;
 }
 
+/* Ends the phase of the cluster's barrier if every thread has arrived or left. */
+static void release_cluster(PtxBlock *block) {
+    EACH_BLOCK (peer, block)
+        for (uint32_t warp = peer->live.first; warp < peer->live.end; warp++)
+            if (peer->live.warps[warp] & ~ptx_lanes_in(&peer->arrived, warp))
+                return;
+    EACH_BLOCK (peer, block)
+        peer->arrived = (PtxMask){0};
+}
+
+bool ptx_arrive_in_cluster(PtxBlock *block, const PtxInstruction *instruction, const PtxMask *active) {
+    (void)instruction;
+    unite(&block->arrived, active);
+    release_cluster(block);
+    return true;
+}
+
 /* Parks the warps that lack threads which the instruction needs. Returns whether it did. */
 static bool parks_partial_warps(PtxBlock *block, PtxPath *path, const PtxInstruction *instruction,
                                 const PtxMask *active) {
@@ -134,7 +153,8 @@ static bool parks_partial_warps(PtxBlock *block, PtxPath *path, const PtxInstruc
 typedef struct {
     PtxBlock *block;
     uint32_t iterations, polls;
-    bool has_moved;
+    bool has_moved; /* in this turn */
+    bool is_idle;   /* in all of them */
 } Slice;
 
 static void jump(Slice *slice, PtxPath *path, uint32_t target) {
@@ -171,6 +191,26 @@ static void leave(PtxBlock *block, PtxPath *path) {
     *path = block->paths[--block->path_count];
     for (uint32_t id = 0; block->path_count && id < PTX_BARRIERS; id++)
         release_if_full(block, id);
+    release_cluster(block);
+}
+
+/* Parks the threads that are `waiting`. If there are none, the path goes on. */
+static bool passes(Slice *slice, PtxPath *path, PtxMask *waiting) {
+    ptx_trim(waiting);
+    if (!is_empty(waiting)) {
+        split(slice->block, path, waiting)->state = PTX_PARKED;
+        return false;
+    }
+    path->at++;
+    slice->has_moved = true;
+    return true;
+}
+
+static void wait_for_cluster(Slice *slice, PtxPath *path) {
+    PtxMask waiting = path->mask;
+    for (uint32_t warp = waiting.first; warp < waiting.end; warp++)
+        waiting.warps[warp] &= ptx_lanes_in(&slice->block->arrived, warp);
+    passes(slice, path, &waiting);
 }
 
 static bool wait_for_phase(Slice *slice, PtxPath *path, const PtxInstruction *instruction,
@@ -183,14 +223,9 @@ static bool wait_for_phase(Slice *slice, PtxPath *path, const PtxInstruction *in
         if (failed)
             return false;
     }
-    ptx_trim(&waiting);
-    if (!is_empty(&waiting)) {
-        split(slice->block, path, &waiting)->state = PTX_PARKED;
-        return true;
+    if (passes(slice, path, &waiting)) {
+        EACH_THREAD(thread, active) { ptx_write(slice->block, instruction->operands[0].parts, thread, true); }
     }
-    EACH_THREAD(thread, active) { ptx_write(slice->block, instruction->operands[0].parts, thread, true); }
-    path->at++;
-    slice->has_moved = true;
     return true;
 }
 
@@ -199,7 +234,8 @@ static bool steer(Slice *slice, PtxPath *path, const PtxInstruction *instruction
     PtxBlock *block = slice->block;
     PtxPath *taken = active == &path->mask ? path : split(block, path, active);
     path->at += taken != path;
-    slice->has_moved |= taken != path || instruction->opcode != PTX_MBARRIER_WAIT;
+    slice->has_moved |= taken != path ||
+                        (instruction->opcode != PTX_MBARRIER_WAIT && instruction->opcode != PTX_CLUSTER_WAIT);
     switch (instruction->opcode) {
     case PTX_CALL:
         EACH_THREAD(thread, active) {
@@ -212,6 +248,7 @@ static bool steer(Slice *slice, PtxPath *path, const PtxInstruction *instruction
     case PTX_RET: return jump_by_register(slice, taken, instruction, &taken->mask);
     case PTX_EXIT: leave(block, taken); return true;
     case PTX_MBARRIER_WAIT: return wait_for_phase(slice, taken, instruction, &taken->mask);
+    case PTX_CLUSTER_WAIT: wait_for_cluster(slice, taken); return true;
     default: return arrive(block, taken, instruction, &taken->mask);
     }
 }
@@ -239,6 +276,8 @@ static bool follow(Slice *slice, PtxPath *path, uint32_t stop) {
             return true;
         if (instruction->traits & PTX_IS_CONTROL)
             return steer(slice, path, instruction, active);
+        if (instruction->traits & PTX_TOUCHES_SUMS)
+            ptx_follow_sums(block, instruction, active);
         if (!instruction->run(block, instruction, active))
             return false;
     }
@@ -282,51 +321,77 @@ static PtxPath *gather(PtxBlock *block, PtxPath *path, uint32_t *stop) {
 static void describe_wait(PtxBlock *block, const PtxPath *path, char *text, size_t size) {
     const PtxInstruction *instruction = instruction_of(block, path);
     const uint32_t thread = ptx_first_thread(&path->mask, path->mask.first);
-    snprintf(text, size, "thread %u waits at `%.40s`", thread, instruction->text);
+    snprintf(text, size, "thread %u", thread);
+    if (block->program->cluster_size > 1)
+        text_append(text, size, " of block %u", block->rank);
+    text_append(text, size, " waits at `%.40s`", instruction->text);
     if (path->state == PTX_AT_BARRIER)
         text_append(text, size, " for barrier %u, which %u warps have reached", path->barrier,
                     block->barriers[path->barrier].warps);
     else if (instruction->opcode == PTX_MBARRIER_WAIT)
         ptx_describe_mbarrier(block, instruction, thread, text, size);
     else
-        text_append(text, size, " for the rest of its warp");
+        text_append(text, size, " for the rest of its %s",
+                    instruction->opcode == PTX_CLUSTER_WAIT ? "cluster" : "warp");
 }
 
-static void report_deadlock(PtxBlock *block) {
+static void report_deadlock(PtxBlock *cluster) {
     char waits[MAX_NOTED_PATHS][200];
-    const uint32_t count = MIN(block->path_count, (uint32_t)MAX_NOTED_PATHS);
-    for (uint32_t i = 0; i < count; i++)
-        describe_wait(block, &block->paths[i], waits[i], sizeof waits[i]);
-    ptx_fail(block, ptx_position(block), "deadlock", "every thread of this program waits, so it never ends");
+    const Location *locations[MAX_NOTED_PATHS];
+    uint32_t count = 0;
+    EACH_BLOCK (block, cluster) {
+        for (uint32_t i = 0; i < block->path_count && count < MAX_NOTED_PATHS; i++, count++) {
+            describe_wait(block, &block->paths[i], waits[count], sizeof waits[count]);
+            locations[count] = instruction_of(block, &block->paths[i])->location;
+        }
+    }
+    ptx_fail(cluster, ptx_position(cluster), "deadlock",
+             "every thread of this program waits, so it never ends");
     for (uint32_t i = 0; i < count; i++) {
-        const Location *location = instruction_of(block, &block->paths[i])->location;
-        if (i && location)
-            diagnostic_add_note(block->fault, location, "%s", waits[i]);
+        if (i && locations[i])
+            diagnostic_add_note(cluster->fault, locations[i], "%s", waits[i]);
         else
-            diagnostic_add_detail(block->fault, "%s", waits[i]);
+            diagnostic_add_detail(cluster->fault, "%s", waits[i]);
     }
 }
 
-PtxProgress ptx_advance(PtxBlock *block) {
-    Slice slice = {block};
-    for (uint32_t turns = 0;
-         block->path_count && slice.iterations < ITERATIONS_AT_ONCE && turns < TURNS_AT_ONCE; turns++) {
+/* Runs a block until it ends, all its threads wait, or its time is up. Returns false after a fault. */
+static bool run_slice(Slice *slice) {
+    PtxBlock *block = slice->block;
+    block->has_changed_memory = false;
+    wake(block, PTX_PARKED); /* as another block may have moved */
+    for (uint32_t turns = 0; slice->iterations < ITERATIONS_AT_ONCE && turns < TURNS_AT_ONCE; turns++) {
         if (!earliest_ready(block))
             wake(block, PTX_YIELDED);
         PtxPath *path = earliest_ready(block);
-        if (!path) {
-            report_deadlock(block);
-            return PTX_FAULTED;
-        }
+        if (!path)
+            break;
         uint32_t stop;
         path = gather(block, path, &stop);
-        slice.has_moved = false;
-        if (!follow(&slice, path, stop))
-            return PTX_FAULTED;
-        if (slice.has_moved)
+        slice->has_moved = false;
+        if (!follow(slice, path, stop))
+            return false;
+        if (slice->has_moved)
             wake(block, PTX_PARKED);
+        slice->is_idle &= !slice->has_moved;
     }
-    if (block->path_count)
-        return slice.polls ? PTX_POLLING : PTX_BUSY;
-    return ptx_deliver_bulk(block, NULL) ? PTX_FINISHED : PTX_FAULTED;
+    return block->path_count || ptx_deliver_bulk(block, NULL);
+}
+
+PtxProgress ptx_advance(PtxBlock *cluster) {
+    bool is_live = false, is_idle = true, polls = false;
+    EACH_BLOCK (block, cluster) {
+        Slice slice = {block, .is_idle = true};
+        if (!run_slice(&slice))
+            return PTX_FAULTED;
+        is_live |= block->path_count > 0;
+        is_idle &= slice.is_idle;
+        polls |= slice.polls > 0;
+    }
+    if (!is_live)
+        return PTX_FINISHED;
+    if (!is_idle)
+        return polls ? PTX_POLLING : PTX_BUSY;
+    report_deadlock(cluster);
+    return PTX_FAULTED;
 }

@@ -72,11 +72,20 @@ static inline uint64_t ptx_generic_address(uint64_t address, PtxSpace space) {
 
 enum { PTX_SHARED_START = 1024 }; /* as on sm_90, and so that address 0 is caught */
 
+/* As on sm_90, the top byte of a shared address is its block's rank in the cluster. Triton relies on that. */
+enum { PTX_RANK_SHIFT = 24 };
+
+static inline uint32_t ptx_rank_of(uint64_t address) { return (uint32_t)address >> PTX_RANK_SHIFT; }
+static inline uint64_t ptx_in_rank(uint64_t address, uint32_t rank) {
+    return address ^ (uint32_t)((ptx_rank_of(address) ^ rank) << PTX_RANK_SHIFT);
+}
+
 /* Traits beyond the public ones. */
 enum {
     PTX_IS_CONTROL = 1 << 16,
     PTX_IS_COLLECTIVE = 1 << 17, /* a warp's threads wait for each other */
     PTX_HAS_MEMBER_MASK = 1 << 18,
+    PTX_TOUCHES_SUMS = 1 << 19, /* one of its values `may_be_sum` */
     PTX_NAMES_MEMBERS = PTX_IS_COLLECTIVE | PTX_HAS_MEMBER_MASK | PTX_SEES_THREADS
 };
 
@@ -104,6 +113,8 @@ typedef struct {
     bool is_wide : 1;    /* a register with lanes of 8 bytes, not 4 */
     bool is_negated : 1; /* a predicate, or a float that was fused */
     uint8_t literal : 2; /* a PtxLiteral, until it is decoded */
+    bool is_shared : 1;  /* a constant that is the address of a shared variable */
+    bool may_be_sum : 1; /* a register that a `wgmma` writes, or a copy of one */
 } PtxValue;
 
 typedef enum { PTX_RAW, PTX_DECIMAL, PTX_SINGLE, PTX_DOUBLE } PtxLiteral;
@@ -164,13 +175,15 @@ typedef enum {
     PTX_NTID,
     PTX_CTAID,
     PTX_NCTAID,
+    PTX_CLUSTERID,
+    PTX_NCLUSTERID,
+    PTX_CLUSTER_CTAID,
+    PTX_CLUSTER_NCTAID,
     PTX_LANEID,
     PTX_WARPID,
     PTX_LANEMASK, /* the axis is a set of 1 for lower lanes, 2 for its own and 4 for higher ones */
     PTX_SMID,
-    PTX_NSMID,
-    PTX_ZERO,
-    PTX_ONE
+    PTX_NSMID
 } PtxSpecial;
 
 /* A register that has a value when a block starts. */
@@ -215,9 +228,10 @@ struct PtxProgram {
     const PtxTier *tier;
     const Cpu *cpu;
     PtxCode code;
-    uint32_t entry, threads;
+    uint32_t entry, threads, cluster_size;
     uint32_t register_count, label_count, slot_count, lasting_slots; /* a slot has 4 bytes for each thread */
     unsigned traits;
+    bool has_wgmma;
     LIST(PtxPreset) presets;
     LIST(PtxValue) bound; /* each `$n` of inline PTX */
     PtxParameters parameters;
@@ -248,6 +262,8 @@ PtxInstruction ptx_derive(Arena *arena, const PtxInstruction *model, PtxOpcode o
 
 /* contract.c: does to the arithmetic what ptxas would. */
 void ptx_contract(Arena *arena, PtxProgram *program);
+/* wgmma_waits.c: sets `may_be_sum` and PTX_TOUCHES_SUMS. */
+void ptx_mark_sums(Arena *arena, PtxProgram *program);
 /* link.c: gives registers their slots, labels their instructions and instructions their handlers. */
 void ptx_link(Arena *arena, PtxProgram *program);
 

@@ -5,7 +5,7 @@
 #include "support/arena.h"
 #include "support/targets.h"
 
-enum { PTX_WARP = 32, PTX_MAX_THREADS = 1024, PTX_MAX_TEXT_BYTES = 64 << 20 };
+enum { PTX_WARP = 32, PTX_MAX_THREADS = 1024, PTX_MAX_CLUSTER = 16, PTX_MAX_TEXT_BYTES = 64 << 20 };
 
 typedef struct PtxProgram PtxProgram;
 
@@ -32,6 +32,8 @@ PtxParameters ptx_parameters(const PtxProgram *program);
 PtxLocations ptx_locations(const PtxProgram *program);
 /* What `.reqntid` or `.maxntid` says, or 0. */
 uint32_t ptx_threads(const PtxProgram *program);
+/* The thread blocks of one program. */
+uint32_t ptx_cluster_size(const PtxProgram *program);
 uint32_t ptx_instruction_count(const PtxProgram *program);
 
 /* Launches */
@@ -53,7 +55,7 @@ typedef struct {
 
 typedef struct {
     const Target *target;
-    uint32_t grid[3], threads;
+    uint32_t grid[3], threads; /* the grid counts clusters */
     uint64_t first_program, end_program;
     size_t shared_bytes;           /* beyond those that the module declares */
     const void *const *parameters; /* the bytes of each */
@@ -71,6 +73,7 @@ typedef struct {
 typedef struct {
     Diagnostic fault;   /* of the lowest program that had one */
     Diagnostic warning; /* likewise for a load out of bounds, which reads zeros */
+    Diagnostic race;    /* and for a missing wait for a `wgmma`, which does not stop the launch either */
 } PtxOutcome;
 
 void ptx_launch(const PtxProgram *program, const PtxLaunch *launch, PtxOutcome *outcome);
@@ -81,8 +84,15 @@ enum { PTX_MAP_RANK = 5, PTX_MAP_BYTES = 128, PTX_MAP_TF32 = 11 };
  * those that `tensormap.replace` takes. */
 typedef struct {
     uint64_t address, strides[PTX_MAP_RANK - 1];
-    uint32_t shape[PTX_MAP_RANK], box[PTX_MAP_RANK], steps[PTX_MAP_RANK];
-    uint32_t last_axis, type, interleave, swizzle, fills_with_nan;
+    uint32_t shape[PTX_MAP_RANK], steps[PTX_MAP_RANK];
+    union {
+        uint32_t box[PTX_MAP_RANK];
+        struct { /* for im2col. The corners count from the image's own, on the axes from 1 on */
+            uint32_t channels, pixels;
+            int16_t lower[PTX_MAP_RANK - 2], upper[PTX_MAP_RANK - 2];
+        };
+    };
+    uint32_t last_axis, type, interleave, swizzle, fills_with_nan, is_im2col;
 } PtxTensorMap;
 
 /* Inline PTX, in which each lane of a block is a thread */

@@ -1,8 +1,8 @@
-/* The tensor memory accelerator. A load happens when its mbarrier is waited for, and a store when its group
- * is. */
+/* The tensor memory accelerator, and `st.async`. A load happens when its mbarrier is waited for, and a store
+ * when its group is. */
 #include "ptx/block.h"
 
-enum { CHUNK = 16, MAX_BOX_SIDE = 256, MAX_SWIZZLE = 3, NAN_FILLER = 0x7ff7 };
+enum { MAX_BOX_SIDE = 256, MAX_PIXELS = 1024, MAX_SWIZZLE = 3, NAN_FILLER = 0x7ff7 };
 
 _Static_assert(sizeof(PtxTensorMap) <= PTX_MAP_BYTES, "a tensor map has only so much room");
 
@@ -71,22 +71,28 @@ static const char *problem_with(const PtxBulkCopy *copy, uint32_t rank) {
         return "its rank is not that of the copy";
     if (map->type >= COUNT_OF(MAP_TYPES) || map->interleave || map->swizzle > MAX_SWIZZLE)
         return "the model lacks its element type, interleaving or swizzle";
+    if (!map->is_im2col != !(copy->instruction->flags & PTX_IM2COL) || (map->is_im2col && rank < 3))
+        return "only one of it and the copy is for im2col";
+    if (map->is_im2col && (!map->pixels || map->pixels > MAX_PIXELS))
+        return "its column does not have 1 to 1024 pixels";
     for (uint32_t axis = 0; axis < rank; axis++) {
-        if (!map->box[axis] || map->box[axis] > MAX_BOX_SIDE || map->steps[axis] != 1)
+        const bool is_side = !axis || !map->is_im2col;
+        if (is_side && (!map->box[axis] || map->box[axis] > MAX_BOX_SIDE || map->steps[axis] != 1))
             return "a side of its box is not 1 to 256 neighbouring elements";
-        if ((axis ? map->strides[axis - 1] : map->address) % CHUNK)
+        if ((axis ? map->strides[axis - 1] : map->address) % PTX_CHUNK)
             return "its address or a stride is not a multiple of 16 bytes";
     }
-    if (map->box[0] * element_bytes(map) % CHUNK || copy->corner[0] * (int64_t)element_bytes(map) % CHUNK)
+    if (map->box[0] * element_bytes(map) % PTX_CHUNK ||
+        copy->corner[0] * (int64_t)element_bytes(map) % PTX_CHUNK)
         return "the box does not start and end at multiples of 16 bytes in a row";
     return NULL;
 }
 
 static void load_chunk(const PtxTensorMap *map, char *shared, const char *global, size_t bytes) {
-    uint16_t filler[CHUNK / 2];
+    uint16_t filler[PTX_CHUNK / 2];
     for (size_t i = 0; i < COUNT_OF(filler); i++)
         filler[i] = map->fills_with_nan ? NAN_FILLER : 0;
-    memcpy(shared, filler, CHUNK);
+    memcpy(shared, filler, PTX_CHUNK);
     if (bytes)
         memmove(shared, global, bytes);
     for (size_t i = 0; map->type >= PTX_MAP_TF32 && i < bytes / 4; i++)
@@ -111,27 +117,28 @@ static size_t bytes_to_move(PtxBlock *block, const PtxBulkCopy *copy, uint64_t a
     const int64_t row_bytes = (int64_t)(copy->map.shape[0] * element_bytes(&copy->map));
     if (offset < 0 || offset >= row_bytes)
         return 0;
-    return !copy->mbarrier && ptx_find_buffer(block, address, CHUNK) ? CHUNK
-                                                                     : (size_t)MIN(row_bytes - offset, CHUNK);
+    return !copy->mbarrier && ptx_find_buffer(block, address, PTX_CHUNK)
+               ? PTX_CHUNK
+               : (size_t)MIN(row_bytes - offset, PTX_CHUNK);
 }
 
-static bool move_row(PtxBlock *block, const PtxBulkCopy *copy, uint64_t row, uint64_t *place) {
+static bool move_row(PtxBlock *block, const PtxBulkCopy *copy, const int64_t *row, uint64_t *place) {
     const PtxTensorMap *map = &copy->map;
     uint64_t start = map->address;
     bool is_inside = true;
-    for (uint32_t axis = 1; axis <= map->last_axis; row /= map->box[axis++]) {
-        const int64_t index = copy->corner[axis] + (int64_t)(row % map->box[axis]);
+    for (uint32_t axis = 1; axis <= map->last_axis; axis++) {
+        const int64_t index = row[axis] + copy->offsets[axis];
         is_inside &= index >= 0 && index < map->shape[axis];
         start += (uint64_t)index * map->strides[axis - 1];
     }
     const int64_t first = copy->corner[0] * (int64_t)element_bytes(map),
                   end = first + (int64_t)(map->box[0] * element_bytes(map));
-    for (int64_t offset = first; offset < end; offset += CHUNK, *place += CHUNK) {
+    for (int64_t offset = first; offset < end; offset += PTX_CHUNK, *place += PTX_CHUNK) {
         const uint64_t address = start + (uint64_t)offset;
         const size_t bytes = is_inside ? bytes_to_move(block, copy, address, offset) : 0;
         char *shared = ptx_reach(block, copy->instruction, copy->thread,
-                                 PTX_SHARED_WINDOW + (uint32_t)ptx_swizzle(*place, CHUNK << map->swizzle),
-                                 CHUNK, copy->mbarrier ? PTX_WRITES : PTX_READS);
+                                 PTX_SHARED_WINDOW + (uint32_t)ptx_swizzle(*place, PTX_CHUNK << map->swizzle),
+                                 PTX_CHUNK, copy->mbarrier ? PTX_WRITES : PTX_READS);
         char *global = shared && bytes ? ptx_reach(block, copy->instruction, copy->thread, address, bytes,
                                                    copy->mbarrier ? PTX_READS : PTX_WRITES)
                                        : shared;
@@ -145,15 +152,48 @@ static bool move_row(PtxBlock *block, const PtxBulkCopy *copy, uint64_t row, uin
     return true;
 }
 
-static bool perform(PtxBlock *block, const PtxBulkCopy *copy) {
-    uint64_t rows = 1, place = copy->shared;
-    for (uint32_t axis = 1; axis <= copy->map.last_axis; axis++)
-        rows *= copy->map.box[axis];
-    for (uint64_t row = 0; row < rows; row++)
+/* A tile's rows fill its box. Those of im2col are pixels: they go through the part of each image that lies
+ * between the map's corners, and on into the next image. */
+static void step_row(const PtxBulkCopy *copy, int64_t *row) {
+    const PtxTensorMap *map = &copy->map;
+    for (uint32_t axis = 1; axis <= map->last_axis; axis++) {
+        row[axis] += map->steps[axis];
+        if (axis == map->last_axis)
+            return;
+        const int64_t end = map->is_im2col ? (int64_t)map->shape[axis] + map->upper[axis - 1]
+                                           : (int64_t)copy->corner[axis] + map->box[axis];
+        if (row[axis] < end)
+            return;
+        row[axis] = map->is_im2col ? map->lower[axis - 1] : copy->corner[axis];
+    }
+}
+
+static bool move_box(PtxBlock *block, const PtxBulkCopy *copy) {
+    int64_t row[PTX_MAP_RANK];
+    for (size_t axis = 0; axis < PTX_MAP_RANK; axis++)
+        row[axis] = copy->corner[axis];
+    for (uint64_t place = copy->shared; place - copy->shared < copy->bytes; step_row(copy, row))
         if (!move_row(block, copy, row, &place))
             return false;
-    return !copy->mbarrier || ptx_change_transactions(block, copy->instruction, copy->mbarrier, 0,
-                                                      -(int64_t)(place - copy->shared));
+    return true;
+}
+
+static char *reach_shared(PtxBlock *block, const PtxBulkCopy *copy, uint32_t address, size_t bytes) {
+    return ptx_reach(block, copy->instruction, copy->thread, PTX_SHARED_WINDOW + address, bytes, PTX_WRITES);
+}
+
+static bool move_data(PtxBlock *block, const PtxBulkCopy *copy) {
+    char *place = reach_shared(block, copy, copy->shared, copy->bytes);
+    if (place)
+        memcpy(place, copy->data, copy->bytes);
+    return place;
+}
+
+static bool perform(PtxBlock *block, const PtxBulkCopy *copy) {
+    if (!(copy->instruction->opcode == PTX_ST_ASYNC ? move_data : move_box)(block, copy))
+        return false;
+    return !copy->mbarrier ||
+           ptx_change_transactions(block, copy->instruction, copy->mbarrier, 0, -(int64_t)copy->bytes);
 }
 
 /* With `thread` in range, only its stores, and not those of its latest `groups_left` groups. */
@@ -173,35 +213,99 @@ static bool deliver(PtxBlock *block, const char *mbarrier, uint32_t thread, uint
 }
 
 bool ptx_deliver_bulk(PtxBlock *block, const char *mbarrier) {
-    return deliver(block, mbarrier, UINT32_MAX, 0);
+    EACH_BLOCK (peer, block)
+        if ((mbarrier || peer == block) && !deliver(peer, mbarrier, UINT32_MAX, 0))
+            return false;
+    return true;
+}
+
+static bool keep(PtxBlock *block, const PtxBulkCopy *copy) {
+    PtxBulkCopy *copies = ptx_grow(block->bulk_copies.items, block->bulk_copies.count,
+                                   &block->bulk_copies.capacity, sizeof *copy);
+    if (!copies)
+        return ptx_fail(block, copy->instruction, "limit", "too many copies have not been waited for");
+    block->bulk_copies.items = copies;
+    copies[block->bulk_copies.count++] = *copy;
+    return true;
+}
+
+static uint32_t shared_operand(const PtxBlock *block, const PtxBulkCopy *copy, uint32_t operand) {
+    return (uint32_t)ptx_address(block, &copy->instruction->operands[operand], PTX_SHARED, copy->thread);
+}
+
+/* On a GPU the bytes may land at any time from now on. */
+static bool start_into_shared(PtxBlock *block, PtxBulkCopy copy, uint32_t mbarrier) {
+    copy.mbarrier = reach_shared(block, &copy, mbarrier, sizeof(uint64_t));
+    const char *start = copy.mbarrier ? reach_shared(block, &copy, copy.shared, copy.bytes) : NULL;
+    for (size_t i = 0; start && block->program->has_wgmma && i < copy.bytes; i += PTX_CHUNK)
+        ptx_check_overwrite(block, copy.instruction, start + i);
+    return start && keep(block, &copy);
+}
+
+/* A multicast goes to the same place, and signals the same mbarrier, in each block of its mask. */
+static bool start_load(PtxBlock *block, PtxBulkCopy copy) {
+    const PtxInstruction *instruction = copy.instruction;
+    const uint32_t mbarrier = shared_operand(block, &copy, 2);
+    if (!(instruction->flags & PTX_MULTICAST))
+        return start_into_shared(block, copy, mbarrier);
+    const uint32_t operand = instruction->flags & PTX_IM2COL ? 4 : 3;
+    for (uint32_t ranks = (uint16_t)ptx_operand(block, instruction, operand, copy.thread); ranks;
+         ranks &= ranks - 1) {
+        const uint32_t rank = (uint32_t)__builtin_ctz(ranks);
+        copy.shared = (uint32_t)ptx_in_rank(copy.shared, rank);
+        if (!start_into_shared(block, copy, (uint32_t)ptx_in_rank(mbarrier, rank)))
+            return false;
+    }
+    return true;
+}
+
+static uint32_t box_bytes(const PtxTensorMap *map) {
+    uint64_t bytes = element_bytes(map);
+    for (uint32_t axis = 0; axis <= (map->is_im2col ? 1 : map->last_axis); axis++)
+        bytes *= map->box[axis];
+    return (uint32_t)MIN(bytes, (uint64_t)1 << PTX_RANK_SHIFT); /* which is out of bounds too */
+}
+
+static void read_coordinates(const PtxBlock *block, PtxBulkCopy *copy, const PtxOperand *tensor) {
+    for (uint32_t axis = 0; axis < MIN(tensor->count - 1, (uint32_t)PTX_MAP_RANK); axis++)
+        copy->corner[axis] = (int32_t)ptx_read_raw(block, &tensor->parts[1 + axis], copy->thread);
+    if (!(copy->instruction->flags & PTX_IM2COL))
+        return;
+    const PtxOperand *offsets = &copy->instruction->operands[3];
+    for (uint32_t i = 0; i < MIN(offsets->count, PTX_MAP_RANK - 2U); i++)
+        copy->offsets[1 + i] = (uint16_t)ptx_read_raw(block, &offsets->parts[i], copy->thread);
 }
 
 static bool start_one(PtxBlock *block, const PtxInstruction *instruction, uint32_t thread) {
     const bool is_load = instruction->spaces[0] == PTX_SHARED;
     const PtxOperand *tensor = &instruction->operands[is_load];
-    PtxBulkCopy copy = {
-        instruction, .thread = thread, .group = block->bulk_groups[thread],
-        .shared = (uint32_t)ptx_address(block, &instruction->operands[!is_load], PTX_SHARED, thread)};
+    PtxBulkCopy copy = {instruction, .thread = thread, .group = block->bulk_groups[thread]};
     const char *map = reach_map(block, instruction, is_load, PTX_GENERIC, thread, PTX_READS);
-    if (map && is_load)
-        copy.mbarrier =
-            ptx_reach(block, instruction, thread,
-                      ptx_address(block, &instruction->operands[2], PTX_SHARED, thread), 8, PTX_UPDATES);
-    if (!map || (is_load && !copy.mbarrier))
+    if (!map)
         return false;
     memcpy(&copy.map, map, sizeof copy.map);
-    for (uint32_t axis = 0; axis < MIN(tensor->count - 1, (uint32_t)PTX_MAP_RANK); axis++)
-        copy.corner[axis] = (int32_t)ptx_read_raw(block, &tensor->parts[1 + axis], thread);
+    read_coordinates(block, &copy, tensor);
     const char *problem = problem_with(&copy, tensor->count - 1);
     if (problem)
         return ptx_fail(block, instruction, "invalid-descriptor", "this tensor map cannot be used: %s",
                         problem);
-    PtxBulkCopy *copies = ptx_grow(block->bulk_copies.items, block->bulk_copies.count,
-                                   &block->bulk_copies.capacity, sizeof copy);
-    if (!copies)
-        return ptx_fail(block, instruction, "limit", "too many copies have not been waited for");
-    block->bulk_copies.items = copies;
-    copies[block->bulk_copies.count++] = copy;
+    copy.shared = shared_operand(block, &copy, !is_load);
+    copy.bytes = box_bytes(&copy.map);
+    return is_load ? start_load(block, copy) : keep(block, &copy);
+}
+
+bool ptx_start_store(PtxBlock *block, const PtxInstruction *instruction, const PtxMask *active) {
+    const PtxOperand *data = &instruction->operands[1];
+    const uint32_t bytes = ptx_type_bits(instruction->types[0]) / 8;
+    EACH_THREAD(thread, active) {
+        PtxBulkCopy copy = {instruction, .bytes = bytes * data->count, .thread = thread};
+        for (uint32_t i = 0; i < data->count; i++)
+            memcpy(copy.data + (size_t)i * bytes, &(uint64_t){ptx_read(block, &data->parts[i], thread)},
+                   bytes);
+        copy.shared = shared_operand(block, &copy, 0);
+        if (!start_into_shared(block, copy, shared_operand(block, &copy, 2)))
+            return false;
+    }
     return true;
 }
 

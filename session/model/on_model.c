@@ -99,6 +99,10 @@ bool model_launch(Session *session, const Launch *launch, const ModelCode *code,
     free(buffers);
     if (outcome.warning.severity)
         session_announce(session, launch->kernel, &outcome.warning, 1);
+    if (outcome.race.severity) {
+        session_announce(session, launch->kernel, &outcome.race, 1);
+        session->has_failed = true;
+    }
     if (outcome.fault.severity)
         *error = outcome.fault;
     return !outcome.fault.severity;

@@ -18,6 +18,7 @@ typedef struct {
     PtxParameters wanted;
     ParameterBytes *values;
     uint32_t count, descriptors;
+    uint32_t first_hidden, end_hidden; /* arguments that went into a tensor map, and are no parameters */
 } ParameterPacker;
 
 static int64_t number_in(const json_t *object, const char *key) {
@@ -29,23 +30,33 @@ static ParameterBytes *next_parameter(ParameterPacker *p) {
     return &p->values[MIN(p->count - 1, p->wanted.count)];
 }
 
+/* Its numbers are the element strides, and then the two corners. Each has the outermost axis first. */
+static void pack_im2col(PtxTensorMap *map, const Argument *numbers, uint32_t rank) {
+    map->is_im2col = true;
+    for (uint32_t axis = rank; axis--;)
+        map->steps[axis] = (uint32_t)numbers++->lane;
+    for (uint32_t axis = rank - 2; axis--;)
+        map->lower[axis] = (int16_t)numbers++->lane;
+    for (uint32_t axis = rank - 2; axis--;)
+        map->upper[axis] = (int16_t)numbers++->lane;
+}
+
 /* A descriptor's shape and then its strides are the arguments that follow it. */
-static void pack_tensor_map(ParameterPacker *p, const Argument *descriptor, uint32_t rank,
-                            const json_t *facts) {
-    PtxTensorMap *map = &next_parameter(p)->map;
-    *map = (PtxTensorMap){
+static PtxTensorMap tensor_map_of(const Argument *descriptor, uint32_t rank, const json_t *facts) {
+    const json_t *box = json_object_get(facts, "block_size");
+    PtxTensorMap map = {
         (uint64_t)descriptor->lane, .last_axis = rank - 1, .type = (uint32_t)number_in(facts, "elem_type"),
         .swizzle = (uint32_t)number_in(facts, "swizzle"), .fills_with_nan = descriptor->pads_with_nan};
     for (uint32_t axis = 0; axis < rank; axis++) {
         const uint32_t outer = rank - 1 - axis;
-        map->shape[axis] = (uint32_t)descriptor[1 + outer].lane;
-        map->box[axis] =
-            (uint32_t)json_integer_value(json_array_get(json_object_get(facts, "block_size"), outer));
-        map->steps[axis] = 1;
+        map.shape[axis] = (uint32_t)descriptor[1 + outer].lane;
+        map.box[axis] = (uint32_t)json_integer_value(json_array_get(box, json_array_size(box) - 1 - axis));
+        map.steps[axis] = 1;
         if (axis)
-            map->strides[axis - 1] =
+            map.strides[axis - 1] =
                 (uint64_t)descriptor[1 + rank + outer].lane * (uint64_t)number_in(facts, "elem_size");
     }
+    return map;
 }
 
 /* Without tensor maps it is a pointer, its shape and strides, and one or two flags. */
@@ -53,10 +64,16 @@ static void pack_descriptor(ParameterPacker *p, uint32_t index) {
     const Argument *descriptor = &p->launch->arguments[index];
     const uint32_t rank = launch_type(p->launch, index)->rank;
     const json_t *facts = json_array_get(json_object_get(p->code, "descriptors"), p->descriptors++);
-    if (!rank || rank > PTX_MAP_RANK || index + 2 * rank >= p->launch->argument_count) {
+    const bool is_im2col = rank > 2 && json_is_true(json_object_get(facts, "is_im2col"));
+    p->first_hidden = index + 1 + 2 * rank;
+    p->end_hidden = p->first_hidden + (is_im2col ? 3 * rank - 4 : 0);
+    if (!rank || rank > PTX_MAP_RANK || p->end_hidden > p->launch->argument_count) {
         p->count = p->wanted.count + 1;
     } else if (json_is_object(facts)) {
-        pack_tensor_map(p, descriptor, rank, facts);
+        PtxTensorMap *map = &next_parameter(p)->map;
+        *map = tensor_map_of(descriptor, rank, facts);
+        if (is_im2col)
+            pack_im2col(map, &p->launch->arguments[p->first_hidden], rank);
     } else {
         for (uint32_t i = 0; i <= 2 * rank; i++)
             next_parameter(p)->bits = (uint64_t)descriptor[i].lane;
@@ -71,7 +88,7 @@ static bool pack_parameters(ParameterPacker *p, const void **places, const char 
         const IrType *type = launch_type(launch, i);
         if (type->kind == IR_DESCRIPTOR)
             pack_descriptor(p, i);
-        else
+        else if (i < p->first_hidden || i >= p->end_hidden)
             next_parameter(p)->bits = type->pointee ? (uint64_t)launch->arguments[i].lane
                                                     : lane_to_bits(type->element, launch->arguments[i].lane);
     }
@@ -90,8 +107,9 @@ static bool launch_code(Session *session, const Launch *launch, const json_t *fa
                         ModelProfile *profile, Diagnostic *error) {
     const LaunchParams params = session_params(session, launch);
     const uint64_t own_scratch = (uint64_t)number_in(facts, "scratch");
-    const size_t scratch_bytes =
-        MIN(own_scratch, (uint64_t)MAX_SCRATCH_BYTES) * MIN(launch_programs(launch), (uint64_t)INT32_MAX);
+    const size_t scratch_bytes = MIN(own_scratch, (uint64_t)MAX_SCRATCH_BYTES) *
+                                 MIN(launch_programs(launch), (uint64_t)INT32_MAX) *
+                                 ptx_cluster_size(code->program);
     ParameterPacker packer = {launch, facts, ptx_parameters(code->program)};
     packer.values = calloc(packer.wanted.count + 1, sizeof *packer.values);
     const void **places = calloc(packer.wanted.count + 1, sizeof *places);

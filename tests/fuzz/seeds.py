@@ -84,7 +84,7 @@ MODULE = """.extern .shared .b8 smem[];
 .global .b8 text[9] = {{37, 53, 100, 37, 115, 37, 102}};
 .extern .func (.param .b32 r) vprintf(.param .b64 f, .param .b64 a);
 .func (.param .b32 r) twice(.param .b64 x) {{ .reg .b32 y; ld.param.b32 y, [x]; st.param.b32 [r], y; ret; }}
-.entry k(.param .u64 out) .reqntid 128 {{
+.entry k(.param .u64 out) .reqntid 128 {} {{
 .reg .b32 t, u, r<4>; .reg .b16 h, h<4>; .reg .b64 own, d, d<4>; .reg .pred p, q;
 .loc 1 2 3 // a.py:2:3 @[ b.py:4:5 ]
 mov.u32 t, %tid.x; ld.param.u64 own, [out]; mad.wide.u32 own, t, 16, own;
@@ -100,7 +100,8 @@ def modules():
     here = Path(__file__).parent
     for name in [here / "ptx_bodies.txt", here.parent / "approximations" / "forms.txt"]:
         for body in name.read_text().splitlines():
-            yield MODULE.format(body.replace("$", "r").replace("; ", ";\n")).encode()
+            tuning = ".reqnctapercluster 2" if "cluster" in body else ""
+            yield MODULE.format(tuning, body.replace("$", "r").replace("; ", ";\n")).encode()
 
 
 def write_all(folder, inputs):

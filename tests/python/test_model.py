@@ -9,6 +9,10 @@ import tilesim
 import torch
 import triton
 import triton.language as tl
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
+from triton.experimental.gluon.nvidia import hopper
 from triton.tools.tensor_descriptor import TensorDescriptor
 from ttir import command, judged, metadata_of
 
@@ -105,11 +109,52 @@ def test_a_stray_store_is_reported_at_its_line_and_recorded(tmp_path):
     assert "st.global" in metadata_of(case)["triton_code"]
 
 
-def test_what_triton_cannot_compile_or_the_model_run_is_refused():
-    tilesim.enable(ptx="triton")
-    with pytest.raises(tilesim.Error, match="no clusters"):
-        fill[(1,)](np.zeros(1024, np.int32), 1024, num_ctas=2)
+def test_a_gpu_and_the_model_are_not_taken_together():
     assert "choose one" in command("run", "--gpu", "--ptx", "triton", case_path("add"), status=2)
+
+
+def test_a_program_may_be_a_cluster():
+    a, b = (torch.randint(-3, 4, shape, device="cuda").half() for shape in [(100, 200), (200, 120)])
+    out = torch.zeros(100, 120, device="cuda")
+    tilesim.enable(ptx="triton")
+    product[(1,)](
+        *(TensorDescriptor.from_tensor(x, [128, 128]) for x in (a, b, out)),
+        200,
+        128,
+        num_ctas=2,
+        num_stages=2,
+    )
+    assert torch.equal(out, a.float() @ b.float())
+
+
+@gluon.jit
+def gather_pixels(images, out):
+    tile = gl.allocate_shared_memory(out.dtype, out.block_shape, out.layout)
+    ready = mbarrier.allocate_mbarrier()
+    mbarrier.init(ready, count=1)
+    mbarrier.expect(ready, out.block_type.nbytes)
+    tma.async_load_im2col(images, [0, -1, -2, 0], [1, 2], ready, tile)
+    mbarrier.wait(ready, 0)
+    tma.async_store(out, [0, 0], tile)
+    tma.store_wait(0)
+
+
+@pytest.mark.skipif(TRITON_VERSION < (3, 9), reason="this Triton is too old")
+def test_im2col_gives_one_tap_of_a_strided_convolution():
+    images, out = torch.randn(3, 4, 7, 32, device="cuda"), torch.ones(32, 32, device="cuda")
+    layout = gl.NVMMASharedLayout(128, 32, rank=2)
+    source = hopper.TensorDescriptorIm2Col.from_tensor(
+        images, [32, 32], layout, "zero", False, [1, 1, 2, 1], [-1, -2], [0, 0]
+    )
+    gather_pixels[(1,)](source, hopper.TensorDescriptor.from_tensor(out, [32, 32], layout))
+    padded = torch.nn.functional.pad(images, (0, 0, 0, 2, 0, 1))
+    assert torch.equal(out, padded[:, :, ::2].flatten(0, 2)[:32])
+
+
+def test_a_kernel_in_a_ttgir_file_runs(tmp_path):
+    (path := tmp_path / "fill.ttgir").write_text(fill.warmup(torch.int32, 128, grid=(1,)).asm["ttgir"])
+    triton.compile(str(path))[1, 1, 1](out := np.zeros(128, np.int32))
+    assert out.all()
 
 
 SPELLED_OUT = """

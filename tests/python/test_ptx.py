@@ -21,7 +21,7 @@ MODULE = """
 .extern .shared .align 16 .b8 smem[];
 {functions}
 .visible .entry fill(.param .u64 out, .param .u32 count, .param .u64 scratch, .param .u64 unused)
-.reqntid 64 {{
+.reqntid {threads} .reqnctapercluster {blocks} {{
 .reg .b32 %t, %b, %r<9>; .reg .b64 %base, %own, %d<3>; .reg .pred %p, %q;
 mov.u32 %t, %tid.x; mov.u32 %b, %ctaid.x; ld.param.u64 %base, [out]; mad.wide.u32 %own, %t, 4, %base;
 .loc 1 7 4
@@ -32,14 +32,16 @@ ret; }}
 THREADS = np.arange(64)
 
 
-def write_case(folder, body, functions="", programs=1):
+def write_case(folder, body, functions="", programs=1, threads=64, blocks=1):
     facts = json.dumps({"capability": 90, "shared": 1024, "scratch": 0, "fuses": True})
     arguments = [{"buffer": "out", "offset": 0}, {"value": "0"}]
     metadata = {
         "format": "tilesim-case/1",
         "ir": kernel(""),
         "launch": json.dumps({"grid": [programs, 1, 1], "args": arguments}),
-        "only_triton_code": facts + "\n" + MODULE.format(functions=functions, body=body),
+        "only_triton_code": facts
+        + "\n"
+        + MODULE.format(functions=functions, body=body, threads=threads, blocks=blocks),
     }
     save_file({"before/out": THREADS.astype(np.int32)}, path := folder / "hand.safetensors", metadata)
     return path
@@ -143,6 +145,76 @@ def test_a_fault_is_reported_at_its_source_line(tmp_path, body, words):
     assert re.search(words, shown) and "fill.py:7:5 in fill, program (0, 0, 0)" in shown
 
 
+# Each block has its number in shared memory. `%r2` is that word's address in the next block of the cluster.
+CLUSTER = """
+    mov.u32 %r0, %cluster_ctarank; st.shared.b32 [smem+16], %b; mbarrier.init.shared.b64 [smem], 64;
+    add.u32 %r1, %r0, 1; rem.u32 %r1, %r1, %cluster_nctarank; mapa.shared::cluster.u32 %r2, smem+16, %r1;
+    mad.wide.u32 %d0, %b, 4, %base;"""
+MEET = "barrier.cluster.arrive; barrier.cluster.wait;"
+FETCH = "ld.shared::cluster.b32 %r3, [%r2]; st.global.b32 [%d0], %r3;"
+
+
+def test_blocks_of_a_cluster_read_each_others_shared_memory(tmp_path):
+    out = results(tmp_path, CLUSTER + MEET + FETCH + MEET, blocks=4, programs=2)
+    assert out[:9].tolist() == [1, 2, 3, 0, 5, 6, 7, 4, 8]
+
+
+@pytest.mark.parametrize(
+    ("wait", "expected"),
+    [("wait: mbarrier.try_wait.parity.shared.b64 %q, [smem], 0; @!%q bra wait;", [1, 0]), ("", [0, 1])],
+)
+def test_an_asynchronous_store_lands_at_its_wait(tmp_path, wait, expected):
+    body = f"""{CLUSTER} {MEET} mbarrier.arrive.expect_tx.shared.b64 _, [smem], 4;
+        st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%r2], %b, [%r2+-16]; {MEET}
+        {wait} ld.shared.b32 %r3, [smem+16]; st.global.b32 [%d0], %r3; {MEET}"""
+    assert results(tmp_path, body, blocks=2)[:2].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (MEET + FETCH, "load from the shared memory of a thread block that has ended"),
+        ("mapa.shared::cluster.u32 %r2, smem, 2;" + FETCH, "shared memory outside the 1024 bytes"),
+        (
+            f"setp.eq.u32 %p, %r0, 1; wait: @%p mbarrier.try_wait.parity.shared.b64 %q, [smem], 0; {MEET}",
+            "thread 0 of block 0 waits at `barrier.cluster.wait` for the rest of its cluster",
+        ),
+    ],
+)
+def test_a_fault_in_a_cluster_is_a_report(tmp_path, body, words):
+    assert words in report(tmp_path, CLUSTER + body, blocks=2)
+
+
+def test_a_cluster_has_at_most_16_blocks_in_a_row(tmp_path):
+    for blocks in ("17", "2, 2"):
+        assert "1 to 16 thread blocks" in report(tmp_path, "", blocks=blocks, status=2)
+
+
+# Both factors lie in the first 128 bytes of shared memory.
+PRODUCT = """wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r0, %r1, %r2, %r3}, 64, 64, 0, 1, 1, 0, 0;
+    wgmma.commit_group.sync.aligned;"""
+
+
+@pytest.mark.parametrize(
+    ("early", "shown"),
+    [
+        ("st.shared.b32 [smem+124], 0;", "this overwrites shared memory that a `wgmma`"),
+        ("cp.async.ca.shared.global [smem], [%base], 4;", "this overwrites"),
+        ("mov.b32 %r4, %r3; st.global.b32 [%base], %r4;", "this uses the result of a `wgmma`"),
+    ],
+)
+def test_a_missing_wait_for_a_wgmma_is_a_report(tmp_path, early, shown):
+    def after(middle, status=0):
+        return report(
+            tmp_path, f"{PRODUCT} {middle} wgmma.wait_group.sync.aligned 0;", threads=128, status=status
+        )
+
+    assert f"error[race]: {shown}" in after("wgmma.wait_group.sync.aligned 1;" + early, status=1)
+    assert "race" not in after("wgmma.wait_group.sync.aligned 0;" + early)
+    assert "race" not in after("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" + early)
+    assert "race" not in after("st.shared.b32 [smem+128], 0; mov.b32 %r4, %r3;")
+
+
 def test_a_parameter_can_be_read_through_a_short_address(tmp_path):
     body = "mov.b32 %r0, out; ld.param.b64 %d0, [%r0]; st.global.b32 [%d0], 77;"
     assert results(tmp_path, body)[0] == 77
@@ -158,7 +230,7 @@ def test_a_load_out_of_bounds_warns_and_reads_zero(tmp_path):
     ("body", "functions", "words"),
     [
         ("tcgen05.fence::before_thread_sync;", "", "no tensor memory"),
-        ("mapa.shared::cluster.u32 %r0, %r0, 1;", "", "`mapa.shared::cluster.u32` is not supported"),
+        ("multimem.st.b32 [%own], 1;", "", "`multimem.st.b32` is not supported"),
         ("add.s32.sideways %r0, %t, %t;", "", "`.sideways` is not understood"),
         ("add.s32 %r0, %t, %r9;", "", "`%r9` has no value"),
         ("call again;", ".func again() { call again; }", "calls itself"),

@@ -9,8 +9,11 @@ from typing import Any
 from tilesim import _tensors
 
 
-def _descriptor_rank(type_name: str) -> int:
-    return type_name[type_name.index("[") : type_name.index("]")].count(",") + 1
+def _descriptor_numbers(type_name: str) -> int:
+    """Its shape and strides follow a descriptor. For im2col, so do its element strides and two corners."""
+    if im2col := re.search(r",input_rank=(\d+)", type_name):
+        return 5 * int(im2col[1]) - 4
+    return 2 * (type_name[type_name.index("[") : type_name.index("]")].count(",") + 1)
 
 
 def _kinds(type_name: Any, path: tuple[int, ...], constants: Any) -> str:
@@ -19,7 +22,7 @@ def _kinds(type_name: Any, path: tuple[int, ...], constants: Any) -> str:
     if isinstance(type_name, tuple):
         return "".join(_kinds(item, (*path, place), constants) for place, item in enumerate(type_name))
     if type_name.startswith("tensordesc"):
-        return "p" + "ii" * _descriptor_rank(type_name)
+        return "p" + "i" * _descriptor_numbers(type_name)
     return "p" if type_name.startswith("*") else "f" if re.match("fp|bf|f\\d", type_name) else "i"
 
 
@@ -34,6 +37,9 @@ def _flatten(type_name: Any, value: Any, path: tuple[int, ...], constants: Any) 
             window = _tensors.describe_window(value.base, value.shape, value.strides, value.padding == "nan")
         yield _tensors.rounded_to_tf32(window) if getattr(value, "round_f32_to_tf32", False) else window
         yield from (*value.shape, *value.strides)
+        if type_name.startswith("tensordesc_im2col"):
+            yield from value.element_strides or [1] * len(value.shape)
+            yield from (*value.pixel_box_lower_corner, *value.pixel_box_upper_corner)
     else:
         yield value
 

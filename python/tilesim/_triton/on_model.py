@@ -117,13 +117,24 @@ def answer(request: bytes) -> bytes:
     return str(code).encode()
 
 
+def _with_im2col_numbers(found: re.Match[str]) -> str:
+    """An im2col descriptor becomes one of its tensor's rank, with parameters for the rest of its fields."""
+    name, block, numbers = found.groups()
+    rank = numbers.count(": i64")
+    rest = "".join(f", {name}.im2col.{place}: i32" for place in range(3 * rank - 4))
+    return f"{name}: !tt.tensordesc<{'1x' * (rank - 2)}{block}>{numbers}{rest}"
+
+
 def parameters_only(text: str, name: str) -> str:
     """For a kernel that has no block IR, as Gluon's: an empty one with its parameters and locations."""
     head = text[text.index("public @") :].partition("\n")[0]
-    parameters = re.findall(r"(%[\w.$-]+): (!tt\.tensordesc<[^>,]*|!tt\.ptr<\w+>|\w+)", head)
-    listed = ", ".join(
-        f"{value}: {kind}{'>' * (kind.count('<') - kind.count('>'))}" for value, kind in parameters
-    )
+    parameters = re.findall(r"(%[\w.$-]+): (!\w+\.tensordesc\w*<[^>,]*|!tt\.ptr<\w+|\w+)", head)
+    listed = ", ".join(f"{value}: {kind}{'>' * kind.count('<')}" for value, kind in parameters)
+    for rank in (5, 4, 3):
+        numbers = f"(?:, %[^:]+: i32){{{rank}}}(?:, %[^:]+: i64){{{rank}}}"
+        listed = re.sub(
+            rf"(%[^:]+): !ttng\.tensordesc_im2col<(\w+)>({numbers})", _with_im2col_numbers, listed
+        )
     places = "".join(re.findall(r'^#loc\d* = loc\("[^\n(]*":\d+:\d+\)\n', text, re.MULTILINE))
     return f'{places}tt.func public @"{name}"({listed}) {{\n  tt.return\n}}\n'
 
