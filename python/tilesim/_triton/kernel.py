@@ -291,7 +291,8 @@ def _compile(src: Any, target: Any = None, options: Any = None, _env_vars: Any =
     if getattr(target, "backend", None) != "cuda":
         return compile_for_gpu(src, target=target, options=options)
     if isinstance(src, str | Path):
-        src = compiler.IRSource(str(src), ir.context(), compiler.make_backend(target))
+        src = compiler.IRSource(str(src), context := ir.context(), compiler.make_backend(target))
+        src.context = context  # which its module needs, but does not keep alive
     return SimulatedKernel(src, target, options or {})
 
 
