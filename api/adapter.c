@@ -2,6 +2,7 @@
 #include "include/adapter.h"
 
 #include "api/error.h"
+#include "session/coverage.h"
 #include "session/model/triton_compiler.h"
 #include "session/outputs.h"
 #include "support/os.h"
@@ -67,6 +68,15 @@ bool adapter_kind_is_on(const TilesimSession *session, const char *kind) {
 
 void adapter_set_launch_locator(TilesimSession *session, AdapterLaunchLocator *locate) {
     session->host.locate_launch = locate;
+}
+
+uint32_t adapter_coverage_progress(const TilesimKernel *kernel) { return coverage_progress(kernel); }
+
+char *adapter_coverage_of_lines(TilesimKernel *kernel) {
+    json_t *lines = coverage_of_lines(kernel, &(Diagnostic){0});
+    char *text = json_dumps(lines, JSON_COMPACT);
+    json_decref(lines);
+    return text;
 }
 
 void adapter_note_failure(TilesimSession *session) { session->has_host_failed = true; }

@@ -127,6 +127,7 @@ void tilesim_session_free(TilesimSession *session) {
     json_decref(session->findings.list);
     json_decref(session->findings.by_place);
     json_decref(session->findings.baseline);
+    json_decref(session->coverage);
     journal_close(session);
     pthread_mutex_destroy(&session->lock);
     free(session);

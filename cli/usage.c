@@ -41,6 +41,8 @@ static const OptionInfo OPTIONS[] = {
     {"baseline", NULL, "FILE", "check trace", FOR_SESSION,
      "pass the findings that are in this earlier --json report"},
     {"strict", NULL, NULL, "run check debug trace diff", FOR_SESSION, "fail on warnings too"},
+    {"coverage", NULL, NULL, "check", FOR_SESSION,
+     "list the lines that never ran, and the masks that were never false"},
     {"sarif", NULL, "FILE", "check", FOR_SESSION, "also write the findings as SARIF, for code review"},
     {"ir", NULL, NULL, "emit", FOR_SESSION, "the block IR, inlined and simplified (the default)"},
     {"cuda", NULL, NULL, "emit", FOR_SESSION, "the CUDA C that --gpu runs"},

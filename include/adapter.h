@@ -39,6 +39,9 @@ void adapter_set_debug_host(AdapterDebugHost *hear);
 void adapter_set_debug_client(TilesimSession *session, void *client);
 /* The session's verb must be `debug`. The caller frees the answer, which is NULL if memory ran out. */
 char *adapter_ask_debugger(TilesimSession *session, const char *request);
+/* See session/coverage.h. The caller frees the JSON text, which is NULL if there is none or no memory. */
+uint32_t adapter_coverage_progress(const TilesimKernel *kernel);
+char *adapter_coverage_of_lines(TilesimKernel *kernel);
 /* The script has failed, so it may not have reached all its kernels. */
 void adapter_note_failure(TilesimSession *session);
 /* Refuses outputs that would replace the script. */

@@ -38,6 +38,7 @@ typedef struct {
     unsigned warps;       /* only tensor cores depend on this */
     uint32_t most_packed; /* programs; 0 for as many as suit the kernel. See plan_pack_for */
     bool has_events;
+    bool marks_blocks; /* see LaunchParams.marks */
     /* If set, only the values that it marks, by id, have events when they are made or passed on. Ops between
      * those are fused, and programs are packed. Accesses, branches and ops with no result keep theirs. */
     const bool *(*choose_heard)(IrModule *module, const IrFunction *kernel);
@@ -113,6 +114,8 @@ typedef struct {
     /* This many of the first programs give way after each iteration of an atomic loop that writes. Otherwise
      * one thread's first program takes all the work from a shared queue. */
     uint32_t yielding_programs;
+    _Atomic uint8_t
+        *marks; /* if the plan marks blocks, it sets this to 1 at each one's `mark`. May be NULL */
     uint32_t resident_programs; /* how many the target can run at once; 0 if unknown */
 } LaunchParams;
 

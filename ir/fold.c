@@ -90,6 +90,7 @@ static void fold_op(IrModule *module, IrOp *op, IrBlock *into) {
     uint64_t number;
     ir_update_operands(op);
     if (op->code == IR_IF && is_constant(ir_operand(op, 0), &condition)) {
+        PUSH(module->arena, module->untaken_blocks, ir_body(op, condition ? 1 : 0)->mark);
         take_branch(module, op, ir_body(op, condition ? 0 : 1), into);
         return;
     }

@@ -13,6 +13,7 @@ typedef struct {
     IrModule *module;
     const InlinedCall *call;
     unsigned depth, ops;
+    uint32_t marks;
 } Inliner;
 
 static const Location *relocated(const Inliner *inliner, const Location *location) {
@@ -43,6 +44,7 @@ static void copy_region(Inliner *inliner, const IrRegion *region, IrRegion *into
         if (!(*source)->dominator)
             continue;
         IrBlock *copy = (*source)->replacement = ir_add_block(inliner->module, into);
+        copy->mark = (*source)->mark ? (*source)->mark : ++inliner->marks;
         copy->dominator = (*source)->dominator->replacement;
         if (keep_arguments || copy->index > 0)
             EACH (argument, (*source)->arguments)
@@ -62,6 +64,7 @@ static IrOp *append_shell(Inliner *inliner, const IrOp *op, IrBlock *into) {
                    .attributes = op->attributes,
                    .attribute_text = op->attribute_text,
                    .literals = op->literals,
+                   .mark = op->mark ? op->mark : ++inliner->marks,
                    .scaled = {op->scaled[0], op->scaled[1]},
                    .location = relocated(inliner, op->location)};
     EACH (result, op->results)
@@ -147,6 +150,8 @@ IrFunction *ir_inline(IrModule *module, const IrFunction *kernel) {
     IrFunction *copy = arena_copy(module->arena, kernel, sizeof *kernel);
     copy->body = (IrRegion){0};
     const InlinedCall launch = {.function = kernel};
-    copy_region(&(Inliner){.module = module, .call = &launch}, &kernel->body, &copy->body, true);
+    Inliner inliner = {.module = module, .call = &launch};
+    copy_region(&inliner, &kernel->body, &copy->body, true);
+    copy->mark_count = MAX(kernel->mark_count, inliner.marks + 1);
     return copy;
 }

@@ -132,6 +132,7 @@ typedef struct IrBlock {
     IrOpList ops;
     struct IrRegion *region;
     uint32_t index;              /* in its region */
+    uint32_t mark;               /* see ir_inline */
     struct IrBlock *dominator;   /* the immediate one: itself for the entry, NULL if nothing leads here */
     struct IrBlock *replacement; /* its copy, while inlining */
 } IrBlock;
@@ -156,6 +157,7 @@ struct IrOp {
     LIST(IrLiteral) literals;   /* of a constant: one for all elements, or one each */
     LIST(IrRegion *) regions;
     LIST(IrSuccessor) successors;
+    uint32_t mark;            /* see ir_inline */
     bool scaled[2];           /* whether each factor of a scaled dot is followed by its scale */
     bool is_launch_invariant; /* hoisted to the start of the kernel: the same in every program */
     const Location *location;
@@ -166,6 +168,7 @@ typedef struct {
     bool is_public;
     IrTypeList results;
     IrRegion body;
+    uint32_t mark_count;
     const Location *location;
 } IrFunction;
 
@@ -175,6 +178,7 @@ typedef struct {
     Table functions_by_name;
     Table types;
     uint32_t value_count;
+    LIST(uint32_t) untaken_blocks; /* the marks of those that folding has dropped */
     bool
         keeps_subnormals; /* Triton's enable_reflect_ftz=False, as the attribute `tilesim.keeps_subnormals` */
 } IrModule;
@@ -186,7 +190,8 @@ IrModule *ir_parse(Arena *arena, const char *text, const char *file);
 void ir_verify(IrModule *module);
 /* The function called `name`, or with NULL the only public one. */
 IrFunction *ir_find_kernel(IrModule *module, const char *name);
-/* A copy of `kernel` with no calls and no unreachable blocks. */
+/* A copy of `kernel` with no calls and no unreachable blocks. Its blocks and ops are numbered from 1 by their
+ * `mark`, which is the same in every copy, and in a copy of one. */
 IrFunction *ir_inline(IrModule *module, const IrFunction *kernel);
 void ir_fold(IrModule *module, IrFunction *function);
 void ir_fold_dot_sums(IrModule *module, IrFunction *function);

@@ -296,6 +296,21 @@ static PyObject *set_oracle(PyObject *module, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static PyObject *coverage_progress(PyObject *module, PyObject *kernel) {
+    (void)module;
+    return kernel_in(kernel) ? PyLong_FromSize_t(adapter_coverage_progress(kernel_in(kernel))) : NULL;
+}
+
+static PyObject *coverage_of_lines(PyObject *module, PyObject *kernel) {
+    (void)module;
+    if (!kernel_in(kernel))
+        return NULL;
+    char *lines = adapter_coverage_of_lines(kernel_in(kernel));
+    PyObject *text = PyUnicode_FromString(lines ? lines : "{}");
+    free(lines);
+    return text;
+}
+
 static PyObject *add_finding(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *session, *kernel;
@@ -494,6 +509,8 @@ static PyMethodDef FUNCTIONS[] = {
     {"finish_session", finish_session, METH_O, NULL},
     {"parse_kernel", parse_kernel, METH_VARARGS, NULL},
     {"describe_kernel", describe_kernel, METH_VARARGS, NULL},
+    {"coverage_progress", coverage_progress, METH_O, NULL},
+    {"coverage_of_lines", coverage_of_lines, METH_O, NULL},
     {"add_finding", add_finding, METH_VARARGS, NULL},
     {"launch", (PyCFunction)(void (*)(void))launch_kernel, METH_FASTCALL, NULL},
     {"fill_unwritten", fill_unwritten, METH_VARARGS, NULL},

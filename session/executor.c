@@ -7,12 +7,13 @@ static bool run_on_cpu(Session *session, Launch *launch, Diagnostic *error) {
     /* Asking takes time, so it is done only once planning has failed. The kernel then has Triton's code. */
     if (launch->kernel->triton_code && model_is_needed(launch->kernel))
         return model_run_triton(session, launch, NULL, error);
-    const LaunchParams params = session_params(session, launch);
+    LaunchParams params = session_params(session, launch);
     PlanSettings settings = session_settings(session, launch->kernel);
     settings.most_packed = plan_pack_for(&params);
     const Plan *plan = kernel_plan(launch->kernel, false, settings, error);
     if (!plan && model_is_needed(launch->kernel))
         return model_run_triton(session, launch, NULL, error);
+    params.marks = launch->kernel->marks; /* the first plan has made them */
     return plan && session_execute(session, launch, plan, &params, error);
 }
 

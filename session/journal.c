@@ -1,5 +1,6 @@
 #include "session/journal.h"
 
+#include "session/coverage.h"
 #include "support/file.h"
 
 #include <fcntl.h>
@@ -73,6 +74,8 @@ static void collect_entry(Session *session, json_t *entry) {
     if (place && json_object_get(entry, "finding"))
         finding_collect(session, place, json_object_get(entry, "finding"),
                         (uint64_t)json_integer_value(json_object_get(entry, "count")));
+    if (json_object_get(entry, "coverage"))
+        coverage_collect(session, json_object_get(entry, "coverage"));
     if (gap)
         session_note_gap(session, gap);
     session->launch_count += json_is_true(json_object_get(entry, "launch"));

@@ -82,6 +82,10 @@ static void describe(void *context) {
         kernel->triton_version = value;
     else if (same_text(key, "optimized_ir"))
         kernel->optimized_text = value;
+    else if (same_text(key, "statements"))
+        kernel->statements = value;
+    else if (same_text(key, "is_measured"))
+        kernel->is_measured = true;
     else if (same_text(key, "compiler_options"))
         kernel->compiler_options = value;
     else if (same_text(key, "triton_code") || same_text(key, "only_triton_code"))
@@ -128,6 +132,9 @@ static void prepare(void *context) {
     const IrFunction **function = request->is_literal ? &kernel->literal : &kernel->simplified;
     if (!*function) {
         IrFunction *inlined = ir_inline(kernel->module, kernel->original);
+        if (!kernel->marks)
+            kernel->marks = arena_allocate(&kernel->arena, inlined->mark_count, sizeof *kernel->marks);
+        kernel->mark_count = inlined->mark_count;
         if (!request->is_literal)
             ir_simplify(kernel->module, inlined);
         *function = inlined;

@@ -36,6 +36,14 @@ typedef struct TilesimKernel {
                unsigned other_line);
     void *ask_context;
 
+    /* For coverage.c */
+    _Atomic uint8_t *marks; /* by the `mark` of a block or an op; NULL until the kernel is inlined */
+    uint32_t mark_count;
+    _Atomic uint32_t noted_progress;
+    struct TilesimSession *_Atomic noted_by;
+    const char *statements; /* JSON: see python/tilesim/_triton/statements.py. May be NULL */
+    bool is_measured;       /* it is marked under every verb, not only where it is checked */
+
     /* For the model of the GPU. The texts are JSON, or NULL */
     const char *compiler_options, *triton_code;
     bool has_only_ptx; /* its IR gives just the parameters, as for Gluon */
@@ -48,7 +56,8 @@ bool kernel_parse(Kernel **kernel, const char *text, size_t size, const char *fi
                   Diagnostic *error);
 void kernel_free(Kernel *kernel);
 /* `key` is "source:FILE", "constant:NAME", "num_warps", "target", "triton", "optimized_ir",
- * "resident_programs", "compiler_options", "triton_code" or "only_triton_code". */
+ * "resident_programs", "compiler_options", "triton_code", "only_triton_code", "statements" or "is_measured".
+ */
 bool kernel_describe(Kernel *kernel, const char *key, const char *value, Diagnostic *error);
 /* Takes the text of the Python files that the IR names from this machine, where they exist. */
 void kernel_find_sources(Kernel *kernel);

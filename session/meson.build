@@ -1,5 +1,6 @@
 sources += files(
   'baseline.c',
+  'coverage.c',
   'executor.c',
   'findings.c',
   'journal.c',

@@ -185,6 +185,7 @@ bool options_set(Options *options, const char *name, const char *value, Diagnost
     OPTION("ignore", add_kinds(given, &options->ignored));
     OPTION("include", add_kinds(given, &options->included));
     OPTION("strict", set_flag(given, &options->is_strict));
+    OPTION("coverage", set_flag(given, &options->lists_coverage));
     OPTION("baseline", set_text(given, &options->baseline));
     OPTION("quiet", set_flag(given, &options->quiet));
     OPTION("sarif", set_text(given, &options->sarif));

@@ -25,7 +25,7 @@ typedef struct {
     double timeout;
     ProgramRange programs;
     uint64_t ignored, included; /* a bit for each of FINDING_KINDS */
-    bool is_strict;
+    bool is_strict, lists_coverage;
     bool optimized, emits_ir, emits_cuda, uses_gpu, quiet;
     bool is_exact, has_tolerance, locates;
     double atol, rtol;

@@ -106,6 +106,7 @@ PlanSettings session_settings(const Session *session, const Kernel *kernel) {
                           .disabled = options->disabled,
                           .numerics = options->numerics,
                           .target = target ? target : target_default(),
+                          .marks_blocks = session->tool->checks || kernel->is_measured,
                           .warps = kernel->warps ? kernel->warps : DEFAULT_WARPS};
 }
 
@@ -159,6 +160,7 @@ LaunchParams session_params(Session *session, const Launch *launch) {
                           .buffers = launch->buffers,
                           .buffer_count = launch->buffer_count,
                           .threads = options->threads,
+                          .marks = launch->kernel->marks,
                           .resident_programs = launch->kernel->resident_programs,
                           .timeout = options->timeout,
                           .should_stop = host_wants_stop,

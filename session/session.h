@@ -44,6 +44,7 @@ struct TilesimSession {
     Host host;
     pthread_mutex_t lock; /* over the rest, as launches may come from several threads */
     Findings findings;
+    json_t *coverage;              /* the places that launches reached or missed; or NULL */
     atomic_bool has_lost_findings; /* for lack of memory */
     char gap[200];                 /* why there may be more to find than is known; or empty */
     bool has_host_failed;          /* its script did, so kernels may not have been reached */

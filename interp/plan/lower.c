@@ -169,7 +169,17 @@ void lower_op(Planner *p, const IrOp *op) {
     poll_after_long_work(p, is_control);
 }
 
+static bool run_mark(Frame *frame, const Instruction *instruction) {
+    _Atomic uint8_t *marks = frame->run->params->marks;
+    const uint32_t mark = *(const uint32_t *)instruction->detail;
+    if (marks && !marks[mark]) /* a write would take the line from the other cores */
+        marks[mark] = 1;
+    return true;
+}
+
 const IrOp *lower_body(Planner *p, const IrBlock *block) {
+    if (p->plan->settings.marks_blocks && !p->combiner_depth)
+        emit_instruction(p, run_mark, DETAIL(p, uint32_t, block->mark));
     for (IrOp *const *op = block->ops.items; *op != ir_terminator(block); op++)
         if (!(*op)->is_launch_invariant)
             lower_op(p, *op);
@@ -263,7 +273,8 @@ bool plan_has_settings(const Plan *plan, const PlanSettings *settings) {
     return own->tier == settings->tier && own->disabled == settings->disabled &&
            own->numerics == settings->numerics && own->target == settings->target &&
            own->warps == settings->warps && own->has_events == settings->has_events &&
-           own->choose_heard == settings->choose_heard && own->most_packed == settings->most_packed;
+           own->choose_heard == settings->choose_heard && own->most_packed == settings->most_packed &&
+           own->marks_blocks == settings->marks_blocks;
 }
 
 const IrFunction *plan_function(const Plan *plan) { return plan->kernel; }

@@ -43,6 +43,10 @@ def describe_kernel(kernel: Kernel, key: bytes, value: bytes, /) -> None: ...
 def set_oracle(kernel: Kernel, ask: Callable[[str, tuple[str, int], tuple[str, int]], int], /) -> None:
     """See `AdapterOracle` in include/adapter.h. The caller keeps `ask` alive."""
 
+def coverage_progress(kernel: Kernel, /) -> int: ...
+def coverage_of_lines(kernel: Kernel, /) -> str:
+    """See session/coverage.h."""
+
 def add_finding(session: Session, kernel: Kernel, kind: str, text: str, argument: str, /) -> None: ...
 def launch(
     session: Session,

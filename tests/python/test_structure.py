@@ -16,8 +16,8 @@ PREFIXES = {
     "interp": "access affine box chain dims emit event frame guard lower pack packer phi pieces plan ptx "
     "queue spin structure term varying view waiters window",
     "gpu": "axis_info gen generate gpu layout",
-    "session": "case device executor finding journal kernel launch model npy options outputs progress report "
-    "session tensor",
+    "session": "case coverage device executor finding journal kernel launch model npy options outputs "
+    "progress report session tensor",
     "tools_observe": "formula observer shadows snapshot write_log",
     "tools_check": "check checker claims ordering padding screen taint trial",
     "tools_debug": "array debug history places prompt statement trap",

@@ -1,4 +1,5 @@
 /* Takes each event to the checks that care, and keeps their findings. */
+#include "session/coverage.h"
 #include "tools/check/rerun.h"
 
 #include <stdlib.h>
@@ -107,9 +108,33 @@ static void follow_loaded(Checker *checker, const int32_t *mask) {
     checker_note_poll(checker);
 }
 
+static bool is_constant(const IrValue *value) {
+    const IrOp *op = value->definition;
+    return op && (op->code == IR_CONSTANT || (ir_family(op) == IR_MOVE && is_constant(ir_operand(op, 0))));
+}
+
+bool checker_is_news_of_mask(const Checker *checker, const Event *event) {
+    const unsigned mark = checker->base.launch->kernel->marks[event->op->mark];
+    return event->site->mask && !(mark & COVERAGE_MASK_WAS_FALSE) && !is_constant(event->site->mask) &&
+           (!mark || !event_is_unmasked(event));
+}
+
+static void mark_mask(const Checker *checker, const int32_t *mask) {
+    const AccessSite *site = checker->base.event->site;
+    _Atomic uint8_t *mark = &checker->base.launch->kernel->marks[site->op->mark];
+    if (!checker_is_news_of_mask(checker, checker->base.event))
+        return;
+    int32_t all = -1;
+    for (uint32_t i = 0; mask && i < site->block->count; i++)
+        all &= mask[i];
+    if (!all || !*mark)
+        *mark |= COVERAGE_MASK_RAN | (all ? 0 : COVERAGE_MASK_WAS_FALSE);
+}
+
 static void check_access(Checker *checker) {
     const Event *event = checker->base.event;
     const int32_t *mask = observer_mask(&checker->base);
+    mark_mask(checker, mask);
     /* Where an address is spoilt, that is the cause, and whatever it then hits is not. */
     if (!check_taints_of_access(checker, mask)) {
         if (event->fault)

@@ -114,6 +114,9 @@ bool checker_share_a_line(const Location *a, const Location *b);
 /* Whether the finding or one of its notes points to that line. */
 bool checker_shows_line(const Diagnostic *finding, const Location *location);
 
+/* Whether the access may add to what coverage knows of its mask. */
+bool checker_is_news_of_mask(const Checker *checker, const Event *event);
+
 /* deadlock.c */
 void checker_note_poll(Checker *checker);
 void checker_explain_deadlock(const Checker *checker, Diagnostic *fault);

@@ -56,6 +56,28 @@ static void follow_hint(HintFlow *flow, const IrRegion *region) {
     }
 }
 
+/* Whether it has a term that was loaded as one number, with no hint. The compiler then cannot align it. */
+static bool has_unknown_alignment(const IrValue *value, unsigned depth) {
+    const IrOp *op = value->definition;
+    if (!op || !depth || ir_has_hint(op))
+        return false;
+    if (op->code == IR_LOAD)
+        return !value->type->rank;
+    const bool adds = op->code == IR_ADDI || op->code == IR_ADDPTR;
+    return (adds || op->code == IR_SPLAT || op->code == IR_EXTSI || op->code == IR_EXTUI) &&
+           (has_unknown_alignment(ir_operand(op, 0), depth - 1) ||
+            (adds && has_unknown_alignment(ir_operand(op, 1), depth - 1)));
+}
+
+/* The loaded term must lie beside the hinted one, not behind it. */
+static bool cannot_be_widened(const HintFlow *flow, const AccessSite *site) {
+    enum { MOST_STEPS = 8 };
+    const IrOp *address = ir_operand(site->op, 0)->definition;
+    return flow->is_consecutive && address && address->code == IR_ADDPTR && !ir_has_hint(address) &&
+           !flow->is_reached[ir_operand(address, 0)->id] &&
+           has_unknown_alignment(ir_operand(address, 0), MOST_STEPS);
+}
+
 static bool find_reach(Checker *checker, const IrValue *value, bool is_consecutive) {
     const uint32_t count = plan_value_count(checker->base.plan);
     HintFlow flow = {checker, memset(observer_scratch(&checker->base, count), 0, count), is_consecutive,
@@ -69,7 +91,7 @@ static bool find_reach(Checker *checker, const IrValue *value, bool is_consecuti
     EACH (site, sites)
         EACH (operand, (*site)->op->operands)
             if ((*site)->block->count > 1 && flow.is_reached[(*operand)->id] &&
-                is_address_or_mask(*site, *operand))
+                is_address_or_mask(*site, *operand) && !cannot_be_widened(&flow, *site))
                 return true;
     return false;
 }

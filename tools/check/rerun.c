@@ -70,6 +70,7 @@ bool check_deviation(Rerun *rerun, Observer *observer, DeviationTest *differs, D
     Launch *launch = rerun->launch;
     LaunchParams params = observer_params(launch);
     params.print = NULL;
+    params.marks = NULL;
     params.resident_programs = 0;
     *deviation = (Deviation){0};
     snapshot_restore(&rerun->before, launch);

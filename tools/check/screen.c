@@ -178,8 +178,8 @@ static bool hear_on(Screen *screen, const Event *event) {
     case EVENT_PASS: needs_checker |= event->op->attributes.count; break;
     case EVENT_ACCESS: {
         const ScreenedSite site = screen->sites[event->site->number];
-        needs_checker |=
-            !site.is_plain || event->fault || (site.may_leave_lanes && !event_is_unmasked(event));
+        needs_checker |= !site.is_plain || event->fault || checker_is_news_of_mask(screen->checker, event) ||
+                         (site.may_leave_lanes && !event_is_unmasked(event));
         break;
     }
     case EVENT_FAULT: needs_checker = true;

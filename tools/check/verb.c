@@ -1,5 +1,6 @@
 /* The verb `check`. */
 #include "session/case/case.h"
+#include "session/coverage.h"
 #include "session/executor.h"
 #include "tools/check/checker.h"
 
@@ -53,11 +54,13 @@ static bool check_launch(Session *session, Launch *launch, Diagnostic *error) {
         *error = saving;
         return false;
     }
-    return ok;
+    /* A case is one launch, which is not expected to reach everything. */
+    const bool is_covered = !launch->is_from_file || session->options.lists_coverage;
+    return ok && (!is_covered || coverage_note(session, launch->kernel, error));
 }
 
 static bool finish_check(Session *session, json_t *document, Diagnostic *error) {
-    (void)document;
+    coverage_report(session, document);
     const size_t launches = session->launch_count;
     char line[300] = "tilesim: ";
     if (session_finding_count(session))

@@ -6,18 +6,23 @@ import dataclasses
 import linecache
 import re
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 import triton
 from triton._C.libtriton import ir
 from triton.compiler import code_generator, compiler
 
 from tilesim import _core, _patches
-from tilesim._triton import cache, dependencies, explain, hint_check, places
+from tilesim._triton import cache, dependencies, explain, hint_check, places, statements
 
 lock = threading.RLock()  # Python 3.11 cannot parse on two threads at once
 _COLUMNS_START_AT_ONE = hasattr(triton.runtime.jit, "get_def_col_number")
 _functions_seen = threading.local()
+
+
+class Text(NamedTuple):
+    ir: str
+    statements: statements.Statements
 
 
 def make_module(source: Any, target: Any, backend: Any, options: Any) -> Any:
@@ -39,10 +44,10 @@ def make_module(source: Any, target: Any, backend: Any, options: Any) -> Any:
         raise
 
 
-def _generate(source: Any, target: Any, options: Any, for_checks: bool) -> str:
+def _generate(source: Any, target: Any, options: Any, for_checks: bool) -> Text:
     indents: list[tuple[str, range, int]] = []
     _functions_seen.indents = indents
-    with hint_check.repeating_hints(for_checks):
+    with hint_check.repeating_hints(for_checks), statements.noting() as compiled:
         module = make_module(source, target, compiler.make_backend(target), options)
     if not getattr(options, "enable_reflect_ftz", True):
         module.set_attr("tilesim.keeps_subnormals", ir.builder(module.context).get_bool_attr(True))
@@ -53,7 +58,7 @@ def _generate(source: Any, target: Any, options: Any, for_checks: bool) -> str:
         indent = next((indent for name, lines, indent in indents if line in lines and name == file), 0)
         return f'loc("{found[1]}":{line}:{max(column + indent - _COLUMNS_START_AT_ONE, 0)})'
 
-    return places.FILE_LOCATION.sub(shift, text) if indents or _COLUMNS_START_AT_ONE else text
+    return Text(places.FILE_LOCATION.sub(shift, text) if indents or _COLUMNS_START_AT_ONE else text, compiled)
 
 
 def _find_globals(source: Any, scopes: list[dict[str, Any]]) -> list[tuple[str, int]]:
@@ -69,7 +74,7 @@ def _find_globals(source: Any, scopes: list[dict[str, Any]]) -> list[tuple[str, 
     return [(name, numbers[scope]) for name, scope in source.fn.used_global_vals if scope in numbers]
 
 
-def make_text(source: Any, target: Any, options: Any, for_checks: bool) -> str:
+def make_text(source: Any, target: Any, options: Any, for_checks: bool) -> Text:
     """It depends on these arguments alone. Its columns count from 0 in the file, as a case's do."""
     if not options.debug:  # the overflow checks are then dead code; `check` wants only the user's assertions
         options = dataclasses.replace(options, debug=for_checks, sanitize_overflow=False)
@@ -83,7 +88,7 @@ def make_text(source: Any, target: Any, options: Any, for_checks: bool) -> str:
         for name, number in used_globals:
             scope = scopes[number]
             source.fn.used_global_vals.setdefault((name, id(scope)), (copy.deepcopy(scope[name]), scope))
-    return str(text)
+    return Text(*text)
 
 
 def parse(text: str, name: str, facts: dict[str, str]) -> "_core.Kernel":

@@ -22,6 +22,7 @@ from tilesim._triton import (
     back_end_errors,
     breakpoints,
     compiled_code,
+    coverage_py,
     front_end,
     launch_rules,
     on_model,
@@ -35,6 +36,7 @@ from tilesim._triton.back_end import compile_for_gpu as compile_for_gpu
 from tilesim._triton.driver import current_target
 from tilesim._triton.launch_rules import MOST_PROGRAMS
 from tilesim._triton.launcher import FIRST_VALUE, LAUNCH_METADATA, STREAM, grid_of
+from tilesim._triton.statements import Statements
 
 _BACK_END_OPTIONS = (
     *("num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz", "ptx_options", "debug"),
@@ -95,6 +97,7 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         self.options = compiler.make_backend(target).parse_options({**options, **source.parse_options()})
         self.job = Compilation(source, target, self.options)
         self._texts: dict[bool, str] = {}  # by whether they are for the checks
+        self._statements: Statements = {}
         self._parsed_texts: dict[tuple[bool, int], _core.Kernel] = {}
         # The last session, the kernel as it runs there, and the rules for its next launch.
         self._ready: tuple[Any, Any, list[launch_rules.Rule]] = None, None, []
@@ -123,7 +126,9 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
     def _text(self) -> str:
         for_checks = _session.current.checks
         if for_checks not in self._texts:
-            self._texts[for_checks] = front_end.make_text(self.src, self.target, self.options, for_checks)
+            self._texts[for_checks], self._statements = front_end.make_text(
+                self.src, self.target, self.options, for_checks
+            )
         return self._texts[for_checks]
 
     @property
@@ -195,6 +200,7 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         facts = {f"constant:{name}": str(value) for name, value in self._constants.items()}
         facts |= {"num_warps": str(self.options.num_warps), "target": f"sm_{self.options.arch[2:]}"}
         facts["compiler_options"] = json.dumps(options)
+        facts |= {"statements": json.dumps(self._statements)} if self._statements else {}
         return facts | ({"resident_programs": str(resident_programs)} if resident_programs else {})
 
     def _init_handles(self) -> None:
@@ -268,6 +274,7 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
         about, values, signature = given[LAUNCH_METADATA], given[FIRST_VALUE:], self._signature
         if about is not None and knobs.runtime.launch_enter_hook:
             knobs.runtime.launch_enter_hook(about)
+        measurement = "coverage" in sys.modules and coverage_py.measurement_of(parsed)
         following = self._following(values) if session.follows_launches else _NOTHING
         with _tensors.without_redirection(), following:
             breakpoints.launcher(self)(
@@ -282,6 +289,8 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
                 values if signature.is_flat else signature.flatten(values),
                 _tensors.exposed_memories() if self._follows_pointers else (),
             )
+        if measurement:
+            coverage_py.tell(measurement, parsed, self._statements)
         if about is not None and knobs.runtime.launch_exit_hook:
             knobs.runtime.launch_exit_hook(about)
 

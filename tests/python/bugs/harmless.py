@@ -101,6 +101,20 @@ def hint_on_wrapped_rows(harms):
 
 
 @triton.jit
+def copy_wrapped(x, starts, out, count, ALIGNED: tl.constexpr):
+    if not ALIGNED:
+        x += tl.load(starts)
+    at = tl.arange(0, 1024)
+    wrapped = tl.max_contiguous(tl.multiple_of(at % count, 1024), 1024)
+    tl.store(out + at, tl.load(x + wrapped))
+
+
+@harmless("false-hint")
+def hint_beside_a_loaded_offset(harms):
+    copy_wrapped[(1,)](ones(1024), given(0), zeros(1024), 67, harms)
+
+
+@triton.jit
 def copy_from(x, starts, out):
     start = tl.multiple_of(tl.load(starts), 128)
     tl.store(out + tl.arange(0, 64), tl.load(x + start + tl.arange(0, 64)))
