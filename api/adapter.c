@@ -7,6 +7,7 @@
 #include "session/outputs.h"
 #include "support/os.h"
 #include "tools/debug/host.h"
+#include "tools/explain/replay.h"
 
 int adapter_open_memory_file(const char *name) { return os_open_memory_file(name); }
 
@@ -103,4 +104,27 @@ void adapter_set_debug_client(TilesimSession *session, void *client) { session->
 
 char *adapter_ask_debugger(TilesimSession *session, const char *request) {
     return debug_answer(session, request);
+}
+
+static bool dump_answer(json_t *document, char **answer, Diagnostic *error) {
+    *answer = document ? json_dumps(document, JSON_COMPACT) : NULL;
+    if (document && !*answer)
+        out_of_memory(error);
+    json_decref(document);
+    return *answer;
+}
+
+TilesimError *adapter_replay(TilesimLaunch *launch, const char *request, char **answer) {
+    Diagnostic error;
+    json_t *parsed = json_loads(request, 0, NULL);
+    const bool ok = (parsed || out_of_memory(&error)) &&
+                    dump_answer(replay_launch(launch, parsed, &error), answer, &error);
+    json_decref(parsed);
+    return api_error_unless(ok, &error, launch->kernel, launch->session);
+}
+
+TilesimError *adapter_written_arguments(TilesimSession *session, TilesimKernel *kernel, char **answer) {
+    Diagnostic error;
+    const bool ok = dump_answer(replay_written_arguments(session, kernel, &error), answer, &error);
+    return api_error_unless(ok, &error, kernel, session);
 }

@@ -53,3 +53,9 @@ TilesimError *adapter_spare_script(TilesimSession *session, const char *path);
 typedef int AdapterOracle(void *context, const char *question, const char *file, unsigned line,
                           const char *other_file, unsigned other_line);
 void adapter_set_oracle(TilesimKernel *kernel, AdapterOracle *ask, void *context);
+
+/* Runs a launch again to explain its result. `request` and `*answer`, which the caller frees, are the JSON of
+ * tools/explain/replay.h. */
+TilesimError *adapter_replay(TilesimLaunch *launch, const char *request, char **answer);
+/* A JSON list, which the caller frees, of whether the kernel may write through each parameter. */
+TilesimError *adapter_written_arguments(TilesimSession *session, TilesimKernel *kernel, char **answer);

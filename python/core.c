@@ -420,22 +420,28 @@ enum {
     LAUNCH_ARGUMENTS
 };
 
+/* Even one that fails must be freed. */
+static bool create_launch(PyObject *const *given, TilesimLaunch **launch) {
+    int64_t grid[3];
+    *launch = NULL;
+    for (size_t axis = 0; axis < 3; axis++)
+        if ((grid[axis] = PyLong_AsLongLong(given[GRID_X + axis])) == -1 && PyErr_Occurred())
+            return false;
+    TilesimSession *session = session_in(given[SESSION]);
+    TilesimKernel *kernel = session ? kernel_in(given[KERNEL]) : NULL;
+    return kernel && check(tilesim_launch_create(session, kernel, launch)) &&
+           check(tilesim_launch_set_grid(*launch, grid[0], grid[1], grid[2])) &&
+           set_arguments(*launch, PyBytes_AsString(given[KINDS]), given[VALUES],
+                         (TensorReader){given[PLAIN_TYPE], given[DESCRIBE]}) &&
+           add_memories(*launch, given[MEMORIES]);
+}
+
 static PyObject *launch_kernel(PyObject *module, PyObject *const *given, Py_ssize_t count) {
     (void)module;
     if (count != LAUNCH_ARGUMENTS)
         return PyErr_Format(PyExc_TypeError, "launch takes %d arguments", LAUNCH_ARGUMENTS);
-    int64_t grid[3];
-    for (size_t axis = 0; axis < 3; axis++)
-        if ((grid[axis] = PyLong_AsLongLong(given[GRID_X + axis])) == -1 && PyErr_Occurred())
-            return NULL;
-    TilesimSession *session = session_in(given[SESSION]);
-    TilesimKernel *kernel = session ? kernel_in(given[KERNEL]) : NULL;
-    TilesimLaunch *launch = NULL;
-    bool ok = kernel && check(tilesim_launch_create(session, kernel, &launch)) &&
-              check(tilesim_launch_set_grid(launch, grid[0], grid[1], grid[2])) &&
-              set_arguments(launch, PyBytes_AsString(given[KINDS]), given[VALUES],
-                            (TensorReader){given[PLAIN_TYPE], given[DESCRIBE]}) &&
-              add_memories(launch, given[MEMORIES]);
+    TilesimLaunch *launch;
+    bool ok = create_launch(given, &launch);
     if (ok) {
         PyThreadState *thread = PyEval_SaveThread();
         TilesimError *error = tilesim_launch_run(launch);
@@ -444,6 +450,35 @@ static PyObject *launch_kernel(PyObject *module, PyObject *const *given, Py_ssiz
     }
     tilesim_launch_free(launch);
     return none_if(ok);
+}
+
+static PyObject *take_answer(bool ok, char *answer) {
+    PyObject *text = ok ? PyBytes_FromString(answer) : NULL;
+    free(answer);
+    return text;
+}
+
+static PyObject *replay_launch(PyObject *module, PyObject *const *given, Py_ssize_t count) {
+    (void)module;
+    if (count != LAUNCH_ARGUMENTS + 1)
+        return PyErr_Format(PyExc_TypeError, "replay takes %d arguments", LAUNCH_ARGUMENTS + 1);
+    TilesimLaunch *launch = NULL;
+    const char *request = PyBytes_AsString(given[LAUNCH_ARGUMENTS]);
+    char *answer = NULL;
+    const bool ok =
+        request && create_launch(given, &launch) && check(adapter_replay(launch, request, &answer));
+    tilesim_launch_free(launch);
+    return take_answer(ok, answer);
+}
+
+static PyObject *written_arguments(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *session, *kernel;
+    char *answer = NULL;
+    const bool ok = PyArg_ParseTuple(arguments, "OO", &session, &kernel) && session_in(session) &&
+                    kernel_in(kernel) &&
+                    check(adapter_written_arguments(session_in(session), kernel_in(kernel), &answer));
+    return take_answer(ok, answer);
 }
 
 static PyObject *fill_unwritten(PyObject *module, PyObject *arguments) {
@@ -513,6 +548,8 @@ static PyMethodDef FUNCTIONS[] = {
     {"coverage_of_lines", coverage_of_lines, METH_O, NULL},
     {"add_finding", add_finding, METH_VARARGS, NULL},
     {"launch", (PyCFunction)(void (*)(void))launch_kernel, METH_FASTCALL, NULL},
+    {"replay", (PyCFunction)(void (*)(void))replay_launch, METH_FASTCALL, NULL},
+    {"written_arguments", written_arguments, METH_VARARGS, NULL},
     {"fill_unwritten", fill_unwritten, METH_VARARGS, NULL},
     {"run_command", run_command, METH_O, NULL},
     {0},

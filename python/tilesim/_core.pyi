@@ -66,6 +66,12 @@ def launch(
     A tensor of `plain_type` is read directly, without its view. `describe` is asked about the others.
     """
 
+def replay(*arguments: Any) -> bytes:
+    """Takes those of `launch`, and then a request of tools/explain/replay.h. Returns its answer."""
+
+def written_arguments(session: Session, kernel: Kernel, /) -> bytes:
+    """A JSON list of whether the kernel may write through each parameter."""
+
 def fill_unwritten(start: int, size: int, /) -> None: ...
 def run_command(argv: tuple[bytes, ...], /) -> int | tuple[list[tuple[str, bytes]], int]:
     """Returns the exit status; or, for a script, its settings and how many of the last words are its own."""

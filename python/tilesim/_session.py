@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import FrameType
 from typing import NamedTuple
 
 from tilesim import _core
@@ -75,6 +76,9 @@ class Session:
         self.follows_launches = {
             kind for kind in (UNWRITTEN_OUTPUT, SAVED_TENSOR) if self.checks and self.includes(kind)
         }
+        self.keeps_history = needs_history or (
+            self.checks and any(map(self.includes, ("mismatch", "rounding")))
+        )
         self._only_kernel = options.get("kernel")
         self._notices: set[str] = set()
 
@@ -110,6 +114,25 @@ current: Session
 _of_command: Session | None = None
 # Whether launches go to a real GPU and are watched there. The first session decides it for the process.
 watches_gpu = False
+needs_history = False  # whatever the verb, as the script uses `tilesim.assert_close`
+
+
+def keep_history() -> None:
+    global needs_history
+    needs_history = True
+    if is_started():
+        current.keeps_history = True
+
+
+def keep_history_if_needed() -> None:
+    """`tilesim.assert_close` comes after the launches that it needs, so the callers' source must tell."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not needs_history:
+        names = [name for name, value in frame.f_globals.items() if value is sys.modules["tilesim"]]
+        text = "".join(linecache.getlines(frame.f_code.co_filename)) if names else ""
+        if any(f"{name}.assert_close" in text for name in names):
+            keep_history()
+        frame = frame.f_back
 
 
 def is_started() -> bool:
@@ -120,6 +143,12 @@ def _adapt_torch() -> None:
     from tilesim import _torch
 
     _torch.install()
+
+
+def _adapt_numpy() -> None:
+    from tilesim._comparisons import hooks
+
+    hooks.watch_numpy()
 
 
 def _adapt_triton() -> None:
@@ -155,6 +184,7 @@ def use(session: Session, prefers_gpu: bool = False) -> Session:
         when_imported("triton", _adapt_triton)
         if not watches_gpu:
             when_imported("torch", _adapt_torch)
+            when_imported("numpy", _adapt_numpy)
     return session
 
 
@@ -224,3 +254,4 @@ def enable(verb: str | None = None, **options: OptionValue) -> None:
         kept = [pair for pair in _of_command.settings if not changes_verb or pair[0] != "output"]
         session = start(_for_subordinate(kept) + settings)
     pass_to_subprocesses(session.settings)
+    keep_history_if_needed()

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilesim._comparisons import history
 from tilesim._errors import refusal
 from tilesim._imports import when_imported
 
 READ_ONLY, UNSIGNED, PAD_WITH_NAN, UNWRITTEN, SOLE_VIEW = 1, 2, 4, 8, 1 << 16
+UNWRITTEN_BITS = 0x7FF57FA77FB37F9D  # as in session/tensor.h
 
 # Once PyTorch is imported: its plain tensors, and a scope in which they are seen as they really are.
 plain_type: type | None = None
@@ -77,7 +79,7 @@ def _address(array: np.ndarray[Any, Any]) -> int:
 
 
 @functools.lru_cache(256)
-def _pack_view(shape: tuple[int, ...], strides: tuple[int, ...]) -> bytes:
+def pack_view(shape: tuple[int, ...], strides: tuple[int, ...]) -> bytes:
     return struct.pack(f"{2 * len(shape)}q", *shape, *strides)
 
 
@@ -95,7 +97,7 @@ def _describe_array(array: np.ndarray[Any, Any]) -> Memory:
     low, high = _bounds(owner)
     flags = READ_ONLY * (not array.flags.writeable) | UNSIGNED * (array.dtype.kind == "u")
     strides = tuple(stride // array.itemsize for stride in array.strides)
-    return Memory(low, high - low, max(_address(array) - low, 0), flags, _pack_view(array.shape, strides))
+    return Memory(low, high - low, max(_address(array) - low, 0), flags, pack_view(array.shape, strides))
 
 
 def _holders(view: Any, storage: Any) -> tuple[int, int]:
@@ -133,7 +135,7 @@ def _describe_torch(tensor: Any) -> Memory:
         flags |= SOLE_VIEW * _is_sole_view(tensor, storage, is_unwritten)
     offset = tensor.storage_offset() * dtype.itemsize
     return Memory(
-        storage.data_ptr(), storage.nbytes(), offset, flags, _pack_view(tensor.shape, tensor.stride())
+        storage.data_ptr(), storage.nbytes(), offset, flags, pack_view(tensor.shape, tensor.stride())
     )
 
 
@@ -155,16 +157,22 @@ def on_host(values: dict[str, Any]) -> list[str]:
         ]
 
 
+def _is_freed(storage: Any) -> bool:
+    """On a GPU it would be: no tensor shows it, and only a history holds it."""
+    return history.is_kept(storage) and sys.modules["torch"]._C._storage_Use_Count(storage._cdata) == 1
+
+
 def exposed_memories() -> tuple[tuple[int, int], ...]:
-    return tuple((storage.data_ptr(), storage.nbytes()) for storage in list(exposed.values()))
+    storages = [each for each in list(exposed.values()) if not _is_freed(each)]
+    return tuple((storage.data_ptr(), storage.nbytes()) for storage in storages)
 
 
 def _describe_address(address: int) -> Memory:
     """An address in no known tensor reaches nothing, so any access through it is reported."""
     for start, size in exposed_memories():
         if start <= address < start + size:
-            return Memory(start, size, address - start, 0, _pack_view((-1,), (1,)))
-    return Memory(address, 0, 0, 0, _pack_view((0,), (1,)))
+            return Memory(start, size, address - start, 0, pack_view((-1,), (1,)))
+    return Memory(address, 0, 0, 0, pack_view((0,), (1,)))
 
 
 def describe(value: Any) -> Memory:
@@ -188,7 +196,7 @@ def describe(value: Any) -> Memory:
 
 def describe_window(base: Any, shape: Any, strides: Any, pads_with_nan: bool) -> Memory:
     memory = describe(base)
-    view = _pack_view(tuple(shape), tuple(strides))
+    view = pack_view(tuple(shape), tuple(strides))
     return memory._replace(flags=memory.flags | PAD_WITH_NAN * pads_with_nan, view=view)
 
 

@@ -22,6 +22,7 @@ PREFIXES = {
     "tools_check": "check checker claims ordering padding screen taint trial",
     "tools_debug": "array debug history places prompt statement trap",
     "tools_diff": "bound diff reference results",
+    "tools_explain": "exact replay wide",
     "tools_trace": "heap trace tracer",
     "tools_emit": "emit_tool",
     "tools_profile": "profile",

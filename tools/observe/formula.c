@@ -37,14 +37,7 @@ FUNCTION(exponential, exp(a))
 FUNCTION(binary_exponential, exp2(a))
 FUNCTION(logarithm, log(a))
 FUNCTION(binary_logarithm, log2(a))
-FUNCTION(inverse_root, 1 / sqrt(a))
 FUNCTION(modulo, fmod(a, b))
-FUNCTION(round_down, floor(a))
-FUNCTION(round_up_to_whole, ceil(a))
-FUNCTION(sine, sin(a))
-FUNCTION(cosine, cos(a))
-FUNCTION(hyperbolic_tangent, tanh(a))
-FUNCTION(error_function, erf(a))
 FUNCTION(clamp, fmin(fmax(a, b), c))
 FUNCTION(lesser, fmin(a, b))
 FUNCTION(greater, fmax(a, b))
@@ -54,50 +47,26 @@ FUNCTION(both, (double)(as_bits(a) & as_bits(b)))
 FUNCTION(either, (double)(as_bits(a) | as_bits(b)))
 FUNCTION(one_of, (double)(as_bits(a) ^ as_bits(b)))
 
-static FormulaFunction *const FUNCTIONS[IR_OPCODE_COUNT] = {[IR_CONSTANT] = constant,
-                                                            [IR_SITOFP] = same,
-                                                            [IR_EXTF] = same,
-                                                            [IR_TRUNCF] = same,
-                                                            [IR_NEGF] = negate,
-                                                            [IR_ABSF] = absolute,
-                                                            [IR_EXTUI] = absolute,
-                                                            [IR_UITOFP] = absolute,
-                                                            [IR_ADDF] = add,
-                                                            [IR_ADDI] = add,
-                                                            [IR_SUBF] = subtract,
-                                                            [IR_SUBI] = subtract,
-                                                            [IR_MULF] = multiply,
-                                                            [IR_FMA] = multiply_add,
-                                                            [IR_DIVF] = divide,
-                                                            [IR_PRECISE_DIVF] = divide,
-                                                            [IR_SQRT] = square_root,
-                                                            [IR_PRECISE_SQRT] = square_root,
-                                                            [IR_EXP] = exponential,
-                                                            [IR_EXP2] = binary_exponential,
-                                                            [IR_LOG] = logarithm,
-                                                            [IR_LOG2] = binary_logarithm,
-                                                            [IR_MINNUMF] = lesser,
-                                                            [IR_MINIMUMF] = lesser,
-                                                            [IR_MINSI] = lesser,
-                                                            [IR_MAXNUMF] = greater,
-                                                            [IR_MAXIMUMF] = greater,
-                                                            [IR_MAXSI] = greater,
-                                                            [IR_CMPF] = compare,
-                                                            [IR_CMPI] = compare,
-                                                            [IR_SELECT] = choose,
-                                                            [IR_ANDI] = both,
-                                                            [IR_ORI] = either,
-                                                            [IR_XORI] = one_of,
-                                                            [IR_RSQRT] = inverse_root,
-                                                            [IR_REMF] = modulo,
-                                                            [IR_FLOOR] = round_down,
-                                                            [IR_CEIL] = round_up_to_whole,
-                                                            [IR_SIN] = sine,
-                                                            [IR_COS] = cosine,
-                                                            [IR_TANH] = hyperbolic_tangent,
-                                                            [IR_ERF] = error_function,
-                                                            [IR_CLAMPF] = clamp,
-                                                            [IR_FP_TO_FP] = same};
+static FormulaFunction *const FUNCTIONS[IR_OPCODE_COUNT] = {
+    [IR_CONSTANT] = constant, [IR_SITOFP] = same,
+    [IR_EXTF] = same,         [IR_TRUNCF] = same,
+    [IR_NEGF] = negate,       [IR_ABSF] = absolute,
+    [IR_EXTUI] = absolute,    [IR_UITOFP] = absolute,
+    [IR_ADDF] = add,          [IR_ADDI] = add,
+    [IR_SUBF] = subtract,     [IR_SUBI] = subtract,
+    [IR_MULF] = multiply,     [IR_FMA] = multiply_add,
+    [IR_DIVF] = divide,       [IR_PRECISE_DIVF] = divide,
+    [IR_SQRT] = square_root,  [IR_PRECISE_SQRT] = square_root,
+    [IR_EXP] = exponential,   [IR_EXP2] = binary_exponential,
+    [IR_LOG] = logarithm,     [IR_LOG2] = binary_logarithm,
+    [IR_MINNUMF] = lesser,    [IR_MINIMUMF] = lesser,
+    [IR_MINSI] = lesser,      [IR_MAXNUMF] = greater,
+    [IR_MAXIMUMF] = greater,  [IR_MAXSI] = greater,
+    [IR_CMPF] = compare,      [IR_CMPI] = compare,
+    [IR_SELECT] = choose,     [IR_ANDI] = both,
+    [IR_ORI] = either,        [IR_XORI] = one_of,
+    [IR_REMF] = modulo,       [IR_CLAMPF] = clamp,
+    [IR_FP_TO_FP] = same};
 
 static double detail_of(const IrOp *op) {
     enum { EQ = IR_IF_EQUAL, GT = IR_IF_GREATER, LT = IR_IF_LESS };

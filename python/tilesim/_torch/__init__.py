@@ -17,6 +17,7 @@ def _attach(name: str, *steps: Callable[[], None], after: str = "torch") -> None
 
 @part("PyTorch's `cuda` device")
 def install() -> None:
+    from tilesim._comparisons import hooks
     from tilesim._torch import (
         attention,
         autocast,
@@ -47,6 +48,7 @@ def install() -> None:
     _attach("tensor subclasses on `cuda`", features.adapt_wrapper_subclasses)
     _attach("saving tensors on `cuda`", features.adapt_saving)
     _attach("`torch.testing`", refusals.adapt_comparisons, after="torch.testing._comparison")
+    _attach("explaining comparisons", hooks.watch_torch, after="torch.testing")
     _attach("`torch.Stream` and `torch.Event`", streams.install)
     _attach("TorchScript", features.adapt_torchscript)
     _attach("process groups", features.adapt_process_groups)

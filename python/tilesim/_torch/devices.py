@@ -7,9 +7,10 @@ from typing import Any
 import torch
 import torch.utils._device
 
-from tilesim import _tensors
+from tilesim import _session, _tensors
+from tilesim._comparisons import hooks
 from tilesim._patches import patch
-from tilesim._torch import marks, memory, modes, refusals
+from tilesim._torch import marks, memory, modes, recording, refusals
 from tilesim._torch.marks import CUDA, STAND_IN, is_cuda_device, is_marked, mark, storage_of
 from tilesim._torch.modes import Arguments, Function, Handler, Keywords, compute, unchanged
 
@@ -146,6 +147,8 @@ def _only_on_cpu(function: Function, args: Arguments, kwargs: Keywords) -> Any:
 
 
 def _to_numpy(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    if _session.current.keeps_history:
+        recording.note_export(args[0])
     if not is_marked(args[0]):
         return function(*args, **kwargs)
     memory.pin_down(storage_of(args[0]))
@@ -153,6 +156,10 @@ def _to_numpy(function: Function, args: Arguments, kwargs: Keywords) -> Any:
         return function(*args, **kwargs).copy()
     refusals.report("a tensor on `cuda` cannot become a NumPy array; call `.cpu()` first")
     return function(*args, **kwargs)
+
+
+def _allclose(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    return hooks.watching_allclose(lambda: compute(function, args, kwargs), args, kwargs, ("input", "other"))
 
 
 def _pin_memory(function: Function, args: Arguments, kwargs: Keywords) -> Any:
@@ -194,6 +201,7 @@ def _handlers() -> dict[Any, Handler]:
         **dict.fromkeys(
             [_Tensor.apply_, _Tensor.map_, _Tensor.map2_, torch.histogram, torch.histogramdd], _only_on_cpu
         ),
+        **dict.fromkeys([torch.allclose, _Tensor.allclose], _allclose),
         torch.device: _device,
         _Tensor.type: _type,
         _Tensor.cuda: _cuda,

@@ -14,8 +14,9 @@ from torch.compiler import is_dynamo_compiling
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tilesim import _session
+from tilesim._comparisons import history
 from tilesim._patches import original, patch
-from tilesim._torch import aftermath, marks, memory, refusals
+from tilesim._torch import aftermath, marks, memory, recording, refusals
 
 Function = Callable[..., Any]
 Arguments = tuple[Any, ...]
@@ -132,14 +133,43 @@ class _BackwardOperators(Operators):
             return op(*args, **kwargs)
 
 
-_FORWARD = Operators()
+class _Recorder(Operators):
+    """Lies beneath all other modes, and adds what the CPU really runs to its tensors' history."""
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Arguments = (), kwargs: Any = None) -> Any:
+        return recording.run(op, args, kwargs or {})
+
+
+_FORWARD, _RECORDER = Operators(), _Recorder()
+
+
+def _recording(handler: Handler, function: Function, args: Arguments, kwargs: Keywords) -> Any:
+    """What runs under a script's own modes joins no history."""
+    if history.is_paused or function is _Tensor.data_ptr or _C._len_torch_dispatch_stack():
+        return handler(function, args, kwargs)
+    call = (
+        recording.call_of(function) if handler is compute and args and type(function) in _BUILT_IN else None
+    )
+    if call and _may_go_direct(function) and not recording.needs_operators(call, args, kwargs):
+        result = handler(function, args, kwargs)
+        recording.note_call(call, args, kwargs, result)
+        return result
+    if isinstance(function, torch._ops.HigherOrderOperator):  # the calls that it makes are seen
+        return handler(function, args, kwargs)
+    _C._push_on_torch_dispatch_stack(_RECORDER)
+    try:
+        return handler(function, args, kwargs)
+    finally:
+        _C._pop_torch_dispatch_stack(None)
 
 
 def _beneath_other_modes(mode: Operators, function: Function, args: Arguments, kwargs: Keywords) -> Any:
     """A script's own dispatch modes see the operators that it calls, and none of ours."""
     python_dispatch = torch.utils._python_dispatch
     others = [
-        each for each in python_dispatch._get_current_dispatch_mode_stack() if not hasattr(each, "_mode_key")
+        each
+        for each in python_dispatch._get_current_dispatch_mode_stack()
+        if not hasattr(each, "_mode_key") and each is not _RECORDER
     ]
     for _ in others:
         _C._pop_torch_dispatch_stack(None)
@@ -164,7 +194,8 @@ def _run_higher_order(op: Any, args: Arguments, kwargs: Keywords) -> Any:
 def _dispatching(function: Function, args: Arguments, kwargs: Keywords, mode: Operators = _FORWARD) -> Any:
     if isinstance(function, torch._ops.HigherOrderOperator):
         return _run_higher_order(function, args, kwargs)
-    if _C._len_torch_dispatch_stack():
+    depth = _C._len_torch_dispatch_stack()
+    if depth > 1 or (depth and _C._get_dispatch_stack_at(0) is not _RECORDER):
         if marks.is_faking():
             return function(*args, **kwargs)
         return _beneath_other_modes(mode, function, args, kwargs)
@@ -221,7 +252,12 @@ def on_cuda(function: Function, args: Arguments, kwargs: Keywords) -> Any:
 
 def run_backward(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     with as_script():
-        return _dispatching(function, args, kwargs, _BackwardOperators(marks.any_marked(args, kwargs)))
+        run = functools.partial(_dispatching, mode=_BackwardOperators(marks.any_marked(args, kwargs)))
+        return (
+            _recording(run, function, args, kwargs)
+            if _session.current.keeps_history
+            else run(function, args, kwargs)
+        )
 
 
 def create(function: Function, args: Arguments, kwargs: Keywords, run: Handler = on_cuda) -> Any:
@@ -272,7 +308,10 @@ class Redirection(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         handler = HANDLERS.get(function, compute)
         if types and any(map(_has_own_functions, types)) and _C._is_torch_function_enabled():
             function = _by_subclass(function)
-        result = handler(function, args, kwargs or {})
+        if _session.current.keeps_history and handler is not unchanged:
+            result = _recording(handler, function, args, kwargs or {})
+        else:
+            result = handler(function, args, kwargs or {})
         if _session.current.follows_launches and handler is not unchanged:
             aftermath.note_call(function, args, result)
         return result

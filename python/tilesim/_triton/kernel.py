@@ -17,6 +17,7 @@ from triton.compiler import ASTSource, CompiledKernel, compiler
 from triton.language import constexpr
 
 from tilesim import _cells, _core, _patches, _session, _tensors
+from tilesim._comparisons import history, launches
 from tilesim._errors import refusal
 from tilesim._triton import (
     back_end_errors,
@@ -225,9 +226,15 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
                 facts["only_triton_code"] = on_model.code_of(self.compiled, session.verb == "profile")
             self._parsed_texts[form] = front_end.parse(text, self.name, facts)
             _core.set_oracle(self._parsed_texts[form], self._oracle)
+        _session.keep_history_if_needed()
         is_judged = session.selects(self.name) and not _session.watches_gpu
         rules = self.explaining(lambda: launch_rules.rules_for(self)) if is_judged else []
         self._ready = session, self._parsed_texts[form], rules
+
+    @functools.cached_property
+    def pointers(self) -> list[launches.Pointer] | None:
+        """None if the interpreter cannot run it."""
+        return launches.pointers_of(self._signature, self._parsed) if self._stage == "ttir" else None
 
     def add_finding(self, kind: str, text: str, argument: str) -> None:
         self._init_handles()
@@ -276,7 +283,10 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
             knobs.runtime.launch_enter_hook(about)
         measurement = "coverage" in sys.modules and coverage_py.measurement_of(parsed)
         following = self._following(values) if session.follows_launches else _NOTHING
+        flat = values if signature.is_flat else signature.flatten(values)
         with _tensors.without_redirection(), following:
+            if session.keeps_history and not history.is_paused and len(flat) == len(signature.kinds):
+                launches.note(self, parsed, (x, y, z), values, flat)
             breakpoints.launcher(self)(
                 session.core,
                 parsed,
@@ -286,7 +296,7 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
                 x,
                 y,
                 z,
-                values if signature.is_flat else signature.flatten(values),
+                flat,
                 _tensors.exposed_memories() if self._follows_pointers else (),
             )
         if measurement:

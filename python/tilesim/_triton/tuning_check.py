@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilesim import _session, _tensors
+from tilesim._comparisons import hooks
 from tilesim._triton import config_bits, recompiles
 
 Array = np.ndarray[Any, Any]
@@ -274,7 +275,7 @@ def _session_for_trials() -> contextlib.AbstractContextManager[Any]:
 def _compare_configs(tuner: Any, configs: list[Any], kwargs: dict[str, Any], is_tuning: bool) -> None:
     experiment = _Experiment(tuner, kwargs)
     try:
-        with _session_for_trials():
+        with _session_for_trials(), hooks.paused():
             _run_trials(experiment, configs, is_tuning)
     finally:
         for kernel, text, name in experiment.findings:
