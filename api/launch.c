@@ -25,7 +25,7 @@ TilesimError *tilesim_launch_read(TilesimSession *session, const char *path, Til
     Contents contents = {0};
     Kernel *kernel = NULL;
     *launch = NULL;
-    const bool ok = outputs_spare_input(session, path, &diagnostic) &&
+    const bool ok = outputs_spare_launch(session, path, &diagnostic) &&
                     launch_read_file(path, &contents, &diagnostic) &&
                     launch_read(contents, path, &session->options, launch, &kernel, &diagnostic);
     free(contents.bytes);
@@ -39,7 +39,9 @@ TilesimError *tilesim_launch_read(TilesimSession *session, const char *path, Til
 
 TilesimError *tilesim_launch_set_grid(TilesimLaunch *launch, int64_t x, int64_t y, int64_t z) {
     Diagnostic error;
-    return launch_error(launch_set_grid(launch, (int64_t[]){x, y, z}, &error), &error, launch);
+    return launch_error(outputs_allow_change(launch->session, &error) &&
+                            launch_set_grid(launch, (int64_t[]){x, y, z}, &error),
+                        &error, launch);
 }
 
 TilesimError *tilesim_launch_set_integer(TilesimLaunch *launch, uint32_t index, int64_t value) {
@@ -97,7 +99,8 @@ TilesimError *tilesim_launch_add_memory(TilesimLaunch *launch, void *storage, si
 
 TilesimError *tilesim_launch_set_text(TilesimLaunch *launch, const char *name, const char *value) {
     Diagnostic error;
-    return launch_error(outputs_spare_input(launch->session, value, &error) &&
+    return launch_error(outputs_allow_change(launch->session, &error) &&
+                            outputs_spare_input(launch->session, value, &error) &&
                             launch_set_from_text(launch, name, value, &error),
                         &error, launch);
 }

@@ -5,22 +5,18 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 bool journal_is_subordinate(const Session *session) {
     return session->options.journal && (session->options.is_subordinate || getpid() != session->process);
 }
 
-/* While a process has it open, a shared lock tells the first one that more may come. */
 static int open_journal(Session *session) {
     pthread_mutex_lock(&session->lock);
     if (session->journal_file < 0)
         session->journal_file = open(session->options.journal, O_RDWR | O_APPEND | O_CLOEXEC);
     const int file = session->journal_file;
     pthread_mutex_unlock(&session->lock);
-    if (file >= 0)
-        fcntl(file, F_SETLK, &(struct flock){.l_type = F_RDLCK});
     return file;
 }
 
@@ -50,24 +46,6 @@ void journal_close(Session *session) {
         close(session->journal_file);
 }
 
-/* Workers that were just told to end get a moment to do so. Returns one that still runs, or 0. */
-static pid_t wait_for_writers(const char *path) {
-    enum { TRIES = 300, NANOSECONDS_APART = 10000000 };
-    const int file = open(path, O_RDWR | O_CLOEXEC);
-    struct flock lock = {.l_type = F_UNLCK};
-    for (unsigned i = 0; file >= 0 && i < TRIES; i++) {
-        lock = (struct flock){.l_type = F_WRLCK};
-        if (fcntl(file, F_GETLK, &lock) != 0)
-            lock.l_type = F_UNLCK;
-        if (lock.l_type == F_UNLCK)
-            break;
-        nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS_APART}, NULL);
-    }
-    if (file >= 0)
-        close(file);
-    return lock.l_type == F_UNLCK ? 0 : lock.l_pid;
-}
-
 static void collect_entry(Session *session, json_t *entry) {
     const char *place = json_string_value(json_object_get(entry, "place")),
                *gap = json_string_value(json_object_get(entry, "gap"));
@@ -90,8 +68,6 @@ bool journal_collect(Session *session, Diagnostic *error) {
     const char *path = session->options.journal;
     if (!path || journal_is_subordinate(session))
         return true;
-    if (!session->tool->is_plain && wait_for_writers(path))
-        session_note_gap(session, "a process that launches kernels was still running at the end");
     Contents contents;
     if (access(path, F_OK) != 0) {
         session_note_gap(session, lost);

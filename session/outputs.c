@@ -3,11 +3,9 @@
 #include "session/case/case.h"
 #include "session/executor.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 typedef struct {
     const char *option, *path;
@@ -51,44 +49,40 @@ bool outputs_check_names(Session *session, Diagnostic *error) {
     return !session->options.baseline || outputs_spare_input(session, session->options.baseline, error);
 }
 
-/* Results are written to a new file, which takes the name, so a second name keeps the old one. */
-static bool keep_aside(Session *session, const char *path, const char *what, Diagnostic *error) {
-    char aside[PATH_MAX];
-    snprintf(aside, sizeof aside, "%s.bak", path);
-    for (unsigned number = 2; access(aside, F_OK) == 0 && !is_same_file(aside, path); number++)
-        snprintf(aside, sizeof aside, "%s.bak%u", path, number);
-    if (is_same_file(aside, path))
-        return true;
-    if (linkat(AT_FDCWD, path, AT_FDCWD, aside, AT_SYMLINK_FOLLOW) != 0)
-        return diagnostic_reject(error, "usage", "-o would replace %s, which is %s; give it another name",
-                                 path, what);
-    Diagnostic warning;
-    diagnostic_set(&warning, SEVERITY_WARNING, "usage", NULL,
-                   "-o writes over %s, which is %s; it is kept as %s", path, what, aside);
-    session_show(session, NULL, &warning);
-    return true;
-}
-
-/* A case may be run again into its own file, and a folder gets a .npy file for each tensor. */
-static bool is_replaced_by_results(const Session *session, const char *path) {
+/* A folder gets a .npy file for each tensor. */
+static bool is_replaced_in_folder(const Session *session, const char *path) {
     const char *output = session->options.output, *slash = strrchr(path, '/');
-    if (!output || session->tool->output_suffix || session->tool->takes_bare_ir)
+    if (!output || !session->tool->is_plain || !ends_with(path, ".npy"))
         return false;
     char namesake[PATH_MAX];
     snprintf(namesake, sizeof namesake, "%s/%s", output, slash ? slash + 1 : path);
-    return (ends_with(output, ".safetensors") && is_same_file(output, path)) ||
-           (session->tool->is_plain && ends_with(path, ".npy") && is_same_file(namesake, path));
+    return is_same_file(namesake, path);
+}
+
+static bool refuse(const char *option, const char *path, const char *what, Diagnostic *error) {
+    return diagnostic_reject(error, "usage", "%s would replace %s, which is %s; give it another name", option,
+                             path, what);
 }
 
 bool outputs_spare_input(Session *session, const char *path, Diagnostic *error) {
-    if (is_replaced_by_results(session, path))
-        return keep_aside(session, path, "an input", error);
+    if (is_replaced_in_folder(session, path))
+        return refuse("-o", path, "an input", error);
     for (size_t i = 0; i < OUTPUT_COUNT; i++)
         if (output_at(session, i).path && is_same_file(output_at(session, i).path, path))
-            return diagnostic_reject(error, "usage",
-                                     "%s would replace %s, which is an input; give it another name",
-                                     output_at(session, i).option, path);
+            return refuse(output_at(session, i).option, path, "an input", error);
     return true;
+}
+
+bool outputs_spare_launch(Session *session, const char *path, Diagnostic *error) {
+    const char *output = session->options.output;
+    session->renews_case = output && session->tool->is_plain && !session->tool->takes_bare_ir &&
+                           ends_with(output, ".safetensors") && is_same_file(output, path) &&
+                           !(session->options.json && is_same_file(session->options.json, path));
+    return session->renews_case || outputs_spare_input(session, path, error);
+}
+
+bool outputs_allow_change(const Session *session, Diagnostic *error) {
+    return !session->renews_case || refuse("-o", session->options.output, "an input", error);
 }
 
 bool outputs_spare_recording(Session *session, Diagnostic *error) {
@@ -109,5 +103,5 @@ bool outputs_spare_recording(Session *session, Diagnostic *error) {
     const bool is_ours =
         !*old->observed_on || strstr(old->observed_on, "tilesim") || strstr(old->observed_on, MODEL_NAME);
     launch_free(old);
-    return is_ours || keep_aside(session, path, "a GPU's recording", error);
+    return is_ours || refuse("-o", path, "a GPU's recording", error);
 }

@@ -10,3 +10,7 @@ bool outputs_check_names(Session *session, Diagnostic *error);
 bool outputs_spare_input(Session *session, const char *path, Diagnostic *error);
 /* Likewise keeps a case that a GPU recorded, unless a GPU records it anew. */
 bool outputs_spare_recording(Session *session, Diagnostic *error);
+/* As outputs_spare_input, for the file that a launch is read from. But `run` may renew the results in a case
+ * of tilesim's own, as that keeps its kernel and its inputs. Its grid and arguments then must not change. */
+bool outputs_spare_launch(Session *session, const char *path, Diagnostic *error);
+bool outputs_allow_change(const Session *session, Diagnostic *error);

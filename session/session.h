@@ -53,6 +53,7 @@ struct TilesimSession {
     pid_t process;
     int journal_file; /* or -1 */
     atomic_flag has_checked_outputs;
+    bool renews_case; /* its -o is the case that it runs */
     void *tool_state;
     struct {
         char *start;

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import json
 import os
 import signal
 import sys
@@ -11,6 +12,7 @@ from types import FrameType
 from typing import NoReturn
 
 from tilesim import _core, _session
+from tilesim._children import Children
 from tilesim._errors import Error, refusal
 from tilesim._patches import patch
 
@@ -53,6 +55,7 @@ class Ending:
         except Error:
             os.unlink(self._journal)
             raise
+        self._children = Children(self._journal)
         _session.pass_to_subprocesses(settings)
         self._exit = patch(os, "_exit", self._exit_now)
         if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
@@ -80,10 +83,19 @@ class Ending:
                 self._status = self._finish_session(status)
             return status or self._status
 
+    def _wait_for_children(self) -> None:
+        gap = {"gap": "a Python process that the script started was still running at the end; wait for it"}
+        with contextlib.suppress(FileNotFoundError):  # the core tells of a journal that is gone
+            if not self._children.have_ended():
+                with open(self._journal, "a") as journal:
+                    print(json.dumps(gap), file=journal)
+
     def _finish_session(self, status: int) -> int:
         try:
             if status:
                 _core.note_failure(self._session.core)
+            elif self._session.verb != "run":
+                self._wait_for_children()
             return self._session.finish()
         except Error as error:
             print(error._report, file=sys.stderr)

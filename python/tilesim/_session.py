@@ -10,7 +10,7 @@ from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
-from tilesim import _core
+from tilesim import _children, _core
 from tilesim._errors import refusal
 from tilesim._frames import frame_of_launch, package_of
 from tilesim._gpus import find_gpu
@@ -225,7 +225,9 @@ def start_as_subprocess() -> None:
     is_the_command = any(os.path.basename(word) == "tilesim" for word in sys.orig_argv[1:3])
     if _INHERITED in os.environ and not is_the_command:
         settings = [(name, value) for name, value in json.loads(os.environ[_INHERITED])]
-        (start_for_command if "journal" in dict(settings) else start)(settings)
+        if journal := dict(settings).get("journal"):
+            _children.sign_in(journal)
+        (start_for_command if journal else start)(settings)
 
 
 def settings_of(options: dict[str, OptionValue]) -> Settings:

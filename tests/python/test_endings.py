@@ -61,6 +61,7 @@ def kinds_of(findings):
         ("threading.Thread(target=late).start()", 1),
         ("multiprocessing.get_context('fork').Process(target=late).start()", 1),
         ("atexit.register(late)", 1),
+        ("if not os.fork(): late(); os._exit(0)", 1),
         ("bug(); os._exit(0)", 1),
         ("bug(); os.kill(os.getpid(), signal.SIGTERM); time.sleep(30)", 143),
         ("import tilesim; tilesim.enable(); bug()", 1),
@@ -82,8 +83,8 @@ def test_a_finding_counts(ending, status, tmp_path):
             "could not pass on what it found",
         ),
         (
-            "fine()\nparent = os.getpid()\nif not os.fork():\n    fine()\n    while os.getppid() == parent:\n"
-            "        time.sleep(0.1)\n    os._exit(0)\ntime.sleep(0.5)",
+            "fine()\nwait = f'import os, time\\nwhile os.getppid() == {os.getpid()}: time.sleep(0.1)'\n"
+            "subprocess.Popen([sys.executable, '-c', wait])",
             "was still running at the end",
         ),
     ],
@@ -92,6 +93,13 @@ def test_what_cannot_be_known_fails(body, cause):
     process, findings = checked(body)
     assert (process.returncode, kinds_of(findings)) == (1, ["incomplete"]), process.stderr
     assert cause in process.stderr and "no findings" not in process.stderr
+
+
+def test_a_helper_that_ends_with_the_script_is_no_gap():
+    process, _ = checked(
+        "from multiprocessing import resource_tracker\nresource_tracker.ensure_running()\nfine()"
+    )
+    assert process.returncode == 0, process.stderr
 
 
 def test_a_failed_script_has_no_clean_bill():
@@ -141,14 +149,21 @@ def test_a_report_replaces_no_input(words, tmp_path):
     assert {name: (tmp_path / name).read_bytes() for name in contents} == contents
 
 
-def test_results_keep_the_recording_whose_name_they_take(tmp_path):
+def test_results_replace_no_recording_and_no_input(tmp_path):
     shutil.copy(case_path("add"), "a.safetensors")
     (tmp_path / "fill.ttir").write_text(FILL)
-    assert "it is kept as a.safetensors.bak" in command(
-        "run", "fill.ttir", *FILL_ARGUMENTS, "-o", "a.safetensors"
-    )
-    assert (tmp_path / "a.safetensors.bak").read_bytes() == case_path("add").read_bytes()
-    assert command("run", "a.safetensors") == "out: int32[1] = 3\n"
+    command("run", "fill.ttir", *FILL_ARGUMENTS, "-o", "own.safetensors")
+    command("run", "own.safetensors", "-o", tmp_path)
+    contents = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    for words in (
+        ["fill.ttir", *FILL_ARGUMENTS, "-o", "a.safetensors"],
+        ["a.safetensors", "-o", "a.safetensors"],
+        ["own.safetensors", "--arg", "count=9", "-o", "own.safetensors"],
+        ["own.safetensors", "--arg", "out=out.npy", "-o", tmp_path],
+    ):
+        assert "-o would replace" in command("run", *words, status=2)
+    command("run", "own.safetensors", "-o", "own.safetensors")  # only its results are made anew
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == contents
 
 
 def test_a_number_that_changes_its_sign_is_warned_of(tmp_path):

@@ -39,6 +39,11 @@ class Allocation(NamedTuple):
     largest_in_tensor_memory: Any  # the fields of a Place, or None
 
 
+class Texts(NamedTuple):
+    ttgir: str
+    ptx: str
+
+
 class Usage(NamedTuple):
     """Of one thread."""
 
@@ -131,7 +136,8 @@ class Compilation:
             raise Failure(self, step, error, log)
         return value
 
-    def _lower_until_allocated(self) -> Allocation:
+    def _lower_until_llvm(self) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+        """Returns the module, the compiler's stages and their metadata."""
         source, backend = self.source, compiler.make_backend(self.target)
         options = dataclasses.replace(self.options, ptx_version=self.options.ptx_version or PTX_VERSION)
         stages: dict[str, Any] = {}
@@ -142,6 +148,23 @@ class Compilation:
         metadata, names = {"target": self.target, **vars(options)}, list(stages)
         for name in names[names.index(source.ext) : names.index("llir")]:
             module = stages[name](module, metadata)
+        return module, stages, metadata
+
+    def _lower_to_ptx(self) -> Texts:
+        module, stages, metadata = self._lower_until_llvm()
+        return Texts(str(module), stages["ptx"](stages["llir"](module, metadata), metadata))
+
+    @functools.cached_property
+    def _lowered(self) -> Any:
+        return self._apart(self._lower_to_ptx)
+
+    def texts(self) -> Texts:
+        """Stops before ptxas, which can take minutes."""
+        return Texts(*self._value_of("texts", self._lowered))
+
+    def _lower_until_allocated(self) -> Allocation:
+        source, options = self.source, self.options
+        module, stages, metadata = self._lower_until_llvm()
         with _patches.patched(nvidia.passes.ttgpuir, "add_to_llvmir", _stop_lowering):
             try:
                 stages["llir"](module, metadata)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tilesim._triton import places
+from tilesim._triton.back_end import Compilation
 
 Line = tuple[str, int]
 _BARRIER = re.compile(r"(?:bar|barrier)\.sync(?:\.aligned)?\s+0\s*;|barrier\.cluster\.wait")
@@ -127,7 +128,7 @@ def is_replicated(ttgir: str, warps: int, load: Line, store: Line) -> bool | Non
     return next(iter(answers.values())) if len(set(answers.values())) == 1 else None
 
 
-def answer(compiled: Any, question: str, first: Line, second: Line) -> bool | None:
+def answer(job: Compilation, question: str, first: Line, second: Line) -> bool | None:
     if question.startswith("barrier"):  # one line may both read and write, so it says which is meant
-        return has_barrier_between(compiled.asm["ptx"], first, second, question.split()[1:] or ["any"] * 2)
-    return is_replicated(compiled.asm["ttgir"], compiled.metadata.num_warps, first, second)
+        return has_barrier_between(job.texts().ptx, first, second, question.split()[1:] or ["any"] * 2)
+    return is_replicated(job.texts().ttgir, job.options.num_warps, first, second)

@@ -180,14 +180,14 @@ class SimulatedKernel(CompiledKernel):  # type: ignore[misc]
 
     @functools.cached_property
     def _oracle(self) -> Callable[[str, compiled_code.Line, compiled_code.Line], int]:
-        """What cannot be compiled, as for want of ptxas, is unknown."""
+        """What cannot be compiled is unknown."""
 
         @functools.cache
         def ask(question: str, first: compiled_code.Line, second: compiled_code.Line) -> int:
             try:
                 found = job.remember(
                     f"{question} {first} {second}",
-                    lambda: compiled_code.answer(job.compiled, question, first, second),
+                    lambda: compiled_code.answer(job, question, first, second),
                 )
             except Exception:  # the core cannot take one
                 found = None
