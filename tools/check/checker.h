@@ -94,6 +94,7 @@ struct Checker {
 
     Trial *trial;   /* or NULL */
     Screen *screen; /* NULL unless the trial is a screening */
+    bool is_packed; /* its plan is; only a screening has one */
     unsigned worker;
     int64_t unearned_bytes; /* that it has saved for the trial, beyond what its writes have earned */
 };

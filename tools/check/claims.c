@@ -82,25 +82,36 @@ static void claim_stretch(void *context, MemoryStretch stretch) {
     }
 }
 
+static void claim_within_word(Claimant *c, uint64_t word, uint64_t places) {
+    if (!places)
+        return;
+    const size_t start = (64 * word + log2_of(places)) << c->unit_bits,
+                 end = (64 * word + 64 - (unsigned)__builtin_clzll(places)) << c->unit_bits;
+    touch(c, start, end, (size_t)__builtin_popcountll(places) << c->unit_bits);
+    add_places(c, word, places);
+}
+
+/* The mask may be random, so nothing branches on it while the lanes stay within one word. An element is
+ * aligned, as its placement has been checked. */
 static void claim_scattered(Claimant *c, const int32_t *mask) {
     const uint64_t *addresses = observer_addresses(&c->checker->base);
-    const size_t size = c->element_bytes;
-    size_t low = 0, high = 0, bytes = 0; /* of the lanes since the last that was in another chunk */
+    const uint64_t start = (uintptr_t)c->history->start,
+                   element = ((uint64_t)1 << (c->element_bytes >> c->unit_bits)) - 1;
+    const unsigned unit_bits = c->unit_bits;
+    uint64_t word = 0, places = 0, repeats = 0;
     for (uint32_t i = 0, count = c->checker->base.event->site->block->count; i < count; i++) {
-        if (mask && !mask[i])
-            continue;
-        const size_t at = addresses[i] - (uintptr_t)c->history->start;
-        if (!bytes || at / CHUNK_BYTES != low / CHUNK_BYTES) {
-            touch(c, low, high, bytes);
-            low = high = at;
-            bytes = 0;
+        const uint64_t place = (addresses[i] - start) >> unit_bits,
+                       is_on = mask ? (uint64_t)(int64_t)mask[i] : UINT64_MAX;
+        if ((place / 64 ^ word) & is_on) {
+            claim_within_word(c, word, places);
+            word = place / 64;
+            places = 0;
         }
-        low = MIN(low, at);
-        high = MAX(high, at + size);
-        bytes += size;
-        add_bytes(c, at, size);
+        repeats |= places & element << place % 64 & is_on;
+        places |= element << place % 64 & is_on;
     }
-    touch(c, low, high, bytes);
+    claim_within_word(c, word, places);
+    c->collisions |= c->claim == CLAIM_WRITE ? repeats : 0;
 }
 
 static ClaimWord **chunks_of(Claims *claims, Checker *checker, uint32_t history) {
@@ -118,7 +129,10 @@ void claims_make(Claims *claims, Checker *checker, unsigned claim, const int32_t
     const Event *event = checker->base.event;
     const AccessHistory *history =
         checker->conflicts->histories[checker->base.launch->arguments[event->site->provenance].buffer];
-    if (!history->is_written)
+    /* Elements that are aligned in memory must be so among the places too. */
+    checker->base.is_done |=
+        ((uintptr_t)history->start & (ELEMENTS[event->site->block->element].bytes - 1U)) != 0;
+    if (checker->base.is_done)
         return;
     Claimant c = {claims,
                   checker,

@@ -102,6 +102,7 @@ static bool open_screen(Screener *screener, Screen *screen, Launch *launch, cons
         return false;
     checker->trial = screener->trial;
     checker->screen = screen;
+    checker->is_packed = plan != screener->plan;
     checker->worker = screener->number;
     return observer_try(&checker->base, prepare);
 }
@@ -145,7 +146,7 @@ static bool stores_nan(Checker *checker, const int32_t *mask) {
 void screen_access(Checker *checker, const int32_t *mask) {
     const unsigned claim = checker->screen->sites[checker->base.event->site->number].claim;
     checker->base.is_done |= stores_nan(checker, mask);
-    if (claim && !checker->base.is_done)
+    if (claim)
         claims_make(&checker->screen->screener->claims, checker, claim, mask);
 }
 
@@ -162,7 +163,7 @@ static bool hear_on(Screen *screen, const Event *event) {
     bool needs_checker = program && program->is_tainted;
     switch (event->kind) {
     case EVENT_START:
-        claims_start(&screen->screener->claims, screen == &screen->screener->packed);
+        claims_start(&screen->screener->claims, screen->checker->is_packed);
         if (needs_checker)
             forget_taints(screen, program);
         return true;

@@ -227,9 +227,10 @@ static void find_opposite_infinities(void *context, MemoryRun run) {
 
 static bool has_infinity(const void *lanes, uint32_t count, Element element) {
     int found = 0;
-    for (uint32_t i = 0; element == ELEMENT_F64 && i < count; i++)
+    const uint32_t doubles = element == ELEMENT_F64 ? count : 0;
+    for (uint32_t i = 0; i < doubles; i++)
         found |= fabs(((const double *)lanes)[i]) == INFINITY;
-    for (uint32_t i = 0; element != ELEMENT_F64 && i < count; i++)
+    for (uint32_t i = 0; i < count - doubles; i++)
         found |= fabsf(((const float *)lanes)[i]) == INFINITY;
     return found;
 }

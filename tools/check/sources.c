@@ -282,6 +282,6 @@ void taint_masked_off(Checker *checker, const int32_t *mask) {
     const Taint taint =
         others ? 0 : taint_new(checker, is_defined ? CAUSE_PADDING : CAUSE_MASKED_OFF, &source);
     Taint *out = taint_open(checker, result);
-    for (uint32_t i = 0; i < result->type->count; i++)
+    for (uint32_t i = 0, count = result->type->count; i < count; i++)
         out[i] |= ~(Taint)mask[i] & (others ? others[i] : taint);
 }

@@ -72,7 +72,7 @@ static void clear_where_decided(Checker *checker, const IrOp *op, Taint *out) {
         const void *lanes = observer_lanes(&checker->base, *operand);
         const Taint *own = taints_of(checker, *operand);
         const unsigned bytes = lane_bytes((*operand)->type->element);
-        for (uint32_t i = 0; i < (*operand)->type->count; i++)
+        for (uint32_t i = 0, count = (*operand)->type->count; i < count; i++)
             out[i] = read_lane(lanes, i, bytes) == decisive && !(own && own[i]) ? 0 : out[i];
     }
 }

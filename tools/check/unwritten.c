@@ -70,7 +70,7 @@ static bool may_hold_filler(const Buffer *buffer, size_t byte, size_t size) {
 }
 
 /* PyTorch copies the filler like other data, but searching all that is loaded would double the time. So in
- * a large tensor that was not itself allocated empty, it must show at an end of the run. A screen's runs may
+ * a large tensor that was not itself allocated empty, it must show at an end of the run. A pack's runs may
  * end elsewhere. */
 static bool is_worth_searching(Checker *checker, uint32_t number, size_t start, size_t bytes) {
     enum { SMALL_BUFFER_BYTES = 64 << 10 };
@@ -82,7 +82,7 @@ static bool is_worth_searching(Checker *checker, uint32_t number, size_t start, 
     if (checker->small_has_filler[number] < 0)
         return false;
     if (launch->buffer_info[number].is_fresh || buffer->bytes <= SMALL_BUFFER_BYTES || bytes < 2 ||
-        checker->screen)
+        checker->is_packed)
         return may_hold_filler(buffer, start, bytes);
     return is_part_of_filler(buffer, start / 2) ||
            is_part_of_filler(buffer, MIN(start + bytes, buffer->bytes) / 2 - 1);
@@ -115,7 +115,7 @@ static void find_unwritten(void *context, MemoryRun run) {
         is_fresh && provenance >= 0 && checker->tensors[provenance].element == ELEMENT_I1;
     if (!holds_bools && !is_worth_searching(checker, number, start, run.count * size))
         return;
-    if (checker->screen && !holds_bools &&
+    if (checker->is_packed && !holds_bools &&
         run.count > LANE_GROUP) { /* mostly one element has caught its eye */
         const uint32_t half = run.count / 2;
         find_unwritten(checker, (MemoryRun){run.address, run.index, half});

@@ -9,7 +9,7 @@ enum {
 
 typedef struct {
     Checker *checker;
-    bool has_changed;
+    bool has_changed, goes_forward;
 } UseAnalysis;
 
 static void add_flags(UseAnalysis *analysis, const IrValue *value, unsigned use_flags) {
@@ -215,23 +215,27 @@ static void follow_op(UseAnalysis *analysis, const IrOp *op) {
 }
 
 static void follow_region(UseAnalysis *analysis, const IrRegion *region) {
-    for (uint32_t b = region->blocks.count; b-- > 0;) {
-        const IrOpList ops = region->blocks.items[b]->ops;
-        for (uint32_t i = ops.count; i-- > 0;) {
-            follow_control(analysis, ops.items[i], region->owner);
-            follow_op(analysis, ops.items[i]);
-            EACH (inner, ops.items[i]->regions)
+    for (uint32_t b = 0; b < region->blocks.count; b++) {
+        const IrOpList ops =
+            region->blocks.items[analysis->goes_forward ? b : region->blocks.count - 1 - b]->ops;
+        for (uint32_t i = 0; i < ops.count; i++) {
+            const IrOp *op = ops.items[analysis->goes_forward ? i : ops.count - 1 - i];
+            follow_control(analysis, op, region->owner);
+            follow_op(analysis, op);
+            EACH (inner, op->regions)
                 follow_region(analysis, *inner);
         }
     }
 }
 
-/* Flags only grow, and a long chain takes a round for each link, so there is a limit to the rounds. */
+/* Flags only grow. Some flow each way, so the rounds take turns; a loop may take one for each link of a
+ * chain. */
 static void settle(UseAnalysis *analysis) {
     enum { MOST_ROUNDS = 64 };
     analysis->has_changed = true;
     for (unsigned round = 0; analysis->has_changed && round < MOST_ROUNDS; round++) {
         analysis->has_changed = false;
+        analysis->goes_forward = round % 2;
         follow_region(analysis, &plan_function(analysis->checker->base.plan)->body);
     }
 }
