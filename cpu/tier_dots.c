@@ -47,7 +47,8 @@ enum { TILE_VECTORS = 4 };
 enum {
     TILE_ROWS = 6,
     MOST_UNPACKED_LANES = 4096, /* a right factor of this size stays in the first cache as it is */
-    PRODUCTS_PER_PREFETCH = 1536
+    LINES_PER_STRETCH = 4,
+    PRODUCTS_PER_STRETCH = 3072 /* prefetches come between stretches: many at once would hold up the loads */
 };
 
 /* The right factor as panels of one tile's width. */
@@ -71,14 +72,18 @@ ALWAYS_INLINE Panels pack_panels(const Dot *dot, size_t width) {
     return (Panels){packed, width, depth};
 }
 
-/* Compilers spill the totals if the loop over the depth is unrolled. */
+/* Compilers spill the totals if the loop over the depth is unrolled. It fetches the totals that the next band
+ * of tiles will start from, which rarely are in the first cache. */
 ALWAYS_INLINE void multiply_tile(const Dot *dot, Panels panels, size_t row, size_t column, size_t height,
                                  size_t vectors) {
     const size_t columns = dot->columns, depth = dot->depth, corner = row * columns + column;
+    const size_t stretch = MIN(depth, PRODUCTS_PER_STRETCH / TILE_ROWS / (vectors * VECTOR_LANES)),
+                 step = height * vectors * sizeof(Vector) >> log2_of(depth);
     const float *left = (const float *)dot->left + row * depth,
                 *right = panels.lanes + column * panels.column_pitch;
     const float *sum = (const float *)dot->sum.data + (corner & dot->sum.wrap);
     float *out = (float *)dot->out + corner;
+    uint64_t ahead = (uintptr_t)dot->out + ((row + height) * columns + column * height) * sizeof *out;
     Vector total[TILE_ROWS][TILE_VECTORS];
     UNROLLED
     for (size_t i = 0; i < height * vectors; i++)
@@ -86,15 +91,23 @@ ALWAYS_INLINE void multiply_tile(const Dot *dot, Panels panels, size_t row, size
                                               ? ((const Vector *)(sum + i / vectors * columns))[i % vectors]
                                               : *(const Vector *)sum;
 #pragma GCC unroll 1
-    for (const float *end = left + depth; left < end; left++, right += panels.row_pitch) {
-        Vector parts[TILE_VECTORS];
-        UNROLLED
-        for (size_t j = 0; j < vectors; j++)
-            parts[j] = ((const Vector *)right)[j];
-        UNROLLED
-        for (size_t i = 0; i < height * vectors; i++)
-            total[i / vectors][i % vectors] = vector_fma(vector_splat(left[i / vectors * depth]),
-                                                         parts[i % vectors], total[i / vectors][i % vectors]);
+    for (const float *last = left + depth; left < last;) {
+        prefetch_some(dot->prefetcher, LINES_PER_STRETCH);
+#pragma GCC unroll 1
+        for (const float *end = left + stretch; left < end;
+             left++, right += panels.row_pitch, ahead += step) {
+            Vector parts[TILE_VECTORS];
+            if (vectors == 4) /* narrower tiles have no load to spare */
+                __builtin_prefetch(memory_at(ahead));
+            UNROLLED
+            for (size_t j = 0; j < vectors; j++)
+                parts[j] = ((const Vector *)right)[j];
+            UNROLLED
+            for (size_t i = 0; i < height * vectors; i++)
+                total[i / vectors][i % vectors] =
+                    vector_fma(vector_splat(left[i / vectors * depth]), parts[i % vectors],
+                               total[i / vectors][i % vectors]);
+        }
     }
     UNROLLED
     for (size_t i = 0; i < height * vectors; i++)
@@ -102,12 +115,8 @@ ALWAYS_INLINE void multiply_tile(const Dot *dot, Panels panels, size_t row, size
 }
 
 ALWAYS_INLINE size_t multiply_band(const Dot *dot, Panels panels, size_t row, size_t height, size_t vectors) {
-    const unsigned lines =
-        (unsigned)(TILE_ROWS * vectors * VECTOR_LANES * dot->depth / PRODUCTS_PER_PREFETCH) + 1;
-    for (size_t column = 0; column < dot->columns; column += vectors * VECTOR_LANES) {
-        prefetch_some(dot->prefetcher, MIN(lines, PREFETCH_BURST));
+    for (size_t column = 0; column < dot->columns; column += vectors * VECTOR_LANES)
         multiply_tile(dot, panels, row, column, height, vectors);
-    }
     return height;
 }
 

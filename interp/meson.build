@@ -22,6 +22,7 @@ sources += files(
   'plan/phi.c',
   'plan/planner.c',
   'plan/storage.c',
+  'plan/updates.c',
   'run/frame.c',
   'run/observe.c',
   'run/packs.c',

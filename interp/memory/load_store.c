@@ -322,7 +322,7 @@ void lower_store(Planner *p) {
     const IrOp *op = p->op;
     const IrValue *values = op->code == IR_STORE ? ir_operand(op, 1) : LAST(op->operands);
     const Term term = term_of(p, values);
-    plan_allow_update_in_place(p);
+    plan_allow_updates(p);
     Store *store = DETAIL(p, Store, .access = plan_access(p, optional_operand(op, 2), values, 0));
     store->is_aimed = may_aim(p, &store->access, term);
     if (store->is_aimed) {

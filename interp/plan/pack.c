@@ -154,6 +154,7 @@ const IrFunction *plan_pack_kernel(IrModule *module, const IrFunction *kernel, u
     IrFunction *copy = ir_inline(module, kernel);
     ir_hoist_invariants(module, copy);
     pack_region(&(Packing){module, programs}, &copy->body);
+    plan_sink_updates(module->arena, copy);
     return copy;
 }
 
@@ -178,37 +179,4 @@ Term term_agreed(Planner *p, Term term) {
     const SlotId in = plan_input(p, term);
     emit_instruction(p, run_agreement, DETAIL(p, Agreement, plan_output(p, scalar), in));
     return scalar;
-}
-
-/* Whether each program's addresses lie in a range of their own. */
-static bool run_separation(Frame *frame, const Instruction *instruction) {
-    const SlotId slot = *(const SlotId *)instruction->detail;
-    const Structure *pointer = structure_in(frame, slot);
-    if (pointer->form != FORM_AFFINE)
-        return frame_halt(frame, PROGRAM_STOPPED);
-    const Affine *affine = &pointer->affine;
-    return affine->high - affine->low < affine->parts[0].stride * frame->slots[slot].dims.sides[0] ||
-           frame_halt(frame, PROGRAM_STOPPED);
-}
-
-static bool loads_through(const Planner *p, const IrValue *pointer) {
-    EACH (site, p->plan->sites)
-        if ((*site)->op->code == IR_LOAD && ir_operand((*site)->op, 0) == pointer)
-            return true;
-    return false;
-}
-
-void plan_allow_update_in_place(Planner *p) {
-    const IrBlock *entry = ir_entry(&p->plan->kernel->body);
-    const IrValue *pointer = ir_operand(p->op, 0);
-    const Term term = term_of(p, pointer);
-    const VaryingBits programs = plan_program_bits(p, pointer->type);
-    const Dims *dims = &slot_of(p, term)->dims;
-    const bool is_last = programs && ir_terminator(entry)->code == IR_RETURN &&
-                         entry->ops.items[entry->ops.count - 2] == p->op;
-    if (!is_last || !dims->rank || varying_of_dim(dims, term.varying, 0) != programs ||
-        !loads_through(p, pointer))
-        return;
-    emit_instruction(p, run_separation, DETAIL(p, SlotId, plan_input(p, term)));
-    p->plan->update_in_place = p->op;
 }

@@ -61,8 +61,8 @@ struct Plan {
     bool may_wait;               /* it has a loop with no counter */
     uint32_t programs_per_frame; /* more than 1 in a packed plan, where they are the outermost axis of every
                                     value */
-    const IrOp *update_in_place; /* of a packed plan: see plan_allow_update_in_place */
-    const Plan *packed;          /* or NULL */
+    IrOpList updates;   /* of a packed plan: its last stores, which may overwrite what it has loaded */
+    const Plan *packed; /* or NULL */
 };
 
 static inline bool plan_uses(const Plan *plan, FastPath path) { return !(plan->settings.disabled & path); }

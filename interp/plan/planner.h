@@ -141,9 +141,12 @@ static inline VaryingBits plan_program_bits(const Planner *p, const IrType *type
 }
 /* A scalar that steers control flow. If a pack's programs turn out not to agree on it, they give up. */
 Term term_agreed(Planner *p, Term term);
-/* Before a store. A pack may overwrite what it loaded if nothing can fail afterwards, and if no program's
- * addresses are another's. */
-void plan_allow_update_in_place(Planner *p);
+
+/* updates.c */
+/* Moves the stores that overwrite what a packed kernel has loaded to its end, where it can. */
+void plan_sink_updates(Arena *arena, IrFunction *packed);
+/* Before a store: if those start here, emits the test that they may run. */
+void plan_allow_updates(Planner *p);
 
 /* lower.c */
 void lower_op(Planner *p, const IrOp *op);

@@ -13,11 +13,21 @@ static bool overlap(const Buffer *a, const Buffer *b) {
            (uintptr_t)b->start < (uintptr_t)a->start + a->bytes;
 }
 
+/* Whether the load is in the kernel's own block, and one of the updates goes through the same pointer. */
+static bool is_updated(const Plan *packed, const IrOp *load) {
+    EACH (update, packed->updates)
+        if (ir_operand(*update, 0) == ir_operand(load, 0))
+            return !ir_result(load)->block->region->owner;
+    return false;
+}
+
 static bool would_read_its_writes(const Plan *packed, const LaunchParams *params, const AccessSite *store,
                                   const AccessSite *load) {
-    const bool is_update =
-        store->op == packed->update_in_place && ir_operand(load->op, 0) == ir_operand(store->op, 0);
-    return !is_update && overlap(buffer_of(params, store), buffer_of(params, load));
+    bool is_update = false;
+    EACH (update, packed->updates)
+        is_update |= *update == store->op;
+    return !(is_update && is_updated(packed, load->op)) &&
+           overlap(buffer_of(params, store), buffer_of(params, load));
 }
 
 bool packer_suits(const Plan *packed, const LaunchParams *params) {

@@ -11,7 +11,7 @@ typedef struct {
     int credit;           /* below 0, packs have failed too often to be worth trying */
 } Packer;
 
-/* Whether the launch reads nothing that it writes, but for an update in place. */
+/* Whether the launch reads nothing that it writes, but for updates in place. */
 bool packer_suits(const Plan *packed, const LaunchParams *params);
 /* Without the memory for a frame, no pack will run. */
 void packer_start(Packer *packer, const Run *run, struct Worker *worker, char *scratch, void *observer);

@@ -205,6 +205,14 @@ START_TEST(only_what_can_be_repeated_is_packed) {
 }
 END_TEST
 
+START_TEST(an_update_in_place_is_packed) {
+    const Plan *packed = plan_of(COLUMNS, (PlanSettings){0})->packed;
+    const LaunchParams params = params_for(200);
+    ck_assert(packer_suits(packed, &params));
+    ck_assert_uint_eq(packed->updates.count, 1);
+}
+END_TEST
+
 START_TEST(a_packed_combiner_still_works_on_whole_blocks) {
     const Plan *packed = plan_of(CAPPED_SUM, (PlanSettings){0})->packed;
     ck_assert_ptr_nonnull(packed);
@@ -213,6 +221,7 @@ START_TEST(a_packed_combiner_still_works_on_whole_blocks) {
 END_TEST
 
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, an_update_in_place_is_packed);
     tcase_add_test(tests, a_packed_combiner_still_works_on_whole_blocks);
     tcase_add_loop_test(tests, a_chain_of_waits_costs_the_same_for_each_program, 0, 2);
     tcase_add_test(tests, so_does_a_chain_in_no_order);

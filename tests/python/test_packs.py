@@ -38,6 +38,35 @@ def added_to_overlapping_rows(x, out, limits):
 
 
 @triton.jit
+def swapped_in_place(x, out, limits, GAP: tl.constexpr = 8):
+    at = out + tl.program_id(0) * 16 + tl.arange(0, 8)
+    low, high = tl.load(at), tl.load(at + GAP)
+    tl.store(at, high + 1)
+    tl.store(limits + tl.program_id(0), tl.sum(tl.load(x + tl.program_id(0) * 16 + tl.arange(0, 16))))
+    tl.store(at + GAP, 2 * low)
+
+
+@triton.jit
+def swapped_with_the_next(x, out, limits):
+    swapped_in_place(x, out, limits, 9)
+
+
+@triton.jit
+def updated_twice(x, out, limits):
+    at = out + tl.program_id(0) * 16 + tl.arange(0, 16)
+    tl.store(at, tl.load(at) + 1)
+    tl.store(at, tl.load(at) * 3)
+
+
+@triton.jit
+def updated_and_read_in_a_loop(x, out, limits):
+    at = out + tl.program_id(0) * 16 + tl.arange(0, 16)
+    tl.store(at, tl.load(at) + 1)
+    for _ in range(2):
+        tl.store(limits + tl.program_id(0), tl.sum(tl.load(at)))
+
+
+@triton.jit
 def passed_on(x, out, limits):
     tl.store(out + tl.program_id(0) + 1, tl.load(out + tl.program_id(0)) + 1)
 
@@ -91,6 +120,10 @@ def outcome(kernel, disable, short, capfd):
         added_in_place,
         added_in_place_and_copied,
         added_to_overlapping_rows,
+        swapped_in_place,
+        swapped_with_the_next,
+        updated_twice,
+        updated_and_read_in_a_loop,
         passed_on,
         returned_early,
         asserted,
