@@ -85,3 +85,49 @@ def test_a_scan_whose_gains_overflow_may_multiply_zero_by_infinity(tmp_path):
     gains, out = np.float32([1, 1, 1e30, 1e30, 1, 1, 1, 1]), np.ones(8, np.float32)
     case = recorded(tmp_path, lambda: recur[(1,)](gains, gains * 0, out))
     assert " differs; " not in command("diff", with_results(case, out=np.float32([0] * 7 + [np.nan])))
+
+
+@triton.jit
+def square_twice(x, moved):
+    index = tl.arange(0, 64)
+    value = tl.load(x + index)
+    square = (value * value)[None, :].T
+    tl.store(moved + index[:, None], square - square)
+
+
+def test_a_product_that_was_moved_may_be_fused_for_one_use_alone(tmp_path):
+    x = np.random.default_rng(0).uniform(8, 16, 64).astype(np.float32)
+    moved = np.ones(64, np.float32)
+    case = recorded(tmp_path, lambda: square_twice[(1,)](x, moved))
+    fused = (x.astype(float) ** 2 - x * x).astype(np.float32)
+    assert " agrees; " in command("diff", with_results(case, moved=fused))
+    assert " differs; " in command("diff", with_results(case, moved=fused * 1000), status=1)
+
+
+@triton.jit
+def is_absorbed(x, out):
+    index = tl.arange(0, 256)
+    value = tl.load(x + index)
+    square = value * value
+    tl.store(out + index, square + value <= square)
+
+
+def test_a_product_may_be_fused_into_a_sum_and_rounded_for_a_comparison(tmp_path):
+    x, out = np.random.default_rng(0).uniform(4e7, 8e7, 256).astype(np.float32), np.zeros(256, np.int8)
+    case = recorded(tmp_path, lambda: is_absorbed[(1,)](x, out))
+    fused = ((x.astype(float) ** 2 + x).astype(np.float32) <= x * x).astype(np.int8)
+    assert (fused != out).any()
+    assert " differs; " not in command("diff", with_results(case, out=fused))
+
+
+@triton.jit
+def through_fp8(x, out):
+    tl.store(out, tl.load(x).to(tl.float8e5).to(tl.float32))
+
+
+@pytest.mark.parametrize(("target", "status"), [("l4", 0), ("a100", 1)])
+def test_sm_89_may_round_to_fp8_once_or_twice(target, status, tmp_path):
+    case = recorded(tmp_path, lambda: through_fp8[(1,)](np.float32([2.2501]), np.zeros(1, np.float32)))
+    command("run", "--target", target, case, "-o", there := tmp_path / "there.safetensors")
+    command("diff", "--target", target, with_results(there, out=np.float32([2])))
+    command("diff", "--target", target, with_results(there, out=np.float32([2.5])), status=status)

@@ -63,6 +63,7 @@ struct Reference {
 
     bool *feeds_sum;   /* by value id: a product here may be fused into an addition */
     bool *is_used;     /* likewise by id */
+    bool *is_shared;   /* likewise: it has several uses */
     bool *shows_order; /* likewise: the results could tell if its elements changed places */
     uint32_t most_lanes;
     double *zeros;    /* that many */

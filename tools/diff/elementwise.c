@@ -50,6 +50,14 @@ static void add_skipped_rounding(const RuleLanes *lanes, double *out) {
         out[i] += skipped_rounding(a[i] * b[i] - results[i], largest);
 }
 
+/* Where the GPU has fp8, Triton 3.9 rounds to it at once, and those before it go through float16. */
+static bool may_skip_cut(const Reference *r, const IrOp *op) {
+    const Target *target = plan_settings(r->base.plan)->target;
+    return op->code == IR_FP_TO_FP && target->has_fp8 && target->converts_fp8_through_f16 &&
+           ELEMENTS[ir_result(op)->type->element].bits == 8 &&
+           ELEMENTS[ir_operand(op, 0)->type->element].bits >= 32;
+}
+
 /* Rounding never decreases, so a GPU's result lies between those of the ends of the operand's range. A small
  * error thus vanishes, unless a tie lies within it. */
 static void narrow_ends(Reference *r, const RuleLanes *lanes, double *out) {
@@ -59,6 +67,7 @@ static void narrow_ends(Reference *r, const RuleLanes *lanes, double *out) {
     /* On the way through float16, a value is cut toward zero by up to one of its ULPs. */
     const bool is_cut =
         plan_settings(r->base.plan)->target->converts_fp8_through_f16 && ELEMENTS[lanes->to].bits == 8;
+    const bool is_free = may_skip_cut(r, r->base.event->op);
     const double cut = is_cut ? 2 * unit_roundoff(ELEMENT_F16) : 0;
 #pragma omp simd
     for (uint32_t i = 0; i < count; i++) {
@@ -74,7 +83,8 @@ static void narrow_ends(Reference *r, const RuleLanes *lanes, double *out) {
         const double sign = results[i] == 0 && out[i] >= fabs(values[i]) ? DBL_MIN : 0,
                      reach = MAX(fabs(high[i] - results[i]), fabs(results[i] - low[i])),
                      bound = low[i] == high[i] ? sign : infinite_if_nan(reach);
-        out[i] = out[i] == 0 ? 0 : bound;
+        const double if_exact = is_free && reach > 0 ? reach : 0;
+        out[i] = out[i] == 0 ? if_exact : bound;
     }
 }
 
@@ -102,7 +112,8 @@ static bool may_fuse(const Reference *r, const IrOp *op) {
 static bool has_freedom(const Reference *r, const IrOp *op) {
     const bool may_not_fit =
         (op->code == IR_FPTOSI || op->code == IR_FPTOUI) && ir_result(op)->type->element < ELEMENT_I32;
-    return may_not_fit || ir_has_trait(op, IR_APPROXIMATE) || may_fuse(r, op);
+    return may_not_fit || ir_has_trait(op, IR_APPROXIMATE) || may_fuse(r, op) ||
+           (may_skip_cut(r, op) && own_error_of(op) == OWN_ERROR_NARROWING);
 }
 
 /* A select's condition may be one scalar for all lanes. */

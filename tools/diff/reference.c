@@ -188,6 +188,7 @@ static void survey_op(Reference *r, const IrOp *op) {
     EACH (result, op->results)
         r->most_lanes = MAX(r->most_lanes, (*result)->type->count);
     EACH (operand, op->operands) {
+        r->is_shared[(*operand)->id] = r->is_used[(*operand)->id];
         r->is_used[(*operand)->id] = true;
         r->feeds_sum[(*operand)->id] |= leads_to_sum(r, op);
         r->shows_order[(*operand)->id] |= shows_order(r, op);
@@ -210,6 +211,7 @@ static void prepare(void *self) {
     Reference *r = self;
     r->feeds_sum = NEW_ARRAY(&r->base.arena, bool, plan_value_count(r->base.plan));
     r->is_used = NEW_ARRAY(&r->base.arena, bool, plan_value_count(r->base.plan));
+    r->is_shared = NEW_ARRAY(&r->base.arena, bool, plan_value_count(r->base.plan));
     r->shows_order = NEW_ARRAY(&r->base.arena, bool, plan_value_count(r->base.plan));
     r->most_lanes = LANE_GROUP;
     survey(r, &plan_function(r->base.plan)->body);

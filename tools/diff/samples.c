@@ -22,22 +22,30 @@ static inline double disturbed(double value, double error, double unit, double t
     return fabs(error) > 0 && size < INFINITY ? moved : value;
 }
 
+static bool is_product(const IrValue *value) {
+    const IrOp *op = value->definition;
+    while (op && (ir_family(op) == IR_MOVE || op->code == IR_NEGF))
+        op = ir_operand(op, 0)->definition;
+    return op && op->code == IR_MULF;
+}
+
 /* A product may be fused into one of its uses and rounded for another, so its error need not cancel. That
- * matters where the sum is much smaller, or is NaN after the product overflowed. */
+ * matters where it has another, and where the sum is much smaller, or is NaN after the product overflowed. */
 static void bound_cancelled_products(Reference *r, const IrOp *op) {
     enum { CANCELLED = 4 };
     const IrValue *result = ir_result(op);
     const double unit = unit_roundoff(result->type->element);
     EACH (operand, op->operands) {
-        if (!(*operand)->definition || (*operand)->definition->code != IR_MULF)
+        if (!is_product(*operand))
             continue;
+        const double ratio = r->is_shared[(*operand)->id] ? 0 : CANCELLED;
         const double *products = observer_numbers(&r->base, *operand),
                      *sums = observer_numbers(&r->base, result), *before = bounds_of(r, result);
         double *out = bound_open(r, result);
         const size_t count = result->type->count;
 #pragma omp simd
         for (size_t i = 0; i < count; i++)
-            out[i] = before[i] + (CANCELLED * size_of(sums[i]) < fabs(products[i]) && !isinf(sums[i])
+            out[i] = before[i] + (ratio * size_of(sums[i]) < fabs(products[i]) && !isinf(sums[i])
                                       ? unit * fabs(products[i])
                                       : 0);
     }
