@@ -62,7 +62,7 @@ static const OptionInfo OPTIONS[] = {
     {"against", NULL, "FOLDER", "diff", FOR_SESSION,
      "judge the results that `record` saved there, on today's kernels"},
     {"gpu", NULL, NULL, "run diff", FOR_SESSION, "run on the GPU, with tilesim's own code generator"},
-    {"ptx", NULL, "COMPILER", "run record diff", FOR_SESSION,
+    {"ptx", NULL, "COMPILER", "run record diff trace", FOR_SESSION,
      "run the PTX that triton or tilesim compiles, on a model of the GPU"},
     {"target", NULL, "GPU", NULL, FOR_SESSION, "t4, a100, rtx3090, l4, h100 (the default) or sm_NN"},
     {"numerics", NULL, "MODE", NULL, FOR_SESSION,

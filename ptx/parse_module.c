@@ -151,7 +151,7 @@ void ptx_parse_location(PtxParser *p) {
     if (!location->caller)
         parse_callers(p, location);
     *table_place(p->arena, &p->places, place, sizeof place) = location;
-    p->location = location->line ? location : p->location;
+    p->location = location->line && !p->is_in_asm ? location : p->location;
 }
 
 static void parse_file(PtxParser *p) {

@@ -51,6 +51,7 @@ typedef struct {
     const char *text, *at;
     bool is_inline;    /* then registers need no declaration, and the last `;` may be missing */
     bool has_clusters; /* known before the kernel says so, as functions may come first */
+    bool is_in_asm;    /* where LLVM's `.loc` counts the rows of the asm as lines of the source */
     PtxScope *scope, *module;
     PtxFunction *function, *kernel;
     Table opcodes, files, places;

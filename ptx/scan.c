@@ -41,6 +41,8 @@ char ptx_peek(PtxParser *p) {
         if (*p->at != '/')
             return *p->at;
         if (p->at[1] == '/') {
+            p->is_in_asm = starts_with(p->at, "// begin inline asm") ||
+                           (p->is_in_asm && !starts_with(p->at, "// end inline asm"));
             p->at += strcspn(p->at, "\n");
         } else if (p->at[1] == '*') {
             const char *end = strstr(p->at + 2, "*/");

@@ -12,6 +12,7 @@ typedef struct ModelCode {
 
 /* What `profile` wants to know of a launch. */
 typedef struct {
+    bool is_replay;      /* it has run before, so it prints nothing and announces no findings */
     PtxTraffic *traffic; /* for each instruction; the caller frees it */
     uint32_t count, threads;
     size_t shared_bytes;

@@ -92,14 +92,15 @@ bool model_launch(Session *session, const Launch *launch, const ModelCode *code,
     run.workers = params.threads;
     run.timeout = params.timeout;
     run.should_stop = params.should_stop;
-    run.print = params.print;
+    const bool is_replay = profile && profile->is_replay;
+    run.print = is_replay ? NULL : params.print;
     run.context = params.context;
     PtxOutcome outcome;
     ptx_launch(code->program, &run, &outcome);
     free(buffers);
-    if (outcome.warning.severity)
+    if (outcome.warning.severity && !is_replay)
         session_announce(session, launch->kernel, &outcome.warning, 1);
-    if (outcome.race.severity) {
+    if (outcome.race.severity && !is_replay) {
         session_announce(session, launch->kernel, &outcome.race, 1);
         session->has_failed = true;
     }

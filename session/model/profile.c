@@ -84,8 +84,8 @@ static json_t *launch_json(const Session *session, const Launch *launch, const M
         is_known ? json_integer(resident_programs(target, profile)) : json_null(), "lines", lines);
 }
 
-json_t *model_profile_json(Session *session, Launch *launch, Diagnostic *error) {
-    ModelProfile profile = {.registers = -1};
+json_t *model_profile_json(Session *session, Launch *launch, bool is_replay, Diagnostic *error) {
+    ModelProfile profile = {is_replay, .registers = -1};
     json_t *json = NULL;
     if (model_run_triton(session, launch, &profile, error) &&
         !(json = launch_json(session, launch, &profile)))

@@ -3,8 +3,8 @@
 #include "session/session.h"
 
 /* Runs Triton's code on the model, and gives an entry of `launches` as in docs/profile.md. NULL if it fills
- * in `error`. */
-json_t *model_profile_json(Session *session, Launch *launch, Diagnostic *error);
+ * in `error`. A replay is silent. */
+json_t *model_profile_json(Session *session, Launch *launch, bool is_replay, Diagnostic *error);
 /* Adds the counts of a line to those in `lines`, an array in the order of the source. */
 void model_add_profile_line(json_t *lines, const json_t *line);
 

@@ -9,6 +9,7 @@ import tilesim
 import torch
 import triton
 import triton.language as tl
+from traced_kernels import column
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
@@ -193,13 +194,6 @@ def test_sectors_are_those_that_nsight_compute_counted(name, loads, stores, tmp_
     assert (launch["load_sectors"], launch["store_sectors"]) == (loads, stores)
 
 
-@triton.jit
-def column(source, target, PITCH: tl.constexpr):
-    row = tl.arange(0, 128)
-    values = tl.load(source + row * PITCH)
-    tl.store(target + row, values)
-
-
 def test_a_strided_load_gets_help(tmp_path):
     tilesim.enable("record", output=(case := tmp_path / "case.safetensors"))
     column[(2,)](np.ones(128 * 8, np.float32), np.zeros(128, np.float32), 8)
@@ -208,4 +202,5 @@ def test_a_strided_load_gets_help(tmp_path):
         [line for line in launch["lines"] if line[f"{kind}_sectors"]] for kind in ("load", "store")
     )
     assert (load["load_sectors"], load["load_bytes"], store["store_sectors"]) == (256, 1024, 32)
+    assert "tl.load" in load["source"]
     assert shown.count("help:") == 1 and f"the load on line {load['line']} is uncoalesced" in shown

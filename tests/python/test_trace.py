@@ -56,6 +56,13 @@ def test_a_launch_takes_effect_and_prints_once(path, capfd):
     assert (launch["tensors"][0]["totals"]["atomic"], launch["tensors"][0]["totals"]["twice"]) == (1, 0)
 
 
+def test_a_profiled_launch_takes_effect_and_prints_once(path, capfd):
+    counter = np.zeros(1, np.int32)
+    (launch,) = data_of(traced(path, lambda: kernels.count_up[(5,)](counter), ptx="triton"))["launches"]
+    assert counter[0] == 5 == capfd.readouterr().out.count("counting")
+    assert sum(line["atomic_sectors"] for line in launch["profile"]["lines"]) == 5
+
+
 def test_results_are_those_of_a_plain_run(path):
     launch, _ = WORKLOADS["matmul_int4"]("cuda", False)
     plain = launch().clone()

@@ -371,6 +371,15 @@ def test_source_and_names_stay_text(view, tmp_path):
     assert viewer.find("img").count() == 0
 
 
+def test_the_profile_is_beside_each_line(page, tmp_path):
+    x, path = np.ones(128 * 8, np.float32), tmp_path / "run.html"
+    page.goto(traced(path, lambda: kernels.column[(2,)](x, x.copy(), 8), ptx="triton").as_uri())
+    viewer = Viewer(page)
+    assert "128 threads, 0 bytes of shared memory" in viewer.text("#findings")
+    row = viewer.find("#source tr", has_text="tl.load")
+    assert row.locator("td").all_inner_texts()[-3:] == ["256", "12%", ""]
+
+
 def test_light_and_dark(view, page):
     page.emulate_media(color_scheme="dark")
     viewer = view(case_path("matmul_f32"))

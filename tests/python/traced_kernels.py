@@ -91,3 +91,10 @@ def wait_for_ever(flag):
 def fill_through_table(table, BLOCK: tl.constexpr):
     target = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.float32))
     tl.store(target + tl.arange(0, BLOCK), 7.0)
+
+
+@triton.jit
+def column(source, target, PITCH: tl.constexpr):
+    row = tl.arange(0, 128)
+    values = tl.load(source + row * PITCH)
+    tl.store(target + row, values)

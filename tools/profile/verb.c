@@ -17,7 +17,7 @@ static void collect_launch(Session *session, json_t *entry) {
 }
 
 static bool profile_launch(Session *session, Launch *launch, Diagnostic *error) {
-    json_t *json = model_profile_json(session, launch, error);
+    json_t *json = model_profile_json(session, launch, false, error);
     if (!json)
         return false;
     if (*launch->file)

@@ -1,6 +1,7 @@
 /* The verb `trace`. A launch runs as under `check`, which gives its results and findings. If it is to be on
  * the page, it runs again from the same memory with every line in place, now that its faulty programs are
  * known. */
+#include "session/model/profile.h"
 #include "support/file.h"
 #include "tools/check/check.h"
 #include "tools/trace/trace.h"
@@ -154,6 +155,15 @@ static bool replay(Page *page, TracedLaunch *visit, json_t *entry, Diagnostic *e
     return ok;
 }
 
+/* With --ptx it runs once more, on the model of the GPU. If that fails, the page says why. */
+static bool add_profile(TracedLaunch *visit, json_t *entry, Diagnostic *error) {
+    snapshot_restore(&visit->before, visit->launch);
+    json_t *profile = model_profile_json(visit->session, visit->launch, true, error);
+    json_object_set_new(entry, "profile",
+                        profile ? profile : json_pack("{so}", "error", report_json_text(error->message)));
+    return profile || error->severity != SEVERITY_INTERRUPTED;
+}
+
 /* The first few launches of each kernel are shown, and any that has a new finding. */
 static bool add_launch(Page *page, TracedLaunch *visit, const Plan *plan, bool has_news, Diagnostic *error) {
     const char *name = text_plain_name(visit->launch->kernel->original->name, "kernel");
@@ -166,7 +176,8 @@ static bool add_launch(Page *page, TracedLaunch *visit, const Plan *plan, bool h
     json_t *entry = json_pack("{sI sO}", "number", (json_int_t)number, "findings", visit->findings);
     bool ok = is_kept && (entry || out_of_memory(error));
     ok = ok && (!*visit->launch->observed_on || judge(visit, plan, entry, error)) &&
-         replay(page, visit, entry, error);
+         replay(page, visit, entry, error) &&
+         (!visit->session->options.has_ptx || add_profile(visit, entry, error));
     if (is_kept)
         snapshot_restore(&visit->after, visit->launch);
     if (ok)
@@ -193,6 +204,8 @@ static bool visit_launch(Page *page, TracedLaunch *visit, const Plan *plan, Diag
 }
 
 static bool trace_launch(Session *session, Launch *launch, Diagnostic *error) {
+    if (session->options.has_ptx && session->options.ptx != PTX_OF_TRITON)
+        return diagnostic_reject(error, "usage", "`trace` can profile only Triton's code: use --ptx triton");
     const Plan *plan = observer_plan(launch, false, session_settings(session, launch->kernel), error);
     if (!plan || (*launch->observed_on && !launch_remember(launch, error)))
         return false;

@@ -47,13 +47,19 @@ function detailsOf({ detail, notes = [] }) {
   ];
 }
 
+function makeNotice(word, text) {
+  return make("div.finding.calm", {}, make("p", {}, make("b", {}, word), make("span", {}, ...withCode(text))));
+}
+
 function makeVerdict({ observedOn, verdict }) {
-  const text = `results recorded on ${observedOn}; ${verdict.text}`;
-  return make(
-    "div.finding.calm",
-    {},
-    make("p", {}, make("b", {}, verdict.word), make("span", {}, ...withCode(text))),
-  );
+  return makeNotice(verdict.word, `results recorded on ${observedOn}; ${verdict.text}`);
+}
+
+function makeProfile({ error, threads, shared_bytes, registers, spilled_bytes, resident_programs }) {
+  if (error) return makeNotice("no profile", error);
+  const usage = `, ${registers} registers, ${spilled_bytes} bytes spilled; ${resident_programs} resident`;
+  const text = `${threads} threads, ${shared_bytes} bytes of shared memory`;
+  return makeNotice("profile", registers === null ? text : `${text}${usage} on a multiprocessor`);
 }
 
 function showFindings(app) {
@@ -64,6 +70,7 @@ function showFindings(app) {
       .filter((finding) => !placed.has(findingKey(finding)))
       .map((finding) => makeFinding(finding)),
     Boolean(app.launch?.verdict) && makeVerdict(app.launch),
+    Boolean(app.launch?.profile) && makeProfile(app.launch.profile),
   ]);
 }
 

@@ -18,6 +18,11 @@ const COLUMNS = [
   ["masked", "The share of this line's lanes that are masked off"],
   ["run", "How contiguous the accesses are: the mean length of a run of neighbouring addresses"],
 ];
+const PROFILE_COLUMNS = [
+  ["sectors", "The 32-byte pieces of global memory that Triton's code touches on this line"],
+  ["used", "The share of those bytes that it asked for"],
+  ["conflicts", "The passes through shared memory that bank conflicts add"],
+];
 
 function highlighted(code) {
   const parts = [];
@@ -47,12 +52,11 @@ function functionAround(texts, number) {
   return Array.from({ length: last - first + 1 }, (_, i) => first + i);
 }
 
-/* The cells from the first that has a figure. The code takes the room of those before it. */
-function statistics(line) {
-  if (!line) return [];
+function totalCells(line) {
+  if (!line) return COLUMNS.map(() => make("td"));
   const arrows = (line.loaded ? "↓" : "") + (line.stored ? "↑" : "");
   const title = `${bytesText(line.loaded)} loaded, ${bytesText(line.stored)} stored`;
-  const cells = [
+  return [
     arrows
       ? make(
           line.stored ? "td.store" : "td.load",
@@ -64,13 +68,25 @@ function statistics(line) {
     make("td", {}, line.lanes > 0 && shareText(line.masked, line.lanes)),
     make("td", {}, line.runs > 0 && bytesText(Math.round(line.activeBytes / line.runs))),
   ];
-  return cells.filter((_, i) => cells.slice(0, i + 1).some((cell) => cell.textContent));
+}
+
+/* `counts` is a line of `tilesim profile --json`. */
+function profileCells(counts = {}) {
+  const total = (what) => ["load", "store", "atomic"].reduce((sum, kind) => sum + counts[`${kind}_${what}`], 0);
+  const sectors = total("sectors");
+  return [
+    make("td", {}, sectors > 0 && grouped(sectors)),
+    make("td", {}, sectors > 0 && `${Math.floor((100 * total("bytes")) / (32 * sectors))}%`),
+    make("td", {}, counts.shared_wavefronts > 0 && grouped(counts.bank_conflicts)),
+  ];
 }
 
 class SourceView {
   constructor(app) {
     this.app = app;
     this.rows = new Map();
+    this.counts = app.launch.profile?.lines;
+    this.columns = this.counts ? [...COLUMNS, ...PROFILE_COLUMNS] : COLUMNS;
     const sources = new Set(app.launch.lines.map((line) => line.source));
     fill(
       byId("source"),
@@ -91,7 +107,7 @@ class SourceView {
         functionAround(source.name.endsWith(".py") ? texts : [], own).forEach((n) => shown.add(n));
     const name =
       baseName(source.name) + (source.text === null ? " (no source text, so its ops are listed)" : "");
-    const heads = COLUMNS.map(([label, title]) => make("th", { title, scope: "col" }, label));
+    const heads = this.columns.map(([label, title]) => make("th", { title, scope: "col" }, label));
     const body = make(
       "tbody",
       {},
@@ -107,13 +123,15 @@ class SourceView {
 
   makeRow(source, number, text, line) {
     const code = text.trimStart().slice(0, LONGEST_LINE);
-    const figures = statistics(line);
-    const colSpan = 1 + COLUMNS.length - figures.length;
+    const isHere = (location) => location.file === source.name && location.line === number;
+    const cells = [...totalCells(line), ...(this.counts ? profileCells(this.counts.find(isHere)) : [])];
+    // The code takes the room of the cells before the first figure.
+    const figures = cells.filter((_, i) => cells.slice(0, i + 1).some((own) => own.textContent));
+    const colSpan = 1 + cells.length - figures.length;
     const cell = make("td.code", { colSpan }, ...(source.name.endsWith(".py") ? highlighted(code) : [code]));
     cell.style.setProperty("--indent", `${Math.min(indentOf(text), 40)}ch`);
     const label = line ? make("button", { ariaLabel: `Go to line ${number}`, tabIndex: -1 }, number) : number;
     const row = make("tr", {}, make("td", {}, label), cell, ...figures);
-    const isHere = (location) => location.file === source.name && location.line === number;
     row.classList.toggle(
       "flagged",
       this.app.launch.findings.some((finding) => finding.locations.some(isHere)),
