@@ -278,6 +278,18 @@ def test_a_table_may_be_read_in_part_but_an_argument_must_be_used():
     assert finding["message"] == "this launch never reads unused"
 
 
+@triton.jit
+def causal_weights(x, out):
+    at = tl.arange(0, 4)
+    scores = tl.load(x + at[:, None] + 0 * at[None, :], mask=at[:, None] < 3, other=0.0)
+    weights = tl.where(at[None, :] < 2, tl.exp(scores), 0.0)
+    tl.store(out + at, tl.sum(weights, 1), mask=at < 3)
+
+
+def test_padding_may_be_summed_in_a_row_that_is_not_stored():
+    assert findings_of(lambda: causal_weights[(1,)](ones(3), zeros(3)), include="padding") == []
+
+
 def test_running_again_leaves_the_first_results():
     out, order = zeros(4), given(0, 0, 0, 0)
     findings_of(lambda: shifted_softmax[(1,)](floats(1, 2, 31234.567, 7), out, 1e6), include="all")

@@ -129,6 +129,15 @@ static void explain_address(const Witness *w) {
                         "makes a number of the pointer; help: tl.load reads what it points to");
 }
 
+static void explain_summed_padding(const Witness *w) {
+    const Source *load = &w->checker->sources[TAINT_UNDEFINED].items[w->source->evidence[0][0]];
+    say(w, "a sum with masked-off lanes that are no longer zero");
+    diagnostic_add_note(w->finding, w->source->op->location,
+                        "adds them up; help: clear them first, with tl.where(mask, value, 0)");
+    if (!checker_shows_line(w->finding, load->op->location))
+        diagnostic_add_note(w->finding, load->op->location, "masks them off");
+}
+
 static void (*const EXPLANATIONS[CAUSE_COUNT])(const Witness *) = {
     [CAUSE_MASKED_OFF] = explain_masked_off,
     [CAUSE_PADDING] = explain_masked_off,
@@ -142,6 +151,7 @@ static void (*const EXPLANATIONS[CAUSE_COUNT])(const Witness *) = {
     [CAUSE_LONG_SHIFT] = explain_arithmetic,
     [CAUSE_INFINITY] = explain_arithmetic,
     [CAUSE_NEGATIVE_QUOTIENT] = explain_arithmetic,
+    [CAUSE_SUMMED_PADDING] = explain_summed_padding,
     [CAUSE_ADDRESS] = explain_address};
 
 static bool has_member(const Checker *checker, TaintKind kind, IrElement element, uint32_t member) {

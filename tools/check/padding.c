@@ -80,27 +80,18 @@ static bool is_mixed(const Meeting *m, IrElements line) {
     return pending && pending < line.count;
 }
 
-static void report_padding(const Meeting *m, uint32_t index) {
-    Checker *checker = m->checker;
-    const Source *source = taint_first_member(checker, TAINT_UNDEFINED, m->taints[index]);
-    Diagnostic *finding = source->cause == CAUSE_PADDING ? checker_start_warning(checker, "padding") : NULL;
-    if (!finding)
-        return;
-    text_append(finding->message, sizeof finding->message,
-                "masked-off lanes are no longer zero, and are added up");
-    checker_append_lane_name(finding->detail, sizeof finding->detail, m->value->type, index);
-    text_append(finding->detail, sizeof finding->detail, " adds ");
-    tensor_append_lane(finding->detail, sizeof finding->detail, m->value->type->element, false,
-                       read_lane(m->lanes, index, lane_bytes(m->value->type->element)));
-    diagnostic_add_detail(finding, "help: clear them first, with tl.where(mask, value, 0)");
-    diagnostic_add_note(finding, source->op->location, "masks it off");
-    checker_finish_finding(checker, index);
-}
-
+/* The sum may be that of a row which is padding itself, so it is a finding only once it is used. */
 static void settle_term(const Meeting *m, uint32_t index, bool adds_nothing) {
-    if (!adds_nothing)
-        report_padding(m, index);
+    Checker *checker = m->checker;
     settle(m, index, adds_nothing ? HARM_NONE : HARM_DONE);
+    if (adds_nothing || m->settled[index] & taint_of_kind(TAINT_SUSPECT))
+        return;
+    const Source *load = taint_first_member(checker, TAINT_UNDEFINED, m->taints[index]);
+    if (load->cause != CAUSE_PADDING)
+        return;
+    Source *sum;
+    m->settled[index] |= taint_new(checker, CAUSE_SUMMED_PADDING, &sum);
+    source_quote(sum, 0, load - checker->sources[TAINT_UNDEFINED].items, 0, 0);
 }
 
 /* Padding does harm to a maximum only if it wins alone. */

@@ -15,6 +15,7 @@ const CauseInfo TAINT_CAUSES[CAUSE_COUNT] = {
     [CAUSE_INFINITY] = {TAINT_SUSPECT, "infinity"},
     [CAUSE_NEGATIVE_QUOTIENT] = {TAINT_SUSPECT, "floor-division"},
     [CAUSE_ADDRESS] = {TAINT_SUSPECT, "address-as-data"},
+    [CAUSE_SUMMED_PADDING] = {TAINT_SUSPECT, "padding"},
 };
 
 static Source new_source(Checker *checker, Cause cause, uint32_t place, void *evidence) {
