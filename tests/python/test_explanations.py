@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
+from tilesim._errors import explanation_of
 
 from support import write_script
 
@@ -102,6 +103,9 @@ def kernel(x, n, one, none, WIDTH: tl.constexpr):
         ("tl.tanh(v)", "`libdevice.tanh`"),
         ("tl.arrange(0, 4)", "did you mean `arange`"),
         ("t = (v, v)\nt[0] = v", "a tuple never changes"),
+        ("a = [2 * e for e in v]", "covers all its lanes"),
+        ("tl.atomic_cas(x + r, 0, 1.0)", "the tensor's own type"),
+        ("v * (1 // (WIDTH - 192))", "`WIDTH` is 192|divisor is 0"),
         ("v ** 2", "`x * x`"),
         ("v.float()", "`v.to(tl.float32)`"),
         ("x.shape[0]", "bare pointer"),
@@ -129,3 +133,32 @@ def test_beginners_mistake_has_its_line_values_and_help(body, advice, tmp_path, 
     assert report.partition(" | ")[2].splitlines()[0].strip() == body.splitlines()[-1].strip()
     assert report in str(caught.value) and "help: " in report and not capsys.readouterr().out
     assert all(part in report for part in advice.split("|"))
+
+
+@triton.jit
+def clear(x):
+    tl.store(x, 0)
+
+
+@pytest.mark.parametrize(
+    ("launch", "advice"),
+    [
+        (lambda x: clear(x), "needs a grid"),
+        (lambda x: clear[1](x), "a grid is a tuple"),
+        (lambda x: clear[(3 / 2,)](x), "`triton.cdiv`"),
+        (lambda x: clear[(1,)](), "one value"),
+        (lambda x: clear[(1,)](x, BLOCK=4), "a keyword is"),
+        (lambda x: clear[(1,)](x, num_warps=3), "1, 2, 4"),
+        (lambda x: clear[(1,)](x[0]), "`.item()`"),
+    ],
+)
+def test_mistaken_launch_has_help(launch, advice):
+    with pytest.raises((TypeError, KeyError, RuntimeError, AssertionError)) as caught:
+        launch(np.zeros(1, np.int64))
+    assert advice in explanation_of(caught.value).partition("help: ")[2]
+
+
+def test_a_scripts_own_error_is_left_alone():
+    with pytest.raises(TypeError) as caught:
+        clear[lambda _: (len(1),)](np.zeros(1, np.int64))
+    assert explanation_of(caught.value) is None

@@ -139,20 +139,13 @@ static void explain_summed_padding(const Witness *w) {
 }
 
 static void (*const EXPLANATIONS[CAUSE_COUNT])(const Witness *) = {
-    [CAUSE_MASKED_OFF] = explain_masked_off,
-    [CAUSE_PADDING] = explain_masked_off,
-    [CAUSE_NEVER_WRITTEN] = explain_never_written,
-    [CAUSE_PAST_SHAPE] = explain_past_shape,
-    [CAUSE_SIGNED_WRAP] = explain_arithmetic,
-    [CAUSE_UNSIGNED_WRAP] = explain_arithmetic,
-    [CAUSE_BELOW_ZERO] = explain_arithmetic,
-    [CAUSE_NAN] = explain_arithmetic,
-    [CAUSE_BAD_DIVISION] = explain_arithmetic,
-    [CAUSE_LONG_SHIFT] = explain_arithmetic,
-    [CAUSE_INFINITY] = explain_arithmetic,
-    [CAUSE_NEGATIVE_QUOTIENT] = explain_arithmetic,
-    [CAUSE_SUMMED_PADDING] = explain_summed_padding,
-    [CAUSE_ADDRESS] = explain_address};
+    [CAUSE_MASKED_OFF] = explain_masked_off,         [CAUSE_PADDING] = explain_masked_off,
+    [CAUSE_NEVER_WRITTEN] = explain_never_written,   [CAUSE_PAST_SHAPE] = explain_past_shape,
+    [CAUSE_SIGNED_WRAP] = explain_arithmetic,        [CAUSE_UNSIGNED_WRAP] = explain_arithmetic,
+    [CAUSE_BELOW_ZERO] = explain_arithmetic,         [CAUSE_NAN] = explain_arithmetic,
+    [CAUSE_BAD_DIVISION] = explain_arithmetic,       [CAUSE_LONG_SHIFT] = explain_arithmetic,
+    [CAUSE_INFINITY] = explain_arithmetic,           [CAUSE_NEGATIVE_QUOTIENT] = explain_arithmetic,
+    [CAUSE_SUMMED_PADDING] = explain_summed_padding, [CAUSE_ADDRESS] = explain_address};
 
 static bool has_member(const Checker *checker, TaintKind kind, IrElement element, uint32_t member) {
     const Taint *taints = taints_of(checker, element.value);

@@ -230,6 +230,11 @@ def _attributes(mistake: Mistake) -> Iterator[str]:
         yield from _nearest(node.attr, dir(tl))
 
 
+def _recursion(mistake: Mistake) -> Iterator[str]:
+    if mistake.step.callee is mistake.step.generator.jit_fn:
+        yield "help: a function cannot call itself with the same types and constants; write a loop"
+
+
 def _parameters(mistake: Mistake) -> Iterator[str]:
     callee, node = mistake.step.callee, mistake.step.node
     if isinstance(callee, triton.runtime.jit.ConstexprFunction):
@@ -267,6 +272,7 @@ def for_mistake(mistake: Mistake) -> list[str]:
         _missing_types,
         _undefined_names,
         _attributes,
+        _recursion,
     )
     lines = list(dict.fromkeys(line for rule in rules for line in rule(mistake)))
     return lines or by_message(mistake.message) or list(_parameters(mistake)) or [LAST_RESORT]

@@ -67,7 +67,10 @@ def _refuse_arguments(signature: Any, bind: Any, args: Any, kwargs: Any) -> None
             error = TypeError(
                 f"the launch argument `{name}` is a {what}, which Triton cannot pass to a kernel"
             )
-            error._report = f"error[argument]: {error}"  # type: ignore[attr-defined]
+            advice = (
+                "pass a Python number (`.item()`), a tuple or a real tensor, or annotate it `: tl.constexpr`"
+            )
+            error._report = f"error[argument]: {error}\n   help: {advice}"  # type: ignore[attr-defined]
             raise error from None
 
 
