@@ -310,3 +310,15 @@ def sum_and_double(x, out):
 
 def test_copies_that_no_warp_stores_may_be_stale():
     assert findings_of(lambda: sum_and_double[(1,)](ones(16), zeros(1)), include="replicated-load") == []
+
+
+@triton.jit
+def swap(x, y):
+    at = tl.arange(0, 8)
+    first, second = tl.load(x + at), tl.load(y + at)
+    tl.store(x + at, first * second)
+    tl.store(y + at, first + second)
+
+
+def test_copies_may_reach_several_stores_of_the_first_warp():
+    assert findings_of(lambda: swap[(1,)](3 * ones(8), 2 * ones(8)), include="replicated-load") == []

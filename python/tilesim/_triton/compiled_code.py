@@ -86,17 +86,12 @@ def _warp_steps(layouts: dict[str, str], layout: str, shape: list[int]) -> list[
     return [(axis, distance) if distance < shape[axis] else None for axis, distance in moves]
 
 
-def _escapes(text: str, start: int, value: str, store: set[int], is_one_warps: bool) -> bool:
-    """Whether the value goes anywhere but into the ops that end at those places in the text.
-
-    The first warp stores a scalar. That is no escape if it also loads and stores all of the block.
-    """
+def _escapes(text: str, start: int, value: str, stores: set[int]) -> bool:
+    """Whether the value goes anywhere but into the ops that end at those places in the text."""
     derived = {value}
     for row in re.compile(".*\n").finditer(text, start):
         results, _, rest = row[0].partition(" = ") if row[0].lstrip().startswith("%") else ("", "", row[0])
-        if derived.isdisjoint(re.findall(_VALUE, rest)) or row.end() - 1 in store:
-            continue
-        if is_one_warps and re.search(r"tt\.store .* : !tt\.ptr<", rest):
+        if derived.isdisjoint(re.findall(_VALUE, rest)) or row.end() - 1 in stores:
             continue
         if not results or "scf." in rest or "atomic" in rest:
             return True
@@ -105,25 +100,30 @@ def _escapes(text: str, start: int, value: str, store: set[int], is_one_warps: b
 
 
 def is_replicated(ttgir: str, warps: int, load: Line, store: Line) -> bool | None:
-    """Whether a warp loads an element that another warp stores, and does more with it than that store."""
+    """Whether a warp loads an element that another warp stores, and does more with it than that store.
+
+    The first warp alone stores a small block. If it has loaded all of its own, the others' copies go nowhere.
+    """
     layouts = dict(re.findall(r"^(#\w+) = (#ttg\..*)$", ttgir, re.MULTILINE))
 
-    def accesses(name: str, line: Line) -> Iterator[tuple[re.Match[str], list[Any] | None]]:
+    def accesses(name: str, line: Line | None) -> Iterator[tuple[re.Match[str], list[Any] | None]]:
         pattern = rf"(?:({_VALUE}) = )?tt\.{name} .* : (?:tensor<([\dx]+)x!tt\.ptr<\w+>, (.*)>|!tt\.ptr<\w+>)"
         for op, place in places.of_ops(ttgir, pattern, ""):
-            if place[:2] == line and op[2]:
+            if line in (None, place[:2]) and op[2]:
                 yield op, _warp_steps(layouts, op[3], [int(side) for side in op[2].split("x")])
-            elif place[:2] == line:
+            elif line in (None, place[:2]):
                 yield op, [None] * (warps.bit_length() - 1)
 
     stores = {op.end(): steps for op, steps in accesses("store", store)}
+    by_first_warp = {op.end() for op, steps in accesses("store", None) if steps is not None and not any(steps)}
     answers: dict[str, bool | None] = {}  # for each load in the source, of which Triton may make several
     for op, steps in accesses("load", load):
         if steps is None or None in stores.values():
             return None
         is_elsewhere = None in steps or any(steps != other for other in stores.values())
         is_one_warps = not any(step for each in (steps, *stores.values()) for step in each or ())
-        is_raced = is_elsewhere and _escapes(ttgir, op.end() + 1, op[1], set(stores), is_one_warps)
+        harmless = set(stores) | (by_first_warp if is_one_warps else set())
+        is_raced = is_elsewhere and _escapes(ttgir, op.end() + 1, op[1], harmless)
         answers[op["location"]] = answers.get(op["location"]) or is_raced
     return next(iter(answers.values())) if len(set(answers.values())) == 1 else None
 
