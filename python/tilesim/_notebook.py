@@ -32,7 +32,8 @@ def tracing(settings: _session.Settings, output: str | os.PathLike[str] | None) 
     page = Page()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(output or Path(folder, "trace.html"))
-        with _session.nested([*settings, ("output", str(path))]) as session:
+        silence = [] if output else [("quiet", "true")]  # the closing line would name a file that is gone
+        with _session.nested([*settings, *silence, ("output", str(path))]) as session:
             try:
                 yield page
             finally:

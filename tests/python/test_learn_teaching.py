@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from tilesim import _learn
+from tilesim._learn import checker
 from tilesim._learn.course import EXERCISES
 
 from support import ROOT
@@ -42,6 +43,19 @@ def test_only_a_right_attempt_passes(learn):
     assert status == 0 and "one.py is not graded" in said and grades["misnamed"]["result"] == "missing"
     for student, (_, result, reason) in attempts.items():
         assert grades[student]["result"] == result and reason in grades[student]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (EXERCISES[0].starter, "leaves `out` as it was"),
+        (RIGHT.replace("tl.load(x + i)", "x[i]"), "; help: a pointer"),
+    ],
+    ids=["unstarted", "does not compile"],
+)
+def test_a_reason_stands_by_itself(learn, text, reason):
+    write("01_programs.py", text)
+    assert reason in checker.fault_of(EXERCISES[0], Path("01_programs.py"))
 
 
 def test_an_endless_loop_is_stopped(learn):

@@ -115,6 +115,7 @@ def test_the_starting_notebook_finds_and_mends_its_bug(cell):
     _, ran, checked, traced, debugged, mended = seen
     assert all(one.is_ok for one in seen) and "105., 123.]" in ran.data["text/plain"]
     assert "error[out-of-bounds]" in checked.text and traced.data["text/html"].startswith("<iframe")
+    assert "error[out-of-bounds]" in traced.text and "wrote" not in traced.text
     assert "out[0]" in debugged.text and "no findings" in mended.text and mended.data["text/plain"] == "True"
 
 

@@ -121,13 +121,16 @@ def fault_of(exercise: Exercise, attempt: Path) -> str | None:
     try:
         trial, _ = _judge(exercise, attempt)
     except (Exception, SystemExit) as error:
-        return (_report_of(error) or f"{type(error).__name__}: {error}").splitlines()[0]
+        first, *rest = (_report_of(error) or f"{type(error).__name__}: {error}").splitlines()
+        return "; ".join([first, *(line.strip() for line in rest if line.lstrip().startswith("help:"))])
     if trial.has_passed:
         return None
     if trial.findings:
         fault = ": ".join(trial.findings[0])
     elif not trial.launches:
         fault = "no kernel is launched"
+    elif trial.is_unwritten.all():
+        fault = "the kernel leaves `out` as it was"
     else:
         fault = f"wrong in {np.count_nonzero(trial.is_wrong)} of {trial.out.size} elements"
     return f"{fault}, on {_call_of(trial.sizes)}" if trial.sizes else fault
