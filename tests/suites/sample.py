@@ -26,6 +26,7 @@ from pathlib import Path
 PLAN = "TILESIM_SAMPLE_PLAN"
 OUTCOMES = ("passed", "no kernel", "failed", "crashed", "over budget", "skipped", "not run")
 PATIENCE = 20  # in budgets of wall time, as one of PyTorch's operators cannot be interrupted
+LEAST_PATIENCE = 300  # in seconds, for imports on a busy machine
 
 
 def read_plan():
@@ -57,6 +58,7 @@ def is_skipped_outright(item):
 class Sampler:
     def __init__(self, plan):
         self.plan, self.started = plan, None
+        self.stderr = os.dup(2)  # before pytest captures it
 
     def pytest_collection_modifyitems(self, items):
         plan = self.plan
@@ -84,7 +86,8 @@ class Sampler:
         if time.process_time() - self.started > self.plan["seconds"]:
             return True
         log(test=item.nodeid, outcome="crashed")  # unless more follows
-        faulthandler.dump_traceback_later(self.plan["budget"] * PATIENCE, exit=True, file=sys.__stderr__)
+        seconds = max(self.plan["budget"] * PATIENCE, LEAST_PATIENCE)
+        faulthandler.dump_traceback_later(seconds, exit=True, file=self.stderr)
         return None
 
     def pytest_runtest_logreport(self, report):
