@@ -31,6 +31,14 @@ typedef struct {
     char *recorded; /* what another executor left in it, or NULL */
 } BufferInfo;
 
+/* Where one buffer's elements, after the launch, are not those of the user's reference. */
+typedef struct {
+    const uint8_t *wrong;   /* a flag for each element; NULL if the launch was not compared */
+    const double *expected; /* where that is set */
+    uint32_t buffer;
+    Element element;
+} Mismatch;
+
 typedef struct TilesimLaunch {
     struct TilesimSession *session;
     Kernel *kernel;
@@ -46,6 +54,7 @@ typedef struct TilesimLaunch {
     BufferInfo *buffer_info;
     char file[128];       /* its file's name without its folder, or empty */
     char observed_on[64]; /* the executor whose results are recorded; empty if there are none */
+    Mismatch mismatch;
 } Launch;
 
 /* NULL if memory ran out. */

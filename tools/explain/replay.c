@@ -64,12 +64,12 @@ bool replay_observe(Replayer *replay, const ObserverKind *kind, void (*conclude)
 static void hear_nothing(void *self) { (void)self; }
 
 /* With an observer, as at first, so that its programs come in that order and survive the same faults. */
-static bool replay_plainly(Launch *launch, const json_t *request, Diagnostic *error) {
+bool replay_plainly(Launch *launch, Diagnostic *error) {
     static const ObserverKind kind = {.hear = hear_nothing};
     const Plan *plan = observer_plan(launch, false, session_settings(launch->session, launch->kernel), error);
     Observer observer = {0};
     const bool ok = plan && observer_start(&observer, &kind, launch, plan, error) &&
-                    run_quietly(launch, plan, request, &observer, error);
+                    run_quietly(launch, plan, NULL, &observer, error);
     observer_release(&observer);
     return ok;
 }
@@ -98,6 +98,17 @@ static void find_arrays(const Launch *launch, const json_t *request, ReplayArray
     }
 }
 
+static bool trace_mismatch(const Replayer *replay, Diagnostic *error) {
+    Launch *launch = replay->base.launch;
+    for (uint32_t buffer = 0; buffer < launch->buffer_count; buffer++) {
+        const ReplayArrays *arrays = &replay->arrays[buffer];
+        if (arrays->wanted)
+            launch->mismatch = (Mismatch){arrays->wanted, arrays->wide, buffer, arrays->element};
+    }
+    launch->number = (size_t)json_integer_value(json_object_get(replay->request, "number"));
+    return launch->session->tool->apply(launch->session, launch, error);
+}
+
 json_t *replay_launch(Launch *launch, const json_t *request, Diagnostic *error) {
     const char *mode = json_string_value(json_object_get(request, "mode"));
     const Replayer replay = {{.launch = launch},
@@ -108,7 +119,9 @@ json_t *replay_launch(Launch *launch, const json_t *request, Diagnostic *error) 
     if (ok)
         find_arrays(launch, request, replay.arrays);
     if (same_text(mode, "plain"))
-        ok = ok && replay_plainly(launch, request, error);
+        ok = ok && replay_plainly(launch, error);
+    else if (same_text(mode, "trace"))
+        ok = ok && trace_mismatch(&replay, error);
     else
         ok = ok && (same_text(mode, "wide") ? replay_wide : replay_sources)(&replay, error);
     free(replay.arrays);

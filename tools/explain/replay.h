@@ -5,7 +5,9 @@
  *   "plain"    runs it as it first ran.
  *   "wide"     also computes every float in float64. See wide.h for the other keys.
  *   "sources"  finds who wrote each element, and the elements that some wanted ones were made from.
- * The last two take `arrays`, which the host keeps beside the buffers. */
+ *   "trace"    gives it to the session's verb, for its page, with the `wanted` elements of one buffer as
+ *              wrong, and their `wide` as expected. `number` is the launch's own.
+ * All but the first take `arrays`, which the host keeps beside the buffers. */
 #pragma once
 
 #include "tools/observe/observer.h"
@@ -43,6 +45,7 @@ json_t *replay_describe(Replayer *replay, const char *key, const char *name, con
 bool replay_observe(Replayer *replay, const ObserverKind *kind, void (*conclude)(void *self),
                     Diagnostic *error);
 
+bool replay_plainly(Launch *launch, Diagnostic *error);
 bool replay_wide(const Replayer *replay, Diagnostic *error);
 bool replay_sources(const Replayer *replay, Diagnostic *error);
 

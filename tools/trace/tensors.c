@@ -140,10 +140,21 @@ static void mark_writes(Sheet *sheet) {
     }
 }
 
+/* NULL unless this tensor has failed a comparison with the user's reference. */
+static const Mismatch *mismatch_of(const Sheet *sheet) {
+    const Mismatch *mismatch = &sheet->tracer->base.launch->mismatch;
+    const bool is_its = mismatch->wrong && mismatch->buffer == sheet->tensor->buffer &&
+                        mismatch->element == sheet->tensor->element;
+    return is_its ? mismatch : NULL;
+}
+
 /* A buffer is judged by one type, which need not be that of every view of it. */
 static Judgement judgement_at(const Sheet *sheet, size_t byte) {
     const Tracer *tracer = sheet->tracer;
     const uint32_t buffer = sheet->tensor->buffer;
+    const Mismatch *mismatch = mismatch_of(sheet);
+    if (mismatch)
+        return mismatch->wrong[byte / ELEMENTS[mismatch->element].bytes] ? JUDGED_WRONG : JUDGED_EQUAL;
     const size_t size = ELEMENTS[reference_judged_element(tracer->judged->reference, buffer)].bytes,
                  start = byte - byte % size;
     if (start + size > tracer->base.launch->buffers[buffer].bytes)
@@ -233,6 +244,20 @@ static void add_judgements(const Sheet *sheet, json_t *described, const size_t *
     add_values(sheet, described, "expected", tracer->base.launch->buffers[buffer].start, bytes);
 }
 
+static void add_mismatch(const Sheet *sheet, json_t *described, const size_t *bytes) {
+    const Element element = sheet->tensor->element;
+    int64_t *judgements = NEW_ARRAY(&sheet->tracer->base.arena, int64_t, 2 * (size_t)sheet->cells),
+            *expected = judgements + sheet->cells;
+    for (uint32_t i = 0; i < sheet->cells; i++) {
+        const double number = mismatch_of(sheet)->expected[bytes[i] / ELEMENTS[element].bytes];
+        judgements[i] = judgement_at(sheet, bytes[i]);
+        expected[i] = element_is_float(element) ? lane_from_double(element, number)
+                                                : (int64_t)MAX(MIN(number, 0x1p62), -0x1p62);
+    }
+    add_plane(sheet, described, "judgements", judgements);
+    add_plane(sheet, described, "expected", expected);
+}
+
 static bool is_stored_to(const Tracer *tracer, int argument) {
     const AccessSites sites = plan_sites(tracer->base.plan);
     EACH (site, sites)
@@ -246,7 +271,8 @@ static void add_planes(Sheet *sheet, const ShownTensor *shown, json_t *described
     const Judged *judged = tracer->judged;
     const uint32_t buffer = shown->tensor.buffer;
     const bool is_named = is_stored_to(tracer, shown->argument), is_written = tracer->last_writes[buffer];
-    const bool has_wrong = judged->reference && judged->recorded.verdicts[buffer].counts[JUDGED_WRONG];
+    const bool has_wrong =
+        mismatch_of(sheet) || (judged->reference && judged->recorded.verdicts[buffer].counts[JUDGED_WRONG]);
     if (is_named || is_written || has_wrong)
         mark_writes(sheet);
     if (has_wrong)
@@ -263,6 +289,8 @@ static void add_planes(Sheet *sheet, const ShownTensor *shown, json_t *described
     add_writers(sheet, described, bytes);
     if (judged->reference)
         add_judgements(sheet, described, bytes);
+    else if (mismatch_of(sheet))
+        add_mismatch(sheet, described, bytes);
 }
 
 static json_t *describe_numbers(const int64_t *numbers, uint32_t count) {

@@ -4,6 +4,7 @@
 #include "session/model/profile.h"
 #include "support/file.h"
 #include "tools/check/check.h"
+#include "tools/explain/replay.h"
 #include "tools/trace/trace.h"
 
 #include <stdlib.h>
@@ -186,6 +187,27 @@ static bool add_launch(Page *page, TracedLaunch *visit, const Plan *plan, bool h
     return ok;
 }
 
+/* A launch comes a second time if its result has failed a comparison, which the host has just reported. */
+static bool revisit_launch(Page *page, TracedLaunch *visit, const Plan *plan, Diagnostic *error) {
+    const json_t *findings = visit->session->findings.list;
+    if (!replay_plainly(visit->launch, error))
+        return false;
+    json_array_append(visit->findings, json_array_get(findings, json_array_size(findings) - 1));
+    pthread_mutex_lock(&page->lock);
+    size_t index;
+    const json_t *shown;
+    json_array_foreach(page->launches, index, shown) {
+        if (json_integer_value(json_object_get(shown, "number")) == (json_int_t)visit->launch->number + 1) {
+            json_array_extend(visit->findings, json_object_get(shown, "findings"));
+            json_array_remove(page->launches, index);
+            break;
+        }
+    }
+    const bool ok = add_launch(page, visit, plan, true, error);
+    pthread_mutex_unlock(&page->lock);
+    return ok;
+}
+
 static bool visit_launch(Page *page, TracedLaunch *visit, const Plan *plan, Diagnostic *error) {
     const size_t known = session_finding_count(visit->session);
     const bool ok = check_run(visit->launch, note_finding, visit, error);
@@ -213,8 +235,8 @@ static bool trace_launch(Session *session, Launch *launch, Diagnostic *error) {
     if (!page)
         return out_of_memory(error);
     TracedLaunch visit = {session, launch, session_params(session, launch), json_array()};
-    const bool ok =
-        snapshot_take(&visit.before, launch, plan, error) && visit_launch(page, &visit, plan, error);
+    const bool ok = snapshot_take(&visit.before, launch, plan, error) &&
+                    (launch->mismatch.wrong ? revisit_launch : visit_launch)(page, &visit, plan, error);
     snapshot_free(&visit.before, launch);
     snapshot_free(&visit.after, launch);
     snapshot_free(&visit.judged.expected, launch);

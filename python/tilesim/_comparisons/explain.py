@@ -104,18 +104,17 @@ def _report_of(judgement: Judgement) -> Report:
 
 def report_failure(actual: Any, expected: Any, is_expected: bool) -> None:
     """The script's own error follows, so ours must not replace it."""
-    session = _session.current
     for pair in _pairs(actual, expected):
         try:
             with _out_of_sight():
-                views = _views(*pair)
-                report = _report_of(Judgement(*views)) if views and views[0].version.from_kernel else None
-        except (UnexplainedError, Error, MemoryError) as error:
-            reason = str(error).partition("\n")[0] or "memory ran out"
-            session.notify_once(f"a result that failed its comparison cannot be explained: {reason}")
-            continue
-        if report:
-            report.announce(is_error=report.kind == "mismatch" and not is_expected)
+                if (views := _views(*pair)) and views[0].version.from_kernel:
+                    report = _report_of(Judgement(*views))
+                    report.announce(is_error=report.kind == "mismatch" and not is_expected)
+        except Exception as error:
+            reason = (
+                str(error).partition("\n")[0] if isinstance(error, UnexplainedError | Error) else repr(error)
+            )
+            _session.current.notify_once(f"a result that failed its comparison cannot be explained: {reason}")
 
 
 def _difference(actual: Any, expected: Any) -> str | None:

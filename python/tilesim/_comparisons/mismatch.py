@@ -1,5 +1,6 @@
 """The report on a result that is of another function than the reference."""
 
+import functools
 import itertools
 import os
 import shlex
@@ -188,4 +189,5 @@ def describe(judgement: Judgement) -> Report:
     elif kernels:
         lines.append(f"PyTorch made it from the results of `{'`, `'.join(dict.fromkeys(kernels))}`")
     blamed = [*(cause.kernel for cause in found), write and write.step.kernel.name, *kernels]
-    return Report("mismatch", lines, places, next(filter(None, blamed), ""))
+    draw = functools.partial(provenance.put_on_page, write, wrong, judgement.reference) if write else None
+    return Report("mismatch", lines, places, next(filter(None, blamed), ""), draw)

@@ -149,7 +149,8 @@ class Write(NamedTuple):
     argument: str
     position: tuple[int, ...] | None  # in that argument
     old: Version
-    element: int
+    element: int  # of that version
+    first_place: int  # the label of its first
 
 
 def _program(step: Launch, number: int) -> tuple[int, ...]:
@@ -209,6 +210,7 @@ class Provenance:
             *_name_element(step, old, element),
             old,
             element,
+            int(self._bases[which]),
         )
 
     def programs(self, step: Launch, mask: Array) -> Array:
@@ -217,6 +219,20 @@ class Provenance:
         found = np.zeros(step.grid[::-1], bool)
         found.flat[(writers[writers > 0] - 1) >> _SITE_BITS] = True
         return found.T
+
+    def put_on_page(self, write: Write, wrong: Array, expected: Array) -> None:
+        """For `trace`. Elements that PyTorch has computed with have no expected values of their own."""
+        view = next(view for view in write.step.inputs if view.version is write.old)
+        count = write.old.size // view.dtype.itemsize
+        places = self._places - write.first_place
+        is_there = wrong & self.is_known & (places >= 0) & (places < count)
+        flags, values = np.zeros(count, bool), np.full(count, np.nan)
+        flags[places[is_there]] = True
+        values[places[is_there]] = np.nan if self.passed else expected[is_there]
+        run = Run([step for step in self._side.steps if step.number < write.step.number])
+        run.go(keeps=[view.version for view in write.step.inputs])
+        arrays = [run.describe_arrays(view, wanted=flags, wide=values)]
+        run.launch(write.step, {"mode": "trace", "number": write.step.in_session, "arrays": arrays})
 
     def stores_of(self, write: Write) -> list[dict[str, Any]]:
         """Those that may write its argument."""

@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -111,13 +111,14 @@ class Run:
         """For a version that no step here makes."""
         return Replica(version.size, version.values())
 
-    def go(self) -> "Run":
+    def go(self, keeps: Container[Version] = ()) -> "Run":
+        """A replica is dropped after its last reader, unless it is to be kept."""
         last_readers = {view.version: step for step in self.steps for view in step.inputs}
         for step in self.steps:
             results = self.perform(step)
             made = [*map(self.replica, step.written), *results]
             for view in step.inputs:
-                if last_readers[view.version] is step:
+                if last_readers[view.version] is step and view.version not in keeps:
                     self.replicas.pop(view.version, None)
             for reference, replica in zip(step.outputs, made, strict=True):
                 if version := reference():

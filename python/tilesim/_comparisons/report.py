@@ -3,6 +3,7 @@
 import linecache
 import math
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,14 +21,16 @@ class Report(NamedTuple):
     lines: list[str]  # the message, and then the detail
     places: list[Place]
     kernel: str
+    put_on_page: Callable[[], None] | None = None
 
     def ending_with(self, place: Place) -> "Report":
         return self._replace(places=[*self.places[: _MOST_PLACES - 1], place])
 
     def announce(self, is_error: bool) -> None:
-        _session.current.report(
-            self.kind, "\n".join(self.lines), self.places, kernel=self.kernel, is_error=is_error
-        )
+        session = _session.current
+        session.report(self.kind, "\n".join(self.lines), self.places, kernel=self.kernel, is_error=is_error)
+        if self.put_on_page and session.verb == "trace" and session.includes(self.kind):
+            self.put_on_page()
 
     def as_text(self) -> str:
         first, *notes = self.places

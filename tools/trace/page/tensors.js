@@ -48,7 +48,9 @@ class TensorCard {
 
   makeChoice() {
     const { tensor } = this;
-    const views = ["after", "before", "writers", ...(tensor.recorded ? ["recorded", "differences"] : [])];
+    const views = ["after", "before", "writers"];
+    if (tensor.recorded) views.push("recorded");
+    if (tensor.judgements) views.push("differences");
     const choice = make("select", { ariaLabel: `What to show of ${tensor.name}` });
     fill(
       choice,
@@ -89,6 +91,8 @@ class TensorCard {
     const name = tensor.name + bracketed(unravel(position, tensor.shape));
     const facts = [{ text: `${name} = ${tensor.after.text(cell)}`, isCode: true }];
     if (tensor.recorded) facts.push({ text: this.verdict(cell) });
+    else if (tensor.judgements?.[cell] === JUDGED.wrong)
+      facts.push({ text: `the reference has ${tensor.expected.text(cell)}` });
     return tensor.before ? [...facts, ...this.history(cell)] : facts;
   }
 
