@@ -15,7 +15,17 @@ def test_the_report_is_what_the_command_prints():
         r"^    \$ tilesim (.*)\n((?:    .*\n)+)", PAGES[0].read_text(), re.MULTILINE
     )
     done = tilesim(*words.split(), cwd=ROOT)
-    assert (done.returncode, done.stderr) == (1, textwrap.dedent(report))
+    assert (done.returncode, done.stderr.partition("Traceback")[0]) == (1, textwrap.dedent(report))
+
+
+def test_the_guides_report_of_rounding_is_what_the_command_prints():
+    guide = (ROOT / "docs" / "mismatches.md").read_text()
+    [(words, report)] = re.findall(
+        r"^\$ tilesim (.*--matmul)\n([^`]*(?:`[^`]+`[^`]*)*)```", guide, re.MULTILINE
+    )
+    printed = tilesim(*words.split(), cwd=ROOT).stderr.partition("Traceback")[0]
+    last_bits = re.compile(r"in float64, by \S+")  # they depend on PyTorch's BLAS
+    assert last_bits.sub("", printed) == last_bits.sub("", report)
 
 
 def anchors(page):

@@ -227,6 +227,21 @@ def test_a_case_shows_where_its_recorded_results_differ(view):
     assert np.float16(re.search(r"recorded (\S+): outside", text)[1]) == recorded[index]
 
 
+def test_a_failed_comparison_shows_where_the_result_is_wrong(view):
+    def compare():
+        out = np.zeros((22, 17), np.int32)
+        kernels.tiles[(3, 3)](out, 17, 1, 8, 8, 8)
+        expected = out.copy()
+        expected[5, 9] = 1234
+        with pytest.raises(AssertionError):
+            np.testing.assert_allclose(out, expected)
+
+    viewer = view(compare)
+    assert "mismatch" in viewer.text("#findings")
+    assert viewer.colour("out", (5, 9), (22, 17)).mean() < viewer.colour("out", (5, 3), (22, 17)).mean() - 60
+    assert "the reference has 1234" in viewer.click("out", (5, 9), (22, 17))
+
+
 def test_flaws_stand_out_and_the_keyboard_finds_their_writers(view):
     out = np.zeros((22, 17), np.int32, order="F")
     viewer = view(lambda: kernels.tiles[(3, 2)](out, 1, 22, 7, 9, 8))

@@ -3,14 +3,13 @@
 import ast
 import functools
 import linecache
-import sysconfig
 from collections.abc import Iterator
 from types import FrameType
 
 from tilesim._frames import package_of
 
 _COMPARING = ("tilesim", "torch", "numpy", "triton")
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_RUNNERS = ("_pytest", "unittest", "IPython", "runpy", "threading", "multiprocessing", "concurrent")
 
 
 @functools.lru_cache(maxsize=16)
@@ -40,23 +39,29 @@ def _statements_around(frame: FrameType) -> list[ast.stmt]:
     return around[starts[-1] :] if starts else [tree, *around]  # type: ignore[list-item]
 
 
+def _is_guarded(frame: FrameType) -> bool:
+    for node in _statements_around(frame):
+        if (
+            isinstance(node, ast.Try)
+            and node.handlers
+            and any(_holds(each, frame.f_lineno) for each in node.body)
+        ):
+            return True
+        managers = " ".join(ast.unparse(item) for item in node.items) if isinstance(node, ast.With) else ""
+        if "raises" in managers.lower() or "suppress" in managers:
+            return True
+    return False
+
+
 def may_catch(start: FrameType) -> bool:
     """Whether the user's own code stands ready for the failure, as a test of a wrong result does."""
     for frame in _frames(start):
-        if frame.f_code.co_filename.startswith((*_INSTALLED, "<frozen")):
-            continue
-        for node in _statements_around(frame):
-            if (
-                isinstance(node, ast.Try)
-                and node.handlers
-                and any(_holds(each, frame.f_lineno) for each in node.body)
-            ):
-                return True
-            managers = (
-                " ".join(ast.unparse(item) for item in node.items) if isinstance(node, ast.With) else ""
-            )
-            if "raises" in managers.lower() or "suppress" in managers:
-                return True
+        if package_of(frame) in _RUNNERS:
+            test = frame.f_locals.get("pyfuncitem")
+            is_marked = test is not None and test.get_closest_marker("xfail") is not None
+            return is_marked or frame.f_code.co_name in ("raises", "handle")  # unittest's assertRaises
+        if _is_guarded(frame):
+            return True
     return False
 
 
