@@ -229,8 +229,8 @@ def test_a_case_shows_where_its_recorded_results_differ(view):
 
 def test_a_failed_comparison_shows_where_the_result_is_wrong(view):
     def compare():
-        out = np.zeros((22, 17), np.int32)
-        kernels.tiles[(3, 3)](out, 17, 1, 8, 8, 8)
+        out = np.zeros((24, 16), np.int32)
+        kernels.tiles[(3, 2)](out, 16, 1, 8, 8, 8)
         expected = out.copy()
         expected[5, 9] = 1234
         with pytest.raises(AssertionError):
@@ -238,8 +238,8 @@ def test_a_failed_comparison_shows_where_the_result_is_wrong(view):
 
     viewer = view(compare)
     assert "mismatch" in viewer.text("#findings")
-    assert viewer.colour("out", (5, 9), (22, 17)).mean() < viewer.colour("out", (5, 3), (22, 17)).mean() - 60
-    assert "the reference has 1234" in viewer.click("out", (5, 9), (22, 17))
+    assert viewer.colour("out", (5, 9), (24, 16)).mean() < viewer.colour("out", (5, 3), (24, 16)).mean() - 60
+    assert "the reference has 1234" in viewer.click("out", (5, 9), (24, 16))
 
 
 def test_flaws_stand_out_and_the_keyboard_finds_their_writers(view):

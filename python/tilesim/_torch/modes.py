@@ -145,7 +145,7 @@ _FORWARD, _RECORDER = Operators(), _Recorder()
 
 def _recording(handler: Handler, function: Function, args: Arguments, kwargs: Keywords) -> Any:
     """What runs under a script's own modes joins no history."""
-    if history.is_paused or function is _Tensor.data_ptr or _C._len_torch_dispatch_stack():
+    if function is _Tensor.data_ptr or _C._len_torch_dispatch_stack():
         return handler(function, args, kwargs)
     call = (
         recording.call_of(function) if handler is compute and args and type(function) in _BUILT_IN else None
@@ -308,7 +308,7 @@ class Redirection(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         handler = HANDLERS.get(function, compute)
         if types and any(map(_has_own_functions, types)) and _C._is_torch_function_enabled():
             function = _by_subclass(function)
-        if _session.current.keeps_history and handler is not unchanged:
+        if _session.current.keeps_history and handler is not unchanged and not history.is_paused:
             result = _recording(handler, function, args, kwargs or {})
         else:
             result = handler(function, args, kwargs or {})
