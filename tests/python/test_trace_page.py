@@ -238,7 +238,7 @@ def test_a_failed_comparison_shows_where_the_result_is_wrong(view):
 
     viewer = view(compare)
     assert "mismatch" in viewer.text("#findings")
-    assert viewer.colour("out", (5, 9), (24, 16)).mean() < viewer.colour("out", (5, 3), (24, 16)).mean() - 60
+    assert viewer.colour("out", (5, 9), (24, 16))[1] < viewer.colour("out", (5, 3), (24, 16))[1] - 100
     assert "the reference has 1234" in viewer.click("out", (5, 9), (24, 16))
 
 
