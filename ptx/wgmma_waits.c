@@ -17,11 +17,15 @@ static void mark_value(void *context, PtxValue *value, bool is_written) {
     search->has_found |= value->may_be_sum;
 }
 
-static void mark_instruction(SumSearch *search, PtxInstruction *instruction) {
+static bool mark_instruction(SumSearch *search, PtxInstruction *instruction) {
     search->has_found = false;
     ptx_visit_values(instruction, mark_value, search);
-    instruction->traits |= search->has_found ? PTX_TOUCHES_SUMS : 0;
-    if (instruction->opcode != PTX_WGMMA && !(instruction->opcode == PTX_MOV && search->has_found))
+    return search->has_found;
+}
+
+static void find_sums(SumSearch *search, PtxInstruction *instruction) {
+    if (instruction->opcode != PTX_WGMMA &&
+        !(instruction->opcode == PTX_MOV && mark_instruction(search, instruction)))
         return;
     const PtxOperand *results = instruction->operands;
     for (const PtxValue *result = results->parts; result < results->parts + results->count; result++)
@@ -37,7 +41,9 @@ void ptx_mark_sums(Arena *arena, PtxProgram *program) {
     SumSearch search = {NEW_ARRAY(arena, bool, program->register_count)};
     for (int pass = 0; pass < MOST_COPIES_IN_A_ROW; pass++)
         EACH (instruction, program->code)
-            mark_instruction(&search, instruction);
+            find_sums(&search, instruction);
+    EACH (instruction, program->code)
+        instruction->traits |= mark_instruction(&search, instruction) ? PTX_TOUCHES_SUMS : 0;
 }
 
 /* NULL unless that warp is the first of its group. */

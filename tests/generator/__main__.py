@@ -48,7 +48,12 @@ def main():
     parser.add_argument(
         "--with", dest="command", help="try this on each case, not the fast interpreter against the plain"
     )
+    parser.add_argument("--most-lines", type=int, help="pass over kernels whose IR is longer")
     options = parser.parse_args()
+    if options.most_lines:
+        options.seeds = [
+            seed for seed in options.seeds if len(Listing(Kernel(seed)).lines) <= options.most_lines
+        ]
     options.folder.mkdir(parents=True, exist_ok=True)
     if options.action == "write":
         for seed in options.seeds:

@@ -11,7 +11,7 @@ from tilesim import _core
 from tilesim._triton import on_model
 
 KERNELS_FOR_A_WORKER = 200  # as the compiler leaks
-MOST_SECONDS = 300
+MOST_SECONDS = 60
 CANNOT_COMPILE = "Triton cannot compile it"
 
 
