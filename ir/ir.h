@@ -170,6 +170,7 @@ typedef struct {
     IrRegion body;
     uint32_t mark_count;
     const Location *location;
+    const IrOp *holder; /* of its attributes, unless a pass made it */
 } IrFunction;
 
 typedef struct {

@@ -28,8 +28,10 @@ void parse_function(Parser *parser) {
     restore_names(parser, parameters);
     if (scan_accept(parser, "->"))
         function->results = parse_result_types(parser);
+    IrOp *holder = NEW(parser->arena, IrOp);
     if (scan_accept(parser, "attributes"))
-        parse_dictionary(parser, NULL);
+        parse_dictionary(parser, holder);
+    function->holder = holder;
     parse_region(parser, &function->body, parameters);
     function->location = parse_location(parser, start);
     ir_find_variables(&function->body);

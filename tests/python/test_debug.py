@@ -151,6 +151,33 @@ def test_copies_under_constant_conditions_are_right_or_unknown(debug, flag, expe
     assert list(map(values, answers[1:3])) == expected and "does not say" in answers[3]
 
 
+@triton.jit
+def staged(value, STAGE: tl.constexpr, shape, kind):
+    HALF: tl.constexpr = STAGE / 2
+    for turn in tl.static_range(2):
+        value += turn
+    return value + HALF
+
+
+@triton.jit
+def stages(out, STAGE: tl.constexpr, OTHER: tl.constexpr):
+    NEXT: tl.constexpr = STAGE + 1
+    tl.store(out, staged(staged(tl.load(out), 4 - STAGE, (2, 4), tl.float16), NEXT, None, 'a "b"'))
+
+
+def test_each_call_has_its_own_constants(debug):
+    commands = ["p NEXT", "break staged", "c", "locals", "p turn", "p OTHER", "c", "locals"]
+    answers = debug(lambda: stages[(1,)](np.ones(1, np.float32), 3, 7), *commands)
+    assert (
+        answers[0] == "NEXT: constexpr = 4\n"
+        and answers[4].startswith("error")
+        and answers[5].startswith("error")
+    )
+    first, second = (dict(re.findall(r"(\w+): constexpr = (.*)", answers[i])) for i in (3, 7))
+    assert first == {"STAGE": "1", "shape": "(2, 4)", "kind": "fp16", "HALF": "0.5"}
+    assert second == {"STAGE": "4", "shape": "None", "kind": 'a "b"', "HALF": "2.0"}
+
+
 def test_loop_variables(debug):
     inside, downwards = line_of(tour, "total += step"), line_of(tour, "total += down")
     answers = debug(
@@ -456,6 +483,14 @@ def test_history_lists_an_elements_values_in_order(debug):
     assert long.count(f"line {line}:") <= 64 and re.search(r"\.\.\. 3[67] more", long)
 
 
+def test_history_follows_copies(debug):
+    answers = debug(launch_tour, AT_STORE, "c", "history last[1]", "history same[1]")
+    assert [re.findall(r"line \d+: (.*)", answer) for answer in answers[2:]] == [
+        ["1.0", "0.0", "1.0", "2.0"],
+        ["1.0"],
+    ]
+
+
 @triton.jit
 def gram(x, out, SIDE: tl.constexpr):
     index = tl.arange(0, SIDE)[:, None] * SIDE + tl.arange(0, SIDE)
@@ -476,9 +511,7 @@ def test_other_expressions_are_python(debug):
     commands = (f"print {expression}" for expression in expressions + wrong)
     answers = debug(launch, f"break {line_of(gram, 'tl.store')}", "c", *commands)[2:]
     assert answers[0] == "block.T @ block: float32[2, 2]\n[[ 4.,  6.],\n [ 6., 10.]]\n"
-    assert answers[1].endswith(" = 0.0\n") and values(
-        answers[2].replace("int64", "").replace("int32", "")
-    ) == [0, 2]
+    assert answers[1].endswith(" = 0.0\n") and answers[2].endswith(" = [0, 2]\n")
     for answer, error in zip(answers[3:], ["AttributeError", "SystemExit", "SyntaxError"], strict=True):
         assert answer.startswith("error: ") and f"as Python: {error}" in answer
 

@@ -241,7 +241,7 @@ def test_pdb_stops_in_a_kernel_and_changes_nothing(script):
             (mask, "rows"),
         ]
     ]
-    assert "([[4.0, 6.0], [5.0, 7.0]], " in done.stdout and re.search(
+    assert "([[4.0, 6.0], [5.0, 7.0]], 2)" in done.stdout and re.search(
         r"\b40\.0.*\b101\b.*\b202\b", done.stdout, re.DOTALL
     )
     assert "`pid` is the kernel's, and cannot be changed" in done.stdout

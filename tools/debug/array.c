@@ -49,7 +49,7 @@ int debug_tensor_named(const Launch *launch, Text name) {
 
 static Array constant_array(Debugger *debugger, const char *text) {
     int64_t *lane = NEW(&debugger->scratch, int64_t);
-    Array array = {ARRAY_COMPUTED, ELEMENT_I64, .lanes = lane};
+    Array array = {ARRAY_COMPUTED, ELEMENT_I64, .lanes = lane, .text = text};
     const char *end;
     const double number = number_read_double(text, &end);
     if (same_text(text, "True") || same_text(text, "False")) {
@@ -79,17 +79,31 @@ static _Noreturn void complain_of_name(Debugger *debugger, Text name) {
              name.start);
 }
 
+static const Call *chosen_call(const Subject *subject) {
+    return (subject->frame ? subject->frame : &subject->places.start)->call;
+}
+
+static const NamedText *find_constant(const Call *call, Text name) {
+    EACH (constant, call->constants)
+        if (text_is(name, constant->name))
+            return constant;
+    return NULL;
+}
+
 Array array_named(Debugger *debugger, Text name, bool is_indexed) {
     const Subject *subject = &debugger->subject;
     const Launch *launch = subject->launch;
     const Variable *variable = subject->frame ? places_find_variable(subject->frame->variables, name) : NULL;
     const IrValue *value = variable ? variable->value : NULL;
+    const NamedText *constant = value ? NULL : find_constant(chosen_call(subject), name);
+    if (constant)
+        return constant_array(debugger, constant->text);
     const IrValueList arguments = ir_entry(&plan_function(subject->plan)->body)->arguments;
     for (uint32_t i = 0; i < arguments.count; i++) {
         const bool is_named = !variable && text_is(name, launch_name(launch, i));
         if ((is_named || value == arguments.items[i]) && is_tensor_type(launch_type(launch, i)))
             return array_of_tensor(launch, i);
-        if (is_named)
+        if (is_named && !chosen_call(subject)->site)
             return (Array){ARRAY_COMPUTED, launch_type(launch, i)->element,
                            launch->argument_info[i].is_unsigned, .lanes = &launch->arguments[i].lane};
     }
@@ -98,9 +112,6 @@ Array array_named(Debugger *debugger, Text name, bool is_indexed) {
         return array_of_tensor(launch, (uint32_t)tensor);
     if (value)
         return array_of_block(debugger, value);
-    EACH (constant, launch->kernel->constants)
-        if (text_is(name, constant->name))
-            return constant_array(debugger, constant->text);
     if (variable)
         COMPLAIN(debugger, "`%s` was settled while Triton compiled the kernel, and the IR does not say how",
                  variable->name);
@@ -114,14 +125,17 @@ VariableNames debug_variable_names(Debugger *debugger) {
     Table seen = {0};
     for (const Variable *variable = frame ? frame->variables : NULL; variable; variable = variable->older) {
         void **known = table_place(&debugger->scratch, &seen, variable->name, strlen(variable->name));
-        if (!*known && variable->value && *variable->name != '%')
+        if (*known)
+            continue;
+        *known = (void *)variable;
+        if (variable->value && *variable->name != '%')
             PUSH(&debugger->scratch, newest_first, variable->name);
-        *known = &seen;
     }
-    if (!frame || !frame->call->site)
-        EACH (constant, launch->kernel->constants)
-            if (!table_find(&seen, constant->name, strlen(constant->name)))
-                PUSH(&debugger->scratch, names, constant->name);
+    EACH (constant, chosen_call(&debugger->subject)->constants) {
+        const Variable *hiding = table_find(&seen, constant->name, strlen(constant->name));
+        if (!hiding || !hiding->value)
+            PUSH(&debugger->scratch, names, constant->name);
+    }
     for (uint32_t i = 0; !frame && i < launch->argument_count; i++)
         PUSH(&debugger->scratch, names, launch_name(launch, i));
     while (newest_first.count)
@@ -164,14 +178,17 @@ static bool was_masked_off(const Debugger *debugger, IrElement element) {
     return masked && masked[element.index];
 }
 
-static bool was_never_written(const Debugger *debugger, const Array *array, int64_t place) {
-    const Launch *launch = debugger->subject.launch;
-    const uint32_t buffer = launch->arguments[array->argument].buffer;
-    const size_t bytes = ELEMENTS[array->element].bytes;
-    const char *memory = array->memory + place * (int64_t)bytes;
+bool array_is_unwritten(const Launch *launch, uint32_t buffer, const char *memory, size_t bytes) {
     const uint64_t filler =
         UNWRITTEN_BITS >> 8 * ((size_t)(memory - launch->buffers[buffer].start) % sizeof filler);
     return launch->buffer_info[buffer].is_fresh && bytes > 1 && memcmp(memory, &filler, bytes) == 0;
+}
+
+static bool was_never_written(const Debugger *debugger, const Array *array, int64_t place) {
+    const Launch *launch = debugger->subject.launch;
+    const size_t bytes = ELEMENTS[array->element].bytes;
+    return array_is_unwritten(launch, launch->arguments[array->argument].buffer,
+                              array->memory + place * (int64_t)bytes, bytes);
 }
 
 LaneMark array_mark(const Debugger *debugger, const Array *array, uint64_t position) {

@@ -15,7 +15,7 @@ typedef struct {
     const IrValue *value;
     uint32_t argument;
     const char *memory; /* the tensor's first element */
-    const char *text;   /* a constant that is no number */
+    const char *text;   /* of a constant; all that there is to one that is no number */
 } Array;
 
 typedef enum { LANE_PLAIN, LANE_MASKED, LANE_UNDEFINED } LaneMark;
@@ -25,8 +25,8 @@ Array array_of_block(const Debugger *debugger, const IrValue *value);
 Array array_of_tensor(const Launch *launch, uint32_t argument);
 /* The position of the tensor argument with that name, or -1. */
 int debug_tensor_named(const Launch *launch, Text name);
-/* The variable that the chosen frame sees, or else a constant of the kernel. An `indexed` pointer with the
- * name of a tensor stands for the tensor. */
+/* The variable that the chosen frame sees, or else a constant or a tensor argument. An `indexed` pointer with
+ * the name of a tensor stands for the tensor. */
 Array array_named(Debugger *debugger, Text name, bool is_indexed);
 uint64_t array_count(const Array *array);
 /* Where in the source the element is that is `position`th in row-major order. */
@@ -34,6 +34,8 @@ int64_t array_place(const Array *array, uint64_t position);
 int64_t array_lane(const Debugger *debugger, const Array *array, uint64_t position);
 double array_number(const Debugger *debugger, const Array *array, uint64_t position);
 LaneMark array_mark(const Debugger *debugger, const Array *array, uint64_t position);
+/* Whether an element of a buffer still holds the filler. */
+bool array_is_unwritten(const Launch *launch, uint32_t buffer, const char *memory, size_t bytes);
 static inline bool is_window(const Array *array) {
     return array->value && array->value->type->kind != IR_BLOCK;
 }
@@ -51,7 +53,7 @@ bool debug_condition_holds(Debugger *debugger, const char *text);
 
 /* show.c */
 typedef struct {
-    char type[256];    /* empty for a constant that is no number */
+    char type[256];
     char values[1024]; /* the first few */
 } ArrayGlance;
 

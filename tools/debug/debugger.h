@@ -74,6 +74,7 @@ typedef struct {
     uint64_t written;           /* how many of them the present op writes */
     size_t byte;                /* the first of those, */
     int64_t old_lane;           /* and what it held */
+    bool was_unwritten;
 } Trap;
 
 /* What is known of the program that one frame of the interpreter runs. */
@@ -192,7 +193,7 @@ typedef struct {
 } PastValue;
 typedef LIST(PastValue) PastValues;
 /* Those of one element of a variable, the oldest first. */
-PastValues debug_past_values(Debugger *debugger, const char *expression);
+PastValues debug_past_values(Debugger *debugger, const char *words);
 
 /* These take an expression, and say their answer. The first two are in why.c, and the others in print.c. */
 typedef void DebugCommand(Debugger *debugger, const char *words);

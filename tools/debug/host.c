@@ -33,7 +33,7 @@ const char *debug_evaluate_in_host(Debugger *debugger, const char *expression, c
     debugger->is_evaluating = was_evaluating;
     Diagnostic *error = debugger->scratch.diagnostic;
     *error = *own_error;
-    if (json_object_get(answer, "error"))
+    if (json_object_get(answer, "error") && !strstr(report_text_at(answer, "error"), error->message))
         text_append(error->message, sizeof error->message, "\n   as Python: %s",
                     report_text_at(answer, "error"));
     const char *value = json_string_value(json_object_get(answer, wants));

@@ -38,7 +38,10 @@ static void bind(PlaceWalk *walk, Scope *scope, const char *name, const IrValue 
         return;
     scope->place.variables =
         arena_copy(walk->arena, &(Variable){name, value, scope->place.variables}, sizeof(Variable));
-    if (value && *name != '%' && !walk->places.names[value->id])
+    if (!value || *name == '%')
+        return;
+    PUSH(walk->arena, walk->places.bindings, (VariableBinding){scope->place.call, name, value});
+    if (!walk->places.names[value->id])
         walk->places.names[value->id] = name;
 }
 
@@ -112,13 +115,13 @@ static void end_statement(PlaceWalk *walk, Scope *scope) {
 
 typedef enum { NO, MAYBE, YES } Certainty;
 
-/* Only `FLAG:` and `not FLAG:` are understood, for a constant of the kernel. */
-static Certainty judge_condition(const PlaceWalk *walk, const Scope *scope, const char *text) {
+/* Only `FLAG:` and `not FLAG:` are understood, for a constant of the function. */
+static Certainty judge_condition(const Scope *scope, const char *text) {
     const bool is_negated = starts_with(text, "not ");
     const Text name = statement_leading_name(text + (is_negated ? strlen("not ") : 0));
-    if (*name.end != ':' || scope->place.call->site)
+    if (*name.end != ':')
         return MAYBE;
-    EACH (constant, walk->kernel->constants)
+    EACH (constant, scope->place.call->constants)
         if (text_is(name, constant->name) &&
             (same_text(constant->text, "True") || same_text(constant->text, "False")))
             return (*constant->text == 'T') != is_negated ? YES : NO;
@@ -126,14 +129,13 @@ static Certainty judge_condition(const PlaceWalk *walk, const Scope *scope, cons
 }
 
 /* Whether the block under a statement without ops ran. `*is_open` is whether an `else` still might. */
-static Certainty judge_branch(const PlaceWalk *walk, const Scope *scope, const Statement *header,
-                              Certainty *is_open) {
+static Certainty judge_branch(const Scope *scope, const Statement *header, Certainty *is_open) {
     const Text word = statement_leading_name(header->text.start);
     if (text_is(word, "if"))
         *is_open = YES;
     else if (!text_is(word, "elif") && !text_is(word, "else"))
         return NO;
-    const Certainty holds = text_is(word, "else") ? YES : judge_condition(walk, scope, skip_blanks(word.end));
+    const Certainty holds = text_is(word, "else") ? YES : judge_condition(scope, skip_blanks(word.end));
     const Certainty runs = MIN(*is_open, holds);
     *is_open = MIN(*is_open, (Certainty)(YES - holds));
     return runs;
@@ -161,7 +163,7 @@ static void assign_between(PlaceWalk *walk, Scope *scope, const Statement *befor
         for (const Statement *later = at + 1; encloses_next && later < after; later++)
             encloses_next = later->indent >= at->indent;
         if (at->indent <= indent || encloses_next) {
-            branch = judge_branch(walk, scope, header = at, &is_open);
+            branch = judge_branch(scope, header = at, &is_open);
             assign(walk, scope, at);
         } else if (branch == YES && at->indent == header[1].indent) {
             assign(walk, scope, at);
@@ -299,11 +301,24 @@ static const char *function_name(PlaceWalk *walk, const IrFunction *function) {
     return strrchr(arena_text(walk->arena, name, (size_t)(types - name)), '.') + 1;
 }
 
+static NamedTexts constants_of(PlaceWalk *walk, const IrFunction *function) {
+    static const char prefix[] = "tilesim.constant.";
+    NamedTexts constants = {0};
+    if (function == walk->kernel->original)
+        EACH (constant, walk->kernel->constants)
+            PUSH(walk->arena, constants, *constant);
+    EACH (attribute, function->holder->attributes)
+        if (starts_with(attribute->name, prefix))
+            PUSH(walk->arena, constants, (NamedText){attribute->name + strlen(prefix), attribute->text});
+    return constants;
+}
+
 static Scope enter_function(PlaceWalk *walk, const IrFunction *function, const Place *site) {
     const Location *location = function->location;
     const Location start = {.file = location && location->file ? location->file : walk->kernel->file,
                             .line = location ? location->line : 0};
-    const Call call = {function_name(walk, function), start.line, site ? site->call->depth + 1 : 0, site};
+    const Call call = {function_name(walk, function), start.line, site ? site->call->depth + 1 : 0, site,
+                       constants_of(walk, function)};
     return (Scope){.place = {start, start.line, arena_copy(walk->arena, &call, sizeof call)},
                    .statements = statements_of(walk, start.file)};
 }

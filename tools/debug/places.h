@@ -22,11 +22,19 @@ typedef struct Place {
 typedef struct Call {
     const char *function;
     uint32_t first_line, depth;
-    const Place *site; /* NULL for the kernel itself */
+    const Place *site;    /* NULL for the kernel itself */
+    NamedTexts constants; /* what Triton knew while it compiled the function */
 } Call;
 
 typedef struct {
+    const Call *call;
+    const char *name;
+    const IrValue *value;
+} VariableBinding;
+
+typedef struct {
     Table by_op;
+    LIST(VariableBinding) bindings;
     LIST(const Place *) all; /* in the order of the kernel, with the sites of calls */
     Place start;             /* at the kernel's `def` */
     const Place *end;        /* after the last op; NULL if the kernel can return early */

@@ -125,6 +125,7 @@ static void describe(HostRequest *request) {
 /* What is no number comes as `text`. */
 static void save_variable(HostRequest *request) {
     const Array array = array_named(request->debugger, whole_text(text_at(request, "name")), true);
+    answer_with(request, "is_constant", json_boolean(array.text));
     if (array.kind == ARRAY_TEXT || is_window(&array))
         answer_with(request, "text", report_json_text(array_glance(request->debugger, &array).values));
     else

@@ -51,7 +51,8 @@ static void append_window(char *text, size_t size, const Debugger *debugger, con
 
 ArrayGlance array_glance(const Debugger *debugger, const Array *array) {
     ArrayGlance glance = {0};
-    if (array->kind == ARRAY_TEXT) {
+    if (array->text) {
+        text_append(glance.type, sizeof glance.type, "constexpr");
         text_append(glance.values, sizeof glance.values, "%s", array->text);
         return glance;
     }
@@ -71,8 +72,7 @@ ArrayGlance array_glance(const Debugger *debugger, const Array *array) {
 void array_show_briefly(Debugger *debugger, const char *name, const Array *array) {
     const ArrayGlance glance = array_glance(debugger, array);
     const char *between = is_window(array) ? " " : " = ";
-    debug_say(debugger, "%.200s%s%s%s%s\n", name, *glance.type ? ": " : "", glance.type,
-              *glance.values ? between : "", glance.values);
+    debug_say(debugger, "%.200s: %s%s%s\n", name, glance.type, *glance.values ? between : "", glance.values);
 }
 
 /* The values are walked twice: to find the widest, and to print. */

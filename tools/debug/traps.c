@@ -175,6 +175,8 @@ static void note_run(void *context, MemoryRun run) {
             if (trap->watched[i] && !trap->written++) {
                 trap->byte = i * size;
                 trap->old_lane = tensor_load(buffer->start + trap->byte, element);
+                trap->was_unwritten = array_is_unwritten(launch, launch->arguments[trap->argument].buffer,
+                                                         buffer->start + trap->byte, size);
             }
         }
     }
@@ -194,8 +196,9 @@ void trap_append_write(char *text, size_t size, const Debugger *debugger, const 
     const Launch *launch = debugger->subject.launch;
     const Tensor tensor = launch_tensor(launch, trap->argument);
     tensor_append_element_name(text, size, launch, tensor.buffer, trap->byte, (int)trap->argument);
-    text_append(text, size, " was ");
-    tensor_append_lane(text, size, tensor.element, tensor.is_unsigned, trap->old_lane);
+    text_append(text, size, " was %s", trap->was_unwritten ? "unwritten" : "");
+    if (!trap->was_unwritten)
+        tensor_append_lane(text, size, tensor.element, tensor.is_unsigned, trap->old_lane);
     text_append(text, size, " and is now ");
     tensor_append_lane(text, size, tensor.element, tensor.is_unsigned,
                        tensor_load(launch->buffers[tensor.buffer].start + trap->byte, tensor.element));

@@ -356,21 +356,29 @@ void debug_explain_element(Debugger *debugger, const char *words) {
     explain_made(debugger, history, array.value, (uint32_t)array_place(&array, 0), NULL);
 }
 
-static bool is_named(const Debugger *debugger, const IrValue *value, const char *name, const IrType *like) {
-    const char *own = value->type->kind == IR_BLOCK ? debugger->subject.places.names[value->id] : NULL;
-    return own && same_text(own, name) && value->type->rank == like->rank &&
-           value->type->count == like->count;
+/* By value id: whether the chosen call ever binds the value to that name, with that shape. */
+static const bool *find_bindings(Debugger *debugger, Text name, const IrValue *present) {
+    const Subject *subject = &debugger->subject;
+    bool *is_bound = NEW_ARRAY(&debugger->scratch, bool, plan_value_count(subject->plan));
+    EACH (binding, subject->places.bindings) {
+        const IrType *type = binding->value->type;
+        is_bound[binding->value->id] |= binding->call == subject->frame->call && text_is(name, binding->name) &&
+                                        type->kind == IR_BLOCK && type->rank == present->type->rank &&
+                                        type->count == present->type->count;
+    }
+    is_bound[present->id] = true;
+    return is_bound;
 }
 
 PastValues debug_past_values(Debugger *debugger, const char *words) {
     const Array array = *words ? debug_evaluate(debugger, words) : (Array){ARRAY_TEXT};
     if (array.kind != ARRAY_BLOCK || is_window(&array) || array_count(&array) != 1)
         COMPLAIN(debugger, "`history` wants one element of a variable, as in `history total[3]`");
-    const char *name = arena_text(&debugger->scratch, words, strcspn(words, "[ "));
+    const bool *is_bound = find_bindings(debugger, (Text){words, words + strcspn(words, "[ ")}, array.value);
     const History history = history_record(debugger, debugger->pass.event.number, debugger->pass.now.event);
     LIST(const ValueInstance *) all = {0};
     for (const ValueInstance *made = history.latest; made; made = made->previous)
-        if (is_named(debugger, made->value, name, array.value->type))
+        if (is_bound[made->value->id])
             PUSH(&debugger->scratch, all, made);
     PastValues values = {0};
     while (all.count) {

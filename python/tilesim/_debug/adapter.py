@@ -89,6 +89,10 @@ class Adapter(Client):
 
     def launch(self, engine: Engine, event: Message) -> Message:
         with self._lock:
+            if not self._has_launched:
+                self._say(
+                    "This console takes expressions, and commands such as `why out[3]`; `help` lists them."
+                )
             self._engine, self._has_launched = engine, True
             self._traps.start_launch(event["files"])
             self._give_traps(engine)
@@ -315,10 +319,13 @@ class Adapter(Client):
         heading, _, rest = self._stopped().event["text"].partition("\n")
         return {"exceptionId": heading, "description": rest.rstrip(), "breakMode": "always"}
 
-    def _run_in_console(self, engine: Engine, line: str, frame: int) -> str:
-        answer = engine.ask("command", line=line, frame=frame)
+    def _run_in_console(self, panes: Panes, line: str, frame_id: int) -> str:
+        host = panes.host_at(frame_id)
+        answer = panes.engine.ask("command", line=line, frame=0 if host else frame_id - 1)
+        if not answer["is_command"] and host:
+            return expressions.show(line, expressions.value_of(line, None, host))
         if not answer["is_command"]:
-            answer = engine.ask("print", expression=line, frame=frame)
+            answer = panes.engine.ask("print", expression=line)
         if answer["has_moved"]:
             self._connection.send_event("continued", threadId=_THREAD, allThreadsContinued=True)
             self._resume(line.split()[0])
@@ -326,11 +333,8 @@ class Adapter(Client):
 
     def on_evaluate(self, given: Message) -> Message:
         panes, expression, frame_id = self._stopped(), given["expression"].strip(), given.get("frameId") or 1
-        if given.get("context") == "repl" and not panes.host_at(frame_id):
-            return {
-                "result": self._run_in_console(panes.engine, expression, frame_id - 1),
-                "variablesReference": 0,
-            }
+        if given.get("context") == "repl":
+            return {"result": self._run_in_console(panes, expression, frame_id), "variablesReference": 0}
         node = panes.evaluate(expression, frame_id)
         kept = ("type", "variablesReference", "indexedVariables")
         return {"result": node["value"], **{key: node[key] for key in kept if key in node}}

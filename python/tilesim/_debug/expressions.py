@@ -17,19 +17,24 @@ _ALWAYS_KNOWN = {"np": np, "isnan": np.isnan, "isinf": np.isinf}
 
 
 def variable(engine: Engine, name: str, **where: int) -> Any:
-    """A copy. What has no numbers, such as a block pointer, is its description."""
+    """A copy. A type, a block pointer or a descriptor is its description."""
     with tempfile.TemporaryDirectory(prefix="tilesim-") as folder:
         path = os.path.join(folder, "variable.npy")
         answer = engine.ask("save", name=name, path=path, **where)
-        return answer["text"] if "text" in answer else np.load(path)[()]
+        if "text" not in answer:
+            return np.load(path).item() if answer["is_constant"] else np.load(path)[()]
+    try:
+        return ast.literal_eval(answer["text"])
+    except (ValueError, SyntaxError):
+        return answer["text"]
 
 
 def for_numpy(value: Any) -> Any:
     torch = sys.modules.get("torch")
     if not torch or not isinstance(value, torch.Tensor):
         return value
-    is_narrow = value.is_floating_point() and value.element_size() < 4
-    return (value.float() if is_narrow else value).detach().cpu().numpy()
+    lacks_type = value.is_floating_point() and value.element_size() < 4 and value.dtype != torch.float16
+    return (value.float() if lacks_type else value).detach().cpu().numpy()
 
 
 def value_of(expression: str, engine: Engine | None, host: FrameType | None) -> Any:

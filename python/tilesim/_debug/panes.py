@@ -1,6 +1,7 @@
 """What an editor shows of one stop: the call stack, and a tree of variables."""
 
 import functools
+import inspect
 import itertools
 import os
 import reprlib
@@ -18,6 +19,8 @@ from tilesim._frames import package_of
 _LIBRARIES = {"tilesim", "triton", "torch", "runpy", "pytest", "_pytest", "pluggy"}
 _MOST_CHILDREN = 4096  # for an editor that does not ask for them in pages
 _FIRST_VALUES = 6
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 200
 
 Children = Callable[[int, int], list[Message]]  # those from one position up to another
 
@@ -28,12 +31,23 @@ def _element(base: str, index: tuple[int, ...]) -> str:
     return f"{base if base.isidentifier() else f'({base})'}[{', '.join(map(str, index))}]"
 
 
+def _is_data(name: str, value: Any) -> bool:
+    return not (
+        name.startswith(("__", "@"))
+        or inspect.ismodule(value)
+        or inspect.isroutine(value)
+        or inspect.isclass(value)
+    )
+
+
 def _users_frames(frame: FrameType | None) -> Iterator[FrameType]:
     """Below the outermost frame of ours is only what started the server."""
     stack = [own for own, _ in traceback.walk_stack(frame)] if frame else []
     while stack and package_of(stack.pop()) != "tilesim":
         pass
-    return (own for own in stack if package_of(own) not in _LIBRARIES)
+    return (
+        own for own in stack if _LIBRARIES.isdisjoint([package_of(own), own.f_globals.get("__package__")])
+    )
 
 
 class Panes:
@@ -78,7 +92,7 @@ class Panes:
 
     def scopes(self, frame_id: int) -> list[Message]:
         if host := self.host_at(frame_id):
-            items = [(name, value) for name, value in host.f_locals.items() if not name.startswith("__")]
+            items = [(name, value) for name, value in host.f_locals.items() if _is_data(name, value)]
             return [self._scope("Locals", self._of_python, items)]
         seen = self.engine.ask("names", frame=frame_id - 1)
         groups = {
@@ -136,7 +150,7 @@ class Panes:
                     [*map(str, value.flat[:_FIRST_VALUES]), *["..."] * (value.size > _FIRST_VALUES)]
                 )
             else:
-                text = str(value) if isinstance(value, np.generic | np.ndarray) else reprlib.repr(value)
+                text = str(value) if isinstance(value, np.generic | np.ndarray) else _BRIEF.repr(value)
         except Exception as error:  # such as a sparse tensor's
             length, text = 0, expressions.describe_failure(error)
         kind = expressions.type_of(value)

@@ -16,6 +16,7 @@ VERSION = tuple(int(number) for number in re.findall(r"\d+", getattr(triton, "__
 _ESSENTIAL = ["driver", "kernel", "tuning"]
 _OPTIONAL = {
     "breakpoints": "`breakpoint()` in kernels",
+    "constants": "helpers' constants in the debugger",
     "printing": "printing blocks as arrays",
     "hint_check": "the check of hints on scalars",
     "front_end": "exact columns in reports",
