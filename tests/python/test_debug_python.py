@@ -1,10 +1,14 @@
 """`tilesim.debug`, the debugger for programs."""
 
+import re
+
 import numpy as np
 import pytest
 import tilesim
 import triton
 import triton.language as tl
+
+from support import ROOT
 
 
 @triton.jit
@@ -72,6 +76,14 @@ def test_findings_stop_and_errors_come_out():
     with pytest.raises(ZeroDivisionError):
         debugger.close()
     assert debugger.stop is None and tilesim.debug(lambda: 5).close() == 5
+
+
+def test_the_manual_names_every_member():
+    manual = (ROOT / "docs/debugging.md").read_text().partition("## From Python")[2].partition("\n## ")[0]
+    debugger = tilesim.debug(launch)
+    names = {name for name in [*dir(debugger), *debugger.stop._fields] if name[0] != "_"} - {"keys"}
+    debugger.close()
+    assert names <= set(re.findall(r"`(\w+)[`(]", manual))
 
 
 def test_an_error_in_the_block_ends_the_function():

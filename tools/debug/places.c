@@ -229,6 +229,11 @@ static void walk_loop(PlaceWalk *walk, Scope *scope, const IrOp *op, const IrOp 
         }
         walk_region(walk, body, op->regions.items[region], literal->regions.items[region]);
     }
+    /* A turn may end with a copy, which makes no op. */
+    const IrValueList yielded = ir_terminator(ir_body(literal, op->regions.count - 1))->operands;
+    Scope turn_end = *scope;
+    for (uint32_t i = 0; i < yielded.count && i + counters < carried.count; i++)
+        bind(walk, &turn_end, name_in_loop(walk, scope, carried.items[i + counters]), yielded.items[i]);
     for (uint32_t i = 0; i < literal->results.count && i + counters < carried.count; i++)
         bind(walk, scope, name_in_loop(walk, scope, carried.items[i + counters]), literal->results.items[i]);
 }

@@ -362,9 +362,9 @@ static const bool *find_bindings(Debugger *debugger, Text name, const IrValue *p
     bool *is_bound = NEW_ARRAY(&debugger->scratch, bool, plan_value_count(subject->plan));
     EACH (binding, subject->places.bindings) {
         const IrType *type = binding->value->type;
-        is_bound[binding->value->id] |= binding->call == subject->frame->call && text_is(name, binding->name) &&
-                                        type->kind == IR_BLOCK && type->rank == present->type->rank &&
-                                        type->count == present->type->count;
+        is_bound[binding->value->id] |=
+            binding->call == subject->frame->call && text_is(name, binding->name) && type->kind == IR_BLOCK &&
+            type->rank == present->type->rank && type->count == present->type->count;
     }
     is_bound[present->id] = true;
     return is_bound;
