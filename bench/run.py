@@ -3,6 +3,7 @@
 python bench/run.py                  every table but the slow one
 python bench/run.py --brief          only the times beside PyTorch's
 python bench/run.py --avx2           tilesim, PyTorch and its BLAS all held to AVX2
+python bench/run.py --cpu-time       for one core of a busy machine
 python bench/run.py --interpreter    also TRITON_INTERPRET=1, which takes minutes and needs NumPy below 2.3
 python bench/run.py softmax awkward  only these kernels or sets
 """
@@ -17,6 +18,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import tilesim
@@ -26,6 +28,7 @@ tilesim.enable()
 
 import launch_cost  # noqa: E402
 import scaling  # noqa: E402
+import timing  # noqa: E402
 import torch  # noqa: E402
 import triton  # noqa: E402
 import triton.language as tl  # noqa: E402
@@ -191,7 +194,7 @@ def print_table(title, rows):
 def read_options():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="KERNEL or SET")
-    for flag in ("--brief", "--avx2", "--interpreter"):
+    for flag in ("--brief", "--avx2", "--cpu-time", "--interpreter"):
         parser.add_argument(flag, action="store_true")
     parser.add_argument("--seconds", type=float, default=0.4, help="to spend on each time")
     options = parser.parse_args()
@@ -211,6 +214,8 @@ def main():
     options = read_options()
     if options.avx2 and not IS_HELD_TO_AVX2:  # the libraries have already chosen
         os.execve(sys.executable, sys.orig_argv, os.environ | AVX2_ALONE)
+    if options.cpu_time:
+        timing.clock = time.process_time
     enable()
     describe_machine()
     for title in SETS:

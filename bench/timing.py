@@ -5,6 +5,7 @@ import torch
 
 # PyTorch as it is without tilesim, whose `cuda` device adds a little to every call.
 plain_pytorch = torch._C.DisableTorchFunction
+clock = time.perf_counter
 
 
 def median_seconds(call, budget=0.4):
@@ -12,9 +13,9 @@ def median_seconds(call, budget=0.4):
     call()
     times, deadline = [], time.perf_counter() + budget
     while len(times) < 3 or time.perf_counter() < deadline:
-        started = time.perf_counter()
+        started = clock()
         call()
-        times.append(time.perf_counter() - started)
+        times.append(clock() - started)
     return statistics.median(times)
 
 
