@@ -135,6 +135,18 @@ def test_torchscript_keeps_the_device():
     assert double(ones(4)).is_cuda and double(torch.ones(4)).is_cpu
 
 
+def test_opcheck_judges_an_operator_on_cuda():
+    @torch.library.custom_op("tilesim_tests::copied", mutates_args=(), device_types="cuda")
+    def copied(x: torch.Tensor) -> torch.Tensor:
+        copy_kernel[(1,)](x, out := torch.empty_like(x))
+        return out
+
+    copied.register_fake(lambda x: x.new_empty(8))
+    assert set(torch.library.opcheck(copied, (ones(8),)).values()) == {"SUCCESS"}
+    with pytest.raises(Exception, match="mismatched tensor metadata"):
+        torch.library.opcheck(copied, (ones(9),))
+
+
 def test_one_of_tritons_drivers_is_active():
     """vLLM turns its kernels off otherwise."""
     assert [name for name, each in triton.backends.backends.items() if each.driver.is_active()] == ["nvidia"]

@@ -54,6 +54,7 @@ def install() -> None:
     _attach("process groups", features.adapt_process_groups)
     _attach("DLPack", features.adapt_dlpack)
     _attach("fake tensors", fakes.install)
+    _attach("`opcheck`", fakes.adapt_opcheck, after="torch._subclasses.fake_utils")
     _attach("`make_fx`", fakes.adapt_graphs, after="torch.fx.experimental.proxy_tensor")
     _attach("Dynamo's guards", compiling.guard_devices, after="torch._dynamo.guards")
     _attach("`torch.compile`", compiling.keep_redirecting, compiling.skip_own_frames, after="torch._dynamo")

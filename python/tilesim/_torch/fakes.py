@@ -74,6 +74,13 @@ def install() -> None:
     patch(torch._C, "_ensureCUDADeviceGuardSet", lambda: None)
 
 
+def adapt_opcheck() -> None:
+    """Its mode compares the device of each result with that of a fake."""
+    from torch._subclasses.fake_utils import CrossRefFakeMode
+
+    modes.run_as_script(CrossRefFakeMode, "__torch_dispatch__")
+
+
 def adapt_graphs() -> None:
     from torch.fx.experimental import proxy_tensor
 

@@ -86,7 +86,8 @@ def _run_operator(op: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 def _leave_to_subclass(kinds: list[Any], op: Any, args: Arguments, kwargs: Keywords) -> Any:
     if any(issubclass(kind, marks.TRACED) for kind in kinds):
-        return NotImplemented
+        # A script's mode may have turned a fake mode on, above which ours then lies.
+        return op(*args, **kwargs) if marks.is_faking() else NotImplemented
     with as_script():
         results = (kind.__torch_dispatch__(op, tuple(kinds), args, kwargs) for kind in kinds)
         return next((result for result in results if result is not NotImplemented), NotImplemented)

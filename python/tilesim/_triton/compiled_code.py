@@ -115,7 +115,9 @@ def is_replicated(ttgir: str, warps: int, load: Line, store: Line) -> bool | Non
                 yield op, [None] * (warps.bit_length() - 1)
 
     stores = {op.end(): steps for op, steps in accesses("store", store)}
-    by_first_warp = {op.end() for op, steps in accesses("store", None) if steps is not None and not any(steps)}
+    by_first_warp = {
+        op.end() for op, steps in accesses("store", None) if steps is not None and not any(steps)
+    }
     answers: dict[str, bool | None] = {}  # for each load in the source, of which Triton may make several
     for op, steps in accesses("load", load):
         if steps is None or None in stores.values():
