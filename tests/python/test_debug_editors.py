@@ -134,6 +134,10 @@ def test_a_case_brings_its_source():
         editor.value("program 7", "repl")
         assert editor.stopped() == ("step", 57) and "program (7, 0, 0)" in editor.frames[0]["name"]
         editor.setBreakpoints(source=source, breakpoints=[])
+        editor.setFunctionBreakpoints(breakpoints=[{"name": "softmax_kernel"}])
+        assert (
+            editor.move("continue") == ("breakpoint", 57) and "program (8, 0, 0)" in editor.frames[0]["name"]
+        )
         editor.move("stepOut")
         assert editor.frames[0]["name"].endswith("has finished")
         editor.move("stepOut")

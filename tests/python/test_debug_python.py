@@ -1,6 +1,8 @@
 """`tilesim.debug`, the debugger for programs."""
 
 import re
+import signal
+import threading
 
 import numpy as np
 import pytest
@@ -76,6 +78,27 @@ def test_findings_stop_and_errors_come_out():
     with pytest.raises(ZeroDivisionError):
         debugger.close()
     assert debugger.stop is None and tilesim.debug(lambda: 5).close() == 5
+
+
+@triton.jit
+def forever(out):
+    while tl.load(out) >= 0:
+        tl.store(out, (tl.load(out) + 1) % 1000)
+
+
+def test_control_c_stops_the_kernel_and_is_raised():
+    with (
+        pytest.raises(KeyboardInterrupt),
+        tilesim.debug(lambda: forever[(1,)](np.zeros(1, np.int32))) as debugger,
+    ):
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+        threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+        try:
+            debugger.resume()
+        finally:
+            signal.signal(signal.SIGINT, previous)
+            assert debugger.stop.reason == "interrupt"
+    assert debugger.stop is None
 
 
 def test_the_manual_names_every_member():

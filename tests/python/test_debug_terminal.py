@@ -170,4 +170,6 @@ def test_it_prompts_under_pytest(open_terminal, tmp_path):
     assert "tl.store(out, 1.0)" in terminal.read_until()
     assert "is over" in terminal.enter("next") and "tl.store(out, 1.0)" in terminal.enter("next")
     ending = terminal.press("quit\n", until="told to quit")
-    assert "unreachable" not in ending and terminal.process.wait() == pytest.ExitCode.INTERRUPTED
+    assert (
+        not re.search("unreachable|FAILED", ending) and terminal.process.wait() == pytest.ExitCode.INTERRUPTED
+    )

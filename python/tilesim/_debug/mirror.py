@@ -71,6 +71,7 @@ class Mirror(Client):
 
     def __init__(self, breakpoints: Callable[[], frozenset[Line]], scope: dict[str, Any]) -> None:
         self.has_breakpoint = False
+        self.refusal = ""  # why the engine would not start
         self._breakpoints, self._files = breakpoints, list[str]()
         self._traps: dict[Line, tuple[int, int]] = {}  # the number of each, and its statement's line
         self._calls: list[_Call] = []
@@ -160,8 +161,8 @@ class Mirror(Client):
     def _rehearse(self, launch: Callable[[], None]) -> None:
         try:
             launch()
-        except (Error, Quit):  # the real launch will report what is wrong
-            pass
+        except (Error, Quit) as error:  # the real launch will report what is wrong
+            self.refusal = "" if self._files else str(error)
         except BaseException as error:
             self._failure = error
         self._leave_calls(0)

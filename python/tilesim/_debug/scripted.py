@@ -28,9 +28,9 @@ class Stop(NamedTuple):
 
 
 def _stop_of(event: Message) -> Stop:
-    place = (event["frames"][0][key] for key in ("function", "file", "line"))
-    program = event["program"] and tuple(event["program"])
-    return Stop(event["reason"], *place, program, tuple(event["grid"]), event["launch"], event["text"])  # type: ignore[call-arg]
+    frame, program = event["frames"][0], event["program"] and tuple(event["program"])
+    where = frame["function"], frame["file"], frame["line"]
+    return Stop(event["reason"], *where, program, tuple(event["grid"]), event["launch"], event["text"])
 
 
 def _axes_of(program: Program | None) -> list[int]:
@@ -51,6 +51,8 @@ class _Coroutine(Client):
 
     def __init__(self, function: Callable[[], Any], session: _session.Session) -> None:
         self.result: Any = None
+        self.event: Message | None = None  # of the present stop
+        self._has_ended = False
         self._function, self._session = function, session
         self._news: queue.SimpleQueue[Message | BaseException | None] = queue.SimpleQueue()
         self._turn = threading.Semaphore(0)
@@ -75,19 +77,27 @@ class _Coroutine(Client):
         self._turn.acquire()
         return {}
 
-    def run_to_stop(self) -> Message | None:
+    def run_to_stop(self) -> None:
+        """After Ctrl-C, the kernel is stopped where it was before KeyboardInterrupt goes on."""
+        self.event = None
         outer, _session.current = _session.current, self._session
         self._turn.release()
         try:
-            news = self._news.get()
+            self._take_news()
         except KeyboardInterrupt:
             Engine(self._session.core).ask("interrupt")
-            news = self._news.get()
+            if not self._has_ended:
+                self._take_news()
+            raise
         finally:
             _session.current = outer
+
+    def _take_news(self) -> None:
+        news = self._news.get()
+        self._has_ended = not isinstance(news, dict)
         if isinstance(news, BaseException):
             raise news
-        return news
+        self.event = news
 
 
 class Debugger:
@@ -98,7 +108,7 @@ class Debugger:
 
     def __init__(self, function: Callable[[], Any], session: _session.Session) -> None:
         self._engine, self._coroutine = Engine(session.core), _Coroutine(function, session)
-        self._run_to_stop()
+        self._coroutine.run_to_stop()
 
     def __repr__(self) -> str:
         return f"<tilesim debugger: {self.stop or 'the function has returned'}>"
@@ -112,11 +122,9 @@ class Debugger:
         elif self.stop:
             self.close()
 
-    def _run_to_stop(self) -> Stop | None:
-        self.stop: Stop | None = None
-        event = self._coroutine.run_to_stop()
-        self.stop = _stop_of(event) if event else None
-        return self.stop
+    @property
+    def stop(self) -> Stop | None:
+        return _stop_of(self._coroutine.event) if self._coroutine.event else None
 
     def _ask(self, request: str, **arguments: object) -> Message:
         if not self.stop:
@@ -125,12 +133,13 @@ class Debugger:
 
     def _move(self, request: str, **arguments: object) -> Stop | None:
         self._ask(request, **arguments)
-        return self._run_to_stop()
+        self._coroutine.run_to_stop()
+        return self.stop
 
     def close(self) -> Any:
         """Lets the function run to its end, and returns what it returns."""
         while self.stop:
-            self._run_to_stop()
+            self._coroutine.run_to_stop()
         return self._coroutine.result
 
     def resume(self) -> Stop | None:

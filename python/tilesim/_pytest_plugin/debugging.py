@@ -32,6 +32,9 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
     yield
 
 
-def pytest_exception_interact(call: pytest.CallInfo[Any]) -> None:
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    """`quit` ends the run, and is no failure of the test."""
     if call.excinfo and call.excinfo.errisinstance(Quit):
-        pytest.exit("the debugger was told to quit")
+        item.session.shouldstop = reason = "the debugger was told to quit"
+        call.excinfo = type(call).from_call(lambda: pytest.skip(reason), call.when).excinfo

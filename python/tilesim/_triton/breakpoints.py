@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from triton.compiler.code_generator import CodeGenerator
@@ -15,6 +15,8 @@ from tilesim._triton import places
 
 # The debugger knows the marker by this text. It is an assertion that holds, so all else passes over it.
 _MESSAGE = "tilesim: breakpoint"
+
+_SHAPING = ("target", "numerics", "programs", "timeout")  # the options that a rehearsal keeps
 
 _Lines = frozenset[tuple[str, int]]
 # For each kernel, the latest breakpoints of which none was in it.
@@ -32,6 +34,16 @@ def _those_of_python() -> _Lines:
     return frozenset(lines)
 
 
+def _resolved(lines: Iterable[tuple[str, int]]) -> _Lines:
+    real_path = functools.cache(os.path.realpath)
+    return frozenset((real_path(file), line) for file, line in lines)
+
+
+def _lines_of(kernel: Any) -> _Lines:
+    found = set(places.FILE_LOCATION.findall(kernel._text))
+    return _resolved((places.unescape(file), int(line)) for file, line, _ in found)
+
+
 def _rehearse(kernel: Any, core: "_core.Session", parsed: Any, kinds: bytes, *rest: Any) -> bool:
     """Returns whether the kernel has a breakpoint."""
     from tilesim._debug.mirror import Mirror
@@ -40,19 +52,18 @@ def _rehearse(kernel: Any, core: "_core.Session", parsed: Any, kinds: bytes, *re
         with _tensors.without_redirection():
             _core.launch(session.core, parsed, kinds, None, *rest[1:])
 
-    kept = [pair for pair in _session.current.settings if pair[0] in ("target", "numerics", "programs")]
+    kept = [pair for pair in _session.current.settings if pair[0] in _SHAPING]
     session = _session.Session([*kept, ("verb", "debug"), ("ignore", "all")])
     mirror = Mirror(_those_of_python, kernel.src.fn.fn.__globals__)
     mirror.run(session, launch)
+    if mirror.refusal and not _lines_of(kernel).isdisjoint(_resolved(_those_of_python())):
+        _session.current.notify_once(f"Python's debugger cannot stop in `{kernel.name}`: {mirror.refusal}")
     return mirror.has_breakpoint
 
 
 def _stop_and_launch(kernel: Any, lines: _Lines, *arguments: Any) -> None:
-    files = {
-        os.path.realpath(places.unescape(file))
-        for file, _, _ in set(places.FILE_LOCATION.findall(kernel._text))
-    }
-    if files.isdisjoint(os.path.realpath(file) for file, _ in lines) or not _rehearse(kernel, *arguments):
+    shares_a_file = dict(_lines_of(kernel)).keys() & dict(_resolved(lines)).keys()
+    if not shares_a_file or not _rehearse(kernel, *arguments):
         _missed[kernel] = lines
     _core.launch(*arguments)
 
