@@ -215,3 +215,8 @@ def test_a_traced_graph_says_cuda_and_has_no_probes(mode):
     assert [str(node.target) for node in calls] == ["aten.full.default", "aten.add.Tensor"]
     assert calls[0].kwargs["device"] == torch.device("cuda:0")
     assert graph(normal(4)).is_cuda
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_inductors_aligned_copy_of_an_input_stays_on_cuda(offset):
+    assert torch._C._dynamo.guards.copy_if_misaligned(normal(8)[offset:]).is_cuda

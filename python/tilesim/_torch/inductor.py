@@ -28,6 +28,12 @@ def _allocate_pinned(shape: Any, strides: Any, dtype: Any) -> Any:
 
 
 def adapt_generated_modules() -> None:
+    def copy_if_misaligned(tensor: Any) -> Any:
+        aligned = copy(tensor)
+        return marks.mark(aligned) if marks.is_marked(tensor) else aligned
+
+    if hasattr(torch._C._dynamo.guards, "copy_if_misaligned"):  # earlier versions copy in Python
+        copy = patch(torch._C._dynamo.guards, "copy_if_misaligned", copy_if_misaligned)
     supply(torch._C, "_cuda_getCurrentRawStream", lambda device: 0)
     patch(torch._C._dynamo.guards, "_empty_strided_cuda", _allocate)
     patch(torch._C._dynamo.guards, "_empty_strided_cpu_pinned", _allocate_pinned)
