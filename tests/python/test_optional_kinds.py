@@ -1,4 +1,4 @@
-"""The kinds that right kernels also show, and that therefore need `--include`."""
+"""The kinds that right kernels also show, so that most need `--include`."""
 
 import linecache
 
@@ -223,8 +223,9 @@ def test_it_is_found_at_its_line_when_asked_for(kind, launch):
 
 
 @each_subject
-def test_it_is_off_by_default(kind, launch):
-    assert findings_of(lambda: launch(True)) == []
+def test_only_quiet_and_cheap_kinds_are_on_by_default(kind, launch):
+    expected = [kind] if kind in ("strides", "address-as-data") else []
+    assert [finding["kind"] for finding in findings_of(lambda: launch(True))] == expected
 
 
 @each_subject
@@ -264,7 +265,7 @@ def test_an_unwritten_part_may_be_left_alone(use):
     ],
 )
 def test_an_unread_part_is_named(x, rows, unread):
-    (finding,) = findings_of(lambda: sum_some_rows(x(), rows), include="unread-input")
+    (finding,) = findings_of(lambda: sum_some_rows(x(), rows), include="unread-input", ignore="strides")
     assert finding["message"] == f"this launch never reads {unread}"
 
 

@@ -233,7 +233,6 @@ static void prepare(void *self) {
     const Launch *launch = checker->base.launch;
     checker_find_use_flags(checker);
     checker->checks_precision = finding_kind_is_on(launch->session, "narrowing");
-    checker->checks_strides = finding_kind_is_on(launch->session, "strides");
     checker->checks_atomic_order = finding_kind_is_on(launch->session, "atomic-order");
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
         checker->is_on[cause] = finding_kind_is_on(launch->session, TAINT_CAUSES[cause].finding);
@@ -244,6 +243,7 @@ static void prepare(void *self) {
         if (is_tensor_type(launch_type(launch, i)))
             checker->tensors[i] = launch_tensor(launch, i);
     checker->has_partial_view = checker_find_partial_views(checker);
+    checker->checks_strides = checker_suspects_strides(checker);
     checker->conflicts = checker_plan_conflicts(checker);
     checker->reads = checker_plan_reads(checker);
 }

@@ -171,6 +171,7 @@ const Taint *padding_settle(Checker *checker, const IrOp *op, uint32_t operand);
 
 /* sources.c and unwritten.c: each adds to the taints of the current op's result */
 void taint_arithmetic(Checker *checker);
+bool checker_cuts_address(const IrOp *op);
 void taint_unwritten(Checker *checker);
 bool checker_is_unwritten(Checker *checker, uint32_t buffer, size_t byte, Element element);
 /* Whether an op that reads may mask lanes off without saying what they hold. */
@@ -197,6 +198,7 @@ void check_precision(Checker *checker);
 
 /* usage.c */
 void check_grid(Launch *launch, const Plan *plan);
+bool checker_suspects_strides(const Checker *checker);
 void check_strides(Checker *checker);
 /* Reports a finding that the launch's own line has a part in. */
 void check_announce_at_launch(const Launch *launch, Diagnostic *finding);

@@ -123,7 +123,8 @@ static bool suits(const Checker *checker) {
     EACH (site, sites)
         if (!is_plain_access(checker, *site))
             return false;
-    return !checker->follows_provenance;
+    return !checker->follows_provenance && !checker->checks_strides &&
+           !ir_has_op(&plan_function(checker->base.plan)->body, checker_cuts_address);
 }
 
 /* Listening */

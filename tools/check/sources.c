@@ -173,10 +173,14 @@ static void taint_negative_quotients(Checker *checker, const IrOp *op) {
     taint_where(checker, result, is_bad, CAUSE_NEGATIVE_QUOTIENT);
 }
 
+bool checker_cuts_address(const IrOp *op) {
+    const IrOp *maker = op->code == IR_TRUNCI ? ir_operand(op, 0)->definition : NULL;
+    return maker && maker->code == IR_PTR_TO_INT;
+}
+
 /* A whole address may be meant for a table of pointers, but a part of one is no use as data. */
 static void taint_cut_address(Checker *checker, const IrOp *op) {
-    const IrOp *maker = ir_operand(op, 0)->definition;
-    if (!maker || maker->code != IR_PTR_TO_INT || checker->use_flags[ir_result(op)->id] & STEERS)
+    if (checker->use_flags[ir_result(op)->id] & STEERS)
         return;
     const uint32_t count = ir_result(op)->type->count;
     taint_where(checker, ir_result(op),
@@ -254,7 +258,7 @@ void taint_arithmetic(Checker *checker) {
         taint_bad_division(checker, op);
     if (checker->is_on[CAUSE_NEGATIVE_QUOTIENT] && op->code == IR_DIVSI)
         taint_negative_quotients(checker, op);
-    if (checker->is_on[CAUSE_ADDRESS] && op->code == IR_TRUNCI)
+    if (checker->is_on[CAUSE_ADDRESS] && checker_cuts_address(op))
         taint_cut_address(checker, op);
     EACH (result, op->results) {
         if (ir_has_trait(op, IR_MAKES_NAN) && has_nan(checker, *result))

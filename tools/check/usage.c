@@ -1,5 +1,4 @@
-/* Whether a kernel makes use of what its launch gives it. Right kernels may not, so these are warnings, and
- * off by default. */
+/* Whether a kernel makes use of what its launch gives it. Right kernels may not, so these are warnings. */
 #include "support/number.h"
 #include "tools/check/checker.h"
 
@@ -91,12 +90,24 @@ static bool suits_any_order(const Checker *checker, const Tensor *tensor) {
            (has_whole_rows || !ir_has_op(body, is_along_axis));
 }
 
+static bool is_misread(const Checker *checker, uint32_t argument) {
+    const Tensor *tensor = &checker->tensors[argument];
+    return tensor->name && !checker->has_partial_view[argument] &&
+           has_untold_stride(checker->base.launch, &tensor->view) && !suits_any_order(checker, tensor);
+}
+
+bool checker_suspects_strides(const Checker *checker) {
+    for (uint32_t i = 0; i < checker->base.launch->argument_count; i++)
+        if (is_misread(checker, i))
+            return finding_kind_is_on(checker->base.launch->session, "strides");
+    return false;
+}
+
 void check_strides(Checker *checker) {
     const Event *event = checker->base.event;
     const Tensor *tensor = event->site->provenance < 0 ? NULL : &checker->tensors[event->site->provenance];
     if (!tensor || ir_has_trait(event->op, IR_VIA_DESCRIPTOR) ||
-        checker->has_partial_view[event->site->provenance] ||
-        !has_untold_stride(checker->base.launch, &tensor->view) || suits_any_order(checker, tensor))
+        !is_misread(checker, (uint32_t)event->site->provenance))
         return;
     Diagnostic *finding = checker_start_warning(checker, "strides");
     if (!finding)
