@@ -165,7 +165,7 @@ static bool compute(Wide *wide, const IrOp *op, double **results) {
     disturb_terms(wide, op, operands);
     if (!exact_compute(&wide->replay.base, op, operands, results))
         return false;
-    bool rounds = wide->surveys;
+    bool rounds = wide->measures;
     EACH (result, op->results)
         rounds |= wide->values[(*result)->id].rounds;
     if (rounds && may_round(op))
@@ -264,6 +264,7 @@ static void prepare(void *self) {
         wide->values[(uint64_t)json_integer_value(id) % count]
             .rounds = true;
     wide->surveys = json_is_true(json_object_get(request, "survey"));
+    wide->measures = json_is_true(json_object_get(request, "measures"));
     wide->disturbs_ops = noise && same_text(noise, "ops");
     wide->disturbs_constants = noise && same_text(noise, "constants");
     wide->seed = (uint64_t)json_integer_value(json_object_get(request, "seed"));

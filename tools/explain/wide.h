@@ -3,7 +3,7 @@
  *
  * A request may also have:
  *   `rounds`      the ids of values that keep the error which their op really makes.
- *   `survey`      true: the answer's `values` describe each float, with that error.
+ *   `survey`      true: the answer's `values` describe each float; with `measures`, that error too.
  *   `tweak`       [id, factor, offset] to change one value.
  *   `noise`       "ops" or "constants" to give those random errors as large as their rounding, from `seed`.
  *                 Seeds 2n and 2n + 1 mirror each other. No op's error is less than `least_roundoff`. */
@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     Replayer replay;
     WideValue *values; /* by id */
-    bool surveys, disturbs_ops, disturbs_constants;
+    bool surveys, measures, disturbs_ops, disturbs_constants;
     uint64_t seed, draws;
     double least_roundoff;
     struct {

@@ -44,11 +44,12 @@ class Kept:
 class Version:
     """What a storage holds from one write to the next. With no step and nothing kept, it is unwritten."""
 
-    __slots__ = ("__weakref__", "from_kernel", "kept", "size", "step")
+    __slots__ = ("__weakref__", "from_kernel", "is_drawn", "kept", "size", "step")
 
     def __init__(self, size: int, step: "Step | None" = None, from_kernel: bool = False) -> None:
         self.size, self.step, self.from_kernel = size, step, from_kernel
         self.kept: weakref.ref[Kept] | None = None
+        self.is_drawn = False  # at random, from no other values
 
     def values(self) -> Array | None:
         kept = self.kept and self.kept()

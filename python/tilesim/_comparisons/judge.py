@@ -216,6 +216,10 @@ class Judgement:
     def _unknown_roundoff(self) -> float:
         """That of values which the reference got from out of sight, such as from NumPy or a file."""
         unknown = self.unshared_leaves(self.expected)
+        if any(view.version.is_drawn for view in unknown):  # the kernel does without, or has it made over
+            unknown = [
+                view for view in unknown + self.unshared_leaves(self.actual) if not view.version.is_drawn
+            ]
         is_bare = not self.expected.steps and bool(unknown)
         return max([2.0**-53 * is_bare, *map(_narrowest_type_for, unknown)])
 

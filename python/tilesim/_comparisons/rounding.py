@@ -53,7 +53,9 @@ def _what_and_cure(value: dict[str, Any], result_type: str) -> tuple[str, str]:
 
 def _kernel_lines(judgement: Judgement) -> list[_Line]:
     by_line: dict[tuple[str, int], dict[tuple[Any, int], Any]] = defaultdict(dict)
-    for step, answer in judgement.survey.answers:
+    measured = judgement.actual.run(request={"survey": True, "measures": True})
+    measured.go()
+    for step, answer in measured.answers:
         for value in answer["values"]:
             if (
                 value["error"]

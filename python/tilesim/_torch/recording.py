@@ -234,6 +234,11 @@ def _run_changing(
             new.step, new.from_kernel = step, _follows_kernel(step)
             step.written.append(old)
             step.outputs.append(weakref.ref(new))
+    if schema.is_random and is_plain(result) and not step:
+        operands = [each for each in args[schema.takes_shape or bool(targets) :] if isinstance(each, _Tensor)]
+        storage = result.untyped_storage()
+        storage._tilesim_version = Version(storage.nbytes())
+        storage._tilesim_version.is_drawn = not operands
     return result, step
 
 
