@@ -123,8 +123,8 @@ TilesimError *adapter_replay(TilesimLaunch *launch, const char *request, char **
     return api_error_unless(ok, &error, launch->kernel, launch->session);
 }
 
-TilesimError *adapter_written_arguments(TilesimSession *session, TilesimKernel *kernel, char **answer) {
+TilesimError *adapter_argument_uses(TilesimSession *session, TilesimKernel *kernel, char **answer) {
     Diagnostic error;
-    const bool ok = dump_answer(replay_written_arguments(session, kernel, &error), answer, &error);
+    const bool ok = dump_answer(replay_argument_uses(session, kernel, &error), answer, &error);
     return api_error_unless(ok, &error, kernel, session);
 }

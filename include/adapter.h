@@ -57,5 +57,5 @@ void adapter_set_oracle(TilesimKernel *kernel, AdapterOracle *ask, void *context
 /* Runs a launch again to explain its result. `request` and `*answer`, which the caller frees, are the JSON of
  * tools/explain/replay.h. */
 TilesimError *adapter_replay(TilesimLaunch *launch, const char *request, char **answer);
-/* A JSON list, which the caller frees, of whether the kernel may write through each parameter. */
-TilesimError *adapter_written_arguments(TilesimSession *session, TilesimKernel *kernel, char **answer);
+/* A JSON list, which the caller frees, of whether the kernel may read and write through each parameter. */
+TilesimError *adapter_argument_uses(TilesimSession *session, TilesimKernel *kernel, char **answer);

@@ -471,13 +471,13 @@ static PyObject *replay_launch(PyObject *module, PyObject *const *given, Py_ssiz
     return take_answer(ok, answer);
 }
 
-static PyObject *written_arguments(PyObject *module, PyObject *arguments) {
+static PyObject *argument_uses(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *session, *kernel;
     char *answer = NULL;
     const bool ok = PyArg_ParseTuple(arguments, "OO", &session, &kernel) && session_in(session) &&
                     kernel_in(kernel) &&
-                    check(adapter_written_arguments(session_in(session), kernel_in(kernel), &answer));
+                    check(adapter_argument_uses(session_in(session), kernel_in(kernel), &answer));
     return take_answer(ok, answer);
 }
 
@@ -549,7 +549,7 @@ static PyMethodDef FUNCTIONS[] = {
     {"add_finding", add_finding, METH_VARARGS, NULL},
     {"launch", (PyCFunction)(void (*)(void))launch_kernel, METH_FASTCALL, NULL},
     {"replay", (PyCFunction)(void (*)(void))replay_launch, METH_FASTCALL, NULL},
-    {"written_arguments", written_arguments, METH_VARARGS, NULL},
+    {"argument_uses", argument_uses, METH_VARARGS, NULL},
     {"fill_unwritten", fill_unwritten, METH_VARARGS, NULL},
     {"run_command", run_command, METH_O, NULL},
     {0},

@@ -69,8 +69,8 @@ def launch(
 def replay(*arguments: Any) -> bytes:
     """Takes those of `launch`, and then a request of tools/explain/replay.h. Returns its answer."""
 
-def written_arguments(session: Session, kernel: Kernel, /) -> bytes:
-    """A JSON list of whether the kernel may write through each parameter."""
+def argument_uses(session: Session, kernel: Kernel, /) -> bytes:
+    """A JSON list of whether the kernel may read and write through each parameter."""
 
 def fill_unwritten(start: int, size: int, /) -> None: ...
 def run_command(argv: tuple[bytes, ...], /) -> int | tuple[list[tuple[str, bytes]], int]:

@@ -224,6 +224,27 @@ def test_direct_calls_and_their_operators_give_one_report(fault):
     assert direct == (plain[0], plain[1].replace(" --launch 2", ""), plain[2])
 
 
+def test_the_references_own_rounding_is_followed_under_autocast():
+    def run():
+        x, weight = normal(20, 40), normal(40, 40) / 8
+        with torch.autocast("cuda", torch.bfloat16):
+            expected = (x @ weight).exp()
+        exactly(exponential(x @ weight), expected)
+
+    kind, text, _ = explain(run)
+    assert kind == "rounding"
+    assert "100% the reference's own rounding" in text
+
+
+def test_a_result_that_is_stored_as_another_type_only_rounds():
+    def run():
+        x, out = normal(20, 40), torch.empty(20, 40, device="cuda", dtype=torch.int16)
+        tiled[2, 3](x, triton.reinterpret(out, tl.float16), 20, 40, None)
+        exactly(out.view(torch.float16), x.exp())
+
+    assert explain(run)[0] == "rounding"
+
+
 def test_inputs_may_change_after_the_launch():
     def run():
         x = normal(20, 40)

@@ -130,17 +130,17 @@ json_t *replay_launch(Launch *launch, const json_t *request, Diagnostic *error) 
     return ok ? replay.answer : NULL;
 }
 
-json_t *replay_written_arguments(Session *session, Kernel *kernel, Diagnostic *error) {
+json_t *replay_argument_uses(Session *session, Kernel *kernel, Diagnostic *error) {
     PlanSettings settings = session_settings(session, kernel);
     settings.has_events = true;
     const Plan *plan = kernel_plan(kernel, false, settings, error);
     json_t *answer = plan ? json_array() : NULL;
     for (uint32_t i = 0; answer && i < kernel_parameters(kernel).count; i++) {
-        bool is_written = false;
+        unsigned traits = 0;
         EACH (site, plan_sites(plan))
-            is_written |= ir_has_trait((*site)->op, IR_WRITES) &&
-                          ((*site)->provenance < 0 || (*site)->provenance == (int)i);
-        json_array_append_new(answer, json_boolean(is_written));
+            if ((*site)->provenance < 0 || (*site)->provenance == (int)i)
+                traits |= IR_OPS[(*site)->op->code].traits;
+        json_array_append_new(answer, json_pack("[bb]", traits & IR_READS, traits & IR_WRITES));
     }
     if (plan && !answer)
         out_of_memory(error);

@@ -51,5 +51,6 @@ bool replay_sources(const Replayer *replay, Diagnostic *error);
 
 /* The answer, or NULL if it fills in `error`. */
 json_t *replay_launch(Launch *launch, const json_t *request, Diagnostic *error);
-/* For each parameter, whether the kernel may write through it. NULL if it fills in `error`. */
-json_t *replay_written_arguments(Session *session, Kernel *kernel, Diagnostic *error);
+/* For each parameter, whether the kernel may read through it, and whether it may write. NULL if it fills in
+ * `error`. */
+json_t *replay_argument_uses(Session *session, Kernel *kernel, Diagnostic *error);

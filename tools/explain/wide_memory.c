@@ -54,6 +54,8 @@ static void visit_run(void *context, MemoryRun run) {
                             ? add_atomically(visit->wide, visit->site, memory[i], visit->data[run.index + i])
                             : visit->data[run.index + i];
     }
+    if (visit->data && !memory)
+        visit->wide->values[visit->site->data->id].is_unfollowed = true;
     if (ir_has_trait(op, IR_WRITES) && !(memory && visit->data))
         forget_run(&visit->wide->replay, place, run);
 }

@@ -111,7 +111,7 @@ def _compare(shared: SharedInput, ours: _Probe, theirs: _Probe, least: float) ->
 
 
 def find(judgement: Judgement, index: tuple[int, ...]) -> Difference | None:
-    if judgement.unknown_roundoff > 2**-20 or not np.isfinite(judgement.gap[index]):
+    if judgement.unknown_roundoff > 2**-20 or not judgement.roundoff or not np.isfinite(judgement.gap[index]):
         return None
     end, noise = time.process_time() + _SECONDS, _NOISE * judgement.sizes[index]
     for shared in itertools.takewhile(lambda _: time.process_time() < end, shared_inputs(judgement)):

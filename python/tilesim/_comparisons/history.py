@@ -162,11 +162,11 @@ def release(version: Version) -> None:
         kept.detach(version.size)
 
 
-def view_of(tensor: Any, storage: Any, keeps: bool = False, is_written: bool = False) -> View:
+def view_of(tensor: Any, storage: Any, keeps: bool = False, is_output: bool = False) -> View:
     """Its values are kept if they are wanted, or if no step of this epoch could make them again."""
     version, kept = getattr(storage, "_tilesim_version", None), None
     if version is None or version.size != storage.nbytes():
-        is_blank = is_written and version is None and hasattr(storage, "_tilesim_unwritten")
+        is_blank = is_output and version is None and hasattr(storage, "_tilesim_unwritten")
         version = Version(storage.nbytes())
         if not is_blank:
             storage._tilesim_version, kept = version, _keep(storage, version)

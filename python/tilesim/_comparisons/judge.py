@@ -163,16 +163,20 @@ class Judgement:
         self.actual, self.expected = Side(actual, shared), Side(expected, shared)
         self._refuse_without_history()
         self._take_twins_for_data()
+        self.values, self.reference = self.actual.values, self.expected.values
+        self._reference_survey = self.expected.run(request={"survey": True})
+        self.wide_reference = self._reference_survey.result(expected)
         self.unknown_roundoff = self._unknown_roundoff()
+        self._inputs: set[Step] = set()
         if self.unknown_roundoff:  # the reference most likely started from the launches' own inputs
             self._inputs = {
                 step for step in self.actual.steps if not _follows_kernel(step)
             } - self.actual.exact
             self.actual.exact |= self._inputs
         self.survey = self.actual.run(request={"survey": True})
-        self._reference_survey = self.expected.run(request={"survey": True})
-        self.values, self.reference = self.actual.values, self.expected.values
-        self.wide, self.wide_reference = self.survey.result(actual), self._reference_survey.result(expected)
+        self.wide = self.survey.result(actual)
+        for run in self.survey, self._reference_survey:
+            self.unknown_roundoff = max(self.unknown_roundoff, run.unfollowed_roundoff())
         self.gap = numbers.distance(self.wide, self.wide_reference)
         self.differs = numbers.distance(self.values, self.reference) > 0
         self.allowance = self._least_allowance()
@@ -204,7 +208,7 @@ class Judgement:
                     digest in known
                     and step in side.steps
                     and not version.from_kernel
-                    and step.op._opname == "_to_copy"
+                    and step.op._opname in ("_to_copy", "to")
                 ):
                     side.exact.add(step)
 
@@ -277,9 +281,7 @@ class Judgement:
         return allowance
 
     def _noise(self, side: Side, center: Array, request: dict[str, Any]) -> Array:
-        exact = (
-            side.exact - self._inputs if self.unknown_roundoff and request["noise"] == "ops" else side.exact
-        )
+        exact = side.exact - self._inputs if request["noise"] == "ops" else side.exact
         try:
             sample = WideRun(side.steps, exact=exact, request=request).result(side.view)
         except Error:  # the noise has led a kernel astray

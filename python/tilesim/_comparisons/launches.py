@@ -23,6 +23,7 @@ class Pointer(NamedTuple):
     name: str
     path: tuple[int, ...]  # among the values that the user passed
     position: int  # among those that the core takes
+    is_read: bool
     is_written: bool
 
 
@@ -64,27 +65,27 @@ def _count(name: str) -> int:
 
 def pointers_of(signature: Any, parsed: Any) -> list[Pointer] | None:
     try:
-        answer = _core.written_arguments(_session.current.core, parsed)
+        answer = _core.argument_uses(_session.current.core, parsed)
     except Error:  # the launch will say why
         return None
     kinds = [(position, kind) for position, kind in enumerate(signature.kinds.decode()) if kind != "-"]
     places = [
-        (position, is_written)
-        for (position, kind), is_written in zip(kinds, json.loads(answer), strict=False)
+        (position, *uses)
+        for (position, kind), uses in zip(kinds, json.loads(answer), strict=False)
         if kind == "p"
     ]
     leaves = [(name, path) for name, kind, path in signature.leaves if kind.startswith(("*", "tensordesc"))]
     return [Pointer(*leaf, *place) for leaf, place in zip(leaves, places, strict=False)]
 
 
-def _view_of(value: Any, is_written: bool) -> tuple[Any, View | None]:
+def _view_of(value: Any, is_read: bool, is_written: bool) -> tuple[Any, View | None]:
     """Its storage too. A bare address has neither."""
     if _tensors.plain_type and isinstance(value, _tensors.plain_type):
         storage = value.untyped_storage()  # type: ignore[attr-defined]
-        return storage, history.view_of(value, storage, not is_written, is_written)
+        return storage, history.view_of(value, storage, not is_written, is_written and not is_read)
     if isinstance(value, _tensors.ArrayArgument | np.ndarray):
         return history.view_of_array(value if isinstance(value, np.ndarray) else value.array)
-    return _view_of(value.base, is_written) if hasattr(value, "base") else (None, None)
+    return _view_of(value.base, is_read, is_written) if hasattr(value, "base") else (None, None)
 
 
 def note(
@@ -97,9 +98,9 @@ def note(
     step.in_session = _session.current.launch_count() if _session.current.verb == "trace" else 0
     targets: dict[int, tuple[Any, View]] = {}
     maker = None if kernel._follows_pointers else step
-    for _, path, position, is_written in step.pointers:
+    for _, path, position, is_read, is_written in step.pointers:
         value = given[path[0]] if len(path) == 1 else functools.reduce(getitem, path, given)
-        storage, view = _view_of(value, is_written)
+        storage, view = _view_of(value, is_read, is_written)
         if view is None:
             maker = None
             continue

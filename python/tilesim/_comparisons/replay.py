@@ -55,6 +55,11 @@ class Replica:
         return numbers.seen_through(elements, view).copy()
 
 
+def _old_outputs(step: Launch) -> list[Version]:
+    read = [view.version for pointer, view in zip(step.pointers, step.inputs, strict=True) if pointer.is_read]
+    return [old for old in step.written if isinstance(old.step, Launch) and old not in read]
+
+
 def steps_behind(
     root: Version, stops: Callable[[Version], bool], skips_old_outputs: bool = False
 ) -> list[Step]:
@@ -67,11 +72,7 @@ def steps_behind(
         if step is None or step.is_forgotten or step.number in found or stops(version):
             continue
         found[step.number] = step
-        skipped = (
-            [old for old in step.written if isinstance(old.step, Launch)]
-            if skips_old_outputs and isinstance(step, Launch)
-            else []
-        )
+        skipped = _old_outputs(step) if skips_old_outputs and isinstance(step, Launch) else []
         waiting += [view.version for view in step.inputs if view.version not in skipped]
     return [found[number] for number in sorted(found)]
 

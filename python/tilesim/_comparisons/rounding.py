@@ -165,7 +165,9 @@ def describe(judgement: Judgement) -> Report:
     total = sum(energy for energy, _ in [*lines, *others]) or 1
     least = _LEAST_SHARE * sum(energy for energy, _ in lines)
     shown = [(energy / total, line) for energy, line in lines[:_MOST_SHOWN] if energy > least]
-    shares = [(share, f"{short_place(line.place)}: {line.what}") for share, line in shown]
+    shares = [
+        (share, f"{short_place(line.place)}: {line.what}") for share, line in shown if share >= _LEAST_SHARE
+    ]
     shares += [(energy / total, text) for energy, text in others if energy >= _LEAST_SHARE * total]
     cures = defaultdict(list)
     for share, line in shown:

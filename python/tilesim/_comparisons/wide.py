@@ -38,7 +38,7 @@ MOVES = {
         "embedding",
         "masked_select",
     ),
-    *("slice_backward", "select_backward"),
+    *("slice_backward", "select_backward", "to", "type_as", "reshape", "contiguous", "flatten"),
 }
 _FLOAT32_MARGIN = 4  # as in the core
 
@@ -94,6 +94,14 @@ class WideRun(Run):
         seed = self.request.get("seed", 0)
         self._random, self._sign = np.random.default_rng(seed // 2), 1 - 2 * (seed % 2)
 
+    def unfollowed_roundoff(self) -> float:
+        dtypes = [
+            dtype
+            for step in self.unfollowed
+            for dtype in output_types(step) + [view.dtype for view in step.inputs]
+        ]
+        return max((numbers.roundoff(dtype.to_real()) for dtype in dtypes), default=0.0)
+
     def start(self, version: Version) -> Replica:
         replica = super().start(version)
         if version in self.edits:
@@ -117,6 +125,8 @@ class WideRun(Run):
             self._launch_widely(step)
             return []
         try:
+            if any(getattr(dtype, "is_complex", False) for dtype in output_types(step)):
+                raise NotImplementedError
             made = self.store_results(
                 step, self.call(step, self.wide_tensor, with_float64(step.op)), is_wide=True
             )

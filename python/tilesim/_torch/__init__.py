@@ -65,5 +65,6 @@ def install() -> None:
         inductor.take_first_config_that_fits,
         after="torch._inductor.runtime.triton_heuristics",
     )
+    _attach("explaining compiled graphs", inductor.record_library_calls, after="torch._inductor.output_code")
     _attach("Inductor's templates", inductor.take_first_template, after="torch._inductor.select_algorithm")
     _attach("Inductor's CUDA graphs", inductor.drop_cuda_graphs, after="torch._inductor.compile_fx")

@@ -45,5 +45,9 @@ def skip_own_frames() -> None:
     from torch._C._dynamo import eval_frame
 
     skip = eval_frame._FrameAction.SKIP
-    for function in (modes.Redirection.__torch_function__, modes.Operators.__torch_dispatch__):
+    for function in (
+        modes.Redirection.__torch_function__,
+        modes.Operators.__torch_dispatch__,
+        modes.Recorder.__torch_dispatch__,
+    ):
         eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from tilesim._patches import original, patch, supply
-from tilesim._torch import marks, memory
+from tilesim._torch import marks, memory, modes
 
 _SETTINGS = {
     "compile_threads": 1,
@@ -37,6 +37,16 @@ def adapt_generated_modules() -> None:
     supply(torch._C, "_cuda_getCurrentRawStream", lambda device: 0)
     patch(torch._C._dynamo.guards, "_empty_strided_cuda", _allocate)
     patch(torch._C._dynamo.guards, "_empty_strided_cpu_pinned", _allocate_pinned)
+
+
+def record_library_calls() -> None:
+    """A compiled graph calls `mm` and its like between its launches."""
+    from torch._inductor.output_code import CompiledFxGraph
+
+    def call_recorded(*args: Any, **kwargs: Any) -> Any:
+        return modes.run_recorded(call, args, kwargs)
+
+    call = patch(CompiledFxGraph, "__call__", call_recorded)
 
 
 def configure() -> None:

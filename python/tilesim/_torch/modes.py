@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from torch.compiler import is_dynamo_compiling
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
 from tilesim import _session
 from tilesim._comparisons import history
@@ -134,19 +134,24 @@ class _BackwardOperators(Operators):
             return op(*args, **kwargs)
 
 
-class _Recorder(Operators):
+class Recorder(Operators):
     """Lies beneath all other modes, and adds what the CPU really runs to its tensors' history."""
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Arguments = (), kwargs: Any = None) -> Any:
         return recording.run(op, args, kwargs or {})
 
 
-_FORWARD, _RECORDER = Operators(), _Recorder()
+_FORWARD, _RECORDER = Operators(), Recorder()
 
 
 def _recording(handler: Handler, function: Function, args: Arguments, kwargs: Keywords) -> Any:
-    """What runs under a script's own modes joins no history."""
-    if function is _Tensor.data_ptr or _C._len_torch_dispatch_stack():
+    if _C._len_torch_dispatch_stack():
+        if any(
+            mode is _RECORDER or hasattr(mode, "_mode_key") for mode in _get_current_dispatch_mode_stack()
+        ):
+            return handler(function, args, kwargs)  # it is recorded already, or only traced
+        return _beneath_other_modes(_RECORDER, handler, (function, args, kwargs), {})
+    if function is _Tensor.data_ptr or isinstance(function, torch._ops.HigherOrderOperator):
         return handler(function, args, kwargs)
     call = (
         recording.call_of(function) if handler is compute and args and type(function) in _BUILT_IN else None
@@ -155,8 +160,6 @@ def _recording(handler: Handler, function: Function, args: Arguments, kwargs: Ke
         result = handler(function, args, kwargs)
         recording.note_call(call, args, kwargs, result)
         return result
-    if isinstance(function, torch._ops.HigherOrderOperator):  # the calls that it makes are seen
-        return handler(function, args, kwargs)
     _C._push_on_torch_dispatch_stack(_RECORDER)
     try:
         return handler(function, args, kwargs)
@@ -166,10 +169,9 @@ def _recording(handler: Handler, function: Function, args: Arguments, kwargs: Ke
 
 def _beneath_other_modes(mode: Operators, function: Function, args: Arguments, kwargs: Keywords) -> Any:
     """A script's own dispatch modes see the operators that it calls, and none of ours."""
-    python_dispatch = torch.utils._python_dispatch
     others = [
         each
-        for each in python_dispatch._get_current_dispatch_mode_stack()
+        for each in _get_current_dispatch_mode_stack()
         if not hasattr(each, "_mode_key") and each is not _RECORDER
     ]
     for _ in others:
@@ -251,14 +253,17 @@ def on_cuda(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     return _dispatching(function, args, kwargs)
 
 
+def run_recorded(function: Function, args: Arguments, kwargs: Keywords, run: Handler = unchanged) -> Any:
+    """For code that makes no calls which the function mode sees."""
+    if _session.current.keeps_history and not history.is_paused:
+        return _recording(run, function, args, kwargs)
+    return run(function, args, kwargs)
+
+
 def run_backward(function: Function, args: Arguments, kwargs: Keywords) -> Any:
     with as_script():
         run = functools.partial(_dispatching, mode=_BackwardOperators(marks.any_marked(args, kwargs)))
-        return (
-            _recording(run, function, args, kwargs)
-            if _session.current.keeps_history
-            else run(function, args, kwargs)
-        )
+        return run_recorded(function, args, kwargs, run)
 
 
 def create(function: Function, args: Arguments, kwargs: Keywords, run: Handler = on_cuda) -> Any:

@@ -66,10 +66,21 @@ class _Schema(NamedTuple):
 @functools.cache
 def _schema_of(op: Any) -> _Schema | None:
     """None if it computes no values. Another library's operator has its own kernels, which may be seen."""
-    if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten":
+    if (
+        not isinstance(op, torch._ops.OpOverload)
+        or op.namespace != "aten"
+        or not torch._C._dispatch_has_kernel(op.name())
+    ):
         return None
     schema = op._schema
-    if op.is_view or torch.Tag.inplace_view in op.tags or "empty" in schema.name or schema.name in _SHARING:
+    # Beneath autograd, `to` and `reshape` arrive whole, and may copy.
+    may_copy = torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "CompositeImplicitAutograd")
+    if (
+        (op.is_view and not may_copy)
+        or torch.Tag.inplace_view in op.tags
+        or "empty" in schema.name
+        or schema.name in _SHARING
+    ):
         return None
     names = [each.name for each in schema.arguments]
     written = [
