@@ -124,7 +124,7 @@ static void decide(Observer *observer, const IrValue *result, double *numbers) {
 /* The op's own error is how far it is from float64 on the operands that it really had. */
 static void add_real_errors(Wide *wide, const IrOp *op, double **results) {
     Observer *observer = &wide->replay.base;
-    double *operands[EXACT_MOST_VALUES], *exact[EXACT_MOST_VALUES];
+    double *operands[EXACT_MOST_VALUES] = {0}, *exact[EXACT_MOST_VALUES] = {0};
     for (uint32_t i = 0; i < op->operands.count; i++)
         operands[i] = observer_numbers(observer, ir_operand(op, i));
     exact_compute(observer, op, operands, exact);
@@ -156,7 +156,7 @@ static void disturb_terms(Wide *wide, const IrOp *op, double **operands) {
 }
 
 static bool compute(Wide *wide, const IrOp *op, double **results) {
-    double *operands[EXACT_MOST_VALUES];
+    double *operands[EXACT_MOST_VALUES] = {0};
     if (!op->operands.count || op->operands.count > EXACT_MOST_VALUES ||
         op->results.count > EXACT_MOST_VALUES)
         return false;
@@ -182,7 +182,7 @@ static void keep_nans(Observer *observer, const IrValue *result, double *numbers
 
 static void follow_computation(Wide *wide, const IrOp *op) {
     Observer *observer = &wide->replay.base;
-    double *results[EXACT_MOST_VALUES];
+    double *results[EXACT_MOST_VALUES] = {0};
     const bool is_followed = compute(wide, op, results);
     for (uint32_t i = 0; i < op->results.count; i++) {
         const IrValue *result = op->results.items[i];

@@ -224,6 +224,7 @@ class Judgement:
             unknown = [
                 view for view in unknown + self.unshared_leaves(self.actual) if not view.version.is_drawn
             ]
+        unknown = [view for view in unknown if not view.version.from_kernel]  # those are too old
         is_bare = not self.expected.steps and bool(unknown)
         return max([2.0**-53 * is_bare, *map(_narrowest_type_for, unknown)])
 

@@ -75,7 +75,7 @@ def pointers_of(signature: Any, parsed: Any) -> list[Pointer] | None:
         if kind == "p"
     ]
     leaves = [(name, path) for name, kind, path in signature.leaves if kind.startswith(("*", "tensordesc"))]
-    return [Pointer(*leaf, *place) for leaf, place in zip(leaves, places, strict=False)]
+    return [Pointer._make(leaf + place) for leaf, place in zip(leaves, places, strict=False)]
 
 
 def _view_of(value: Any, is_read: bool, is_written: bool) -> tuple[Any, View | None]:
