@@ -42,7 +42,7 @@ static TrialOutcome run_workers(Trial *trial, Checker *const *workers, const Lau
                                 Diagnostic *error) {
     Observer *observers[OBSERVER_MOST_THREADS];
     for (unsigned i = 0; i < trial->count; i++) {
-        workers[i]->trial = trial;
+        workers[i]->trial = trial; // NOLINT(clang-analyzer-core.NullDereference): trial_open keeps the count
         workers[i]->worker = i;
         observers[i] = &workers[i]->base;
     }
