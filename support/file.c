@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -92,7 +93,8 @@ bool file_write(const char *path, Writer *write, const void *context, Diagnostic
         return write_and_close(fopen(path, "wbe"), path, write, context, error);
     char real[PATH_MAX], temporary[PATH_MAX + 64];
     const char *target = exists && realpath(path, real) ? real : path; /* a link stays a link */
-    snprintf(temporary, sizeof temporary, "%s.%ld.partial", target, (long)gettid());
+    snprintf(temporary, sizeof temporary, "%s.%ld.%lx.partial", target, (long)getpid(),
+             (unsigned long)pthread_self());
     bool ok = write_and_close(fopen(temporary, "wbe"), path, write, context, error);
     if (ok && exists)
         chmod(temporary, status.st_mode & ACCESSPERMS);
