@@ -349,6 +349,7 @@ CAUSES = {
     "mean_over_block": "the constant here is 100, not 128",
     "projection_added": "multiplied by -1",
     "first_rows_scale": "through rstd[0]",
+    "no_rescaling": "the left term here is multiplied by the `exp` at line 82",
     "keys_not_scaled": "which is `scale`",
     "first_heads_keys": "depends on k[0, ",
     "bias_by_row": "depends on bias[",

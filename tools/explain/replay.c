@@ -115,9 +115,11 @@ json_t *replay_launch(Launch *launch, const json_t *request, Diagnostic *error) 
                              request,
                              calloc(launch->buffer_count + 1, sizeof(ReplayArrays)),
                              json_pack("{s[]s[]s[]}", "values", "unfollowed", "sites")};
-    bool ok = (replay.arrays && replay.answer) || out_of_memory(error);
+    bool ok = replay.arrays && replay.answer;
     if (ok)
         find_arrays(launch, request, replay.arrays);
+    else
+        out_of_memory(error);
     if (same_text(mode, "plain"))
         ok = ok && replay_plainly(launch, error);
     else if (same_text(mode, "trace"))

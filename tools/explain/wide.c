@@ -56,11 +56,27 @@ double wide_note_error(Wide *wide, const IrValue *value, double rounded, double 
     return known->rounds ? rounded - exact : 0;
 }
 
+static void apply_join(const Wide *wide, double *numbers, uint32_t count) {
+    const IrValue *other = wide->values[wide->join.other].value;
+    const double *others = other ? shadows_read(wide_shadows(wide), other) : NULL;
+    for (uint32_t i = 0; others && i < count; i++) {
+        const double with = others[i / (uint32_t)wide->join.stride % other->type->count];
+        switch (*wide->join.sign) {
+        case '*': numbers[i] *= with; break;
+        case '/': numbers[i] /= with; break;
+        case '+': numbers[i] += with; break;
+        default: numbers[i] -= with;
+        }
+    }
+}
+
 void wide_define(Wide *wide, const IrValue *value, double *numbers) {
     WideValue *known = &wide->values[value->id];
     if (!known->value)
         known->first = *numbers;
     known->value = value;
+    if ((int)value->id == wide->join.id && wide->join.operand < 0)
+        apply_join(wide, numbers, value->type->count);
     for (uint32_t i = 0; value->id == wide->tweak.id && i < value->type->count; i++)
         numbers[i] = numbers[i] * wide->tweak.factor + wide->tweak.offset;
     memcpy(shadows_open(&wide->replay.base, wide_shadows(wide), value), numbers,
@@ -162,6 +178,9 @@ static bool compute(Wide *wide, const IrOp *op, double **results) {
         return false;
     for (uint32_t i = 0; i < op->operands.count; i++)
         operands[i] = wide_numbers(wide, ir_operand(op, i));
+    if ((int)ir_result(op)->id == wide->join.id && (uint32_t)wide->join.operand < op->operands.count)
+        apply_join(wide, operands[wide->join.operand],
+                   ir_operand(op, (uint32_t)wide->join.operand)->type->count);
     disturb_terms(wide, op, operands);
     if (!exact_compute(&wide->replay.base, op, operands, results))
         return false;
@@ -269,6 +288,10 @@ static void prepare(void *self) {
     wide->disturbs_constants = noise && same_text(noise, "constants");
     wide->seed = (uint64_t)json_integer_value(json_object_get(request, "seed"));
     wide->least_roundoff = json_number_value(json_object_get(request, "least_roundoff"));
+    if (json_unpack(json_object_get(request, "join"), "[iiiis]", &wide->join.id, &wide->join.operand,
+                    &wide->join.other, &wide->join.stride, &wide->join.sign) ||
+        (uint32_t)wide->join.other >= count || wide->join.stride < 1)
+        wide->join.id = -1;
     wide->tweak.id = tweak ? json_integer_value(json_array_get(tweak, 0)) : -1;
     wide->tweak.factor = json_number_value(json_array_get(tweak, 1));
     wide->tweak.offset = json_number_value(json_array_get(tweak, 2));
@@ -294,6 +317,10 @@ static void describe(Wide *wide, const WideValue *known) {
                                             "is_scalar", value->type->count == 1, "is_stored",
                                             known->is_stored, "is_finite", (bool)isfinite(known->first),
                                             "first", isfinite(known->first) ? known->first : 0.0));
+    json_t *shape = json_array();
+    for (uint32_t axis = 0; axis < value->type->rank; axis++)
+        json_array_append_new(shape, json_integer(value->type->shape[axis]));
+    json_object_set_new(entry, "shape", shape);
 }
 
 static void conclude(void *self) {

@@ -5,8 +5,10 @@
  *   `rounds`      the ids of values that keep the error which their op really makes.
  *   `survey`      true: the answer's `values` describe each float; with `measures`, that error too.
  *   `tweak`       [id, factor, offset] to change one value.
- *   `noise`       "ops" or "constants" to give those random errors as large as their rounding, from `seed`.
- *                 Seeds 2n and 2n + 1 mirror each other. No op's error is less than `least_roundoff`. */
+ *   `join`        [id, operand, other id, stride, sign] to combine one operand of a value's op, or with -1
+ * the value itself, with another value: `*`, `/`, `+` or `-`. Element i takes its element i / stride. `noise`
+ * "ops" or "constants" to give those random errors as large as their rounding, from `seed`. Seeds 2n and 2n +
+ * 1 mirror each other. No op's error is less than `least_roundoff`. */
 #pragma once
 
 #include "tools/explain/replay.h"
@@ -28,6 +30,10 @@ typedef struct {
         int64_t id; /* or -1 */
         double factor, offset;
     } tweak;
+    struct {
+        int id, operand, other, stride; /* the id is -1 if there is none */
+        const char *sign;
+    } join;
 } Wide;
 
 static inline const Shadows *wide_shadows(const Wide *wide) { return wide->replay.base.program; }

@@ -171,7 +171,7 @@ def _unused_inputs(judgement: Judgement, provenance: Provenance) -> Iterator[_Un
             for version, flags in each.items()
             if digests.get(version) == digests[view.version]
         ]
-        if (mask := ~np.logical_or.reduce(used)).any():
+        if numbers.roundoff(view.dtype) and (mask := ~np.logical_or.reduce(used)).any():
             yield _Unused(
                 region_text(name, mask), theirs, mask, provenance.loads_of(step, name), step.kernel.name
             )

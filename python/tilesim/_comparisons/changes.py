@@ -17,6 +17,7 @@ from tilesim._comparisons.launches import Launch
 from tilesim._comparisons.report import place_of
 from tilesim._errors import Error
 
+VANISHES = "is 0: it should be left out, or cancel"
 _SECONDS = 10  # of CPU time
 _PROBE, _SECANT_STEPS = 2.0**-12, 8
 _MOST_PLACES = 3
@@ -37,8 +38,7 @@ class _Candidate(NamedTuple):
 
 def _candidates(judgement: Judgement) -> Iterator[_Candidate]:
     """Equal changes may do at several values, and the last of them is nearest to the result."""
-    by_kernel = {step.parsed: (step, answer["values"]) for step, answer in reversed(judgement.survey.answers)}
-    for step, values in by_kernel.values():
+    for step, values in judgement.values_by_kernel():
         usable = [value for value in values if value["is_float"] and value["is_finite"]]
         for name in _LITERALS:
             yield from (_Candidate(step, value, False) for value in usable if value["name"] == name)
@@ -75,8 +75,8 @@ def _text(judgement: Judgement, candidate: _Candidate, change: float) -> str | N
     subject, old = f"`{value['variable']}`" if value["variable"] else "this value", value["first"]
     if math.isinf(change) and value["name"] != "arith.constant":
         return None
-    if candidate.scales and abs(1 + change) < 1e-4:
-        return f"{subject} is 0: it should be left out, or cancel"
+    if candidate.scales and abs(1 + change) < 1e-3:
+        return f"{subject} {VANISHES}"
     if candidate.scales:
         return f"{subject} is multiplied by {name_factor(judgement, 1 + change)}"
     if value["name"] == "arith.constant":
@@ -84,6 +84,8 @@ def _text(judgement: Judgement, candidate: _Candidate, change: float) -> str | N
     elif value["name"] not in _LITERALS or not value["is_scalar"]:
         return f"{change:+.6g} is added to {subject}" if _is_short(change) else None
     new = 0 if abs(old + change) < 1e-6 * abs(old) else old + change
+    if old and math.isfinite(new) and "which" in (ratio := name_factor(judgement, new / old)):
+        return f"{subject} is {new:.6g}, not {old:.6g}: a factor of {ratio}"
     return f"{subject} is {new:.6g}, not {old:.6g}" if old or _is_short(new) else None
 
 

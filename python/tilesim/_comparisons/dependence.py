@@ -24,7 +24,7 @@ _CLEARLY = 1e3  # one side must move this much more than the other
 
 
 class SharedInput(NamedTuple):
-    """A launch's float argument that the reference reads too."""
+    """A launch's argument that the reference reads too."""
 
     step: Launch
     name: str
@@ -39,7 +39,7 @@ def shared_inputs(judgement: Judgement) -> Iterator[SharedInput]:
             digest = judgement.actual.digests.get(view.version)
             ours, theirs = judgement.actual.first_with(digest), judgement.expected.first_with(digest)
             key = digest, view.offset, tuple(view.shape)
-            if ours and theirs and numbers.roundoff(view.dtype) and key not in seen and not ours.from_kernel:
+            if ours and theirs and key not in seen and not ours.from_kernel:
                 seen.add(key)
                 if not (pointer.is_written and digest == _digest_of_zeros(view)):
                     yield SharedInput(
@@ -60,8 +60,15 @@ class _Probe:
 
     def movement(self, mask: Array) -> float:
         def edit(replica: Replica) -> None:
-            elements = numbers.seen_through(replica.wide(self._view.dtype, is_written=True), self._view)
-            elements[mask] *= self._factors[mask]  # which keeps signs, and probabilities below 1
+            dtype = self._view.dtype
+            if numbers.roundoff(dtype):  # signs stay, and probabilities stay below 1
+                numbers.seen_through(replica.wide(dtype, is_written=True), self._view)[mask] *= self._factors[
+                    mask
+                ]
+            elif numbers.name_of(dtype).startswith(("int", "uint")):  # an index stays in range
+                elements = numbers.seen_through(replica.raw(True).view(numbers.name_of(dtype)), self._view)
+                known = np.unique(elements)
+                elements[mask] = known[(np.searchsorted(known, elements[mask]) + 1) % known.size]
 
         moved = self._side.wide(edits={self._view.version: edit})[self._index]
         return float(numbers.distance(moved, self._center))
@@ -114,12 +121,15 @@ def find(judgement: Judgement, index: tuple[int, ...]) -> Difference | None:
     if judgement.unknown_roundoff > 2**-20 or not judgement.roundoff or not np.isfinite(judgement.gap[index]):
         return None
     end, noise = time.process_time() + _SECONDS, _NOISE * judgement.sizes[index]
+    found = None
     for shared in itertools.takewhile(lambda _: time.process_time() < end, shared_inputs(judgement)):
         ours = _Probe(judgement.actual, shared.ours, index, judgement.wide[index], noise)
         theirs = _Probe(judgement.expected, shared.theirs, index, judgement.wide_reference[index], noise)
         try:
-            if difference := _compare(shared, ours, theirs, judgement.allowance[index] / 4):
-                return difference
-        except Error:  # other inputs lead a kernel astray
+            difference = _compare(shared, ours, theirs, judgement.allowance[index] / 4)
+        except (Error, RuntimeError, IndexError):  # other inputs lead one side astray
             continue
-    return None
+        if difference and difference.ours.any() and difference.theirs.any():
+            return difference  # which says more than that one side does without the input
+        found = found or difference
+    return found

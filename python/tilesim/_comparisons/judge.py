@@ -1,7 +1,7 @@
 """Whether two tensors that differ would agree without rounding."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -39,17 +39,14 @@ def values_of(view: View) -> Array:
     return numbers.seen_through(numbers.decode(raw, view.dtype), view).copy()
 
 
-def _is_repeat(made: Array, kept: Array, dtype: Any) -> bool:
+def _is_repeat(made: Array, kept: Array, dtype: Any, step: Step | None) -> bool:
     if np.array_equal(made, kept):
         return True
+    may_reorder = isinstance(step, Launch) and any(each.is_read and each.is_written for each in step.pointers)
+    unit = min(numbers.roundoff(dtype), 2**-10 if may_reorder else 2**-13)
     new, old = numbers.decode(made, dtype), numbers.decode(kept, dtype)
     sizes = np.abs(numbers.finite(old))
-    return bool(
-        np.all(
-            numbers.distance(new, old)
-            <= _REPEAT_UNITS * min(numbers.roundoff(dtype), 2**-13) * (sizes + sizes.mean())
-        )
-    )
+    return bool(np.all(numbers.distance(new, old) <= _REPEAT_UNITS * unit * (sizes + sizes.mean())))
 
 
 @dataclass
@@ -77,7 +74,9 @@ class _Audit(Run):
         kept = version.values()
         if version not in self.views:
             return
-        if kept is not None and not _is_repeat(self.replicas[version].raw(), kept, self.views[version].dtype):
+        if kept is not None and not _is_repeat(
+            self.replicas[version].raw(), kept, self.views[version].dtype, version.step
+        ):
             self.untrusted.add(version)
             self.replicas[version] = Replica(version.size, kept)
         if kept is not None or not version.from_kernel:
@@ -245,6 +244,11 @@ class Judgement:
     @cached_property
     def roundoff(self) -> float:
         return max(numbers.roundoff(side.view.dtype) for side in (self.actual, self.expected))
+
+    def values_by_kernel(self) -> Iterable[tuple[Launch, list[dict[str, Any]]]]:
+        """A launch of each of the result's kernels, the last first, with the floats that it computes."""
+        answers = reversed(self.survey.answers)
+        return {step.parsed: (step, answer["values"]) for step, answer in answers}.values()
 
     def energy(self, one: Array, other: Array) -> float:
         """How much the two differ. An overflow counts as the loss of all of its element."""

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tilesim import _cells, _session
-from tilesim._comparisons import causes, changes, dependence, launches, numbers
+from tilesim._comparisons import causes, changes, dependence, launches, numbers, omissions
 from tilesim._comparisons.history import Array, View
 from tilesim._comparisons.judge import Judgement
 from tilesim._comparisons.provenance import Provenance, Write
@@ -141,11 +141,9 @@ def _causes(
     seen = causes.in_the_result(judgement)
     if seen and seen.is_whole:
         return [seen]
-    deeper = (
-        causes.in_the_inputs(judgement, provenance)
-        or changes.find(judgement)
-        or _other_inputs(judgement, provenance, worst, sources)
-    )
+    deeper = causes.in_the_inputs(judgement, provenance) or changes.find(judgement)
+    if not deeper or changes.VANISHES in deeper.text:  # a value may fail to cancel for want of another
+        deeper = omissions.find(judgement) or deeper or _other_inputs(judgement, provenance, worst, sources)
     return [cause for cause in (deeper, seen) if cause]
 
 
@@ -165,8 +163,9 @@ def describe(judgement: Judgement) -> Report:
     sources = provenance.sources_of(write) if write and write.site else []
     found = [] if is_all_unwritten else _causes(judgement, provenance, worst, sources)
     if unwritten.any():
-        found.append(
-            causes.Cause(f"nothing wrote {region_text('result', unwritten)}; look at the grid and the masks")
+        found.insert(
+            0,
+            causes.Cause(f"nothing wrote {region_text('result', unwritten)}; look at the grid and the masks"),
         )
     count, dtype = np.count_nonzero(wrong), numbers.name_of(side.view.dtype)
     contrast = _contrast(judgement.values[worst], judgement.reference[worst])
