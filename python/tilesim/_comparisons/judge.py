@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tilesim import _session
 from tilesim._comparisons import history, numbers
 from tilesim._comparisons.history import Array, Step, Version, View
 from tilesim._comparisons.launches import Launch
@@ -18,6 +19,7 @@ from tilesim._errors import Error
 Digest = tuple[int, int]
 
 _TOO_OLD = "a launch that it came from is too old: about the last thousand are kept, or fewer large ones"
+_SLOW_ELEMENTS, _MOST_ELEMENTS = 1 << 22, 1 << 26
 _SAMPLES = 4  # of each kind of noise, in mirrored pairs
 _CONSTANT_MARGIN = 4
 _BIAS_SHARE, _LEAST_BIASED = 0.25, 32  # of the whole difference, and in elements
@@ -151,11 +153,24 @@ def _narrowest_type_for(view: View) -> float:
     return max(own, next(fits, 0)) if np.unique(values).size >= 8 else own
 
 
+def _weigh(views: list[View]) -> None:
+    largest = max(view.version.size // view.dtype.itemsize for view in views)
+    if largest > _MOST_ELEMENTS:
+        raise UnexplainedError(
+            f"a tensor has {largest:,} elements, too many to hold in float64; try a smaller size"
+        )
+    if largest > _SLOW_ELEMENTS:
+        _session.current.notify_once(
+            "computing a large comparison again in float64; a smaller size is quicker"
+        )
+
+
 class Judgement:
     """`wrong` has the elements that differ by more than rounding explains."""
 
     def __init__(self, actual: View, expected: View) -> None:
         ancestors = [set(steps_behind(view.version, lambda _: False)) for view in (actual, expected)]
+        _weigh([actual, *(view for steps in ancestors for step in steps for view in step.inputs)])
         shared = ancestors[0] & ancestors[1]
         if actual.version.step in shared:  # the reference is made from the result, in part
             shared = {step for step in shared if not _follows_kernel(step)}
@@ -200,12 +215,12 @@ class Judgement:
     def _take_twins_for_data(self) -> None:
         """Where both sides cast the same inputs, that rounding is no part of their difference."""
         for side, other in (self.actual, self.expected), (self.expected, self.actual):
-            known = set(other.digests.values())
+            known, steps = set(other.digests.values()), set(side.steps)
             for version, digest in side.digests.items():
                 step: Any = version.step
                 if (
                     digest in known
-                    and step in side.steps
+                    and step in steps
                     and not version.from_kernel
                     and step.op._opname in ("_to_copy", "to")
                 ):
