@@ -245,6 +245,21 @@ def test_a_result_that_is_stored_as_another_type_only_rounds():
     assert explain(run)[0] == "rounding"
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_value_that_both_sides_round_alike_is_no_mismatch(dtype):
+    def run():
+        x, weight = normal(20, 40, dtype=dtype), normal(40, 40, dtype=dtype)
+        ours = exponential(x)
+        theirs = x.float().exp().to(dtype)
+        assert torch.equal(ours, theirs)
+        top = theirs.max(dim=1, keepdim=True).values
+        exactly(ours.float() @ weight.float(), ((theirs / top) @ weight) * top)
+
+    kind, text, _ = explain(run)
+    assert kind == "rounding"
+    assert "out of tilesim's sight" not in text
+
+
 def test_inputs_may_change_after_the_launch():
     def run():
         x = normal(20, 40)

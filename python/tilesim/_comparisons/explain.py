@@ -10,7 +10,7 @@ import numpy as np
 from tilesim import _session
 from tilesim._comparisons import history, hooks, mismatch, numbers, rounding
 from tilesim._comparisons.history import View
-from tilesim._comparisons.judge import Judgement, UnexplainedError, values_of
+from tilesim._comparisons.judge import Judgement, UnexplainedError, judge, values_of
 from tilesim._comparisons.replay import Run, steps_behind
 from tilesim._comparisons.report import Report
 from tilesim._errors import Error, refusal
@@ -108,7 +108,7 @@ def report_failure(actual: Any, expected: Any, is_expected: bool) -> None:
         try:
             with _out_of_sight():
                 if (views := _views(*pair)) and views[0].version.from_kernel:
-                    report = _report_of(Judgement(*views))
+                    report = _report_of(judge(*views))
                     report.announce(is_error=report.kind == "mismatch" and not is_expected)
         except Exception as error:
             reason = (
@@ -131,7 +131,7 @@ def _difference(actual: Any, expected: Any) -> str | None:
         raise UnexplainedError(
             "tilesim has not seen how either was made; run the script with `tilesim check`, on the CPU"
         )
-    judgement = Judgement(*views)
+    judgement = judge(*views)
     if not judgement.wrong.any() and not rounding.is_ruinous(judgement):
         return None
     report = _report_of(judgement)

@@ -13,13 +13,14 @@ from tilesim._comparisons import history, numbers
 from tilesim._comparisons.history import Array, Step, Version, View
 from tilesim._comparisons.launches import Launch
 from tilesim._comparisons.replay import Replica, Run, steps_behind
-from tilesim._comparisons.wide import WideRun
+from tilesim._comparisons.wide import WideRun, rounds
 from tilesim._errors import Error
 
 Digest = tuple[int, int]
 
 _TOO_OLD = "a launch that it came from is too old: about the last thousand are kept, or fewer large ones"
 _SLOW_ELEMENTS, _MOST_ELEMENTS = 1 << 22, 1 << 26
+_CASTS = ("_to_copy", "to")
 _SAMPLES = 4  # of each kind of noise, in mirrored pairs
 _CONSTANT_MARGIN = 4
 _BIAS_SHARE, _LEAST_BIASED = 0.25, 32  # of the whole difference, and in elements
@@ -132,6 +133,15 @@ class Side:
             if version.step not in steps and version in self.digests
         ]
 
+    def narrowings(self) -> dict[Any, Digest]:
+        """Its casts of what no kernel has touched."""
+        casts = {
+            step
+            for step in self.steps
+            if not _follows_kernel(step) and step.op._opname in _CASTS and rounds(step)
+        }
+        return {version.step: digest for version, digest in self.digests.items() if version.step in casts}
+
     def first_with(self, digest: Digest | None) -> Version | None:
         """Any later one is mostly a copy of it."""
         return next((version for version, own in self.digests.items() if own == digest), None)
@@ -168,7 +178,7 @@ def _weigh(views: list[View]) -> None:
 class Judgement:
     """`wrong` has the elements that differ by more than rounding explains."""
 
-    def __init__(self, actual: View, expected: View) -> None:
+    def __init__(self, actual: View, expected: View, pairs_twins: bool = True) -> None:
         ancestors = [set(steps_behind(view.version, lambda _: False)) for view in (actual, expected)]
         _weigh([actual, *(view for steps in ancestors for step in steps for view in step.inputs)])
         shared = ancestors[0] & ancestors[1]
@@ -176,7 +186,7 @@ class Judgement:
             shared = {step for step in shared if not _follows_kernel(step)}
         self.actual, self.expected = Side(actual, shared), Side(expected, shared)
         self._refuse_without_history()
-        self._take_twins_for_data()
+        self.has_twins = pairs_twins and self._take_twins_for_data()
         self.values, self.reference = self.actual.values, self.expected.values
         self._reference_survey = self.expected.run(request={"survey": True})
         self.wide_reference = self._reference_survey.result(expected)
@@ -212,19 +222,19 @@ class Judgement:
         if version.from_kernel and not version.step:
             raise UnexplainedError("its kernel takes raw addresses, or runs only as PTX")
 
-    def _take_twins_for_data(self) -> None:
-        """Where both sides cast the same inputs, that rounding is no part of their difference."""
-        for side, other in (self.actual, self.expected), (self.expected, self.actual):
-            known, steps = set(other.digests.values()), set(side.steps)
-            for version, digest in side.digests.items():
-                step: Any = version.step
-                if (
-                    digest in known
-                    and step in steps
-                    and not version.from_kernel
-                    and step.op._opname in ("_to_copy", "to")
-                ):
-                    side.exact.add(step)
+    def _take_twins_for_data(self) -> bool:
+        """Where both sides narrow the same inputs, that rounding is no part of their difference."""
+        ours, theirs = self.actual.narrowings(), self.expected.narrowings()
+        has_twins = False
+        for side, own, other, others in (
+            (self.actual, ours, self.expected, theirs),
+            (self.expected, theirs, self.actual, ours),
+        ):
+            known = {*others.values(), *(other.digests[view.version] for view in other.leaves)}
+            twins = {step for step, digest in own.items() if digest in known} - side.exact
+            side.exact |= twins
+            has_twins |= bool(twins)
+        return has_twins
 
     def unshared_leaves(self, side: Side) -> list[View]:
         other = self.expected if side is self.actual else self.actual
@@ -356,3 +366,15 @@ class Judgement:
 
 def _follows_kernel(step: Step) -> bool:
     return isinstance(step, Launch) or any(view.version.from_kernel for view in step.inputs)
+
+
+def judge(actual: View, expected: View) -> Judgement:
+    """One side may use a cast's input too, where the other uses its twin. Then it is no data."""
+    judgement = Judgement(actual, expected)
+    if (
+        judgement.has_twins
+        and judgement.wrong.any()
+        and not (other := Judgement(actual, expected, False)).wrong.any()
+    ):
+        return other
+    return judgement

@@ -204,7 +204,7 @@ class Run:
             else:
                 elements = numbers.as_tensor(made[-1].raw(), dtype)
             elements.as_strided(shape, strides, offset).copy_(
-                result[place] if type(result) in (list, tuple) else result
+                result[place] if isinstance(result, list | tuple) else result
             )
         return made
 

@@ -121,6 +121,8 @@ def call_of(function: Any) -> Call | None:
     packet = getattr(torch.ops.aten, name, None)
     overloads = [getattr(packet, each) for each in packet.overloads()] if packet and name[-1] != "_" else []
     is_pointwise = any(torch.Tag.pointwise in op.tags and not _is_irregular(op) for op in overloads)
+    if any(len(op._schema.returns) > 1 for op in overloads):  # as `max` has
+        return None
     tags = (torch.Tag.pointwise,) * is_pointwise
     return Call(function, name, tags) if is_pointwise or name in _REDUCTIONS else None
 
@@ -265,7 +267,9 @@ def run(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         else:
             step = _begin(op, args, kwargs, None)
             result = op(*args, **kwargs)
-        for place, tensor in enumerate(result if type(result) in _SEQUENCES else (result,)) if step else ():
+        for place, tensor in (
+            enumerate(result if isinstance(result, _SEQUENCES) else (result,)) if step else ()
+        ):
             if (
                 step
                 and is_plain(tensor)
