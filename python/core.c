@@ -1,16 +1,12 @@
 /* The extension module tilesim._core: the C API and the command line, for Python. _core.pyi describes it. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "python/core.h"
 
 #include "cli/command.h"
-#include "include/adapter.h"
-#include "python/unwritten.h"
 
 /* Set once, when the module is loaded. */
-static PyObject *make_error, *untyped_storage_name, *data_ptr_name, *nbytes_name, *is_cpu_name;
+static PyObject *make_error;
 
-/* Turns an error into an exception, unless a callback has raised one already. Returns whether all is well. */
-static bool check(TilesimError *error) {
+bool core_check(TilesimError *error) {
     if (error && !PyErr_Occurred()) {
         PyObject *exception =
             PyObject_CallFunction(make_error, "ssi", tilesim_error_text(error), tilesim_error_kind(error),
@@ -24,8 +20,6 @@ static bool check(TilesimError *error) {
     tilesim_error_free(error);
     return !PyErr_Occurred();
 }
-
-static PyObject *none_if(bool ok) { return ok ? Py_NewRef(Py_None) : NULL; }
 
 /* Sessions */
 
@@ -55,7 +49,6 @@ static bool should_stop(void *context) {
     return has_raised;
 }
 
-static TilesimSession *session_in(PyObject *capsule) { return PyCapsule_GetPointer(capsule, "session"); }
 static void free_session(PyObject *capsule) { tilesim_session_free(session_in(capsule)); }
 
 static bool locate_launch(char *file, size_t file_size, uint32_t *line, char *text, size_t text_size) {
@@ -91,7 +84,7 @@ static PyObject *set_option(PyObject *module, PyObject *arguments) {
     PyObject *session;
     const char *name, *value;
     return none_if(PyArg_ParseTuple(arguments, "Osy", &session, &name, &value) && session_in(session) &&
-                   check(tilesim_session_set(session_in(session), name, value)));
+                   core_check(tilesim_session_set(session_in(session), name, value)));
 }
 
 static bool execute(void *function, const char *ir, void *probes, size_t size) {
@@ -198,13 +191,13 @@ static PyObject *spare_script(PyObject *module, PyObject *arguments) {
     PyObject *session;
     const char *path;
     return none_if(PyArg_ParseTuple(arguments, "Oy", &session, &path) && session_in(session) &&
-                   check(adapter_spare_script(session_in(session), path)));
+                   core_check(adapter_spare_script(session_in(session), path)));
 }
 
 static PyObject *finish_session(PyObject *module, PyObject *capsule) {
     (void)module;
     TilesimSession *session = session_in(capsule);
-    return session && check(tilesim_session_finish(session))
+    return session && core_check(tilesim_session_finish(session))
                ? PyLong_FromLong(tilesim_session_status(session))
                : NULL;
 }
@@ -253,7 +246,6 @@ static PyObject *ask_debugger(PyObject *module, PyObject *arguments) {
 
 /* Kernels */
 
-static TilesimKernel *kernel_in(PyObject *capsule) { return PyCapsule_GetPointer(capsule, "kernel"); }
 static void free_kernel(PyObject *capsule) { tilesim_kernel_free(kernel_in(capsule)); }
 
 static PyObject *parse_kernel(PyObject *module, PyObject *arguments) {
@@ -262,7 +254,7 @@ static PyObject *parse_kernel(PyObject *module, PyObject *arguments) {
     Py_ssize_t size;
     TilesimKernel *kernel;
     if (!PyArg_ParseTuple(arguments, "s#s", &text, &size, &file) ||
-        !check(tilesim_kernel_parse(text, (size_t)size, file, &kernel)))
+        !core_check(tilesim_kernel_parse(text, (size_t)size, file, &kernel)))
         return NULL;
     return PyCapsule_New(kernel, "kernel", free_kernel);
 }
@@ -272,7 +264,7 @@ static PyObject *describe_kernel(PyObject *module, PyObject *arguments) {
     PyObject *kernel;
     const char *key, *value;
     return none_if(PyArg_ParseTuple(arguments, "Oyy", &kernel, &key, &value) && kernel_in(kernel) &&
-                   check(tilesim_kernel_describe(kernel_in(kernel), key, value)));
+                   core_check(tilesim_kernel_describe(kernel_in(kernel), key, value)));
 }
 
 static int ask_oracle(void *function, const char *question, const char *file, unsigned line,
@@ -318,176 +310,7 @@ static PyObject *add_finding(PyObject *module, PyObject *arguments) {
     return none_if(
         PyArg_ParseTuple(arguments, "OOsss", &session, &kernel, &kind, &text, &argument) &&
         session_in(session) && kernel_in(kernel) &&
-        check(tilesim_kernel_add_finding(session_in(session), kernel_in(kernel), kind, text, argument)));
-}
-
-/* Launches */
-
-static size_t call_for_size(PyObject *object, PyObject *method) {
-    PyObject *result = object && !PyErr_Occurred() ? PyObject_CallMethodObjArgs(object, method, NULL) : NULL;
-    const size_t size = result ? PyLong_AsSize_t(result) : 0;
-    Py_XDECREF(result);
-    return size;
-}
-
-static void *as_pointer(size_t address) { return (void *)address; } // NOLINT(*-int-to-ptr)
-
-static bool is_in_host_memory(PyObject *tensor) {
-    PyObject *answer = PyObject_GetAttr(tensor, is_cpu_name);
-    Py_XDECREF(answer);
-    return answer == Py_True;
-}
-
-static bool set_plain_tensor(TilesimLaunch *launch, uint32_t index, PyObject *tensor) {
-    PyObject *storage = PyObject_CallMethodObjArgs(tensor, untyped_storage_name, NULL);
-    const size_t start = call_for_size(storage, data_ptr_name), size = call_for_size(storage, nbytes_name);
-    const size_t address = call_for_size(tensor, data_ptr_name);
-    Py_XDECREF(storage);
-    return !PyErr_Occurred() && check(tilesim_launch_set_tensor(launch, index, as_pointer(start), size,
-                                                                address ? address - start : 0, 0));
-}
-
-static bool set_described_tensor(TilesimLaunch *launch, uint32_t index, PyObject *memory) {
-    unsigned long long start, size, offset;
-    unsigned flags;
-    const char *view;
-    Py_ssize_t view_bytes;
-    if (!memory || !PyArg_ParseTuple(memory, "KKKIy#", &start, &size, &offset, &flags, &view, &view_bytes) ||
-        !check(tilesim_launch_set_tensor(launch, index, as_pointer(start), size, offset, flags)))
-        return false;
-    const uint32_t rank = (uint32_t)((size_t)view_bytes / (2 * sizeof(int64_t)));
-    return check(
-        tilesim_launch_set_view(launch, index, rank, (const int64_t *)view, (const int64_t *)view + rank));
-}
-
-typedef struct {
-    PyObject *plain_type, *describe;
-} TensorReader;
-
-static bool set_argument(TilesimLaunch *launch, uint32_t index, char kind, PyObject *value,
-                         TensorReader reader) {
-    if (kind == 'i') {
-        const uint64_t bits = PyLong_AsUnsignedLongLongMask(value);
-        return !PyErr_Occurred() && check(tilesim_launch_set_integer(launch, index, (int64_t)bits));
-    }
-    if (kind == 'f') {
-        const double number = PyFloat_AsDouble(value);
-        return !PyErr_Occurred() && check(tilesim_launch_set_float(launch, index, number));
-    }
-    if ((PyObject *)Py_TYPE(value) == reader.plain_type && is_in_host_memory(value))
-        return set_plain_tensor(launch, index, value);
-    PyObject *memory = PyObject_CallFunctionObjArgs(reader.describe, value, NULL);
-    const bool ok = set_described_tensor(launch, index, memory);
-    Py_XDECREF(memory);
-    return ok;
-}
-
-static bool set_arguments(TilesimLaunch *launch, const char *kinds, PyObject *values, TensorReader reader) {
-    if (!kinds)
-        return false;
-    if (PyTuple_Size(values) != (Py_ssize_t)strlen(kinds))
-        return PyErr_Occurred() ? false
-                                : PyErr_Format(PyExc_TypeError, "the kernel takes %zu arguments, not %zd",
-                                               strlen(kinds), PyTuple_Size(values));
-    for (uint32_t place = 0, index = 0; kinds[place]; place++)
-        if (kinds[place] != '-' &&
-            !set_argument(launch, index++, kinds[place], PyTuple_GetItem(values, place), reader))
-            return false;
-    return true;
-}
-
-static bool add_memories(TilesimLaunch *launch, PyObject *memories) {
-    for (Py_ssize_t i = 0; i < PyTuple_Size(memories); i++) {
-        unsigned long long start, size;
-        if (!PyArg_ParseTuple(PyTuple_GetItem(memories, i), "KK", &start, &size) ||
-            !check(tilesim_launch_add_memory(launch, as_pointer(start), size)))
-            return false;
-    }
-    return !PyErr_Occurred();
-}
-
-enum {
-    SESSION,
-    KERNEL,
-    KINDS,
-    PLAIN_TYPE,
-    DESCRIBE,
-    GRID_X,
-    GRID_Y,
-    GRID_Z,
-    VALUES,
-    MEMORIES,
-    LAUNCH_ARGUMENTS
-};
-
-/* Even one that fails must be freed. */
-static bool create_launch(PyObject *const *given, TilesimLaunch **launch) {
-    int64_t grid[3];
-    *launch = NULL;
-    for (size_t axis = 0; axis < 3; axis++)
-        if ((grid[axis] = PyLong_AsLongLong(given[GRID_X + axis])) == -1 && PyErr_Occurred())
-            return false;
-    TilesimSession *session = session_in(given[SESSION]);
-    TilesimKernel *kernel = session ? kernel_in(given[KERNEL]) : NULL;
-    return kernel && check(tilesim_launch_create(session, kernel, launch)) &&
-           check(tilesim_launch_set_grid(*launch, grid[0], grid[1], grid[2])) &&
-           set_arguments(*launch, PyBytes_AsString(given[KINDS]), given[VALUES],
-                         (TensorReader){given[PLAIN_TYPE], given[DESCRIBE]}) &&
-           add_memories(*launch, given[MEMORIES]);
-}
-
-static PyObject *launch_kernel(PyObject *module, PyObject *const *given, Py_ssize_t count) {
-    (void)module;
-    if (count != LAUNCH_ARGUMENTS)
-        return PyErr_Format(PyExc_TypeError, "launch takes %d arguments", LAUNCH_ARGUMENTS);
-    TilesimLaunch *launch;
-    bool ok = create_launch(given, &launch);
-    if (ok) {
-        PyThreadState *thread = PyEval_SaveThread();
-        TilesimError *error = tilesim_launch_run(launch);
-        PyEval_RestoreThread(thread);
-        ok = check(error);
-    }
-    tilesim_launch_free(launch);
-    return none_if(ok);
-}
-
-static PyObject *take_answer(bool ok, char *answer) {
-    PyObject *text = ok ? PyBytes_FromString(answer) : NULL;
-    free(answer);
-    return text;
-}
-
-static PyObject *replay_launch(PyObject *module, PyObject *const *given, Py_ssize_t count) {
-    (void)module;
-    if (count != LAUNCH_ARGUMENTS + 1)
-        return PyErr_Format(PyExc_TypeError, "replay takes %d arguments", LAUNCH_ARGUMENTS + 1);
-    TilesimLaunch *launch = NULL;
-    const char *request = PyBytes_AsString(given[LAUNCH_ARGUMENTS]);
-    char *answer = NULL;
-    const bool ok =
-        request && create_launch(given, &launch) && check(adapter_replay(launch, request, &answer));
-    tilesim_launch_free(launch);
-    return take_answer(ok, answer);
-}
-
-static PyObject *argument_uses(PyObject *module, PyObject *arguments) {
-    (void)module;
-    PyObject *session, *kernel;
-    char *answer = NULL;
-    const bool ok = PyArg_ParseTuple(arguments, "OO", &session, &kernel) && session_in(session) &&
-                    kernel_in(kernel) &&
-                    check(adapter_argument_uses(session_in(session), kernel_in(kernel), &answer));
-    return take_answer(ok, answer);
-}
-
-static PyObject *fill_unwritten(PyObject *module, PyObject *arguments) {
-    (void)module;
-    unsigned long long start, size;
-    if (!PyArg_ParseTuple(arguments, "KK", &start, &size))
-        return NULL;
-    fill_unwritten_lazily(as_pointer(start), size);
-    Py_RETURN_NONE;
+        core_check(tilesim_kernel_add_finding(session_in(session), kernel_in(kernel), kind, text, argument)));
 }
 
 /* The command line */
@@ -547,10 +370,6 @@ static PyMethodDef FUNCTIONS[] = {
     {"coverage_progress", coverage_progress, METH_O, NULL},
     {"coverage_of_lines", coverage_of_lines, METH_O, NULL},
     {"add_finding", add_finding, METH_VARARGS, NULL},
-    {"launch", (PyCFunction)(void (*)(void))launch_kernel, METH_FASTCALL, NULL},
-    {"replay", (PyCFunction)(void (*)(void))replay_launch, METH_FASTCALL, NULL},
-    {"argument_uses", argument_uses, METH_VARARGS, NULL},
-    {"fill_unwritten", fill_unwritten, METH_VARARGS, NULL},
     {"run_command", run_command, METH_O, NULL},
     {0},
 };
@@ -563,12 +382,9 @@ PyMODINIT_FUNC PyInit__core(void) {
     Py_XDECREF(errors);
     adapter_set_triton_compiler(compile_with_triton);
     adapter_set_debug_host(hear_debugger);
-    untyped_storage_name = PyUnicode_InternFromString("untyped_storage");
-    data_ptr_name = PyUnicode_InternFromString("data_ptr");
-    is_cpu_name = PyUnicode_InternFromString("is_cpu");
-    nbytes_name = PyUnicode_InternFromString("nbytes");
     PyObject *module = PyErr_Occurred() ? NULL : PyModule_Create(&definition);
-    if (module && PyModule_AddStringConstant(module, "VERSION", tilesim_version()) < 0)
+    if (module &&
+        (PyModule_AddStringConstant(module, "VERSION", tilesim_version()) < 0 || !core_add_launches(module)))
         Py_CLEAR(module);
     return module;
 }

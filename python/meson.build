@@ -2,6 +2,7 @@ python = import('python').find_installation(pure: false)
 python.extension_module(
   '_core',
   'core.c',
+  'launches.c',
   'unwritten.c',
   command_sources,
   dependencies: core_dependency,
