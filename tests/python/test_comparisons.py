@@ -395,6 +395,8 @@ def test_assert_close_passes_only_rounding_even_under_run():
             tilesim.assert_close(exponential(x, fault), x.exp())
     with pytest.raises(AssertionError, match="shapes differ"):
         tilesim.assert_close(x, x[0])
+    with pytest.raises(AssertionError, match="1 integers differ"):
+        tilesim.assert_close(torch.tensor([1 << 60]), np.array([(1 << 60) + 1]))
     with pytest.raises(tilesim.Error, match="has not seen"):
         tilesim.assert_close(np.ones(3), np.zeros(3))
 

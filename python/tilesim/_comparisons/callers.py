@@ -12,7 +12,6 @@ _COMPARING = ("tilesim", "torch", "numpy", "triton")
 _RUNNERS = ("_pytest", "unittest", "IPython", "runpy", "threading", "multiprocessing", "concurrent")
 
 
-@functools.lru_cache(maxsize=16)
 def _parse(text: str) -> ast.AST:
     try:
         return ast.parse(text)
@@ -32,9 +31,16 @@ def _holds(node: ast.AST, line: int) -> bool:
 
 
 def _statements_around(frame: FrameType) -> list[ast.stmt]:
+    return _statements_at(
+        "".join(linecache.getlines(frame.f_code.co_filename, frame.f_globals)), frame.f_lineno
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _statements_at(text: str, line: int) -> list[ast.stmt]:
     """Within its function, outermost first."""
-    tree = _parse("".join(linecache.getlines(frame.f_code.co_filename, frame.f_globals)))
-    around = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and _holds(node, frame.f_lineno)]
+    tree = _parse(text)
+    around = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and _holds(node, line)]
     starts = [place for place, node in enumerate(around) if isinstance(node, ast.FunctionDef)]
     return around[starts[-1] :] if starts else [tree, *around]  # type: ignore[list-item]
 

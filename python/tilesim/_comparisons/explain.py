@@ -117,6 +117,23 @@ def report_failure(actual: Any, expected: Any, is_expected: bool) -> None:
             _session.current.notify_once(f"a result that failed its comparison cannot be explained: {reason}")
 
 
+def _difference_of_long_integers(*views: View) -> str | None:
+    """They may be equal in float64."""
+    if any(numbers.roundoff(view.dtype) or view.dtype.itemsize < 8 for view in views):
+        return None
+    raws = [(view.version.values(), view) for view in views]
+    one, other = (
+        numbers.seen_through(raw[: raw.size // 8 * 8].view(np.int64), view)
+        for raw, view in raws
+        if raw is not None
+    )
+    return (
+        None
+        if np.array_equal(one, other)
+        else f"{np.count_nonzero(one != other)} integers differ in their last bits"
+    )
+
+
 def _difference(actual: Any, expected: Any) -> str | None:
     one, other = _view_of(actual), _view_of(expected)
     if one is None or other is None:
@@ -126,7 +143,7 @@ def _difference(actual: Any, expected: Any) -> str | None:
         return f"the shapes differ: {list(one.shape)} and {list(other.shape)}"
     views = _views(actual, expected)
     if views is None:
-        return None
+        return _difference_of_long_integers(one, other)
     if not views[0].version.step and not views[0].version.from_kernel:
         raise UnexplainedError(
             "tilesim has not seen how either was made; run the script with `tilesim check`, on the CPU"

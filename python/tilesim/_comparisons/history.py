@@ -105,7 +105,7 @@ class ArrayMemory:
         return self._owner.nbytes
 
 
-is_paused = False
+is_paused = 0  # a count, as threads may resume in any order
 last_narrow_item = -1  # when a rounded 16-bit value last left its history as a Python number
 recent: deque[View] = deque(maxlen=8)  # what went to NumPy, where its casts and copies are not seen
 _numbers = itertools.count()

@@ -16,22 +16,26 @@ from tilesim._patches import part, patch
 @contextlib.contextmanager
 def paused() -> Iterator[None]:
     """What happens meanwhile joins no history."""
-    before, history.is_paused = history.is_paused, True
+    history.is_paused += 1
     try:
         yield
     finally:
-        history.is_paused = before
+        history.is_paused -= 1
 
 
 def _has_failed(operands: list[Any], frame: FrameType, must_be_asserted: bool) -> None:
-    from tilesim._comparisons import callers, explain
+    from tilesim._comparisons import callers
 
-    if must_be_asserted and not callers.asserts_result(frame):
-        return
     session = _session.current
+    if not (session.keeps_history or session.launch_count()) or (
+        must_be_asserted and not callers.asserts_result(frame)
+    ):
+        return
     if session.keeps_history:
+        from tilesim._comparisons import explain
+
         explain.report_failure(operands[0], operands[1], callers.may_catch(frame))
-    elif session.verb == "run" and session.launch_count() and not callers.may_catch(frame):
+    elif session.verb == "run" and not callers.may_catch(frame):
         session.notify_once(
             "a comparison failed; `tilesim check` says whether rounding or the kernel is to blame"
         )
