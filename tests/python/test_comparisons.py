@@ -208,14 +208,14 @@ def test_a_reference_that_takes_its_shape_from_the_result():
     assert "# factor" in source_of(explain(run)[2][0])
 
 
-@pytest.mark.parametrize("fault", ["narrow", "unwritten"])
+@pytest.mark.parametrize("fault", ["narrow", "factor"])
 def test_direct_calls_and_their_operators_give_one_report(fault):
     def run():
         torch.manual_seed(0)
         x = normal(20, 40)
         exactly(
             *(
-                (y.half().T.reshape(8, 5, 20)[1:, None] * 3).sum(dim=2)
+                ((y @ torch.eye(40, device="cuda")).half().T.reshape(8, 5, 20)[1:, None] * 3).sum(dim=2)
                 for y in (exponential(x, fault), x.exp())
             )
         )

@@ -28,6 +28,13 @@ _Tensor = torch.Tensor
 _PLAIN_DISPATCH = _C._disabled_torch_dispatch_impl
 _BUILT_IN = (type(torch.add), type(_Tensor.add), type(_Tensor.__getitem__))
 _ALIKE = {"getitem", "setitem", "to", "float", "half", "bfloat16", "double", "long", "int", "bool", "item"}
+_NEVER_COMPUTING = {
+    _Tensor.data_ptr,
+    _Tensor.split,
+    _Tensor.chunk,
+    _Tensor.unbind,
+    *(getattr(_Tensor, name).__get__ for name in ("T", "mT", "device", "is_cuda", "grad")),
+}
 _RESIZING = {"resize_", "resize_as_", "set_"}
 
 # By Python function, what to do in place of `compute`.
@@ -144,6 +151,14 @@ class Recorder(Operators):
 _FORWARD, _RECORDER = Operators(), Recorder()
 
 
+def _is_one_operator(call: recording.Call, function: Function, args: Arguments) -> bool:
+    """Whether the CPU alone would give the same. A GPU's products differ only in narrower types."""
+    if call.is_product:
+        is_wide = getattr(args[0], "dtype", None) in (torch.float32, torch.float64)
+        return is_wide and _may_go_direct(torch.add)  # as it may if nothing else is in the way
+    return _may_go_direct(function)
+
+
 def _recording(handler: Handler, function: Function, args: Arguments, kwargs: Keywords) -> Any:
     if _C._len_torch_dispatch_stack():
         if any(
@@ -151,12 +166,12 @@ def _recording(handler: Handler, function: Function, args: Arguments, kwargs: Ke
         ):
             return handler(function, args, kwargs)  # it is recorded already, or only traced
         return _beneath_other_modes(_RECORDER, handler, (function, args, kwargs), {})
-    if function is _Tensor.data_ptr or isinstance(function, torch._ops.HigherOrderOperator):
+    if function in _NEVER_COMPUTING or isinstance(function, torch._ops.HigherOrderOperator):
         return handler(function, args, kwargs)
     call = (
         recording.call_of(function) if handler is compute and args and type(function) in _BUILT_IN else None
     )
-    if call and _may_go_direct(function) and not recording.needs_operators(call, args, kwargs):
+    if call and _is_one_operator(call, function, args) and not recording.needs_operators(call, args, kwargs):
         result = handler(function, args, kwargs)
         recording.note_call(call, args, kwargs, result)
         return result

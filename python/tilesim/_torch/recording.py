@@ -35,6 +35,7 @@ _VIEWS = {
 }
 _CASTS = {"half": torch.float16, "bfloat16": torch.bfloat16, "float": torch.float32, "double": torch.float64}
 _REDUCTIONS = {"sum", "mean", "amax", "amin", "cumsum", "softmax", "tril", "triu"}
+_PRODUCTS = {"matmul", "mm", "bmm"}
 _SIMPLE = {int, float, bool, slice, type(None), type(...), torch.dtype}
 _STRIDED = torch.strided
 _ITEM = torch.ops.aten._local_scalar_dense.default
@@ -106,6 +107,7 @@ class Call:
     tags: tuple[Any, ...]
     is_view: bool = False  # unless it has to copy
     more_args: tuple[Any, ...] = ()
+    is_product: bool = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -118,6 +120,8 @@ def call_of(function: Any) -> Call | None:
         return Call(function, "index" if name == "getitem" else "clone", (), True)
     if name in _CASTS:  # its dtype must be an argument for float64 to replace it
         return Call(_Tensor.to, "_to_copy", (), more_args=(_CASTS[name],))
+    if name in _PRODUCTS:
+        return Call(function, name, (), is_product=True)
     packet = getattr(torch.ops.aten, name, None)
     overloads = [getattr(packet, each) for each in packet.overloads()] if packet and name[-1] != "_" else []
     is_pointwise = any(torch.Tag.pointwise in op.tags and not _is_irregular(op) for op in overloads)
