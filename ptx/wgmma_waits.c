@@ -124,7 +124,9 @@ void ptx_follow_sums(PtxBlock *block, const PtxInstruction *instruction, const P
     const PtxOperand *results = instruction->operands;
     EACH_GROUP (group, block, active) {
         PtxTicket ticket = latest_source(group, instruction);
-        if (ticket.batch > group->finished && instruction->opcode != PTX_MOV)
+        /* Triton adds up partial fp8 sums before it commits their batch, and an H100 gets those right. */
+        if (ticket.batch > group->finished && ticket.batch <= group->committed &&
+            instruction->opcode != PTX_MOV)
             report(block, instruction, ticket,
                    "this uses the result of a `wgmma` that has not been waited for");
         if (instruction->opcode == PTX_WGMMA)
