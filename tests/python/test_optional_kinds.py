@@ -224,7 +224,7 @@ def test_it_is_found_at_its_line_when_asked_for(kind, launch):
 
 @each_subject
 def test_only_quiet_and_cheap_kinds_are_on_by_default(kind, launch):
-    expected = [kind] if kind in ("strides", "address-as-data") else []
+    expected = [kind] if kind == "address-as-data" else []
     assert [finding["kind"] for finding in findings_of(lambda: launch(True))] == expected
 
 
@@ -265,7 +265,7 @@ def test_an_unwritten_part_may_be_left_alone(use):
     ],
 )
 def test_an_unread_part_is_named(x, rows, unread):
-    (finding,) = findings_of(lambda: sum_some_rows(x(), rows), include="unread-input", ignore="strides")
+    (finding,) = findings_of(lambda: sum_some_rows(x(), rows), include="unread-input")
     assert finding["message"] == f"this launch never reads {unread}"
 
 

@@ -55,7 +55,7 @@ def row_sum(x, out, start):
     ],
 )
 def test_a_stray_lane_is_named_in_the_tensors_own_axes(make, start, told):
-    (finding,) = findings_of(lambda: row_sum[(1,)](make(), zeros(1), start), ignore="strides")
+    (finding,) = findings_of(lambda: row_sum[(1,)](make(), zeros(1), start))
     assert f"reads {told}" in finding["detail"]
 
 
