@@ -28,13 +28,14 @@ class Pointer(NamedTuple):
 
 
 class Launch(Step):
-    __slots__ = ("grid", "in_session", "kernel", "ordinal", "parsed", "pointers", "values")
+    __slots__ = ("grid", "in_session", "kernel", "ordinal", "parsed", "pointers", "seconds", "values")
     kernel: Any
     parsed: Any
     grid: tuple[int, int, int]
     pointers: list[Pointer]  # one for each of `inputs`
     values: list[Any]  # as the core takes them. A tensor is left out; a descriptor leaves its window
     ordinal: int  # among its kernel's, as `debug --launch` counts
+    seconds: float  # that it takes when run again plainly; a guess until then
     in_session: int  # how many of any kernel came before it, under `trace`
 
 
@@ -94,7 +95,7 @@ def note(
     """Comes just before the launch. Its inputs are kept, so it can be explained whatever made them."""
     step = Launch(history.LAUNCH_LOAD)
     step.kernel, step.parsed, step.grid, step.ordinal = kernel, parsed, grid, _count(kernel.name)
-    step.pointers, step.values = kernel.pointers or [], list(flat)
+    step.pointers, step.values, step.seconds = kernel.pointers or [], list(flat), 1.0
     step.in_session = _session.current.launch_count() if _session.current.verb == "trace" else 0
     targets: dict[int, tuple[Any, View]] = {}
     maker = None if kernel._follows_pointers else step

@@ -93,9 +93,6 @@ def launches_in(steps: Iterable[Step]) -> list[Launch]:
     return [step for step in steps if isinstance(step, Launch)]
 
 
-_seconds_taken: dict[int, float] = {}  # by a launch's number, when it was run plainly
-
-
 @dataclass
 class Run:
     """One pass over some steps, as they first ran. Subclasses change how a step is done."""
@@ -139,9 +136,7 @@ class Run:
             return self.store_results(step, self.call(step, self.tensor), is_wide=False)
         started = time.monotonic()
         self.launch(step, {"mode": "plain"})
-        if len(_seconds_taken) > 1 << 12:
-            _seconds_taken.clear()
-        _seconds_taken[step.number] = time.monotonic() - started
+        step.seconds = time.monotonic() - started
         for old in step.written:
             self.replica(old).raw(is_written=True)
         return []
@@ -160,11 +155,7 @@ class Run:
             values[pointer.position] = (
                 memory._replace(flags=window.flags, view=window.view) if window else memory
             )
-        seconds = (
-            0
-            if request["mode"] == "plain"
-            else _LEAST_SECONDS + _SLOWDOWN * _seconds_taken.get(step.number, 1)
-        )
+        seconds = 0 if request["mode"] == "plain" else _LEAST_SECONDS + _SLOWDOWN * step.seconds
         answer = _core.replay(
             _session.current.core,
             step.parsed,

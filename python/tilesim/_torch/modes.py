@@ -155,7 +155,7 @@ def _is_one_operator(call: recording.Call, function: Function, args: Arguments) 
     """Whether the CPU alone would give the same. A GPU's products differ only in narrower types."""
     if call.is_product:
         is_wide = getattr(args[0], "dtype", None) in (torch.float32, torch.float64)
-        return is_wide and _may_go_direct(torch.add)  # as it may if nothing else is in the way
+        return is_wide and _is_direct_path_open()
     return _may_go_direct(function)
 
 
@@ -245,15 +245,13 @@ def _is_alike(name: str) -> bool:
     )
 
 
+def _is_direct_path_open() -> bool:
+    return "aten" not in OVERRIDES and _session.current.runs_ops_directly and not torch.is_autocast_enabled()
+
+
 def _may_go_direct(function: Function) -> bool:
     """The fast path `direct-ops`: on plain tensors, such a call needs no dispatch mode."""
-    return (
-        type(function) in _BUILT_IN
-        and _is_alike(function.__name__)
-        and "aten" not in OVERRIDES
-        and _session.current.runs_ops_directly
-        and not torch.is_autocast_enabled()
-    )
+    return type(function) in _BUILT_IN and _is_alike(function.__name__) and _is_direct_path_open()
 
 
 def on_cuda(function: Function, args: Arguments, kwargs: Keywords) -> Any:

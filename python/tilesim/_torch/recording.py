@@ -13,9 +13,9 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from tilesim._comparisons import history
 from tilesim._comparisons.history import Step, Version, View
+from tilesim._torch.marks import PLAIN
 
 _Tensor = torch.Tensor
-_PLAIN = (_Tensor, torch.nn.Parameter)
 _SEQUENCES = (list, tuple)
 _OVERWRITING = {"aten::zero_", "aten::fill_", "aten::copy_"}
 _SHARING = {"aten::_unsafe_view", "aten::_local_scalar_dense", "aten::equal", "aten::allclose"}
@@ -142,7 +142,7 @@ class _UnusualTensorError(Exception):
 
 def is_plain(tensor: Any) -> bool:
     return (
-        type(tensor) in _PLAIN
+        type(tensor) in PLAIN
         and tensor.is_cpu
         and tensor.layout is _STRIDED
         and not (tensor.is_nested or tensor.is_quantized)
