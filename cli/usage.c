@@ -75,7 +75,7 @@ static const OptionInfo OPTIONS[] = {
     {"disable", NULL, "LIST", NULL, FOR_SESSION,
      "turn fast paths off: all, or some of avx512, avx2, neon, structure, fusion,\n"
      "                         borrowing, reuse, combiners, runs, prefetch, pieces, packs, screening,\n"
-     "                         order, ir-cache, direct-ops"},
+     "                         order, tiles, ir-cache, direct-ops"},
     {"benchmarks", NULL, NULL, NULL, FOR_SCRIPT,
      "script: really run do_bench, perf_report and autotune's timing"},
     {"watch", NULL, NULL, "run check trace profile", FOR_SCRIPT,

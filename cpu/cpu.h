@@ -144,7 +144,7 @@ typedef struct {
     Lanes sum;
     const void *left, *right;
     size_t rows, columns, depth;
-    void *scratch; /* as many lanes as `right` */
+    void *scratch; /* for tensor cores alone */
     Prefetcher *prefetcher;
 } Dot;
 

@@ -33,6 +33,14 @@ enum { VECTOR_LANES = 4 };
 /* The widest register of floats. It may be loaded from any address. */
 typedef float Vector __attribute__((vector_size(4 * VECTOR_LANES), aligned(1), may_alias));
 
+#if defined(__AVX512F__)
+#define vector_splat _mm512_set1_ps
+#elif defined(__AVX2__)
+#define vector_splat _mm256_set1_ps
+#elif defined(HAS_NEON)
+#define vector_splat vdupq_n_f32
+#endif
+
 #if defined(__F16C__) || defined(HAS_NEON)
 #define HAS_HALVES
 

@@ -1,4 +1,5 @@
-/* Matrix products: packing, a loop over tiles and a micro-kernel that keeps a tile in registers. */
+/* Matrix products: loops over bands and tiles, and a micro-kernel that keeps a tile in registers. A block's
+ * rows are short enough to be read as they are, so nothing is packed. */
 #include "cpu/tier.h"
 
 #include <math.h>
@@ -29,121 +30,150 @@ DEFINE_PLAIN_DOT(plain_dot_i64, uint64_t, WRAPPING_MULTIPLY_ADD)
 #if defined(__AVX2__) || defined(HAS_NEON)
 #define HAS_TILES
 
-/* A tile's totals fill three quarters of the registers. */
-#if defined(__AVX512F__)
-#define vector_fma _mm512_fmadd_ps
-#define vector_splat _mm512_set1_ps
-enum { TILE_VECTORS = 4 };
-#elif defined(__AVX2__)
-#define vector_fma _mm256_fmadd_ps
-#define vector_splat _mm256_set1_ps
-enum { TILE_VECTORS = 2 };
+/* Left to itself, gcc moves some totals from register to register in each step. */
+#ifdef __AVX2__
+ALWAYS_INLINE Vector add_product(Vector total, Vector a, Vector b) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+    return total;
+}
+enum { TILE_VECTORS = VECTOR_LANES == 16 ? 4 : 2 };
 #else
-#define vector_fma(a, b, c) vfmaq_f32(c, a, b)
-#define vector_splat vdupq_n_f32
+ALWAYS_INLINE Vector add_product(Vector total, Vector a, Vector b) { return vfmaq_f32(total, a, b); }
 enum { TILE_VECTORS = 4 };
 #endif
 
 enum {
-    TILE_ROWS = 6,
-    MOST_UNPACKED_LANES = 4096, /* a right factor of this size stays in the first cache as it is */
-    LINES_PER_STRETCH = 4,
-    PRODUCTS_PER_STRETCH = 3072 /* prefetches come between stretches: many at once would hold up the loads */
+    TILE_ROWS = 6,        /* so the totals fill three quarters of the registers */
+    NARROW_TILE_ROWS = 8, /* enough totals to hide the latency of a multiply-add */
+    STEPS_PER_TURN = 4,
+    PRODUCTS_PER_PREFETCH = 1024
 };
 
-/* The right factor as panels of one tile's width. */
+/* The rows of a dot that are left. */
 typedef struct {
-    const float *lanes;
-    size_t row_pitch, column_pitch;
-} Panels;
+    float *out;
+    const float *sum, *left, *right;
+    size_t rows, columns, depth;
+    size_t sum_pitch; /* 0 if all tiles start from the same row */
+    Prefetcher *prefetcher;
+} Band;
 
-/* Lays a large factor out so that the micro-kernel reads it in order. */
-ALWAYS_INLINE Panels pack_panels(const Dot *dot, size_t width) {
-    const float *right = dot->right;
-    float *packed = dot->scratch;
-    const size_t columns = dot->columns, depth = dot->depth;
-    if (columns == width || columns * depth <= MOST_UNPACKED_LANES)
-        return (Panels){right, columns, 1};
-    for (size_t k = 0; k < depth; k++)
-        for (size_t column = 0; column < columns; column += width)
-            for (size_t j = 0; j < width; j += VECTOR_LANES)
-                *(Vector *)(packed + column * depth + k * width + j) =
-                    *(const Vector *)(right + k * columns + column + j);
-    return (Panels){packed, width, depth};
-}
+typedef Vector Totals[NARROW_TILE_ROWS][TILE_VECTORS];
 
-/* Compilers spill the totals if the loop over the depth is unrolled. It fetches the totals that the next band
- * of tiles will start from, which rarely are in the first cache. */
-ALWAYS_INLINE void multiply_tile(const Dot *dot, Panels panels, size_t row, size_t column, size_t height,
-                                 size_t vectors) {
-    const size_t columns = dot->columns, depth = dot->depth, corner = row * columns + column;
-    const size_t stretch = MIN(depth, PRODUCTS_PER_STRETCH / TILE_ROWS / (vectors * VECTOR_LANES)),
-                 step = height * vectors * sizeof(Vector) >> log2_of(depth);
-    const float *left = (const float *)dot->left + row * depth,
-                *right = panels.lanes + column * panels.column_pitch;
-    const float *sum = (const float *)dot->sum.data + (corner & dot->sum.wrap);
-    float *out = (float *)dot->out + corner;
-    uint64_t ahead = (uintptr_t)dot->out + ((row + height) * columns + column * height) * sizeof *out;
-    Vector total[TILE_ROWS][TILE_VECTORS];
-    UNROLLED
-    for (size_t i = 0; i < height * vectors; i++)
-        total[i / vectors][i % vectors] = dot->sum.wrap
-                                              ? ((const Vector *)(sum + i / vectors * columns))[i % vectors]
-                                              : *(const Vector *)sum;
-#pragma GCC unroll 1
-    for (const float *last = left + depth; left < last;) {
-        prefetch_some(dot->prefetcher, LINES_PER_STRETCH);
-#pragma GCC unroll 1
-        for (const float *end = left + stretch; left < end;
-             left++, right += panels.row_pitch, ahead += step) {
-            Vector parts[TILE_VECTORS];
-            if (vectors == 4) /* narrower tiles have no load to spare */
-                __builtin_prefetch(memory_at(ahead));
-            UNROLLED
-            for (size_t j = 0; j < vectors; j++)
-                parts[j] = ((const Vector *)right)[j];
-            UNROLLED
-            for (size_t i = 0; i < height * vectors; i++)
-                total[i / vectors][i % vectors] =
-                    vector_fma(vector_splat(left[i / vectors * depth]), parts[i % vectors],
-                               total[i / vectors][i % vectors]);
-        }
+/* The bound that is always constant lets clang unroll in time to keep the totals in registers. */
+#define FOR_UP_TO(i, count, most) UNROLLED for (size_t i = 0; i < (most); i++) if (i < (count))
+#define FOR_ROWS(i, height) FOR_UP_TO (i, height, NARROW_TILE_ROWS)
+#define FOR_VECTORS(j, vectors) FOR_UP_TO (j, vectors, TILE_VECTORS)
+
+/* Costs nothing, but stops gcc from working out every address before the loop and then spilling them. */
+#define CONCEAL(variable) __asm__ volatile("" : "+r"(variable))
+
+ALWAYS_INLINE void add_outer_product(Totals totals, Band *band, size_t *row_starts, size_t k, size_t height,
+                                     size_t vectors) {
+    Vector parts[TILE_VECTORS];
+    FOR_VECTORS (j, vectors)
+        parts[j] = ((const Vector *)band->right)[j];
+    band->right += band->columns;
+    CONCEAL(band->right);
+    FOR_ROWS (i, height) {
+        if (i)
+            CONCEAL(row_starts[i]);
+        const Vector left = vector_splat(((const float *)((const char *)band->left + row_starts[i]))[k]);
+        FOR_VECTORS (j, vectors)
+            totals[i][j] = add_product(totals[i][j], left, parts[j]);
     }
-    UNROLLED
-    for (size_t i = 0; i < height * vectors; i++)
-        ((Vector *)(out + i / vectors * columns))[i % vectors] = total[i / vectors][i % vectors];
 }
 
-ALWAYS_INLINE size_t multiply_band(const Dot *dot, Panels panels, size_t row, size_t height, size_t vectors) {
-    for (size_t column = 0; column < dot->columns; column += vectors * VECTOR_LANES)
-        multiply_tile(dot, panels, row, column, height, vectors);
-    return height;
-}
-
-ALWAYS_INLINE void multiply_tiles(Dot dot, size_t vectors) {
-    const Panels panels = pack_panels(&dot, vectors * VECTOR_LANES);
-    for (size_t row = 0; row < dot.rows;) {
-        size_t left = dot.rows - row;
-        /* Two bands of 4 are faster than one of 6 and one of 2. */
-        if (left >= TILE_ROWS && left != TILE_ROWS + 2)
-            row += multiply_band(&dot, panels, row, TILE_ROWS, vectors);
-        else if (left >= 4)
-            row += multiply_band(&dot, panels, row, 4, vectors);
-        else
-            row += multiply_band(&dot, panels, row, 1, vectors);
+/* On the way, it fetches totals that the next band will start from, which rarely are in the first cache. */
+ALWAYS_INLINE void multiply_tile(Band band, size_t height, size_t vectors, uint64_t ahead) {
+    const size_t step = STEPS_PER_TURN * height * vectors * sizeof(Vector) >> log2_of(band.depth);
+    const float *const end = band.left + band.depth;
+    size_t row_starts[NARROW_TILE_ROWS];
+    Totals totals;
+    FOR_ROWS (i, height) {
+        FOR_VECTORS (j, vectors)
+            totals[i][j] = ((const Vector *)band.sum)[j];
+        band.sum += band.sum_pitch;
+        CONCEAL(band.sum);
+        row_starts[i] = i * band.depth * sizeof(float);
     }
+    do {
+        for (size_t line = 0; vectors == 4 && line < 3; line++) /* narrower tiles have no load to spare */
+            __builtin_prefetch(memory_at(ahead + line * CACHE_LINE_BYTES));
+        /* Written out: gcc would apply a pragma to the outer loop too, and spill. */
+        add_outer_product(totals, &band, row_starts, 0, height, vectors);
+        add_outer_product(totals, &band, row_starts, 1, height, vectors);
+        add_outer_product(totals, &band, row_starts, 2, height, vectors);
+        add_outer_product(totals, &band, row_starts, 3, height, vectors);
+        band.left += STEPS_PER_TURN;
+        ahead += step;
+    } while (band.left < end);
+    FOR_ROWS (i, height) {
+        FOR_VECTORS (j, vectors)
+            ((Vector *)band.out)[j] = totals[i][j];
+        band.out += band.columns;
+        CONCEAL(band.out);
+    }
+}
+
+ALWAYS_INLINE void multiply_band(Band *rest, size_t height, size_t vectors) {
+    Band band = *rest;
+    const size_t width = vectors * VECTOR_LANES;
+    const unsigned lines =
+        (unsigned)MIN(height * width * band.depth / PRODUCTS_PER_PREFETCH + 1, PREFETCH_BURST);
+    rest->rows -= height;
+    rest->out += height * band.columns;
+    rest->left += height * band.depth;
+    rest->sum += height * band.sum_pitch;
+    uint64_t ahead = (uintptr_t)rest->out;
+    for (const float *end = band.right + band.columns; band.right < end; band.right += width) {
+        prefetch_some(band.prefetcher, lines);
+        multiply_tile(band, height, vectors, ahead);
+        band.out += width;
+        band.sum += band.sum_pitch ? width : 0;
+        ahead += height * width * sizeof(float);
+    }
+}
+
+/* Each is a function of its own, so that its loop has the registers to itself. */
+#define DEFINE_BAND(name, height, vectors)                                                                   \
+    static __attribute__((noinline)) void name(Band *rest) { multiply_band(rest, height, vectors); }
+DEFINE_BAND(wide_band, TILE_ROWS, TILE_VECTORS)
+DEFINE_BAND(low_wide_band, 4, TILE_VECTORS)
+DEFINE_BAND(wide_row, 1, TILE_VECTORS)
+DEFINE_BAND(half_band, NARROW_TILE_ROWS, TILE_VECTORS / 2)
+DEFINE_BAND(narrow_band, NARROW_TILE_ROWS, 1)
+DEFINE_BAND(narrow_row, 1, 1)
+
+static void multiply_next_band(Band *rest) {
+    const size_t vectors = rest->columns / VECTOR_LANES;
+    if (vectors < TILE_VECTORS && rest->rows < NARROW_TILE_ROWS)
+        narrow_row(rest);
+    else if (vectors < TILE_VECTORS)
+        (vectors == 1 ? narrow_band : half_band)(rest);
+    else if (rest->rows >= TILE_ROWS &&
+             rest->rows != TILE_ROWS + 2) /* two bands of 4 beat one of 6 and two rows */
+        wide_band(rest);
+    else
+        (rest->rows >= 4 ? low_wide_band : wide_row)(rest);
 }
 
 static void tiled_dot_f32(const Dot *dot) {
-    const size_t vectors = dot->columns / VECTOR_LANES;
-    if (vectors >= TILE_VECTORS)
-        multiply_tiles(*dot, TILE_VECTORS);
-    else if (vectors == 2)
-        multiply_tiles(*dot, 2);
-    else if (vectors == 1)
-        multiply_tiles(*dot, 1);
-    else
+    if (dot->columns < VECTOR_LANES || dot->depth % STEPS_PER_TURN) {
         plain_dot_f32(dot);
+        return;
+    }
+    Band rest = {dot->out,     dot->sum.data, dot->left,    dot->right,     dot->rows,
+                 dot->columns, dot->depth,    dot->columns, dot->prefetcher};
+    Vector uniform[TILE_VECTORS];
+    if (!dot->sum.wrap) {
+        for (size_t j = 0; j < TILE_VECTORS; j++)
+            uniform[j] = *(const Vector *)rest.sum;
+        rest.sum = (const float *)uniform;
+        rest.sum_pitch = 0;
+    }
+    while (rest.rows)
+        multiply_next_band(&rest);
 }
 #endif
 

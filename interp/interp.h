@@ -20,13 +20,14 @@ typedef enum {
     FAST_PACKS = 1 << 8,     /* small programs, run many at a time */
     FAST_SCREENING = 1 << 9, /* `check` first tries to clear a launch with few events */
     FAST_ORDER = 1 << 10,    /* programs run in the order that suits their memory, or their waits */
-    FAST_ALL = (1 << 11) - 1
+    FAST_TILES = 1 << 11,    /* programs share the factors that they have prepared for their dots */
+    FAST_ALL = (1 << 12) - 1
 } FastPath;
 
 /* In the order of their bits. */
 #define FAST_PATH_NAMES                                                                                      \
     "structure", "fusion", "borrowing", "reuse", "combiners", "runs", "prefetch", "pieces", "packs",         \
-        "screening", "order"
+        "screening", "order", "tiles"
 
 typedef struct Event Event;
 

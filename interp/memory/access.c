@@ -52,6 +52,15 @@ const Buffer *access_find_buffer(const LaunchParams *params, const Access *acces
     return NULL;
 }
 
+bool access_sites_may_meet(const LaunchParams *params, const AccessSite *a, const AccessSite *b) {
+    if (a->provenance < 0 || b->provenance < 0)
+        return true;
+    const Buffer *one = &params->buffers[params->arguments[a->provenance].buffer],
+                 *other = &params->buffers[params->arguments[b->provenance].buffer];
+    return (uintptr_t)one->start < (uintptr_t)other->start + other->bytes &&
+           (uintptr_t)other->start < (uintptr_t)one->start + one->bytes;
+}
+
 static bool is_allowed(const Frame *frame, const Access *access, AddressRange range) {
     const Buffer *buffer =
         range.low <= range.high ? access_find_buffer(frame->run->params, access, range) : NULL;
@@ -198,6 +207,7 @@ static bool tell_access(Frame *frame, const Access *access, const Reach *reach, 
 static bool leave_out_strays(Frame *frame, const Access *access, Reach *reach) {
     if (frame->run->plan->programs_per_frame > 1) /* each program will report for itself */
         return frame_halt(frame, PROGRAM_STOPPED);
+    frame->has_strayed = true;
     int32_t *safe = access_scratch(frame, access, SCRATCH_SAFE);
     reach->safe = memcpy(safe, reach->mask, access->lanes * sizeof *safe);
     const OutOfBounds outside = access_find_out_of_bounds(frame, access, reach->addresses, safe);

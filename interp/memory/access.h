@@ -103,6 +103,9 @@ static inline const Buffer *own_buffer(const LaunchParams *params, const Access 
 /* The buffer that holds all of `range`, of those that the access may use; or NULL. */
 const Buffer *access_find_buffer(const LaunchParams *params, const Access *access, AddressRange range);
 
+/* Whether the two may touch the same memory. */
+bool access_sites_may_meet(const LaunchParams *params, const AccessSite *a, const AccessSite *b);
+
 /* An access that has twice moved by the same step will likely do so again. Returns that step, or else 0. */
 static inline int64_t steady_step(Frame *frame, const Access *access, uint64_t address) {
     Track *track = &frame->tracks[access->site->number];

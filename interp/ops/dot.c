@@ -1,4 +1,5 @@
 /* Matrix products, at the precision that the op, the target and the numerics ask for. */
+#include "interp/plan/factors.h"
 #include "interp/plan/lower.h"
 
 typedef struct {
@@ -100,8 +101,8 @@ static Term multiply(Planner *p, Factor left, Factor right, Term sum, size_t dep
         product->multiply = bytes == 4 ? cpu->dot_f32 : cpu->dot_f64;
     else
         product->multiply = bytes == 4 ? cpu->dot_i32 : cpu->dot_i64;
-    plan_need_scratch(p, product->core ? tensor_core_scratch_bytes(product->columns, depth)
-                                       : product->columns * depth * bytes);
+    if (product->core)
+        plan_need_scratch(p, tensor_core_scratch_bytes(product->columns, depth));
 
     sum = sum.varying ? term_expand(p, sum, varying_all(type)) : sum;
     product->left =
@@ -120,6 +121,12 @@ static Term multiply(Planner *p, Factor left, Factor right, Term sum, size_t dep
     emit_in_place(p, run_product, product, sum);
     p->plan->lane_work += (uint64_t)type->count * depth / 4;
     return result;
+}
+
+static Term factor_as_it_is(Planner *p, unsigned side) {
+    plan_begin_factor(p, side);
+    plan_end_factor(p, operand_term(p, side));
+    return operand_term(p, side);
 }
 
 /* Float32 as several narrower terms */
@@ -145,8 +152,8 @@ static Term multiply_in_parts(Planner *p, IrDotPrecision precision, size_t depth
     static const uint8_t pairs[][2] = {{1, 1}, {2, 0}, {0, 2}, {1, 0}, {0, 1}};
     const size_t count = precision == IR_BF16X6 ? 3 : 2;
     Factor left[3], right[3];
-    split_float(p, operand_term(p, 0), precision == IR_TF32X3, left, count);
-    split_float(p, operand_term(p, 1), precision == IR_TF32X3, right, count);
+    split_float(p, factor_as_it_is(p, 0), precision == IR_TF32X3, left, count);
+    split_float(p, factor_as_it_is(p, 1), precision == IR_TF32X3, right, count);
     const Term zero = term_constant(p, 4, 0);
     Term total = zero;
     for (size_t i = count == 3 ? 0 : 3; i < COUNT_OF(pairs); i++)
@@ -156,14 +163,20 @@ static Term multiply_in_parts(Planner *p, IrDotPrecision precision, size_t depth
     return binary(p, LOOP_FADD32, multiply(p, left[0], right[0], total, depth, true), operand_term(p, 2));
 }
 
+static Term bytes_as_floats(Planner *p, unsigned side) {
+    plan_begin_factor(p, side);
+    const Term term = unary(p, LOOP_F32_FROM_I32, operand_term(p, side));
+    plan_end_factor(p, term);
+    return term;
+}
+
 /* Tensor cores add 32 products of bytes at a time, and saturate. Float32 holds such a sum exactly, and is
  * quicker. */
 static Term multiply_bytes(Planner *p, size_t depth) {
     const IrType *type = ir_result(p->op)->type;
     const uint32_t step = MIN((uint32_t)depth, 32U), columns = type->shape[type->rank - 1];
     const VaryingBits steps = (VaryingBits)depth - step;
-    const Term left = unary(p, LOOP_F32_FROM_I32, operand_term(p, 0)),
-               right = unary(p, LOOP_F32_FROM_I32, operand_term(p, 1));
+    const Term left = bytes_as_floats(p, 0), right = bytes_as_floats(p, 1);
     Term total = operand_term(p, 2);
     for (uint32_t k = 0; k < depth; k += step) {
         const Factor a = {term_without_bits(term_slice_bits(p, left, steps, k), steps), ELEMENT_F32};
@@ -176,14 +189,18 @@ static Term multiply_bytes(Planner *p, size_t depth) {
     return total;
 }
 
-static Factor factor_of(Planner *p, uint32_t index, bool is_tf32) {
-    const Element from = operand_element(p, index), to = operand_element(p, 2);
-    Term term = operand_term(p, index);
+static Factor factor_of(Planner *p, unsigned side, bool is_tf32) {
+    const Element from = operand_element(p, side), to = operand_element(p, 2);
+    plan_begin_factor(p, side);
+    Factor factor = {operand_term(p, side), from};
     if (element_is_integer(from))
-        return (Factor){term_convert_integer(p, term, from, MAX(to, ELEMENT_I32), true), from};
-    if (lane_bytes(from) != lane_bytes(to))
-        term = term_convert_float(p, term, from, MAX(to, ELEMENT_F32), false);
-    return is_tf32 ? as_tf32(p, term) : (Factor){term, from};
+        factor.term = term_convert_integer(p, factor.term, from, MAX(to, ELEMENT_I32), true);
+    else if (lane_bytes(from) != lane_bytes(to))
+        factor.term = term_convert_float(p, factor.term, from, MAX(to, ELEMENT_F32), false);
+    if (is_tf32)
+        factor = as_tf32(p, factor.term);
+    plan_end_factor(p, factor.term);
+    return factor;
 }
 
 void lower_dot(Planner *p) {
@@ -264,12 +281,14 @@ void lower_dot_scaled(Planner *p) {
         plan_throw_unsupported(p, "a scaled dot cannot add up in float64");
     Factor factors[2];
     for (unsigned which = 0; which < 2; which++) {
+        plan_begin_factor(p, which);
         Term term = decode_values(p, sides[which], which);
         if (sides[which].scales) {
             Term scales = decode_scales(p, sides[which].scales, format);
             term = binary(p, LOOP_FMUL32, term, spread_scales(p, scales, sides[which], which));
         }
         factors[which] = (Factor){term_normalize(p, term, format), format};
+        plan_end_factor(p, factors[which].term);
     }
     const Term sum = term_of(p, LAST(p->op->operands));
     bind_term(p, ir_result(p->op),

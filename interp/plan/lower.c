@@ -2,6 +2,7 @@
 #include "interp/plan/lower.h"
 
 #include "interp/memory/window.h"
+#include "interp/plan/factors.h"
 #include "interp/plan/phi.h"
 #include "interp/structure/structure.h"
 
@@ -181,7 +182,7 @@ const IrOp *lower_body(Planner *p, const IrBlock *block) {
     if (p->plan->settings.marks_blocks && !p->combiner_depth)
         emit_instruction(p, run_mark, DETAIL(p, uint32_t, block->mark));
     for (IrOp *const *op = block->ops.items; *op != ir_terminator(block); op++)
-        if (!(*op)->is_launch_invariant)
+        if (!(*op)->is_launch_invariant && !plan_is_deferred(p, *op))
             lower_op(p, *op);
     return ir_terminator(block);
 }
@@ -208,6 +209,7 @@ static void lower_prologue(Planner *p, const IrBlock *entry) {
 
 static void lower_kernel(Planner *p) {
     const IrRegion *body = &p->plan->kernel->body;
+    plan_find_factors(p);
     lower_prologue(p, ir_entry(body));
     Label start = plan_new_label(p);
     plan_place_label(p, start);

@@ -54,7 +54,7 @@ struct Plan {
     LIST(Slot) slots;       /* the first are the kernel's arguments */
     AccessSites sites;
     const Binding *bindings; /* by value id */
-    uint32_t value_count;
+    uint32_t value_count, tile_sites;
     size_t frame_bytes, scratch_bytes;
     uint64_t lane_work; /* a rough cost of one program; huge if it has loops */
     bool has_atomics, atomics_need_locks, prints;

@@ -22,6 +22,7 @@ typedef struct {
 } MomentRange;
 
 typedef struct Chain Chain;
+typedef struct Factors Factors;
 typedef struct Phi Phi;
 typedef uint32_t Label;
 
@@ -44,6 +45,7 @@ typedef struct {
     Binding *bindings;
     const bool *is_heard; /* by value id; NULL if all are */
     Table constants;
+    Factors *factors; /* NULL if no ops wait for a dot */
 
     LIST(Lifetime) lifetimes;
     uint32_t moment, scope, scopes;

@@ -1,5 +1,6 @@
 #include "interp/run/frame.h"
 
+#include "interp/run/tile_cache.h"
 #include "interp/structure/structure.h"
 
 #include <sched.h>
@@ -35,7 +36,11 @@ Frame *frame_create(Run *run) {
     return frame;
 }
 
-void frame_destroy(Frame *frame) { free(frame); }
+void frame_destroy(Frame *frame) {
+    if (frame)
+        tile_cache_leave(frame->tiles);
+    free(frame);
+}
 
 void frame_start(Frame *frame, uint64_t number) {
     frame->number = number;

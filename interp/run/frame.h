@@ -25,6 +25,16 @@ typedef struct {
     _Atomic uint64_t count, addresses[CUES];
 } Cues;
 
+typedef struct TileCache TileCache;
+typedef struct TileClient TileClient;
+
+/* See tile_cache.h. */
+typedef struct {
+    SpinLock lock;
+    TileCache *cache;
+    _Atomic uint64_t shared_sites; /* a bit for each */
+} SharedTiles;
+
 /* What the threads of one launch share. */
 typedef struct {
     const Plan *plan;
@@ -34,6 +44,7 @@ typedef struct {
     Outcome *outcome;
     _Atomic uint64_t end_program; /* a fault lowers this to its own program */
     Cues cues;
+    SharedTiles tiles;
 } Run;
 
 enum { MEMORY_LOCKS = 256 };
@@ -59,11 +70,13 @@ struct Frame {
     uint64_t last_iteration;  /* a hash of where that was, and of the values that it carried */
     bool has_written;         /* since then */
     bool has_progressed;      /* since it was last resumed */
+    bool has_strayed;         /* out of bounds, since it last looked for a tile */
     const IrOp *parked_in;
     uint64_t polled; /* the address of its last atomic or volatile load */
     struct Frame *next_waiter, **waiter_link;
     void *observer, *observer_state;
     Prefetcher prefetcher;
+    TileClient *tiles;
     Track *tracks;        /* by access site */
     struct Frame *queued; /* the next in a worker's list */
     void *lanes[];        /* by slot */

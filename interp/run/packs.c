@@ -1,17 +1,10 @@
 #include "interp/run/packs.h"
 
+#include "interp/memory/access.h"
+
 #include <stdlib.h>
 
 enum { MOST_CREDIT = 16, COST_OF_FAILURE = 4 };
-
-static const Buffer *buffer_of(const LaunchParams *params, const AccessSite *site) {
-    return &params->buffers[params->arguments[site->provenance].buffer];
-}
-
-static bool overlap(const Buffer *a, const Buffer *b) {
-    return (uintptr_t)a->start < (uintptr_t)b->start + b->bytes &&
-           (uintptr_t)b->start < (uintptr_t)a->start + a->bytes;
-}
 
 /* Whether the load is in the kernel's own block, and one of the updates goes through the same pointer. */
 static bool is_updated(const Plan *packed, const IrOp *load) {
@@ -26,8 +19,7 @@ static bool would_read_its_writes(const Plan *packed, const LaunchParams *params
     bool is_update = false;
     EACH (update, packed->updates)
         is_update |= *update == store->op;
-    return !(is_update && is_updated(packed, load->op)) &&
-           overlap(buffer_of(params, store), buffer_of(params, load));
+    return !(is_update && is_updated(packed, load->op)) && access_sites_may_meet(params, store, load);
 }
 
 bool packer_suits(const Plan *packed, const LaunchParams *params) {

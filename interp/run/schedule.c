@@ -2,6 +2,7 @@
  * up others, so waiting works on any number of threads and in any order. */
 #include "interp/run/packs.h"
 #include "interp/run/queue.h"
+#include "interp/run/tile_cache.h"
 #include "interp/run/waiters.h"
 #include "support/os.h"
 
@@ -394,6 +395,7 @@ void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome)
         work(&team, 0);
     else
         work_in_parallel(&team, queue.threads);
+    tile_cache_release(team.run.tiles.cache);
     if (team.crowded_at && outcome->fault.severity == SEVERITY_NONE)
         warn_of_crowding(&team);
 }

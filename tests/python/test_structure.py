@@ -14,7 +14,7 @@ PREFIXES = {
     "cpu": "cpu lane special",
     "ptx": "ptx",
     "interp": "access affine box chain dims emit event frame guard lower pack packer phi pieces plan ptx "
-    "queue spin structure term varying view waiters window",
+    "queue spin structure term tile_cache varying view waiters window",
     "gpu": "axis_info gen generate gpu layout",
     "session": "case coverage device executor finding journal kernel launch model npy options outputs "
     "progress report session tensor",

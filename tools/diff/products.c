@@ -27,8 +27,7 @@ static void add_product(const Shape *shape, const double *left, const double *ri
     const size_t bytes = shape->is_wide ? 8 : 4, size = shape->rows * shape->columns;
     const char *a = as_factor(shape, left, shape->batches * shape->rows * shape->depth);
     const char *b = as_factor(shape, right, shape->batches * shape->depth * shape->columns);
-    void *product = observer_scratch(&r->base, size),
-         *packed = observer_scratch(&r->base, shape->depth * shape->columns);
+    void *product = observer_scratch(&r->base, size);
     for (size_t batch = 0; batch < shape->batches; batch++, out += size) {
         (shape->is_wide ? r->base.cpu->dot_f64
                         : r->base.cpu->dot_f32)(&(Dot){product,
@@ -38,7 +37,7 @@ static void add_product(const Shape *shape, const double *left, const double *ri
                                                        shape->rows,
                                                        shape->columns,
                                                        shape->depth,
-                                                       packed,
+                                                       NULL,
                                                        &(Prefetcher){.waiting = 0}});
         for (size_t i = 0; shape->is_wide && i < size; i++)
             out[i] += scale * ((const double *)product)[i];

@@ -73,12 +73,11 @@ static void compute_dot(Observer *observer, const IrOp *op, double *const *opera
     const IrType *sum = ir_result(op)->type, *left = ir_operand(op, 0)->type;
     const size_t rows = sum->shape[sum->rank - 2], columns = sum->shape[sum->rank - 1],
                  depth = left->shape[left->rank - 1];
-    void *scratch = observer_scratch(observer, depth * columns);
     for (size_t batch = 0; batch < sum->count / rows / columns; batch++)
         observer->cpu->dot_f64(
             &(Dot){out + batch * rows * columns, all_lanes(operands[2] + batch * rows * columns),
                    operands[0] + batch * rows * depth, operands[1] + batch * depth * columns, rows, columns,
-                   depth, scratch, &(Prefetcher){.waiting = 0}});
+                   depth, NULL, &(Prefetcher){.waiting = 0}});
 }
 
 /* Element `later` of each block takes in element `earlier`. */
