@@ -4,7 +4,7 @@
  * narrower floats are held as float32. Only loads and stores see the narrow types. */
 #pragma once
 
-#include "cpu/prefetch.h"
+#include "cpu/fused.h"
 #include "support/element.h"
 #include "support/util.h"
 
@@ -170,6 +170,8 @@ static inline size_t tensor_core_scratch_bytes(size_t columns, size_t depth) {
 typedef struct {
     const char *name;
     Loop *loops[LOOP_COUNT];
+    FusedRunner *run_fused;
+    uint8_t fused_ops[LOOP_COUNT];     /* a FusedOp, or 0 if it has none for that loop */
     Reduction *reductions[LOOP_COUNT]; /* NULL for a loop that is no common combiner */
     Scan *scans[LOOP_COUNT];
     ScatteredUpdate *updates[LOOP_COUNT]; /* NULL for a loop that is no common atomic */

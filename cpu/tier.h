@@ -8,6 +8,8 @@
 #define TIERED(name) PASTE_EXPANDED(name, TIER)
 
 void TIERED(cpu_fill_elementwise)(Cpu *cpu);
+void TIERED(cpu_fill_exponentials)(Cpu *cpu);
+void TIERED(cpu_fill_fused)(Cpu *cpu);
 void TIERED(cpu_fill_math)(Cpu *cpu);
 void TIERED(cpu_fill_combiners)(Cpu *cpu);
 void TIERED(cpu_fill_rows)(Cpu *cpu);
@@ -35,10 +37,13 @@ typedef float Vector __attribute__((vector_size(4 * VECTOR_LANES), aligned(1), m
 
 #if defined(__AVX512F__)
 #define vector_splat _mm512_set1_ps
+#define vector_fma _mm512_fmadd_ps
 #elif defined(__AVX2__)
 #define vector_splat _mm256_set1_ps
+#define vector_fma _mm256_fmadd_ps
 #elif defined(HAS_NEON)
 #define vector_splat vdupq_n_f32
+#define vector_fma(a, b, c) vfmaq_f32(c, a, b)
 #endif
 
 #if defined(__F16C__) || defined(HAS_NEON)
@@ -91,6 +96,9 @@ ALWAYS_INLINE Vector vector_of_every_other(const char *first) {
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
 #endif
+
+/* Costs nothing, but stops gcc from rearranging how addresses are made from the variable. */
+#define CONCEAL(variable) __asm__("" : "+r"(variable))
 
 /* Runs the statement that follows for lane `j` of a group, as straight-line vector code. */
 #define FOR_GROUP(j) _Pragma("omp simd") for (size_t j = 0; j < LANE_GROUP; j++)

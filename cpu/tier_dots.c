@@ -38,7 +38,7 @@ ALWAYS_INLINE Vector add_product(Vector total, Vector a, Vector b) {
 }
 enum { TILE_VECTORS = VECTOR_LANES == 16 ? 4 : 2 };
 #else
-ALWAYS_INLINE Vector add_product(Vector total, Vector a, Vector b) { return vfmaq_f32(total, a, b); }
+ALWAYS_INLINE Vector add_product(Vector total, Vector a, Vector b) { return vector_fma(a, b, total); }
 enum { TILE_VECTORS = 4 };
 #endif
 
@@ -65,9 +65,6 @@ typedef Vector Totals[NARROW_TILE_ROWS][TILE_VECTORS];
 #define FOR_ROWS(i, height) FOR_UP_TO (i, height, NARROW_TILE_ROWS)
 #define FOR_VECTORS(j, vectors) FOR_UP_TO (j, vectors, TILE_VECTORS)
 
-/* Costs nothing, but stops gcc from working out every address before the loop and then spilling them. */
-#define CONCEAL(variable) __asm__ volatile("" : "+r"(variable))
-
 ALWAYS_INLINE void add_outer_product(Totals totals, Band *band, size_t *row_starts, size_t k, size_t height,
                                      size_t vectors) {
     Vector parts[TILE_VECTORS];
@@ -76,7 +73,7 @@ ALWAYS_INLINE void add_outer_product(Totals totals, Band *band, size_t *row_star
     band->right += band->columns;
     CONCEAL(band->right);
     FOR_ROWS (i, height) {
-        if (i)
+        if (i) /* or else every address is worked out before the loop, and spilled */
             CONCEAL(row_starts[i]);
         const Vector left = vector_splat(((const float *)((const char *)band->left + row_starts[i]))[k]);
         FOR_VECTORS (j, vectors)

@@ -7,6 +7,8 @@
 void TIERED(cpu_fill)(Cpu *cpu) {
     *cpu = (Cpu){.name = QUOTE_EXPANDED(TIER)};
     TIERED(cpu_fill_elementwise)(cpu);
+    TIERED(cpu_fill_exponentials)(cpu);
+    TIERED(cpu_fill_fused)(cpu);
     TIERED(cpu_fill_math)(cpu);
     TIERED(cpu_fill_combiners)(cpu);
     TIERED(cpu_fill_rows)(cpu);

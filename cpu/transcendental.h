@@ -33,24 +33,29 @@ ALWAYS_INLINE float scale_widely(float value, float rounded) {
     return value * float_of_bits(half << 23) * float_of_bits((exponents - half) << 23);
 }
 
-ALWAYS_INLINE float exp2_of_fraction(float r) {
-    return POLYNOMIAL(r, 0.000153264613F, 0.00133908063F, 0.00961850584F, 0.0555035993F, 0.240226477F,
-                      0.693147182F, 1);
-}
+static const float EXP2_SERIES[] = {
+    0.000153264613F, 0.00133908063F, 0.00961850584F, 0.0555035993F, 0.240226477F, 0.693147182F, 1};
+static const float EXP_SERIES[] = {
+    0.00138198258F, 0.00836868677F, 0.0416682772F, 0.166665211F, 0.49999994F, 1, 1};
+#define LN2_EXCESS 1.90465421e-9F /* of the float over the number */
+
+/* Beyond these, a power is 0 or infinite. */
+enum { EXP2_LEAST = -151, EXP2_MOST = 129, EXP_LEAST = -105, EXP_MOST = 89 };
+
+ALWAYS_INLINE float exp2_of_fraction(float r) { return polynomial(r, EXP2_SERIES, COUNT_OF(EXP2_SERIES)); }
 
 ALWAYS_INLINE float short_exp2(float x) {
-    const float clamped = at_most(zero_if_below(x, x, -151), 129), rounded = clamped + ROUNDER;
+    const float clamped = at_most(zero_if_below(x, x, EXP2_LEAST), EXP2_MOST), rounded = clamped + ROUNDER;
     const float power = exp2_of_fraction(clamped - (rounded - ROUNDER));
-    return scale_widely(zero_if_below(power, x, -151), rounded); /* some processors underflow slowly */
+    return scale_widely(zero_if_below(power, x, EXP2_LEAST), rounded); /* some processors underflow slowly */
 }
 
 ALWAYS_INLINE float short_exp(float x) {
-    const float clamped = at_most(zero_if_below(x, x, -105), 89),
+    const float clamped = at_most(zero_if_below(x, x, EXP_LEAST), EXP_MOST),
                 rounded = fmaf(clamped, (float)M_LOG2E, ROUNDER);
-    const float n = rounded - ROUNDER, r = fmaf(n, 1.90465421e-9F, fmaf(n, -(float)M_LN2, clamped));
-    const float power =
-        POLYNOMIAL(r, 0.00138198258F, 0.00836868677F, 0.0416682772F, 0.166665211F, 0.49999994F, 1, 1);
-    return scale_widely(zero_if_below(power, x, -105), rounded);
+    const float n = rounded - ROUNDER, r = fmaf(n, LN2_EXCESS, fmaf(n, -(float)M_LN2, clamped));
+    return scale_widely(zero_if_below(polynomial(r, EXP_SERIES, COUNT_OF(EXP_SERIES)), x, EXP_LEAST),
+                        rounded);
 }
 
 ALWAYS_INLINE float short_erf(float x) {

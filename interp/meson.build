@@ -18,6 +18,7 @@ sources += files(
   'ops/shapes.c',
   'plan/chain.c',
   'plan/factors.c',
+  'plan/fuse.c',
   'plan/lower.c',
   'plan/pack.c',
   'plan/phi.c',

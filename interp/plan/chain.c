@@ -1,30 +1,10 @@
 /* Elementwise work waits as steps until something else needs a result. The steps with equally many lanes then
  * become one instruction, a chain, which runs them all over one cache-sized strip before the next. */
-#include "interp/plan/planner.h"
+#include "interp/plan/chain.h"
 
 #include <assert.h>
 
 enum { STRIP_LANES = 512 };
-
-/* Lane i is at (i & wrap) * bytes in the slot. */
-typedef struct {
-    SlotId slot;
-    uint32_t wrap, bytes;
-} Port;
-
-typedef struct {
-    Loop *loop;
-    const Remap *remap; /* in place of a loop */
-    uint32_t arity;
-    Port result, operands[MAX_LOOP_OPERANDS];
-} ChainStep;
-
-struct Chain {
-    uint32_t lanes, strip;
-    unsigned prefetches; /* cache lines, before each step of a strip */
-    LIST(ChainStep) steps;
-    SlotList structured; /* the inputs that may have no lanes yet */
-};
 
 static inline void *strip_of(const Frame *frame, const Port *port, uint32_t first) {
     return (char *)frame->lanes[port->slot] + (size_t)(first & port->wrap) * port->bytes;
@@ -36,6 +16,10 @@ ALWAYS_INLINE Lanes operand_of(const Frame *frame, const Port *port, uint32_t fi
 
 ALWAYS_INLINE void run_strip(Frame *frame, const Chain *chain, uint32_t first, unsigned prefetches) {
     EACH (step, chain->steps) {
+        if (step->fused) {
+            frame->cpu->run_fused(step->fused, frame->lanes, first, chain->strip, &frame->prefetcher);
+            continue;
+        }
         void *out = strip_of(frame, &step->result, first);
         prefetch_some(&frame->prefetcher, prefetches);
         if (step->remap) {
@@ -96,7 +80,7 @@ static void flush(Planner *p, Chain **pending) {
     chain->prefetches = MIN(chain->strip / LANE_GROUP, PREFETCH_BURST);
     uint32_t chain_end = p->moment + 2 * chain->steps.count + 1;
     EACH (step, chain->steps) {
-        p->moment += 2;
+        step->moment = p->moment += 2;
         for (uint32_t i = 0; i < step->arity; i++)
             note_read(p, chain, step, step->operands[i].slot, chain_end);
         Lifetime *result = lifetime_of(p, step->result.slot);
@@ -170,33 +154,47 @@ Term term_expand(Planner *p, Term term, VaryingBits varying) {
 }
 
 /* Loops repeat a short operand by themselves, which broadcasts it if it has the innermost bits. */
-static Port port_for(Planner *p, Term operand, VaryingBits varying) {
+static Port port_for(Planner *p, Term operand, VaryingBits varying, bool is_fused) {
     if (varying_lane_of_index(varying, operand.varying) + 1 != varying_lanes(operand.varying))
-        operand = term_expand(p, operand, varying);
-    else if (operand.varying != varying)
+        return (Port){.slot = term_expand(p, operand, varying).slot};
+    if (is_fused && operand.varying)
+        operand =
+            term_expand(p, operand, operand.varying | varying_index_of_lane(varying, FUSED_ROW_LANES - 1));
+    if (operand.varying != varying)
         chain_flush_producer(p, operand);
     return (Port){.slot = operand.slot};
 }
 
-Term term_apply_loop(Planner *p, Loop *loop, const LoopInfo *info, const Term *operands) {
+static FusedOp fused_op_for(const Planner *p, LoopId loop, VaryingBits varying) {
+    const bool fuses =
+        plan_uses(p->plan, FAST_FUSION) && loop != LOOP_COUNT && varying_lanes(varying) >= LEAST_FUSED_LANES;
+    return fuses ? p->plan->cpu.fused_ops[loop] : 0;
+}
+
+static Term apply(Planner *p, Loop *loop, LoopId id, const LoopInfo *info, const Term *operands) {
     VaryingBits varying = 0;
     for (unsigned i = 0; i < info->arity; i++)
         varying |= operands[i].varying;
-    ChainStep step = {.loop = loop, .arity = info->arity};
+    ChainStep step = {.loop = loop, .arity = info->arity, .fused_op = fused_op_for(p, id, varying)};
     for (unsigned i = 0; i < info->arity; i++) {
         assert(bytes_of(p, operands[i]) == info->operand_bytes[i]);
-        step.operands[i] = port_for(p, operands[i], varying);
+        step.operands[i] = port_for(p, operands[i], varying, step.fused_op);
     }
     return add_step(p, step, term_new(p, varying, info->result_bytes));
 }
 
+Term term_apply_loop(Planner *p, Loop *loop, const LoopInfo *info, const Term *operands) {
+    return apply(p, loop, LOOP_COUNT, info, operands);
+}
+
 Term term_apply(Planner *p, LoopId loop, const Term *operands) {
-    return term_apply_loop(p, p->plan->cpu.loops[loop], &CPU_LOOPS[loop], operands);
+    return apply(p, p->plan->cpu.loops[loop], loop, &CPU_LOOPS[loop], operands);
 }
 
 void term_assign(Planner *p, Term target, Term source) {
     Loop *copy = p->plan->cpu.loops[loop_for_width(LOOP_COPY32, bytes_of(p, target))];
-    add_step(p, (ChainStep){.loop = copy, .arity = 1, .operands = {port_for(p, source, target.varying)}},
+    add_step(p,
+             (ChainStep){.loop = copy, .arity = 1, .operands = {port_for(p, source, target.varying, false)}},
              target);
     lifetime_of(p, target.slot)->leaves_chain = true;
 }
@@ -210,47 +208,6 @@ void term_compute_into(Planner *p, Term target, Term (*lower)(Planner *)) {
     }
     LAST((*pending_for(p, target.varying))->steps).result.slot = target.slot;
     lifetime_of(p, target.slot)->is_pending = lifetime_of(p, target.slot)->leaves_chain = true;
-}
-
-/* The one loop that does `first` and then `second`, whose operand `place` is the result of `first`; or NULL.
- */
-static Loop *loop_for_pair(const Cpu *cpu, Loop *first, Loop *second, unsigned place) {
-    static const LoopId singles[] = {LOOP_FADD32, LOOP_FSUB32, LOOP_FMUL32};
-    static const LoopId pairs[][4] = {
-        {LOOP_FADD_THEN_FADD, LOOP_FADD_THEN_FSUB, LOOP_FADD_THEN_FMUL, LOOP_FADD_TAKEN_FROM},
-        {LOOP_FSUB_THEN_FADD, LOOP_FSUB_THEN_FSUB, LOOP_FSUB_THEN_FMUL, LOOP_FSUB_TAKEN_FROM},
-        {LOOP_FMUL_THEN_FADD, LOOP_FMUL_THEN_FSUB, LOOP_FMUL_THEN_FMUL, LOOP_FMUL_TAKEN_FROM}};
-    for (size_t i = 0; i < COUNT_OF(singles); i++)
-        for (size_t j = 0; j < COUNT_OF(singles); j++)
-            if (first == cpu->loops[singles[i]] && second == cpu->loops[singles[j]])
-                return cpu->loops[pairs[i][singles[j] == LOOP_FSUB32 && place == 1 ? 3 : j]];
-    return NULL;
-}
-
-/* If only `second` reads the result of `first`, and only once, `first` may take over its work. */
-static bool join_steps(const Planner *p, ChainStep *first, const ChainStep *second) {
-    const SlotId between = first->result.slot;
-    const Lifetime *lifetime = lifetime_of(p, between);
-    const unsigned place = second->operands[1].slot == between;
-    if (lifetime->leaves_chain || lifetime->last != lifetime->first + 1 ||
-        second->operands[!place].slot == between)
-        return false;
-    Loop *pair = loop_for_pair(&p->plan->cpu, first->loop, second->loop, place);
-    if (pair)
-        *first = (ChainStep){pair,
-                             NULL,
-                             3,
-                             second->result,
-                             {first->operands[0], first->operands[1], second->operands[!place]}};
-    return pair != NULL;
-}
-
-static void join_pairs(const Planner *p, Chain *chain) {
-    uint32_t kept = 0;
-    EACH (step, chain->steps)
-        if (!kept || !join_steps(p, &chain->steps.items[kept - 1], step))
-            chain->steps.items[kept++] = *step;
-    chain->steps.count = kept;
 }
 
 static void finish_port(const Planner *p, Port *port) {
@@ -268,6 +225,6 @@ void chain_finish_all(Planner *p) {
             for (uint32_t i = 0; i < step->arity; i++)
                 finish_port(p, &step->operands[i]);
         }
-        join_pairs(p, *chain);
+        chain_fuse_steps(p, *chain);
     }
 }

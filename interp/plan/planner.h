@@ -125,7 +125,7 @@ void term_compute_into(Planner *p, Term target, Term (*lower)(Planner *));
 bool chain_is_last_pending(Planner *p, Term term);
 void chain_flush_producer(Planner *p, Term term);
 void chain_flush_all(Planner *p);
-/* Shrinks the slots that never leave their chain to one strip, and joins pairs of steps. */
+/* Shrinks the slots that never leave their chain to one strip, and fuses runs of steps. */
 void chain_finish_all(Planner *p);
 
 /* storage.c */

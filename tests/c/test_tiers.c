@@ -73,6 +73,80 @@ START_TEST(elementwise_loops_agree) {
 }
 END_TEST
 
+static void expect_fused_to_agree(LoopId loop, unsigned place, unsigned splats) {
+    static Block spread[3];
+    const unsigned shift = log2_of(FUSED_ROW_LANES), arity = CPU_LOOPS[loop].arity;
+    FusedStep steps[] = {{FUSED_CODE(FUSED_LOAD, 0, 0), {{place, LANES - 1}}},
+                         {FUSED_CODE(fast.fused_ops[loop], place, splats)},
+                         {FUSED_CODE(FUSED_STORE, 0, 0), {{3, LANES - 1}}},
+                         {FUSED_CODE(FUSED_END, 0, 0)}};
+    for (unsigned i = 0, other = 0; i < arity; i++) {
+        const unsigned own_shift = i != place && splats >> other & 1 ? shift : 0;
+        if (i != place)
+            steps[1].others[other++] = (FusedOperand){i, LANES - 1, own_shift};
+        for (size_t lane = 0; lane < LANES; lane++)
+            write_lane(&spread[i], lane, 4, read_lane(&inputs[i], lane >> own_shift, 4));
+    }
+    plain.loops[loop](&expected, (Lanes[]){all_lanes(spread), all_lanes(spread + 1), all_lanes(spread + 2)},
+                      LANES);
+    fast.run_fused(&(FusedLoop){steps}, (void *[]){inputs, inputs + 1, inputs + 2, &actual}, 0, LANES,
+                   &(Prefetcher){.waiting = 0});
+    expect_same_lanes(LANES, 4, loop >= LOOP_FADD32, CPU_LOOPS[loop].name);
+}
+
+START_TEST(fused_ops_agree_with_their_loops) {
+    choose_tiers(_i);
+    ck_assert((fast.fused_ops[LOOP_FADD32] != 0) == (_i != TIER_PORTABLE));
+    for (LoopId loop = 0; loop < LOOP_COUNT; loop++) {
+        const unsigned arity = fast.fused_ops[loop] ? CPU_LOOPS[loop].arity : 0;
+        for (unsigned i = 0; i < arity; i++)
+            fill(&inputs[i], 4, 4U * loop + i);
+        for (size_t lane = 0; loop == LOOP_SELECT32 && lane < LANES; lane++)
+            write_lane(inputs, lane, 4, -(read_lane(inputs, lane, 4) & 1));
+        for (unsigned place = 0; place < arity; place++)
+            for (unsigned splats = 0; splats < 1U << (arity - 1); splats++)
+                expect_fused_to_agree(loop, place, splats);
+    }
+}
+END_TEST
+
+/* Shortcuts are taken only where many neighbours are ordinary, so these move through the exponents together.
+ */
+static void fill_near(Block *block, int exponent, uint64_t *seed) {
+    for (size_t lane = 0; lane < LANES; lane++) {
+        const uint64_t bits = random_bits(seed);
+        const uint32_t fraction = bits >> 61 ? bits & 0x7fffff : 0x7fffff - bits % 4;
+        write_lane(block, lane, 4, (bits >> 32 & FLOAT_SIGN) | (uint32_t)exponent << 23 | fraction);
+    }
+}
+
+START_TEST(a_division_by_a_splat_rounds_correctly) {
+    choose_tiers(_i);
+    uint64_t seed = 0;
+    for (int dividend = 0; fast.run_fused && dividend < 256; dividend += 3) {
+        for (int divisor = dividend % 7; divisor < 256; divisor += 7) {
+            fill_near(&inputs[0], dividend, &seed);
+            fill_near(&inputs[1], divisor, &seed);
+            expect_fused_to_agree(LOOP_FDIV32, 0, 1);
+        }
+    }
+}
+END_TEST
+
+START_TEST(exponentials_agree_over_their_range) {
+    choose_tiers(_i);
+    for (int first = -160; first < 140; first++) {
+        for (size_t lane = 0; lane < LANES; lane++)
+            ((float *)inputs)[lane] = (float)(first + (double)lane / (LANES - 1));
+        for (LoopId loop = LOOP_EXP32; loop <= LOOP_EXP2_32; loop += LOOP_EXP2_32 - LOOP_EXP32) {
+            plain.loops[loop](&expected, (Lanes[]){all_lanes(inputs)}, LANES);
+            fast.loops[loop](&actual, (Lanes[]){all_lanes(inputs)}, LANES);
+            expect_same_lanes(LANES, 4, false, CPU_LOOPS[loop].name);
+        }
+    }
+}
+END_TEST
+
 START_TEST(reductions_and_scans_agree) {
     static const AxisSplit splits[] = {{1, 2048, 1}, {64, 32, 1}, {256, 8, 1},
                                        {4, 8, 64},   {16, 32, 4}, {1, 2, 8}};
@@ -184,14 +258,18 @@ START_TEST(dots_agree) {
     Prefetcher prefetcher = {.waiting = 0};
     for (size_t i = 0; i < (size_t)3 * LANES; i++)
         ((float *)&inputs[i / LANES])[i % LANES] = (float)random_fraction(&seed) - 0.5F;
-    for (size_t rows = 1; rows <= 32; rows *= 2) {
+    float uniform[LANE_GROUP];
+    splat_lanes(uniform, 4, lane_from_double(ELEMENT_F32, 0.25));
+    for (size_t rows = 1; rows <= 32; rows++) {
         for (size_t columns = 1; columns <= 128 && rows * columns <= LANES; columns *= 2) {
-            Dot dot = {&expected,  all_lanes(&inputs[0]), &inputs[1], &inputs[2], rows, columns, 16, &scratch,
-                       &prefetcher};
-            plain.dot_f32(&dot);
-            dot.out = &actual;
-            fast.dot_f32(&dot);
-            expect_same_lanes(rows * columns, 4, false, "dot");
+            for (size_t depth = 1; depth <= 16; depth *= 2) {
+                const Lanes sum = depth == 8 ? (Lanes){uniform, 0} : all_lanes(&inputs[0]);
+                Dot dot = {&expected, sum, &inputs[1], &inputs[2], rows, columns, depth, NULL, &prefetcher};
+                plain.dot_f32(&dot);
+                dot.out = &actual;
+                fast.dot_f32(&dot);
+                expect_same_lanes(rows * columns, 4, false, "dot");
+            }
         }
     }
 }
@@ -199,6 +277,9 @@ END_TEST
 
 void add_tests(TCase *tests) {
     const TTest *each[] = {elementwise_loops_agree,
+                           fused_ops_agree_with_their_loops,
+                           a_division_by_a_splat_rounds_correctly,
+                           exponentials_agree_over_their_range,
                            reductions_and_scans_agree,
                            rows_agree_and_come_back_whole,
                            spaced_elements_move_alone,
