@@ -2,7 +2,7 @@
 
 Access plan_access(Planner *p, const IrValue *mask, const IrValue *data, VaryingBits more) {
     const IrValue *address = ir_operand(p->op, 0);
-    const IrType *block = (data ? data : ir_result(p->op))->type;
+    const IrType *block = (p->op->results.count ? ir_result(p->op) : data)->type;
     const bool is_window = address->type->kind != IR_BLOCK;
     Access access = {.element = block->element,
                      .element_bytes = ELEMENTS[block->element].bytes,
@@ -197,6 +197,12 @@ static void list_lanes(Frame *frame, const Access *access, Reach *reach) {
         memset(mask, -1, padded_lanes(access->lanes) * sizeof *mask);
 }
 
+void access_list_lanes(Frame *frame, const Access *access, Reach *reach) {
+    list_lanes(frame, access, reach);
+    reach->form = REACH_SCATTERED;
+    reach->safe = reach->mask;
+}
+
 static bool tell_access(Frame *frame, const Access *access, const Reach *reach, const Diagnostic *fault,
                         uint32_t lane) {
     return !access->is_observed ||
@@ -224,11 +230,11 @@ static bool leave_out_strays(Frame *frame, const Access *access, Reach *reach) {
 
 bool access_find_reach(Frame *frame, const Access *access, Reach *reach) {
     if (!access->may_be_regular || !find_structured_reach(frame, access, reach)) {
-        list_lanes(frame, access, reach);
+        access_list_lanes(frame, access, reach);
         reach->range = frame->cpu->find_range(reach->addresses, reach->mask, access->lanes);
-        reach->form = reach->range.low > reach->range.high ? REACH_NOTHING : REACH_SCATTERED;
-        reach->safe = reach->mask;
-        if (reach->form == REACH_SCATTERED && !is_allowed(frame, access, reach->range))
+        if (reach->range.low > reach->range.high)
+            reach->form = REACH_NOTHING;
+        else if (!is_allowed(frame, access, reach->range))
             return leave_out_strays(frame, access, reach);
     }
     return tell_access(frame, access, reach, NULL, 0);

@@ -62,25 +62,53 @@ static void update_in_place(const Update *u, uint64_t address, size_t lane, size
         memory, (Lanes[]){all_lanes(memory), all_lanes(u->values + lane * bytes)}, count);
 }
 
-/* By the processor's own compare-and-swap. Like a GPU's atomic, it orders what came before even if it only
- * reads. */
+/* Both return what was there. */
+static int64_t exchange_word(uint64_t address, unsigned bytes, int64_t value) {
+    return bytes == 4 ? atomic_exchange((_Atomic int32_t *)memory_at(address), (int32_t)value)
+                      : atomic_exchange((_Atomic int64_t *)memory_at(address), value);
+}
+
+static int64_t swap_word_if(uint64_t address, unsigned bytes, int64_t expected, int64_t value) {
+    int32_t narrow = (int32_t)expected;
+    if (bytes == 4)
+        atomic_compare_exchange_strong((_Atomic int32_t *)memory_at(address), &narrow, (int32_t)value);
+    else
+        atomic_compare_exchange_strong((_Atomic int64_t *)memory_at(address), &expected, value);
+    return bytes == 4 ? narrow : expected;
+}
+
+/* Returns what was there, and sets `value` to what it became. Like a GPU's atomic, it orders what came before
+ * even if it only reads. */
+static int64_t combine_word(const Update *u, uint64_t address, int64_t *value) {
+    const unsigned bytes = u->atomic->access.lane_bytes;
+    int64_t lanes[LANE_GROUP], old;
+    atomic_thread_fence(memory_order_seq_cst);
+    do {
+        old = bytes == 4 ? *(_Atomic int32_t *)memory_at(address) : *(_Atomic int64_t *)memory_at(address);
+        u->frame->cpu->splat(lanes, bytes, old);
+        u->frame->cpu->loops[u->atomic->combine](lanes, (Lanes[]){all_lanes(lanes), all_lanes(u->values)}, 1);
+        *value = read_lane(lanes, 0, bytes);
+    } while (*value != old && swap_word_if(address, bytes, old, *value) != old);
+    return old;
+}
+
+/* By the processor's own atomics. */
 static void update_without_lock(const Update *u, uint64_t address) {
     const unsigned bytes = u->atomic->access.lane_bytes;
-    _Atomic int32_t *narrow = (_Atomic int32_t *)memory_at(address);
-    _Atomic int64_t *wide = (_Atomic int64_t *)memory_at(address);
-    char *updated = access_scratch(u->frame, &u->atomic->access, SCRATCH_STAGING);
-    atomic_thread_fence(memory_order_seq_cst);
-    for (bool is_done = false; !is_done;) {
-        int64_t old = bytes == 4 ? *narrow : *wide;
-        u->frame->cpu->splat(u->results, bytes, old);
-        compute_update(u, 0, u->results, updated, 1);
-        const int64_t next = read_lane(updated, 0, bytes);
-        if (next == old)
-            return;
-        is_done = bytes == 4 ? atomic_compare_exchange_weak(narrow, &(int32_t){(int32_t)old}, (int32_t)next)
-                             : atomic_compare_exchange_weak(wide, &old, next);
+    int64_t value = read_lane(u->values, 0, bytes), old;
+    if (u->atomic->compares) {
+        const int64_t expected = read_lane(u->expected, 0, bytes);
+        old = swap_word_if(address, bytes, expected, value);
+        value = old == expected ? value : old;
+    } else {
+        old = u->atomic->combine == LOOP_COUNT ? exchange_word(address, bytes, value)
+                                               : combine_word(u, address, &value);
     }
+    u->frame->cpu->splat(u->results, bytes, old);
+    if (value == old)
+        return;
     u->frame->has_written = true;
+    frame_cue(u->frame, address);
 }
 
 static void update_in_stripe(const Update *u, uint64_t address, size_t lane, size_t count) {
@@ -157,11 +185,35 @@ static void settle_written_buffers(Frame *frame, const Instruction *instruction)
     }
 }
 
-static bool run_atomic(Frame *frame, const Instruction *instruction) {
-    const Atomic *atomic = instruction->detail;
+static bool are_neighbours(const Access *access, const Reach *reach) {
+    if (reach->form == REACH_PIECES)
+        return reach->stride == access->element_bytes;
+    return !access->dims.rank || reach->affine.parts[access->dims.rank - 1].stride == access->element_bytes;
+}
+
+static void update_lanes(const Update *u, Reach *reach) {
+    Frame *frame = u->frame;
+    const Access *access = &u->atomic->access;
+    const bool had_written = frame->has_written,
+               has_loop = u->atomic->update_scattered && !frame->run->plan->may_wait;
+    frame->has_written = false;
+    if (has_loop && reach->form != REACH_SCATTERED && !are_neighbours(access, reach))
+        access_list_lanes(frame, access, reach);
+    if (has_loop && reach->form == REACH_SCATTERED)
+        update_scattered(u, reach);
+    else
+        access_each_run(access, reach, plan_uses(frame->run->plan, FAST_RUNS), update_run, (void *)u);
+    if (frame->has_written)
+        frame_cue(frame, reach->range.low);
+    frame->has_written |= had_written;
+}
+
+static bool needs_no_lock(const Frame *frame, const Access *access, uint64_t address) {
+    return !frame->run->atomics_need_locks && !(address & (access->lane_bytes - 1));
+}
+
+static bool update_in_general(Frame *frame, const Atomic *atomic) {
     const Access *access = &atomic->access;
-    /* After this, other programs may rightly change whatever was loaded before. */
-    settle_written_buffers(frame, instruction);
     Reach reach;
     if (!access_find_reach(frame, access, &reach))
         return false;
@@ -173,21 +225,30 @@ static bool run_atomic(Frame *frame, const Instruction *instruction) {
                                      access_scratch(frame, access, SCRATCH_MORE_VALUES));
     if (reach.form != REACH_BOX || !box_is_full(&reach.box, &access->dims))
         memset(update.results, 0, (size_t)access->lanes * access->lane_bytes);
-    const bool had_written = frame->has_written;
-    frame->has_written = false;
-    const bool is_aligned = reach.form != REACH_NOTHING && !(reach.range.low & (access->lane_bytes - 1));
-    if (!frame->run->plan->atomics_need_locks && is_aligned && (reach.form == REACH_BOX || reach.safe[0]))
-        update_without_lock(&update, reach.range.low);
-    else if (reach.form == REACH_SCATTERED && atomic->update_scattered && !frame->run->plan->may_wait)
-        update_scattered(&update, &reach);
-    else
-        access_each_run(access, &reach, plan_uses(frame->run->plan, FAST_RUNS), update_run, &update);
-    if (reach.form != REACH_NOTHING)
+    if (reach.form != REACH_NOTHING) {
         frame->polled = reach.range.low;
-    if (frame->has_written)
-        frame_cue(frame, reach.range.low);
-    frame->has_written |= had_written;
+        if (needs_no_lock(frame, access, reach.range.low) && (reach.form == REACH_BOX || reach.safe[0]))
+            update_without_lock(&update, reach.range.low);
+        else
+            update_lanes(&update, &reach);
+    }
     pad_slot(frame, atomic->out);
+    return true;
+}
+
+static bool run_atomic(Frame *frame, const Instruction *instruction) {
+    const Atomic *atomic = instruction->detail;
+    /* After this, other programs may rightly change whatever was loaded before. */
+    settle_written_buffers(frame, instruction);
+    Rows rows;
+    AddressRange range;
+    if (frame->run->atomics_need_locks || !find_rows(frame, &atomic->access, &rows, &range) ||
+        !needs_no_lock(frame, &atomic->access, range.low))
+        return update_in_general(frame, atomic);
+    frame->polled = range.low;
+    update_without_lock(&(Update){frame, atomic, frame->lanes[atomic->values.slot],
+                                  frame->lanes[atomic->expected.slot], frame->lanes[atomic->out]},
+                        range.low);
     return true;
 }
 
@@ -215,7 +276,9 @@ void lower_atomic(Planner *p) {
     const IrValue *values = is_rmw ? ir_operand(op, 1) : LAST(op->operands);
     const IrValue *mask = is_rmw && op->operands.count > 2 ? ir_operand(op, 2) : NULL;
     const Element element = values->type->element;
-    Atomic *atomic = DETAIL(p, Atomic, .access = plan_access(p, mask, values, varying_all(values->type)),
+    const IrType *block =
+        (op->results.count ? ir_result(op) : values)->type; /* a pack's values may be a scalar */
+    Atomic *atomic = DETAIL(p, Atomic, .access = plan_access(p, mask, values, varying_all(block)),
                             .combine = combining_loop(op, element), .compares = op->code == IR_ATOMIC_CAS);
     const Access *access = &atomic->access;
     atomic->normalize = atomic->combine == LOOP_COUNT ? LOOP_COUNT : cpu_loop_to_normalize(element);

@@ -264,7 +264,7 @@ const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings
         !settings.has_events || (settings.choose_heard && !ir_has_op(&kernel->body, ir_has_hint));
     const bool may_pack =
         plan_uses(plan, FAST_PACKS) && plan_uses(plan, FAST_STRUCTURE) && suits_observer && !plan->may_wait;
-    const uint32_t programs = may_pack ? plan_choose_pack(kernel, settings.most_packed) : 1;
+    const uint32_t programs = may_pack ? plan_choose_pack(kernel, &settings) : 1;
     if (programs > 1)
         plan->packed = make_plan(module, plan_pack_kernel(module, kernel, programs), settings, programs);
     return plan;

@@ -45,6 +45,7 @@ static bool is_not_scalar_arithmetic(const IrOp *op) {
 }
 
 typedef struct {
+    const IrOp *last_atomic;
     uint32_t ops, most_lanes;
 } Survey;
 
@@ -63,7 +64,7 @@ static bool survey_region(Survey *survey, const IrRegion *region) {
         if (!survey_values(survey, (*block)->arguments))
             return false;
         EACH (op, (*block)->ops) {
-            if (++survey->ops > MOST_PACKED_OPS || !may_be_packed(*op) ||
+            if (++survey->ops > MOST_PACKED_OPS || !(may_be_packed(*op) || *op == survey->last_atomic) ||
                 !survey_values(survey, (*op)->results))
                 return false;
             EACH (inner, (*op)->regions)
@@ -75,8 +76,17 @@ static bool survey_region(Survey *survey, const IrRegion *region) {
     return true;
 }
 
-uint32_t plan_choose_pack(const IrFunction *kernel, uint32_t most) {
-    Survey survey = {.most_lanes = 1};
+/* A pack that fails runs again, which an atomic must not. But once the last op has begun to write, nothing
+ * can fail. */
+const IrOp *plan_last_atomic(const IrFunction *kernel) {
+    const IrOpList ops = ir_entry(&kernel->body)->ops;
+    const IrOp *last = kernel->body.blocks.count == 1 && ops.count > 1 ? ops.items[ops.count - 2] : NULL;
+    return last && last->code == IR_ATOMIC_RMW ? last : NULL;
+}
+
+uint32_t plan_choose_pack(const IrFunction *kernel, const PlanSettings *settings) {
+    const uint32_t most = settings->most_packed;
+    Survey survey = {settings->has_events ? NULL : plan_last_atomic(kernel), .most_lanes = 1};
     if (!survey_region(&survey, &kernel->body) || survey.most_lanes > PACK_LANES / LEAST_PACK)
         return 1;
     return MIN(PACK_LANES / survey.most_lanes, most ? most : MOST_PACKED_PROGRAMS);

@@ -133,7 +133,9 @@ void plan_assign_storage(Planner *p);
 
 /* pack.c */
 /* How many programs of `kernel` to run at a time; 1 if they are large, or must run alone. */
-uint32_t plan_choose_pack(const IrFunction *kernel, uint32_t most);
+uint32_t plan_choose_pack(const IrFunction *kernel, const PlanSettings *settings);
+/* The kernel's last op, if it is an atomic that a pack may have; or NULL. */
+const IrOp *plan_last_atomic(const IrFunction *kernel);
 /* A copy in which every value has one more axis, outermost, for that many neighbouring programs. */
 const IrFunction *plan_pack_kernel(IrModule *module, const IrFunction *kernel, uint32_t programs);
 /* The index bits of a type that tell a frame's programs apart. */

@@ -29,7 +29,7 @@ static bool rereads(const IrBlock *block) {
 
 void plan_sink_updates(Arena *arena, IrFunction *packed) {
     IrBlock *entry = ir_entry(&packed->body);
-    if (packed->body.blocks.count > 1 || rereads(entry))
+    if (packed->body.blocks.count > 1 || plan_last_atomic(packed) || rereads(entry))
         return;
     IrOpList ops = {0};
     for (unsigned wants_updates = 0; wants_updates < 2; wants_updates++)

@@ -6,7 +6,10 @@
 #include <sched.h>
 #include <stdlib.h>
 
-enum { SLACK_BYTES = 8 * LANE_GROUP /* a loop that starts mid-group reads past the end */ };
+enum {
+    SLACK_BYTES = 8 * LANE_GROUP, /* a loop that starts mid-group reads past the end */
+    PREFETCHES_PER_INSTRUCTION = 4
+};
 
 static void fill_slots(Frame *frame) {
     const Plan *plan = frame->run->plan;
@@ -54,9 +57,10 @@ void frame_resume(Frame *frame) {
     const Instruction *code = frame->run->plan->code.items, *instruction;
     frame->iterations = 0;
     frame->has_progressed = false;
-    do
+    do {
+        prefetch_some(&frame->prefetcher, PREFETCHES_PER_INSTRUCTION);
         instruction = &code[frame->next++];
-    while (instruction->execute(frame, instruction));
+    } while (instruction->execute(frame, instruction));
 }
 
 void frame_name_program(const Frame *frame, Diagnostic *diagnostic) {

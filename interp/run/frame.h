@@ -39,7 +39,8 @@ typedef struct {
 typedef struct {
     const Plan *plan;
     const LaunchParams *params;
-    SpinLock *memory_locks; /* NULL if no two threads can meet in an atomic */
+    SpinLock *memory_locks;  /* NULL if no two threads can meet in an atomic */
+    bool atomics_need_locks; /* in the plan or in its packs, which must not go two ways about one word */
     SpinLock outcome_lock;
     Outcome *outcome;
     _Atomic uint64_t end_program; /* a fault lowers this to its own program */

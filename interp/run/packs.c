@@ -27,7 +27,7 @@ bool packer_suits(const Plan *packed, const LaunchParams *params) {
         if ((*site)->provenance < 0)
             return false;
     EACH (store, packed->sites) {
-        if ((*store)->op->code != IR_STORE)
+        if (!ir_has_trait((*store)->op, IR_WRITES))
             continue;
         EACH (load, packed->sites)
             if ((*load)->op->code == IR_LOAD && would_read_its_writes(packed, params, *store, *load))
@@ -39,6 +39,8 @@ bool packer_suits(const Plan *packed, const LaunchParams *params) {
 void packer_start(Packer *packer, const Run *run, struct Worker *worker, char *scratch, void *observer) {
     packer->run.plan = run->plan->packed;
     packer->run.params = run->params;
+    packer->run.memory_locks = run->memory_locks;
+    packer->run.atomics_need_locks = run->atomics_need_locks;
     packer->run.outcome = calloc(1, sizeof(Outcome)); /* nobody hears of it */
     packer->credit = COST_OF_FAILURE;
     packer->frame = packer->run.outcome && scratch ? frame_create(&packer->run) : NULL;

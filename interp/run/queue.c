@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { CLAIMS_PER_THREAD = 8, DEEPEST_ADDRESS = 10 };
+enum { CLAIMS_PER_THREAD = 8, DEEPEST_ADDRESS = 10, DEEPEST_LOCK = 4 };
 
 /* A value as far as it is known before the launch; what is not known is NaN. */
 typedef struct {
@@ -53,6 +53,30 @@ static bool rows_share_lines(const Plan *plan, const LaunchParams *params) {
     return false;
 }
 
+/* If `value` is made from the remainder of the program's number, the divisor; else 0. */
+static double period_of(const Plan *plan, const LaunchParams *params, const IrValue *value, unsigned depth) {
+    const IrOp *op = value->definition;
+    if (!op || !depth || ir_family(op) != IR_ELEMENTWISE)
+        return 0;
+    const IrOp *dividend = ir_operand(op, 0)->definition;
+    if ((op->code == IR_REMSI || op->code == IR_REMUI) && dividend && dividend->code == IR_PROGRAM_ID)
+        return fmax(trend_of(plan, params, ir_operand(op, 1), 0).number, 0);
+    double period = 0;
+    for (uint32_t i = 0; i < op->operands.count && period == 0; i++)
+        period = period_of(plan, params, ir_operand(op, i), depth - 1);
+    return period;
+}
+
+/* Neighbouring locks share a cache line, so each thread is given a run of them. */
+static uint32_t choose_turn(const Queue *queue, const Plan *plan, const LaunchParams *params) {
+    double locks = 0;
+    EACH (site, plan->sites)
+        if ((*site)->op->code == IR_ATOMIC_CAS && locks == 0)
+            locks = period_of(plan, params, ir_operand((*site)->op, 0), DEEPEST_LOCK);
+    const uint32_t count = locks < (double)(queue->end - queue->first) ? (uint32_t)locks : 0;
+    return plan_uses(plan, FAST_ORDER) && count && count % queue->threads == 0 ? count / queue->threads : 1;
+}
+
 static QueueOrder choose_order(const Queue *queue, const Plan *plan, const LaunchParams *params) {
     if (queue->threads == 1)
         return QUEUE_NEIGHBOURS;
@@ -81,8 +105,9 @@ Queue queue_create(const Plan *plan, const LaunchParams *params, QueueHead *head
         packer_suits(plan->packed, params))
         queue.pack = plan->packed->programs_per_frame;
     queue.order = choose_order(&queue, plan, params);
+    queue.turn = queue.order == QUEUE_IN_TURN ? choose_turn(&queue, plan, params) : 1;
     for (unsigned i = 0; i < (queue.order == QUEUE_IN_TURN ? queue.threads : 1); i++)
-        atomic_init(&heads[i].next, first + i);
+        atomic_init(&heads[i].next, first + (uint64_t)i * queue.turn);
     return queue;
 }
 
@@ -108,10 +133,10 @@ static bool claim_neighbours(const Queue *queue, Share *share, uint64_t end) {
 static bool claim_in_turn(const Queue *queue, Share *share, uint64_t end) {
     for (; share->heads_tried < queue->threads; share->heads_tried++) {
         QueueHead *head = &queue->heads[(share->thread + share->heads_tried) % queue->threads];
-        const uint64_t next = atomic_fetch_add(&head->next, queue->threads);
+        const uint64_t next = atomic_fetch_add(&head->next, (uint64_t)queue->threads * queue->turn);
         if (next < end) {
             share->next = next;
-            share->end = next + 1;
+            share->end = MIN(next + queue->turn, end);
             return true;
         }
     }

@@ -7,7 +7,7 @@ enum { MAX_THREADS = 256, LEAST_PACKS_PER_THREAD = 2 };
 
 typedef enum {
     QUEUE_NEIGHBOURS, /* runs of programs, in their order */
-    QUEUE_IN_TURN,    /* thread i has every nth program from the ith */
+    QUEUE_IN_TURN,    /* thread i has every nth run of `turn` programs, from the ith */
     QUEUE_COLUMNS     /* a few places along x, in every row of the grid */
 } QueueOrder;
 
@@ -19,7 +19,8 @@ typedef struct {
     QueueOrder order;
     unsigned threads;
     uint32_t pack; /* claims are multiples of this */
-    uint32_t row;  /* its length */
+    uint32_t turn;
+    uint32_t row; /* its length */
     uint64_t first, end;
     QueueHead *heads; /* one for each thread if they go in turn; else one */
 } Queue;

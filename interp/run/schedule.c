@@ -389,6 +389,7 @@ void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome)
     Team team = {.run = {.plan = plan, .params = params, .outcome = outcome, .end_program = queue.end},
                  .queue = queue,
                  .started = os_coarse_seconds()};
+    team.run.atomics_need_locks = (queue.pack > 1 ? plan->packed : plan)->atomics_need_locks;
     for (unsigned i = 0; i < queue.threads; i++)
         atomic_init(&team.stuck_at[i], NOT_STUCK);
     if (queue.threads == 1)
