@@ -60,6 +60,7 @@ typedef struct {
     char *lanes;
     size_t lane_pitch;
     size_t rows, length;
+    bool prefetches; /* only a store does: loads overlap by themselves */
 } Rows;
 typedef void RowCopy(const Rows *rows);
 

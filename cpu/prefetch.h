@@ -7,6 +7,7 @@
 enum {
     CACHE_LINE_BYTES = 64,
     PREFETCH_STREAMS = 32,
+    ROWS_AHEAD = 6, /* while rows that lie apart are copied, since the processor cannot guess the next */
     PREFETCH_BURST =
         16 /* lines. A core has about so many misses in flight, and waits if it is asked for more */
 };

@@ -48,19 +48,21 @@ ALWAYS_INLINE Bits multiply_high(Bits a, Bits b) {
 }
 #endif
 
-/* It skips NaN, and takes -0 for less than 0. */
-ALWAYS_INLINE Bits extreme(Vector a, Vector b, bool is_maximum) {
+/* It takes -0 for less than 0. The instructions give their second operand if either is NaN. */
+ALWAYS_INLINE Bits extreme(Vector a, Vector b, bool is_maximum, bool keeps_nan) {
+    const Vector tested = keeps_nan ? a : b; /* if it is NaN, the result is `a` */
     const Bits tie = is_maximum ? (Bits)a & (Bits)b : (Bits)a | (Bits)b;
 #if defined(__AVX512F__)
-    const __mmask16 is_number = _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q);
+    const __mmask16 is_number = _mm512_cmp_ps_mask(tested, tested, _CMP_ORD_Q);
     const Vector best =
         is_maximum ? _mm512_mask_max_ps(a, is_number, a, b) : _mm512_mask_min_ps(a, is_number, a, b);
     return (Bits)_mm512_mask_mov_epi32((__m512i)best, _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ), (__m512i)tie);
 #elif defined(__AVX2__)
     const Vector best = is_maximum ? _mm256_max_ps(a, b) : _mm256_min_ps(a, b);
-    return (Bits)_mm256_blendv_ps(_mm256_blendv_ps(a, best, F(b == b)), F(tie), F(a == b));
+    return (Bits)_mm256_blendv_ps(_mm256_blendv_ps(a, best, F(tested == tested)), F(tie), F(a == b));
 #else
-    const Bits best = select_lanes((Bits)((b != b) | (is_maximum ? a > b : a < b)), (Bits)a, (Bits)b);
+    const Bits best =
+        select_lanes((Bits)((tested != tested) | (is_maximum ? a > b : a < b)), (Bits)a, (Bits)b);
     return select_lanes((Bits)(a == b), tie, best);
 #endif
 }

@@ -17,6 +17,7 @@ sources += files(
   'ops/print_array.c',
   'ops/shapes.c',
   'plan/chain.c',
+  'plan/deferral.c',
   'plan/factors.c',
   'plan/fuse.c',
   'plan/lower.c',

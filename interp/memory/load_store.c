@@ -1,5 +1,6 @@
 /* Loads and stores, through pointers, block pointers and descriptors. */
 #include "interp/memory/access.h"
+#include "interp/plan/deferral.h"
 #include "interp/plan/lower.h"
 
 #include <math.h>
@@ -96,32 +97,36 @@ static bool are_like_lanes(const Access *access, const Rows *rows) {
            (rows->rows == 1 || rows->memory_pitch == (ptrdiff_t)rows->lane_pitch);
 }
 
+static void load_reach(Frame *frame, const Load *load, const Reach *reach, void *lanes) {
+    const Access *access = &load->access;
+    if (reach->form == REACH_NOTHING)
+        fill(frame, lanes, other_lanes(frame, load), 0, access->lanes, access->lane_bytes);
+    else if (reach->form == REACH_SCATTERED)
+        load_scattered(frame, access, reach, lanes);
+    else if (reach->form == REACH_PIECES)
+        load_pieces(frame, load, reach, lanes);
+    else if (reach->form == REACH_BOX && !box_is_full(&reach->box, &access->dims))
+        load_part_of_box(frame, load, reach, lanes);
+    else
+        access_move_box(frame, access, reach, lanes);
+
+    if (reach->form >= REACH_MASKED && (access->has_mask || access->window)) {
+        const Lanes choices[] = {all_lanes(reach->mask), all_lanes(lanes), other_lanes(frame, load)};
+        frame->cpu->loops[loop_for_width(LOOP_SELECT32, access->lane_bytes)](lanes, choices, access->lanes);
+    }
+}
+
 static bool load_in_general(Frame *frame, const Load *load) {
     const Access *access = &load->access;
     Reach reach;
     if (!access_find_reach(frame, access, &reach))
         return false;
-    const bool is_whole = reach.form == REACH_BOX && box_is_full(&reach.box, &access->dims);
-    if (is_whole && frame->slots[load->out].may_borrow && is_like_lanes(access, &reach.affine)) {
+    if (reach.form == REACH_BOX && frame->slots[load->out].may_borrow &&
+        box_is_full(&reach.box, &access->dims) && is_like_lanes(access, &reach.affine)) {
         frame->lanes[load->out] = memory_at((uint64_t)reach.affine.base);
         return true;
     }
-    void *lanes = frame->lanes[load->out] = own_lanes(frame, load->out);
-    if (reach.form == REACH_NOTHING)
-        fill(frame, lanes, other_lanes(frame, load), 0, access->lanes, access->lane_bytes);
-    else if (reach.form == REACH_SCATTERED)
-        load_scattered(frame, access, &reach, lanes);
-    else if (reach.form == REACH_PIECES)
-        load_pieces(frame, load, &reach, lanes);
-    else if (reach.form == REACH_BOX && !is_whole)
-        load_part_of_box(frame, load, &reach, lanes);
-    else
-        access_move_box(frame, access, &reach, lanes);
-
-    if (reach.form >= REACH_MASKED && (access->has_mask || access->window)) {
-        const Lanes choices[] = {all_lanes(reach.mask), all_lanes(lanes), other_lanes(frame, load)};
-        frame->cpu->loops[loop_for_width(LOOP_SELECT32, access->lane_bytes)](lanes, choices, access->lanes);
-    }
+    load_reach(frame, load, &reach, frame->lanes[load->out] = own_lanes(frame, load->out));
     if (access->lanes < LANE_GROUP)
         pad_slot(frame, load->out);
     return true;
@@ -202,7 +207,7 @@ static const IrValue *optional_operand(const IrOp *op, uint32_t index) {
                                                                                    : NULL;
 }
 
-void lower_load(Planner *p) {
+static const Load *emit_load(Planner *p) {
     const IrOp *op = p->op;
     const IrType *type = ir_result(op)->type;
     const Term zero = term_constant(p, lane_bytes(type->element), 0);
@@ -230,7 +235,10 @@ void lower_load(Planner *p) {
                                          : run_load,
                      load);
     bind_term(p, ir_result(op), result);
+    return load;
 }
+
+void lower_load(Planner *p) { emit_load(p); }
 
 typedef struct {
     Access access;
@@ -318,12 +326,9 @@ static bool run_store(Frame *frame, const Instruction *instruction) {
     return true;
 }
 
-void lower_store(Planner *p) {
-    const IrOp *op = p->op;
-    const IrValue *values = op->code == IR_STORE ? ir_operand(op, 1) : LAST(op->operands);
+static const Store *emit_store(Planner *p, const IrValue *values) {
     const Term term = term_of(p, values);
-    plan_allow_updates(p);
-    Store *store = DETAIL(p, Store, .access = plan_access(p, optional_operand(op, 2), values, 0));
+    Store *store = DETAIL(p, Store, .access = plan_access(p, optional_operand(p->op, 2), values, 0));
     store->is_aimed = may_aim(p, &store->access, term);
     if (store->is_aimed) {
         slot_of(p, term)->may_borrow = true;
@@ -333,4 +338,59 @@ void lower_store(Planner *p) {
     emit_write(p, run_store, store);
     if (store->is_aimed)
         lifetime_of(p, term.slot)->stored_at = p->moment + 1;
+    return store;
+}
+
+/* A load whose result is only stored */
+
+typedef struct {
+    const Load *load;
+    const Store *store;
+    bool is_possible;
+} Copy;
+
+/* Loads straight into the store's memory and skips the two, if it can. */
+static bool run_copy(Frame *frame, const Instruction *instruction) {
+    const Copy *copy = instruction->detail;
+    const Access *from = &copy->load->access, *to = &copy->store->access;
+    AddressRange range;
+    Reach reach;
+    if (!copy->is_possible || access_sites_may_meet(frame->run->params, from->site, to->site) ||
+        !stores_like_lanes(frame, to, &range))
+        return true;
+    access_settle_borrowers(frame, instruction, range);
+    if (!access_find_reach(frame, from, &reach))
+        return false;
+    load_reach(frame, copy->load, &reach, memory_at(range.low));
+    frame->has_written = true;
+    frame->next = instruction->target;
+    return true;
+}
+
+static void lower_copy(Planner *p, const IrValue *values) {
+    const IrOp *store = p->op, *load = values->definition;
+    const Label done = plan_new_label(p);
+    Copy *copy = NEW(p->arena, Copy);
+    chain_flush_all(p);
+    emit_jump(p, run_copy, copy, done);
+    plan_note_write(p);
+    const uint32_t first = p->plan->code.count;
+    p->op = load;
+    copy->load = emit_load(p);
+    p->op = store;
+    copy->store = emit_store(p, values);
+    plan_place_label(p, done);
+    const Access *from = &copy->load->access, *to = &copy->store->access;
+    /* Any further instruction makes an input of theirs. */
+    copy->is_possible = p->plan->code.count == first + 2 && from->varying == to->varying &&
+                        from->lanes >= LANE_GROUP && to->may_be_regular;
+}
+
+void lower_store(Planner *p) {
+    const IrValue *values = p->op->code == IR_STORE ? ir_operand(p->op, 1) : LAST(p->op->operands);
+    plan_allow_updates(p);
+    if (values->definition && plan_is_deferred(p, values->definition))
+        lower_copy(p, values);
+    else
+        emit_store(p, values);
 }

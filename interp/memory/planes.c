@@ -32,17 +32,18 @@ static void move_contiguous(const Mover *m, int64_t base, char *lanes, const Axi
                  lanes + across->from * pitch + along->from * bytes,
                  pitch,
                  across->count,
-                 along->count};
+                 along->count,
+                 m->prefetches};
     if (!across->table) {
         m->copy(&rows);
         return;
     }
     rows.rows = 1;
-    /* The processor cannot guess these rows, so it is told of all of them first. */
-    for (uint32_t i = 0; m->prefetches && i < across->count; i++)
-        prefetch_row((uint64_t)(base + offset_of(across, i) + offset_of(along, 0)),
-                     along->count * m->access->element_bytes);
-    for (uint32_t i = 0; i < across->count; i++, rows.lanes += pitch) {
+    for (uint32_t i = 0, ahead = m->prefetches ? 0 : across->count; i < across->count;
+         i++, rows.lanes += pitch) {
+        for (; ahead < MIN(i + ROWS_AHEAD, across->count); ahead++)
+            prefetch_row((uint64_t)(base + offset_of(across, ahead) + offset_of(along, 0)),
+                         along->count * m->access->element_bytes);
         rows.memory = memory_of(base, offset_of(across, i) + offset_of(along, 0));
         m->copy(&rows);
     }
@@ -185,9 +186,10 @@ void access_move_pieces(Frame *frame, const Access *access, const Reach *reach, 
     prepare_mover(&m, frame, access);
     const MemoryRun *const end = reach->pieces + reach->piece_count;
     const bool is_contiguous = reach->stride == access->element_bytes;
-    for (const MemoryRun *piece = reach->pieces; m.prefetches && is_contiguous && piece < end; piece++)
-        prefetch_row(piece->address, piece->count * access->element_bytes);
+    const MemoryRun *ahead = m.prefetches && is_contiguous ? reach->pieces : end;
     for (const MemoryRun *piece = reach->pieces; piece < end; piece++) {
+        for (; ahead < end && ahead - piece < ROWS_AHEAD; ahead++)
+            prefetch_row(ahead->address, ahead->count * access->element_bytes);
         char *const first = (char *)lanes + (size_t)piece->index * access->lane_bytes;
         if (is_contiguous) {
             m.copy(&(Rows){

@@ -124,8 +124,8 @@ static Term multiply(Planner *p, Factor left, Factor right, Term sum, size_t dep
 }
 
 static Term factor_as_it_is(Planner *p, unsigned side) {
-    plan_begin_factor(p, side);
-    plan_end_factor(p, operand_term(p, side));
+    TileLookup *lookup = plan_begin_factor(p, side);
+    plan_end_factor(p, lookup, operand_term(p, side));
     return operand_term(p, side);
 }
 
@@ -164,9 +164,9 @@ static Term multiply_in_parts(Planner *p, IrDotPrecision precision, size_t depth
 }
 
 static Term bytes_as_floats(Planner *p, unsigned side) {
-    plan_begin_factor(p, side);
+    TileLookup *lookup = plan_begin_factor(p, side);
     const Term term = unary(p, LOOP_F32_FROM_I32, operand_term(p, side));
-    plan_end_factor(p, term);
+    plan_end_factor(p, lookup, term);
     return term;
 }
 
@@ -191,7 +191,7 @@ static Term multiply_bytes(Planner *p, size_t depth) {
 
 static Factor factor_of(Planner *p, unsigned side, bool is_tf32) {
     const Element from = operand_element(p, side), to = operand_element(p, 2);
-    plan_begin_factor(p, side);
+    TileLookup *lookup = plan_begin_factor(p, side);
     Factor factor = {operand_term(p, side), from};
     if (element_is_integer(from))
         factor.term = term_convert_integer(p, factor.term, from, MAX(to, ELEMENT_I32), true);
@@ -199,7 +199,7 @@ static Factor factor_of(Planner *p, unsigned side, bool is_tf32) {
         factor.term = term_convert_float(p, factor.term, from, MAX(to, ELEMENT_F32), false);
     if (is_tf32)
         factor = as_tf32(p, factor.term);
-    plan_end_factor(p, factor.term);
+    plan_end_factor(p, lookup, factor.term);
     return factor;
 }
 
@@ -281,14 +281,14 @@ void lower_dot_scaled(Planner *p) {
         plan_throw_unsupported(p, "a scaled dot cannot add up in float64");
     Factor factors[2];
     for (unsigned which = 0; which < 2; which++) {
-        plan_begin_factor(p, which);
+        TileLookup *lookup = plan_begin_factor(p, which);
         Term term = decode_values(p, sides[which], which);
         if (sides[which].scales) {
             Term scales = decode_scales(p, sides[which].scales, format);
             term = binary(p, LOOP_FMUL32, term, spread_scales(p, scales, sides[which], which));
         }
         factors[which] = (Factor){term_normalize(p, term, format), format};
-        plan_end_factor(p, factors[which].term);
+        plan_end_factor(p, lookup, factors[which].term);
     }
     const Term sum = term_of(p, LAST(p->op->operands));
     bind_term(p, ir_result(p->op),

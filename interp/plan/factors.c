@@ -1,135 +1,18 @@
 #include "interp/plan/factors.h"
 
+#include "interp/plan/deferral.h"
 #include "interp/run/tile_cache.h"
 #include "interp/structure/structure.h"
 
-enum {
-    LEAST_TILE_LANES = 1024, /* a smaller one is made as quickly as it is found */
-    MOST_KEY_LANES = 256     /* of an input that has no structure */
-};
+enum { MOST_KEY_LANES = 256 /* of an input that has no structure */ };
 
-typedef struct {
-    IrOpList ops; /* the last comes first */
-    IrValueList inputs;
-} FactorSlice;
-
-typedef struct {
+struct TileLookup {
     TileSite site;
     SlotList inputs;
     Label done;
     SlotId first_slot;
     uint32_t first_access;
-} TileLookup;
-
-struct Factors {
-    uint32_t *uses, *uses_in_slice; /* these are by value id */
-    bool *is_deferred;
-    FactorSlice (*slices)[2];
-    TileLookup *open;
 };
-
-/* Finding the ops */
-
-static void count_uses(const IrRegion *region, uint32_t *uses) {
-    EACH (block, region->blocks) {
-        EACH (op, (*block)->ops) {
-            EACH (operand, (*op)->operands)
-                uses[(*operand)->id]++;
-            EACH (inner, (*op)->regions)
-                count_uses(*inner, uses);
-        }
-    }
-}
-
-static bool is_plain_load(const IrOp *op) {
-    return ir_has_trait(op, IR_READS) && !ir_has_trait(op, IR_WRITES) && !ir_integer(op, "isVolatile", false);
-}
-
-static bool holds_loads_back(const IrOp *op) {
-    return ir_has_effects(op) && !is_plain_load(op) && op->code != IR_ASSUME;
-}
-
-/* Scalars stay outside, so that `head // group` is the same input for all of a group. */
-static bool serves_slice_alone(const Factors *factors, const IrOp *op) {
-    if (op->is_launch_invariant ||
-        !(is_plain_load(op) || ir_family(op) == IR_ELEMENTWISE || ir_family(op) == IR_MOVE))
-        return false;
-    uint32_t uses = 0;
-    EACH (result, op->results) {
-        if (!(*result)->type->rank || factors->uses_in_slice[(*result)->id] < factors->uses[(*result)->id])
-            return false;
-        uses += factors->uses[(*result)->id];
-    }
-    return uses > 0;
-}
-
-static void use_in_slice(Planner *p, IrValueList *used, IrValue *value) {
-    if (value && !p->factors->uses_in_slice[value->id]++)
-        PUSH(p->arena, *used, value);
-}
-
-static bool is_launch_invariant(const IrValue *value) {
-    return value->definition ? value->definition->is_launch_invariant
-                             : !value->block->region->owner && !value->block->index;
-}
-
-static FactorSlice find_slice(Planner *p, const IrBlock *block, IrOp *const *dot, unsigned side) {
-    Factors *factors = p->factors;
-    const IrScaledFactor roots =
-        (*dot)->code == IR_DOT ? (IrScaledFactor){ir_operand(*dot, side)} : ir_scaled_factor(*dot, side);
-    FactorSlice slice = {0};
-    IrValueList used = {0};
-    bool loads = false;
-    use_in_slice(p, &used, roots.values);
-    use_in_slice(p, &used, roots.scales);
-    for (IrOp *const *op = dot; op > block->ops.items && !holds_loads_back(op[-1]);) {
-        if (!serves_slice_alone(factors, *--op))
-            continue;
-        PUSH(p->arena, slice.ops, *op);
-        loads |= is_plain_load(*op);
-        EACH (operand, (*op)->operands)
-            use_in_slice(p, &used, *operand);
-    }
-    const bool is_wanted = loads && roots.values->type->count >= LEAST_TILE_LANES;
-    EACH (op, slice.ops)
-        EACH (result, (*op)->results)
-            factors->is_deferred[(*result)->id] = is_wanted;
-    EACH (value, used) {
-        factors->uses_in_slice[(*value)->id] = 0;
-        if (!factors->is_deferred[(*value)->id] && !is_launch_invariant(*value))
-            PUSH(p->arena, slice.inputs, *value);
-    }
-    return is_wanted ? slice : (FactorSlice){0};
-}
-
-static void find_slices(Planner *p, const IrRegion *region) {
-    EACH (block, region->blocks) {
-        EACH (op, (*block)->ops) {
-            for (unsigned side = 0; ir_family(*op) == IR_PRODUCT && side < 2; side++)
-                p->factors->slices[ir_result(*op)->id][side] = find_slice(p, *block, op, side);
-            for (uint32_t i = 0; !ir_has_trait(*op, IR_COMBINES) && i < (*op)->regions.count; i++)
-                find_slices(p, (*op)->regions.items[i]);
-        }
-    }
-}
-
-static bool is_product(const IrOp *op) { return ir_family(op) == IR_PRODUCT; }
-
-void plan_find_factors(Planner *p) {
-    const IrRegion *body = &p->plan->kernel->body;
-    const uint32_t count = p->plan->value_count;
-    if (!plan_uses(p->plan, FAST_TILES) || p->plan->settings.has_events || !ir_has_op(body, is_product))
-        return;
-    p->factors =
-        DETAIL(p, Factors, NEW_ARRAY(p->arena, uint32_t, count), NEW_ARRAY(p->arena, uint32_t, count),
-               NEW_ARRAY(p->arena, bool, count), arena_allocate(p->arena, count, sizeof(FactorSlice[2])));
-    count_uses(body, p->factors->uses);
-    find_slices(p, body);
-}
-
-bool plan_is_deferred(const Planner *p, const IrOp *op) {
-    return p->factors && op->results.count && p->factors->is_deferred[ir_result(op)->id];
-}
 
 /* Keys. Two that are equal stand for equal inputs; an input may have several. */
 
@@ -236,23 +119,21 @@ static TileLookup *emit_lookup(Planner *p, IrValueList inputs) {
     return lookup;
 }
 
-void plan_begin_factor(Planner *p, unsigned side) {
+TileLookup *plan_begin_factor(Planner *p, unsigned side) {
     const IrOp *dot = p->op;
-    const FactorSlice *slice = p->factors ? &p->factors->slices[ir_result(dot)->id][side] : NULL;
-    if (!slice || !slice->ops.count)
-        return;
-    if (p->plan->tile_sites < MOST_TILE_SITES && may_be_described(p, slice->inputs))
-        p->factors->open = emit_lookup(p, slice->inputs);
-    for (uint32_t i = slice->ops.count; i-- > 0;)
-        lower_op(p, slice->ops.items[i]);
+    const FactorSlice slice = plan_factor_slice(p, side);
+    const bool looks =
+        slice.ops.count && p->plan->tile_sites < MOST_TILE_SITES && may_be_described(p, slice.inputs);
+    TileLookup *lookup = looks ? emit_lookup(p, slice.inputs) : NULL;
+    for (uint32_t i = slice.ops.count; i-- > 0;)
+        lower_op(p, slice.ops.items[i]);
     p->op = dot;
+    return lookup;
 }
 
-void plan_end_factor(Planner *p, Term tile) {
-    TileLookup *lookup = p->factors ? p->factors->open : NULL;
+void plan_end_factor(Planner *p, TileLookup *lookup, Term tile) {
     if (!lookup)
         return;
-    p->factors->open = NULL;
     const Slot *slot = slot_of(p, tile);
     if (tile.slot >= lookup->first_slot && !slot->dims.rank && slot->lanes >= LEAST_TILE_LANES) {
         lookup->site.bytes = slot->lanes * slot->bytes;

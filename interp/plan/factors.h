@@ -5,11 +5,9 @@
 
 #include "interp/plan/planner.h"
 
-/* Finds the ops that wait. */
-void plan_find_factors(Planner *p);
-bool plan_is_deferred(const Planner *p, const IrOp *op);
+typedef struct TileLookup TileLookup;
 
-/* For one side of the current dot; 0 is the left. The first lowers its waiting ops, and the second takes what
- * the dot has made of them. */
-void plan_begin_factor(Planner *p, unsigned side);
-void plan_end_factor(Planner *p, Term tile);
+/* For one side of the current dot; 0 is the left. The first lowers its deferred ops, and the second takes
+ * what the dot has made of them. */
+TileLookup *plan_begin_factor(Planner *p, unsigned side);
+void plan_end_factor(Planner *p, TileLookup *lookup, Term tile);

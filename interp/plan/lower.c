@@ -2,7 +2,7 @@
 #include "interp/plan/lower.h"
 
 #include "interp/memory/window.h"
-#include "interp/plan/factors.h"
+#include "interp/plan/deferral.h"
 #include "interp/plan/phi.h"
 #include "interp/structure/structure.h"
 
@@ -209,7 +209,7 @@ static void lower_prologue(Planner *p, const IrBlock *entry) {
 
 static void lower_kernel(Planner *p) {
     const IrRegion *body = &p->plan->kernel->body;
-    plan_find_factors(p);
+    plan_find_deferred(p);
     lower_prologue(p, ir_entry(body));
     Label start = plan_new_label(p);
     plan_place_label(p, start);

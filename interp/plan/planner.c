@@ -81,19 +81,20 @@ void emit_in_place(Planner *p, Execute *execute, const void *detail, Term reused
     plan_touch(p, reused.slot, p->moment);
 }
 
-static void emit_and_list(Planner *p, Execute *execute, const void *detail) {
-    emit_instruction(p, execute, detail);
+void plan_note_write(Planner *p) {
     PUSH(p->arena, p->writes, (CodePoint){p->plan->code.count - 1, p->moment + 1});
 }
 
 void emit_write(Planner *p, Execute *execute, const void *detail) {
     chain_flush_all(p); /* so that fewer borrowed loads are still live */
-    emit_and_list(p, execute, detail);
+    emit_instruction(p, execute, detail);
+    plan_note_write(p);
 }
 
 void emit_before_write(Planner *p, Execute *execute, const void *detail) {
     const uint32_t inputs = p->inputs.count;
-    emit_and_list(p, execute, detail);
+    emit_instruction(p, execute, detail);
+    plan_note_write(p);
     p->inputs.count = inputs;
 }
 

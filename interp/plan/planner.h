@@ -22,7 +22,7 @@ typedef struct {
 } MomentRange;
 
 typedef struct Chain Chain;
-typedef struct Factors Factors;
+typedef struct Deferral Deferral;
 typedef struct Phi Phi;
 typedef uint32_t Label;
 
@@ -45,7 +45,7 @@ typedef struct {
     Binding *bindings;
     const bool *is_heard; /* by value id; NULL if all are */
     Table constants;
-    Factors *factors; /* NULL if no ops wait for a dot */
+    Deferral *deferral; /* NULL if every op is lowered where it stands */
 
     LIST(Lifetime) lifetimes;
     uint32_t moment, scope, scopes;
@@ -76,6 +76,8 @@ SlotId plan_output(Planner *p, Term term);
 void emit_instruction(Planner *p, Execute *execute, const void *detail);
 /* Its output may share storage with `reused`, an input that is not otherwise declared. */
 void emit_in_place(Planner *p, Execute *execute, const void *detail, Term reused);
+/* The instruction that was just emitted may change memory that loads have borrowed. */
+void plan_note_write(Planner *p);
 void emit_write(Planner *p, Execute *execute, const void *detail);
 /* Counts as a write too. Pending steps wait until after it, and its inputs stay declared for the next. */
 void emit_before_write(Planner *p, Execute *execute, const void *detail);

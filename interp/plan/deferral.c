@@ -1,0 +1,125 @@
+#include "interp/plan/deferral.h"
+
+/* All by value id */
+struct Deferral {
+    uint32_t *uses, *uses_in_slice;
+    bool *is_deferred;
+    FactorSlice **slices; /* of a dot, two */
+};
+
+static void count_uses(const IrRegion *region, uint32_t *uses) {
+    EACH (block, region->blocks) {
+        EACH (op, (*block)->ops) {
+            EACH (operand, (*op)->operands)
+                uses[(*operand)->id]++;
+            EACH (inner, (*op)->regions)
+                count_uses(*inner, uses);
+        }
+    }
+}
+
+static bool is_plain_load(const IrOp *op) {
+    return ir_has_trait(op, IR_READS) && !ir_has_trait(op, IR_WRITES) && !ir_integer(op, "isVolatile", false);
+}
+
+static bool holds_loads_back(const IrOp *op) {
+    return ir_has_effects(op) && !is_plain_load(op) && op->code != IR_ASSUME;
+}
+
+/* Scalars stay outside, so that `head // group` is the same input for all of a group. */
+static bool serves_slice_alone(const Deferral *deferral, const IrOp *op) {
+    if (op->is_launch_invariant ||
+        !(is_plain_load(op) || ir_family(op) == IR_ELEMENTWISE || ir_family(op) == IR_MOVE))
+        return false;
+    uint32_t uses = 0;
+    EACH (result, op->results) {
+        if (!(*result)->type->rank || deferral->uses_in_slice[(*result)->id] < deferral->uses[(*result)->id])
+            return false;
+        uses += deferral->uses[(*result)->id];
+    }
+    return uses > 0;
+}
+
+static void use_in_slice(Planner *p, IrValueList *used, IrValue *value) {
+    if (value && !p->deferral->uses_in_slice[value->id]++)
+        PUSH(p->arena, *used, value);
+}
+
+static bool is_launch_invariant(const IrValue *value) {
+    return value->definition ? value->definition->is_launch_invariant
+                             : !value->block->region->owner && !value->block->index;
+}
+
+static FactorSlice find_slice(Planner *p, const IrBlock *block, IrOp *const *dot, unsigned side) {
+    Deferral *deferral = p->deferral;
+    const IrScaledFactor roots =
+        (*dot)->code == IR_DOT ? (IrScaledFactor){ir_operand(*dot, side)} : ir_scaled_factor(*dot, side);
+    FactorSlice slice = {0};
+    IrValueList used = {0};
+    bool loads = false;
+    use_in_slice(p, &used, roots.values);
+    use_in_slice(p, &used, roots.scales);
+    for (IrOp *const *op = dot; op > block->ops.items && !holds_loads_back(op[-1]);) {
+        if (!serves_slice_alone(deferral, *--op))
+            continue;
+        PUSH(p->arena, slice.ops, *op);
+        loads |= is_plain_load(*op);
+        EACH (operand, (*op)->operands)
+            use_in_slice(p, &used, *operand);
+    }
+    const bool is_wanted = loads && roots.values->type->count >= LEAST_TILE_LANES;
+    EACH (op, slice.ops)
+        EACH (result, (*op)->results)
+            deferral->is_deferred[(*result)->id] = is_wanted;
+    EACH (value, used) {
+        deferral->uses_in_slice[(*value)->id] = 0;
+        if (!deferral->is_deferred[(*value)->id] && !is_launch_invariant(*value))
+            PUSH(p->arena, slice.inputs, *value);
+    }
+    return is_wanted ? slice : (FactorSlice){0};
+}
+
+static void find_copied_load(const Deferral *deferral, const IrBlock *block, IrOp *const *store) {
+    const IrValue *values = ir_operand(*store, 1);
+    if (!values->definition || !is_plain_load(values->definition) || deferral->uses[values->id] > 1 ||
+        values->type->count < LANE_GROUP || ELEMENTS[values->type->element].bytes < 4)
+        return;
+    for (IrOp *const *op = store; op > block->ops.items && !holds_loads_back(op[-1]); op--)
+        deferral->is_deferred[values->id] |= op[-1] == values->definition;
+}
+
+static void search_region(Planner *p, const IrRegion *region) {
+    EACH (block, region->blocks) {
+        EACH (op, (*block)->ops) {
+            if (ir_family(*op) == IR_PRODUCT && plan_uses(p->plan, FAST_TILES)) {
+                const FactorSlice slices[] = {find_slice(p, *block, op, 0), find_slice(p, *block, op, 1)};
+                p->deferral->slices[ir_result(*op)->id] = arena_copy(p->arena, slices, sizeof slices);
+            }
+            if ((*op)->code == IR_STORE && plan_uses(p->plan, FAST_BORROWING))
+                find_copied_load(p->deferral, *block, op);
+            for (uint32_t i = 0; !ir_has_trait(*op, IR_COMBINES) && i < (*op)->regions.count; i++)
+                search_region(p, (*op)->regions.items[i]);
+        }
+    }
+}
+
+void plan_find_deferred(Planner *p) {
+    const IrRegion *body = &p->plan->kernel->body;
+    const uint32_t count = p->plan->value_count;
+    if (p->plan->settings.has_events)
+        return;
+    p->deferral =
+        DETAIL(p, Deferral, NEW_ARRAY(p->arena, uint32_t, count), NEW_ARRAY(p->arena, uint32_t, count),
+               NEW_ARRAY(p->arena, bool, count), NEW_ARRAY(p->arena, FactorSlice *, count));
+    count_uses(body, p->deferral->uses);
+    search_region(p, body);
+}
+
+bool plan_is_deferred(const Planner *p, const IrOp *op) {
+    return p->deferral && op->results.count && p->deferral->is_deferred[ir_result(op)->id];
+}
+
+FactorSlice plan_factor_slice(const Planner *p, unsigned side) {
+    const FactorSlice *slices = p->deferral ? p->deferral->slices[ir_result(p->op)->id] : NULL;
+    return slices ? slices[side] : (FactorSlice){0};
+}

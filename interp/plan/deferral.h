@@ -1,0 +1,19 @@
+/* Some loads are lowered later than they stand, at the one op that they serve, which may then do without
+ * them. They never pass a write. */
+#pragma once
+
+#include "interp/plan/planner.h"
+
+enum { LEAST_TILE_LANES = 1024 /* a smaller factor is made as quickly as it is found */ };
+
+/* The loads and other ops that serve one factor of a dot alone. */
+typedef struct {
+    IrOpList ops;       /* the last comes first */
+    IrValueList inputs; /* but for those that are the same in every program */
+} FactorSlice;
+
+void plan_find_deferred(Planner *p);
+/* It is in such a slice, or is a load whose result is only stored. */
+bool plan_is_deferred(const Planner *p, const IrOp *op);
+/* For the current dot; 0 is the left side. It may be empty. */
+FactorSlice plan_factor_slice(const Planner *p, unsigned side);
