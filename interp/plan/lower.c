@@ -227,6 +227,7 @@ static Plan *make_plan(IrModule *module, const IrFunction *kernel, PlanSettings 
                   .settings = settings,
                   .bindings = bindings,
                   .value_count = module->value_count,
+                  .sites_that_paid = NEW(arena, _Atomic uint64_t),
                   .programs_per_frame = programs};
     cpu_select(&blank.cpu, settings.tier);
     Plan *plan = NEW(arena, Plan);

@@ -55,6 +55,7 @@ struct Plan {
     AccessSites sites;
     const Binding *bindings; /* by value id */
     uint32_t value_count, tile_sites;
+    _Atomic uint64_t *sites_that_paid; /* see run/tile_cache.c. It is all that a launch changes here */
     size_t frame_bytes, scratch_bytes;
     uint64_t lane_work; /* a rough cost of one program; huge if it has loops */
     bool has_atomics, atomics_need_locks, prints;

@@ -41,7 +41,7 @@ Frame *frame_create(Run *run) {
 
 void frame_destroy(Frame *frame) {
     if (frame)
-        tile_cache_leave(frame->tiles);
+        tile_cache_leave(frame);
     free(frame);
 }
 

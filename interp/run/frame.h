@@ -32,7 +32,7 @@ typedef struct TileClient TileClient;
 typedef struct {
     SpinLock lock;
     TileCache *cache;
-    _Atomic uint64_t shared_sites; /* a bit for each */
+    _Atomic uint64_t shared_sites, paying_sites; /* a bit for each */
 } SharedTiles;
 
 /* What the threads of one launch share. */

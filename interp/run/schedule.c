@@ -392,11 +392,12 @@ void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome)
     team.run.atomics_need_locks = (queue.pack > 1 ? plan->packed : plan)->atomics_need_locks;
     for (unsigned i = 0; i < queue.threads; i++)
         atomic_init(&team.stuck_at[i], NOT_STUCK);
+    tile_cache_start(&team.run);
     if (queue.threads == 1)
         work(&team, 0);
     else
         work_in_parallel(&team, queue.threads);
-    tile_cache_release(team.run.tiles.cache);
+    tile_cache_finish(&team.run);
     if (team.crowded_at && outcome->fault.severity == SEVERITY_NONE)
         warn_of_crowding(&team);
 }

@@ -8,6 +8,7 @@ enum {
     CACHE_BYTES = 16 << 20,
     BUCKETS = 4096,
     TAGS = 2048,
+    KEEPING_COST = 2,  /* a tile must be found so many times to have paid */
     LEAST_PROGRAMS = 4 /* a tile is kept by the second program that makes it, and pays from the third on */
 };
 
@@ -33,25 +34,50 @@ struct TileClient {
     uint64_t sites_seen, sites_served;
     bool is_keeping; /* the tile that is being made, whose key is in its site's room */
     KeptTile *rooms[MOST_TILE_SITES];
-    int64_t debts[MOST_TILE_SITES]; /* bytes that were kept, less those that were found */
+    int64_t debts[MOST_TILE_SITES]; /* in bytes. A site that owes a whole cache keeps no more */
     uint16_t tags[TAGS];            /* of recent keys */
 };
 
-void tile_cache_release(TileCache *cache) {
-    if (cache && --cache->holders == 0)
-        free(cache);
+/* The system takes longer to hand out fresh pages than the tiles on them take to make. */
+static _Atomic(TileCache *) spares[2];
+
+static void release(TileCache *cache) {
+    if (!cache || --cache->holders)
+        return;
+    for (size_t i = 0; cache && i < COUNT_OF(spares); i++)
+        cache = atomic_exchange(&spares[i], cache);
+    free(cache);
 }
 
-void tile_cache_leave(TileClient *client) {
-    if (client)
-        tile_cache_release(client->cache);
-    free(client);
+void tile_cache_start(Run *run) {
+    if (run->plan->tile_sites)
+        run->tiles.shared_sites = *run->plan->sites_that_paid;
+}
+
+void tile_cache_finish(Run *run) {
+    release(run->tiles.cache);
+    if (run->plan->tile_sites)
+        *run->plan->sites_that_paid = run->tiles.paying_sites;
+}
+
+void tile_cache_leave(Frame *frame) {
+    if (!frame->tiles)
+        return;
+    for (uint32_t site = 0; site < frame->run->plan->tile_sites; site++)
+        if (frame->tiles->debts[site] < 0)
+            frame->run->tiles.paying_sites |= (uint64_t)1 << site;
+    release(frame->tiles->cache);
+    free(frame->tiles);
 }
 
 static bool has_room(const TileCache *cache) { return cache && cache->used < CACHE_BYTES; }
 
 static TileCache *create_cache(void) {
-    TileCache *cache = malloc(sizeof *cache + CACHE_LINE_BYTES + CACHE_BYTES);
+    TileCache *cache = NULL;
+    for (size_t i = 0; !cache && i < COUNT_OF(spares); i++)
+        cache = atomic_exchange(&spares[i], NULL);
+    if (!cache)
+        cache = malloc(sizeof *cache + CACHE_LINE_BYTES + CACHE_BYTES);
     if (cache) {
         memset(cache, 0, sizeof *cache);
         cache->holders = 1;
@@ -61,11 +87,11 @@ static TileCache *create_cache(void) {
 }
 
 static void renew_cache(TileClient *client, Run *run) {
-    tile_cache_release(client->cache);
+    release(client->cache);
     memset((void *)client->rooms, 0, sizeof client->rooms);
     spin_lock(&run->tiles.lock);
     if (!has_room(run->tiles.cache)) {
-        tile_cache_release(run->tiles.cache);
+        release(run->tiles.cache);
         run->tiles.cache = create_cache();
     }
     client->cache = run->tiles.cache;
@@ -105,7 +131,8 @@ static uint32_t hash_words(const int64_t *words, uint32_t count) {
     return (uint32_t)(hash >> 32);
 }
 
-/* Keeping a tile costs more than making it, so a site's tiles are kept only once one has been made twice. */
+/* Keeping a tile costs more than making it, so a site's tiles are kept only once one has been made twice, or
+ * if they paid in the plan's last launch. */
 static bool is_shared(Frame *frame, const TileSite *site, uint32_t hash) {
     const uint64_t bit = (uint64_t)1 << site->number;
     if (frame->run->tiles.shared_sites & bit)
@@ -170,7 +197,7 @@ const void *tile_cache_find(Frame *frame, const TileSite *site, const int64_t *k
             return (const char *)tile + head_bytes(key_words);
         }
     }
-    if (client->debts[site->number] < CACHE_BYTES / 2)
+    if (client->debts[site->number] < CACHE_BYTES)
         start_keeping(client, site, key, key_words, hash);
     frame->has_strayed = false;
     return NULL;
@@ -191,7 +218,7 @@ void tile_cache_offer(Frame *frame, const TileSite *site) {
     memcpy((char *)tile + head_bytes(tile->key_words), frame->lanes[site->slot], site->bytes);
     tile->successor = client->rooms[site->number] = reserve(client->cache, tile->bytes);
     expect_successor(frame, site, tile);
-    client->debts[site->number] += site->bytes;
+    client->debts[site->number] += (int64_t)KEEPING_COST * site->bytes;
     _Atomic(const KeptTile *) *bucket = &client->cache->buckets[tile->hash % BUCKETS];
     const KeptTile *first = *bucket;
     do

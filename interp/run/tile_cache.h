@@ -20,6 +20,7 @@ const void *tile_cache_find(Frame *frame, const TileSite *site, const int64_t *k
 /* After the site has made a tile that was not found. */
 void tile_cache_offer(Frame *frame, const TileSite *site);
 
-/* Both take NULL too. */
-void tile_cache_leave(TileClient *client);
-void tile_cache_release(TileCache *cache);
+void tile_cache_start(Run *run);
+/* Each frame leaves before the launch finishes. */
+void tile_cache_leave(Frame *frame);
+void tile_cache_finish(Run *run);
