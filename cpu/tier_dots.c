@@ -58,7 +58,9 @@ typedef struct {
     Prefetcher *prefetcher;
 } Band;
 
-typedef Vector Totals[NARROW_TILE_ROWS][TILE_VECTORS];
+/* It does so too if they have Vector's attributes. */
+typedef float Register __attribute__((vector_size(sizeof(Vector))));
+typedef Register Totals[NARROW_TILE_ROWS][TILE_VECTORS];
 
 /* The bound that is always constant lets clang unroll in time to keep the totals in registers. */
 #define FOR_UP_TO(i, count, most) UNROLLED for (size_t i = 0; i < (most); i++) if (i < (count))
