@@ -46,6 +46,9 @@ static inline void prefetch_some(Prefetcher *prefetcher, unsigned lines) {
         PrefetchStream *stream = &prefetcher->streams[log2_of(prefetcher->waiting)];
         const uint64_t end = stream->row + stream->row_bytes;
         uint64_t at = stream->at;
+        for (; lines >= 4 && at + 4 * CACHE_LINE_BYTES <= end; lines -= 4, at += 4 * CACHE_LINE_BYTES)
+            for (unsigned i = 0; i < 4; i++)
+                prefetch_line(at + i * CACHE_LINE_BYTES);
         for (; lines && at < end; lines--, at += CACHE_LINE_BYTES)
             prefetch_line(at);
         if (at >= end) {

@@ -13,6 +13,10 @@ Access plan_access(Planner *p, const IrValue *mask, const IrValue *data, Varying
                      .writes = ir_has_trait(p->op, IR_WRITES),
                      .is_observed = is_observed(p),
                      .provenance = p->bindings[address->id].provenance};
+    access.looks_ahead = plan_uses(p->plan, FAST_PREFETCH);
+    EACH (earlier, p->plan->sites) /* its stream does for both */
+        access.looks_ahead &=
+            ir_operand((*earlier)->op, 0) != address || address->type->kind == IR_DESCRIPTOR;
     access.site = DETAIL(p, AccessSite, p->op, block, mask, data, access.provenance, p->plan->sites.count);
     PUSH(p->arena, p->plan->sites, access.site);
     plan_keep_for_observer(p);

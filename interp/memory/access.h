@@ -15,6 +15,7 @@ typedef struct Access {
     Dims dims;
     bool may_be_regular, has_mask, writes, is_observed;
     bool may_be_rows; /* see find_rows */
+    bool looks_ahead; /* see steady_step */
     int provenance;
     View pointer, mask;
     const WindowUse *window; /* in place of those two */
@@ -114,7 +115,7 @@ static inline int64_t steady_step(Frame *frame, const Access *access, uint64_t a
     const int64_t step = (int64_t)address - track->address, last_step = track->step;
     if (step) /* a store may look twice */
         *track = (Track){(int64_t)address, step};
-    return step == last_step && plan_uses(frame->run->plan, FAST_PREFETCH) ? step : 0;
+    return step == last_step && access->looks_ahead ? step : 0;
 }
 
 /* A shortcut of access_find_reach for the commonest access: every lane, in contiguous rows of one argument.
