@@ -35,9 +35,17 @@ import triton.language as tl  # noqa: E402
 from safetensors import safe_open  # noqa: E402
 from timing import median_seconds, plain_pytorch, side_by_side  # noqa: E402
 from workloads import AWKWARD, DECODING, WORKLOADS  # noqa: E402
+from workloads.held_out import HELD_OUT  # noqa: E402
 from workloads.inductor import INDUCTOR  # noqa: E402
 
-SETS = {"workloads": WORKLOADS, "awkward": AWKWARD, "decoding": DECODING, "inductor": INDUCTOR}
+SETS = {
+    "workloads": WORKLOADS,
+    "awkward": AWKWARD,
+    "decoding": DECODING,
+    "inductor": INDUCTOR,
+    "held_out": HELD_OUT,
+}
+COMPILED = INDUCTOR | HELD_OUT
 AVX2_ALONE = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
@@ -136,9 +144,9 @@ def describe_machine():
 
 def measure(name, build, options):
     """The seconds of each thing that the options ask for."""
-    launch, reference = build("cuda" if name in INDUCTOR else "cpu", True)
+    launch, reference = build("cuda" if name in COMPILED else "cpu", True)
     row = dict(zip(("tilesim", "PyTorch"), side_by_side(launch, reference, options.seconds), strict=True))
-    if name in INDUCTOR:
+    if name in COMPILED:
         row["launches"] = count_launches(launch)
         if not row["launches"]:
             sys.exit(f"{name} ran uncompiled, so its time is PyTorch's own")
