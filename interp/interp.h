@@ -132,6 +132,10 @@ typedef struct {
 unsigned plan_threads(const Plan *plan, const LaunchParams *params);
 /* The size of pack that leaves the fewest programs of this launch over, and no thread idle. */
 uint32_t plan_pack_for(const LaunchParams *params);
+/* If programs choose a lock by the remainder of their number, how many locks there are; else 0. With
+ * `thread_observers` for a number of threads that divides this, the programs of a lock run in order on one
+ * thread. */
+uint32_t plan_count_locks(const Plan *plan, const LaunchParams *params);
 /* Whether the whole grid is work enough for a second thread. */
 bool plan_is_long(const Plan *plan, const LaunchParams *params);
 /* A plan may be launched by several threads at once. */

@@ -67,14 +67,19 @@ static double period_of(const Plan *plan, const LaunchParams *params, const IrVa
     return period;
 }
 
-/* Neighbouring locks share a cache line, so each thread is given a run of them. */
-static uint32_t choose_turn(const Queue *queue, const Plan *plan, const LaunchParams *params) {
+uint32_t plan_count_locks(const Plan *plan, const LaunchParams *params) {
     double locks = 0;
     EACH (site, plan->sites)
         if ((*site)->op->code == IR_ATOMIC_CAS && locks == 0)
             locks = period_of(plan, params, ir_operand((*site)->op, 0), DEEPEST_LOCK);
-    const uint32_t count = locks < (double)(queue->end - queue->first) ? (uint32_t)locks : 0;
-    return plan_uses(plan, FAST_ORDER) && count && count % queue->threads == 0 ? count / queue->threads : 1;
+    const bool is_wanted = plan->may_wait && plan_uses(plan, FAST_ORDER);
+    return is_wanted && locks <= params->grid[0] ? (uint32_t)locks : 0;
+}
+
+/* Neighbouring locks share a cache line, so each thread is given a run of them. */
+static uint32_t choose_turn(const Plan *plan, const LaunchParams *params, unsigned threads) {
+    const uint32_t locks = plan_count_locks(plan, params);
+    return locks && locks % threads == 0 ? locks / threads : 1;
 }
 
 static QueueOrder choose_order(const Queue *queue, const Plan *plan, const LaunchParams *params) {
@@ -105,7 +110,8 @@ Queue queue_create(const Plan *plan, const LaunchParams *params, QueueHead *head
         packer_suits(plan->packed, params))
         queue.pack = plan->packed->programs_per_frame;
     queue.order = choose_order(&queue, plan, params);
-    queue.turn = queue.order == QUEUE_IN_TURN ? choose_turn(&queue, plan, params) : 1;
+    queue.turn = queue.order == QUEUE_IN_TURN ? choose_turn(plan, params, queue.threads) : 1;
+    queue.keeps_turns = params->thread_observers && plan_count_locks(plan, params);
     for (unsigned i = 0; i < (queue.order == QUEUE_IN_TURN ? queue.threads : 1); i++)
         atomic_init(&heads[i].next, first + (uint64_t)i * queue.turn);
     return queue;
@@ -131,7 +137,8 @@ static bool claim_neighbours(const Queue *queue, Share *share, uint64_t end) {
 
 /* From the thread's own head while that lasts, and then from the others'. */
 static bool claim_in_turn(const Queue *queue, Share *share, uint64_t end) {
-    for (; share->heads_tried < queue->threads; share->heads_tried++) {
+    const unsigned heads = queue->keeps_turns && share->has_whole_team ? 1 : queue->threads;
+    for (; share->heads_tried < heads; share->heads_tried++) {
         QueueHead *head = &queue->heads[(share->thread + share->heads_tried) % queue->threads];
         const uint64_t next = atomic_fetch_add(&head->next, (uint64_t)queue->threads * queue->turn);
         if (next < end) {

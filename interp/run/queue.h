@@ -20,7 +20,8 @@ typedef struct {
     unsigned threads;
     uint32_t pack; /* claims are multiples of this */
     uint32_t turn;
-    uint32_t row; /* its length */
+    bool keeps_turns; /* a thread that is done takes no other's programs */
+    uint32_t row;     /* its length */
     uint64_t first, end;
     QueueHead *heads; /* one for each thread if they go in turn; else one */
 } Queue;
@@ -29,7 +30,8 @@ typedef struct {
 typedef struct {
     uint64_t next, end;
     unsigned thread, heads_tried;
-    uint64_t corner; /* the first of its columns in the present row */
+    bool has_whole_team; /* OpenMP has granted every thread */
+    uint64_t corner;     /* the first of its columns in the present row */
 } Share;
 
 /* `heads` is room for MAX_THREADS. */

@@ -323,10 +323,11 @@ static bool has_default_arithmetic(void) {
     return fegetround() == FE_TONEAREST && !os_traps_on_floats() && subnormal + subnormal != 0;
 }
 
-static void work(Team *team, unsigned index) {
+static void work(Team *team, unsigned index, unsigned granted) {
     Worker worker = {.team = team, .index = index, .share.thread = index, .last_poll = team->started};
     const LaunchParams *params = team->run.params;
     worker.observer = params->thread_observers ? params->thread_observers[index] : params->observer;
+    worker.share.has_whole_team = granted == team->queue.threads;
     worker.parked_end = &worker.parked;
     fenv_t host_environment;
     const bool switches = !has_default_arithmetic();
@@ -374,7 +375,7 @@ static void work_in_parallel(Team *team, unsigned threads) {
         unsigned index = (unsigned)omp_get_thread_num(), granted = (unsigned)omp_get_num_threads();
         for (unsigned absent = granted; index == 0 && absent < threads; absent++)
             team->stuck_at[absent] = RETIRED;
-        work(team, index);
+        work(team, index, granted);
     }
     team->run.memory_locks = NULL;
 }
@@ -394,7 +395,7 @@ void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome)
         atomic_init(&team.stuck_at[i], NOT_STUCK);
     tile_cache_start(&team.run);
     if (queue.threads == 1)
-        work(&team, 0);
+        work(&team, 0, 1);
     else
         work_in_parallel(&team, queue.threads);
     tile_cache_finish(&team.run);

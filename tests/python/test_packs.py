@@ -89,6 +89,35 @@ def returned_early(x, out, limits):
     tl.store(out + index, tl.load(x + index))
 
 
+@triton.jit
+def scattered(x, out, limits):
+    values = tl.load(x + tl.program_id(0) * 16 + tl.arange(0, 16))
+    tl.atomic_add(out + tl.program_id(0) * 7 % 500 * 16 + tl.arange(0, 16) // 2, values, values % 3 > 0)
+
+
+@triton.jit
+def summed(x, out, limits):
+    tl.store(limits + tl.program_id(0), 1)
+    tl.atomic_add(out, tl.sum(tl.load(x + tl.program_id(0) * 16 + tl.arange(0, 16))))
+
+
+@triton.jit
+def counted(x, out, limits):
+    tl.atomic_add(out, 1)
+
+
+@triton.jit
+def updated_and_counted(x, out, limits):
+    added_in_place(x, out, limits)
+    tl.atomic_add(limits, 1)
+
+
+@triton.jit
+def counted_and_doubled(x, out, limits):
+    tl.atomic_add(limits, 1)
+    doubled(x, out, limits)
+
+
 @triton.jit(debug=True)
 def asserted(x, out, limits):
     tl.device_assert(tl.load(limits + tl.program_id(0)) == 2, "two")
@@ -125,6 +154,11 @@ def outcome(kernel, disable, short, capfd):
         updated_twice,
         updated_and_read_in_a_loop,
         passed_on,
+        scattered,
+        summed,
+        counted,
+        updated_and_counted,
+        counted_and_doubled,
         returned_early,
         asserted,
     ],
@@ -155,3 +189,44 @@ def test_numbers_too_large_for_pieces_are_loaded_as_lanes(other):
     table, out = np.array([-(2**63), 5, 2**63 - 1]), np.zeros(128, np.int64)
     looked_up[(1,)](table, out, other)
     assert out.tolist() == np.repeat(table, 48)[:128].tolist()
+
+
+def test_packs_and_lone_programs_count_on_one_word_together():
+    out = np.zeros(1, np.int32)
+    tilesim.enable(threads=4)
+    try:
+        counted[(77, 3000)](out, out, out)
+    finally:
+        tilesim.enable()
+    assert out.item() == 77 * 3000
+
+
+@triton.jit
+def copied(x, out, limits, HOW: tl.constexpr):
+    index = tl.program_id(0) * 64 + tl.arange(0, 64)
+    if HOW == "pieces":
+        values = tl.load(x + index % 24 + index // 24 * 7, index % 24 < 20, -1)
+    elif HOW == "gathered":
+        values = tl.load(x + tl.load(out + index) * 5 % 600, index % 3 > 0, index)
+    elif HOW == "stray":
+        values = tl.load(x + index * 2)
+    else:
+        values = tl.load(x + index * 37 % 640)
+    before = tl.load(out + index)
+    tl.store(out + index, values)
+    tl.store(limits + index, before)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("how", ["pieces", "gathered", "stray", "permuted"])
+def test_a_load_goes_straight_to_its_store_only_where_that_changes_nothing(how, in_place, capfd):
+    def under(disable):
+        x, out, limits = (np.arange(4096, dtype=np.int32) + start for start in (9000, 0, 0))
+        tilesim.enable(threads=1, disable=disable)
+        try:
+            copied[(64,)](out if in_place else x, out, limits, how)
+        finally:
+            tilesim.enable()
+        return out.tolist(), limits.tolist(), capfd.readouterr().err
+
+    assert under("") == under("borrowing")

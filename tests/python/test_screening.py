@@ -104,3 +104,47 @@ def test_screening_sees_one_unwritten_row(dtype):
         planted[(PROGRAMS,)](x, codes, out, out, -1, "unwritten")
 
     assert [finding["kind"] for finding in findings_of(launch, threads=2)] == ["uninitialized"]
+
+
+@triton.jit
+def locked(rows, sums, locks, counts, BUG: tl.constexpr):
+    own, lane = tl.program_id(0), tl.arange(0, 16)
+    group, odd = own % 6, (own == 301).to(tl.int32)
+    place = sums + (group + 3 * odd * (BUG == "another's sum")) % 6 * 16 + lane
+    while tl.atomic_cas(locks + group, 0, 1, sem="relaxed" if BUG == "relaxed" else "acquire") == 1:
+        pass
+    tl.store(place, tl.load(place) + tl.load(rows + own * 16 + lane))
+    tl.debug_barrier()
+    if BUG != "kept" or own != 301:
+        tl.atomic_xchg(locks + group, 0)
+    if BUG == "read while counted":
+        if group == 0:
+            tl.atomic_add(counts, 1, sem="relaxed")
+        elif own == 304:
+            tl.store(counts + 1, tl.load(counts))
+    elif BUG == "tickets":
+        tl.store(counts + 1 + own, tl.atomic_add(counts, 1))
+
+
+@pytest.mark.parametrize(
+    ("bug", "kinds"),
+    [
+        ("none", []),
+        ("tickets", []),
+        ("another's sum", ["race"]),
+        ("relaxed", ["race"]),
+        ("read while counted", ["race"]),
+        ("kept", ["deadlock"]),
+    ],
+)
+def test_sharing_out_locks_changes_no_report_and_no_bit(bug, kinds):
+    def under(threads):
+        rows = np.random.default_rng(0).normal(size=PROGRAMS * 16).astype(np.float32)
+        sums, locks, counts = np.zeros(96, np.float32), np.zeros(6, np.int32), np.zeros(513, np.int32)
+        kernel = triton.jit(locked.fn)
+        findings = findings_of(lambda: kernel[(PROGRAMS,)](rows, sums, locks, counts, bug), threads=threads)
+        return findings, sums.tobytes(), counts.tolist()
+
+    plain = under(1)
+    assert sorted({finding["kind"] for finding in plain[0]}) == kinds
+    assert under(2) == under(4) == plain

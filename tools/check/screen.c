@@ -2,7 +2,6 @@
  * might lead to a finding. It follows one taint, that of masked-off lanes, which most right kernels have. */
 #include "tools/check/screen.h"
 
-#include "session/progress.h"
 #include "tools/check/claims.h"
 
 #include <math.h>
@@ -218,17 +217,10 @@ static TrialOutcome run_screeners(Screener *screeners, LaunchParams params, Diag
     void *observers[OBSERVER_MOST_THREADS];
     for (unsigned i = 0; i < trial->count; i++)
         observers[i] = &screeners[i];
-    params.threads = trial->count;
-    params.observe = hear;
-    params.thread_observers = observers;
-    Outcome outcome;
-    plan_launch(screeners->plan, &params, &outcome);
-    progress_clear();
-    if (outcome.fault.severity != SEVERITY_NONE) {
-        *error = outcome.fault;
-        return trial_outcome_of(error);
-    }
-    bool is_clean = !outcome.warning_count;
+    const TrialOutcome outcome = trial_launch(trial, screeners->plan, params, hear, observers, error);
+    if (outcome != TRIAL_CLEAN)
+        return outcome;
+    bool is_clean = true;
     for (unsigned i = 0; i < trial->count; i++)
         is_clean &= !screeners[i].has_doubts;
     return is_clean && trial_are_workers_apart(trial, is_shared_chunk_safe, screeners) ? TRIAL_CLEAN

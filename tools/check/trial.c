@@ -1,6 +1,9 @@
 /* The second trial, for what a screening could not clear. Each thread checks parts of the grid by itself,
- * with every event. That stands if none finds anything and no two touch an element that either writes. */
+ * with every event. That stands if none finds anything and no two touch an element that either writes.
+ * A part is a range of programs, or those that take certain locks. */
 #include "tools/check/trial.h"
+
+#include "session/progress.h"
 
 enum { PARTS_PER_THREAD = 4 };
 
@@ -33,9 +36,57 @@ static bool is_shared_chunk_safe(const void *context, uint32_t history, size_t c
                            end = first + (bytes + own->unit - 1) / own->unit;
             collides |= mark_plane(&own->planes[round ? READS : WRITES], first, end, (uint8_t)(worker + 1),
                                    round ? NULL : writers, writers);
+            if (!round)
+                collides |=
+                    mark_plane(&own->planes[UPDATES], first, end, (uint8_t)(worker + 1), writers, writers);
         }
     }
     return !collides;
+}
+
+TrialOutcome trial_launch(const Trial *trial, const Plan *plan, LaunchParams params,
+                          bool (*hear)(void *, const Event *), void *const *observers, Diagnostic *error) {
+    params.threads = trial->count;
+    params.observe = hear;
+    params.thread_observers = observers;
+    Outcome outcome;
+    plan_launch(plan, &params, &outcome);
+    progress_clear();
+    if (outcome.fault.severity == SEVERITY_NONE)
+        return outcome.warning_count ? TRIAL_UNDECIDED : TRIAL_CLEAN;
+    *error = outcome.fault;
+    return trial_outcome_of(error);
+}
+
+typedef struct {
+    _Alignas(CACHE_LINE_BYTES) Observer *observer;
+    int unfinished; /* programs */
+} LockOwner;
+
+/* While no program has to wait, those of each lock run just as they would on one thread. */
+static bool hear_of_locks(void *self, const Event *event) {
+    LockOwner *owner = self;
+    owner->unfinished += (event->kind == EVENT_START) - (event->kind == EVENT_FINISH);
+    owner->observer->is_done |= owner->unfinished > 1;
+    return !owner->observer->is_done && observer_hear(owner->observer, event);
+}
+
+static TrialOutcome run_by_locks(const Trial *trial, Observer *const *observers, const LaunchParams *params,
+                                 Diagnostic *error) {
+    LockOwner owners[OBSERVER_MOST_THREADS];
+    void *listeners[OBSERVER_MOST_THREADS];
+    for (unsigned i = 0; i < trial->count; i++) {
+        owners[i] = (LockOwner){observers[i]};
+        listeners[i] = &owners[i];
+    }
+    return trial_launch(trial, observers[0]->plan, *params, hear_of_locks, listeners, error);
+}
+
+static TrialOutcome run_by_ranges(const Trial *trial, Observer *const *observers, const LaunchParams *params,
+                                  Diagnostic *error) {
+    return observer_run_in_parts(observers, trial->count, trial->count * PARTS_PER_THREAD, params, error)
+               ? TRIAL_CLEAN
+               : trial_outcome_of(error);
 }
 
 static TrialOutcome run_workers(Trial *trial, Checker *const *workers, const LaunchParams *params,
@@ -46,17 +97,30 @@ static TrialOutcome run_workers(Trial *trial, Checker *const *workers, const Lau
         workers[i]->worker = i;
         observers[i] = &workers[i]->base;
     }
-    if (!observer_run_in_parts(observers, trial->count, trial->count * PARTS_PER_THREAD, params, error))
-        return trial_outcome_of(error);
+    const TrialOutcome outcome =
+        (observer_can_run_in_parts(observers[0]->plan) ? run_by_ranges : run_by_locks)(trial, observers,
+                                                                                       params, error);
+    if (outcome != TRIAL_CLEAN)
+        return outcome;
     for (unsigned i = 0; i < trial->count; i++)
-        if (observers[i]->is_done)
+        if (observers[i]->is_done || observers[i]->has_failed)
             return TRIAL_UNDECIDED;
     return trial_are_workers_apart(trial, is_shared_chunk_safe, workers) ? TRIAL_CLEAN : TRIAL_UNDECIDED;
 }
 
+static unsigned count_workers(const Plan *plan, const LaunchParams *params) {
+    const uint32_t locks = plan_count_locks(plan, params);
+    if (!locks)
+        return observer_threads(plan, params);
+    unsigned count = MIN(plan_threads(plan, params), (unsigned)OBSERVER_MOST_THREADS);
+    while (count > 1 && locks % count)
+        count--;
+    return count;
+}
+
 static TrialOutcome run_in_parts(Launch *launch, const Plan *plan, const LaunchParams *params,
                                  Diagnostic *error) {
-    const unsigned count = observer_threads(plan, params);
+    const unsigned count = count_workers(plan, params);
     if (count < 2 || launch->kernel->has_failed_a_trial)
         return TRIAL_UNDECIDED;
     Checker *workers[OBSERVER_MOST_THREADS] = {0};

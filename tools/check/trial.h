@@ -44,5 +44,9 @@ static inline TrialOutcome trial_outcome_of(const Diagnostic *error) {
                                                                                         : TRIAL_UNDECIDED;
 }
 
+/* trial.c: runs the launch with an observer for each worker. It is clean so far if nothing was said. */
+TrialOutcome trial_launch(const Trial *trial, const Plan *plan, LaunchParams params,
+                          bool (*hear)(void *, const Event *), void *const *observers, Diagnostic *error);
+
 /* screen.c */
 TrialOutcome screen_run(Launch *launch, const Plan *full, const LaunchParams *params, Diagnostic *error);
