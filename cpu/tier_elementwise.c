@@ -1,6 +1,6 @@
 /* The loops of loops.def, vectorized by the compiler for this tier. */
 #include "cpu/lanewise.h"
-#include "cpu/tier.h"
+#include "cpu/vector_ops.h"
 
 #define LOOP(name, width, arity, Result, A, B, C, expression)                                                \
     DEFINE_LOOP(loop_##name, lane_##name, arity, TYPE(Result, width), TYPE(A, width), TYPE(B, width),        \
@@ -17,24 +17,14 @@ static void round_f16_in_hardware(void *out, const Lanes *in, size_t count) {
 }
 #endif
 
-#ifdef __AVX2__
-/* Philox's hot op. Compilers widen the lanes, where the even and the odd ones can each take one multiply. */
+#ifdef HAS_VECTOR_OPS
+/* Philox's hot op, for which compilers would widen the lanes. */
 static void multiply_high_in_pairs(void *out, const Lanes *in, size_t count) {
-    typedef long long Pairs __attribute__((vector_size(4 * VECTOR_LANES), aligned(1), may_alias));
-    typedef uint64_t Products __attribute__((vector_size(4 * VECTOR_LANES)));
-#ifdef __AVX512F__
-#define multiply_even(a, b) ((Products)_mm512_mul_epu32((Pairs)(a), (Pairs)(b)))
-#else
-#define multiply_even(a, b) ((Products)_mm256_mul_epu32((Pairs)(a), (Pairs)(b)))
-#endif
     const Lanes left = in[0], right = in[1];
     for (size_t i = 0; i < padded_lanes(count); i += VECTOR_LANES) {
-        const Products a = (Products) *
-                           (const Pairs *)((const U32 *)left.data + (i & (left.wrap | (LANE_GROUP - 1)))),
-                       b = (Products) *
-                           (const Pairs *)((const U32 *)right.data + (i & (right.wrap | (LANE_GROUP - 1))));
-        *(Pairs *)((U32 *)out + i) =
-            (Pairs)(multiply_even(a, b) >> 32 | (multiply_even(a >> 32, b >> 32) & ~0ULL << 32));
+        const Vector a = *(const Vector *)((const U32 *)left.data + (i & left.wrap)),
+                     b = *(const Vector *)((const U32 *)right.data + (i & right.wrap));
+        *(Vector *)((U32 *)out + i) = AS_FLOATS(vector_multiply_high((Bits)a, (Bits)b));
     }
 }
 #endif
@@ -76,7 +66,7 @@ void TIERED(cpu_fill_elementwise)(Cpu *cpu) {
     cpu->has_nan = has_nan;
 #define LOOP(name, ...) cpu->loops[LOOP_##name] = loop_##name;
 #include "cpu/loops.def"
-#ifdef __AVX2__
+#ifdef HAS_VECTOR_OPS
     cpu->loops[LOOP_MULHI32] = multiply_high_in_pairs;
 #endif
 #ifdef HAS_HALVES
