@@ -53,7 +53,7 @@ void packer_start(Packer *packer, const Run *run, struct Worker *worker, char *s
 
 bool packer_run(Packer *packer, uint64_t first) {
     Frame *frame = packer->frame;
-    if (!frame || packer->credit < 0 || first < packer->alone_until)
+    if (!frame || packer->credit < 0 || (first >= packer->failed && first < packer->alone_until))
         return false;
     const uint32_t programs = packer->run.plan->programs_per_frame;
     frame_start(frame, first);
@@ -69,6 +69,7 @@ bool packer_run(Packer *packer, uint64_t first) {
         return true;
     }
     packer->credit -= COST_OF_FAILURE;
+    packer->failed = first;
     packer->alone_until = first + programs;
     return false;
 }

@@ -7,8 +7,8 @@
 typedef struct {
     Run run; /* of the packed plan */
     Frame *frame;
-    uint64_t alone_until; /* the end of the last pack that failed */
-    int credit;           /* below 0, packs have failed too often to be worth trying */
+    uint64_t failed, alone_until; /* the last pack that failed, and its end */
+    int credit;                   /* below 0, packs have failed too often to be worth trying */
 } Packer;
 
 /* Whether the launch reads nothing that it writes, but for updates in place. */

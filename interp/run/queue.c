@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { CLAIMS_PER_THREAD = 8, DEEPEST_ADDRESS = 10, DEEPEST_LOCK = 4 };
+enum { CLAIMS_PER_THREAD = 8, DEEPEST_ADDRESS = 10, DEEPEST_LOCK = 4, MOST_STAGGER = 8 };
 
 /* A value as far as it is known before the launch; what is not known is NaN. */
 typedef struct {
@@ -92,9 +92,48 @@ static QueueOrder choose_order(const Queue *queue, const Plan *plan, const Launc
     const bool has_loops = plan->lane_work >= UINT32_MAX,
                has_columns =
                    !queue->first && params->grid[1] > 1 && queue->row / queue->pack >= 2 * queue->threads;
-    return plan_uses(plan, FAST_ORDER) && has_columns && !has_loops && rows_share_lines(plan, params)
-               ? QUEUE_COLUMNS
-               : QUEUE_NEIGHBOURS;
+    if (!plan_uses(plan, FAST_ORDER))
+        return QUEUE_NEIGHBOURS;
+    /* PyTorch's ops divide a tensor into ranges too, so from one op or launch to the next it stays in a
+     * core's cache. */
+    return has_columns && !has_loops && rows_share_lines(plan, params) ? QUEUE_COLUMNS : QUEUE_RANGES;
+}
+
+/* Where a pack would end, counted from the start of its row. */
+static uint64_t end_of_pack(const Queue *queue, uint64_t program) {
+    const uint64_t x = queue->pack > 1 ? program % queue->row : 0;
+    return program + MIN(round_up(x, queue->pack), queue->row) - x;
+}
+
+static void place_head(QueueHead *head, uint64_t next, uint64_t end) {
+    atomic_init(&head->next, next);
+    head->end = end;
+}
+
+/* Threads that went in step would all make the same tiles at once. So each starts a little further into its
+ * range, and has a second head for what it has passed over. */
+static void place_ranges(const Queue *queue) {
+    const uint64_t part = (queue->end - queue->first) / queue->threads;
+    const unsigned heads = queue->head_count / queue->threads;
+    for (uint64_t i = 0, start = queue->first, end; i < queue->threads; i++, start = end) {
+        end = i + 1 < queue->threads ? MIN(end_of_pack(queue, queue->first + (i + 1) * part), queue->end)
+                                     : queue->end;
+        const uint64_t stagger = heads > 1 ? i * MIN(part, (uint64_t)MOST_STAGGER) / queue->threads : 0;
+        place_head(&queue->heads[heads * i], start + stagger, end);
+        if (heads > 1)
+            place_head(&queue->heads[heads * i + 1], start, start + stagger);
+    }
+}
+
+static void place_heads(Queue *queue, const Plan *plan) {
+    if (queue->order == QUEUE_RANGES) {
+        queue->head_count = plan->tile_sites ? 2 * queue->threads : queue->threads;
+        place_ranges(queue);
+        return;
+    }
+    queue->head_count = queue->order == QUEUE_IN_TURN ? queue->threads : 1;
+    for (unsigned i = 0; i < queue->head_count; i++)
+        place_head(&queue->heads[i], queue->first + (uint64_t)i * queue->turn, queue->end);
 }
 
 Queue queue_create(const Plan *plan, const LaunchParams *params, QueueHead *heads) {
@@ -112,48 +151,37 @@ Queue queue_create(const Plan *plan, const LaunchParams *params, QueueHead *head
     queue.order = choose_order(&queue, plan, params);
     queue.turn = queue.order == QUEUE_IN_TURN ? choose_turn(plan, params, queue.threads) : 1;
     queue.keeps_turns = params->thread_observers && plan_count_locks(plan, params);
-    for (unsigned i = 0; i < (queue.order == QUEUE_IN_TURN ? queue.threads : 1); i++)
-        atomic_init(&heads[i].next, first + (uint64_t)i * queue.turn);
+    place_heads(&queue, plan);
     return queue;
 }
 
-/* Claims shrink as the grid runs out, so neighbours stay together and threads finish together. They end where
- * a pack would, counted from the start of its row. */
-static bool claim_neighbours(const Queue *queue, Share *share, uint64_t end) {
-    uint64_t next = queue->heads->next, claimed;
+/* Claims shrink as the head runs out, so neighbours stay together and threads finish together. */
+static bool claim_neighbours(const Queue *queue, QueueHead *head, Share *share, uint64_t end) {
+    const unsigned claims = (queue->order == QUEUE_RANGES ? 1 : queue->threads) * CLAIMS_PER_THREAD;
+    uint64_t next = head->next, claimed;
     do {
         if (next >= end)
             return false;
-        claimed = next + MAX((end - next) / queue->threads / CLAIMS_PER_THREAD, 1U);
-        if (queue->pack > 1) {
-            const uint64_t x = claimed % queue->row;
-            claimed += MIN(round_up(x, queue->pack), queue->row) - x;
-        }
-    } while (!atomic_compare_exchange_weak(&queue->heads->next, &next, claimed));
+        claimed = end_of_pack(queue, next + MAX((end - next) / claims, 1U));
+    } while (!atomic_compare_exchange_weak(&head->next, &next, claimed));
     share->next = next;
     share->end = MIN(claimed, end);
     return true;
 }
 
-/* From the thread's own head while that lasts, and then from the others'. */
-static bool claim_in_turn(const Queue *queue, Share *share, uint64_t end) {
-    const unsigned heads = queue->keeps_turns && share->has_whole_team ? 1 : queue->threads;
-    for (; share->heads_tried < heads; share->heads_tried++) {
-        QueueHead *head = &queue->heads[(share->thread + share->heads_tried) % queue->threads];
-        const uint64_t next = atomic_fetch_add(&head->next, (uint64_t)queue->threads * queue->turn);
-        if (next < end) {
-            share->next = next;
-            share->end = MIN(next + queue->turn, end);
-            return true;
-        }
-    }
-    return false;
+static bool claim_in_turn(const Queue *queue, QueueHead *head, Share *share, uint64_t end) {
+    const uint64_t next = atomic_fetch_add(&head->next, (uint64_t)queue->threads * queue->turn);
+    if (next >= end)
+        return false;
+    share->next = next;
+    share->end = MIN(next + queue->turn, end);
+    return true;
 }
 
-static bool claim_in_columns(const Queue *queue, Share *share, uint64_t end) {
+static bool claim_in_columns(const Queue *queue, QueueHead *head, Share *share, uint64_t end) {
     uint64_t corner = share->corner + queue->row, width = share->end - share->corner;
     if (!width || corner >= end) {
-        corner = atomic_fetch_add(&queue->heads->next, queue->pack);
+        corner = atomic_fetch_add(&head->next, queue->pack);
         if (corner >= MIN(queue->row, end))
             return false;
         width = MIN(queue->pack, queue->row - corner);
@@ -163,17 +191,32 @@ static bool claim_in_columns(const Queue *queue, Share *share, uint64_t end) {
     return true;
 }
 
+/* From the thread's own head while that lasts, and then from the others'. */
 bool queue_fill(const Queue *queue, Share *share, uint64_t end) {
-    static bool (*const claim[])(const Queue *, Share *, uint64_t) = {[QUEUE_NEIGHBOURS] = claim_neighbours,
-                                                                      [QUEUE_IN_TURN] = claim_in_turn,
-                                                                      [QUEUE_COLUMNS] = claim_in_columns};
-    return share->next < MIN(share->end, end) || claim[queue->order](queue, share, end);
+    static bool (*const claim[])(const Queue *, QueueHead *, Share *,
+                                 uint64_t) = {[QUEUE_NEIGHBOURS] = claim_neighbours,
+                                              [QUEUE_RANGES] = claim_neighbours,
+                                              [QUEUE_IN_TURN] = claim_in_turn,
+                                              [QUEUE_COLUMNS] = claim_in_columns};
+    if (share->next < MIN(share->end, end))
+        return true;
+    const unsigned heads = queue->keeps_turns && share->has_whole_team ? 1 : queue->head_count;
+    const unsigned own = share->thread * queue->head_count / queue->threads;
+    for (; share->heads_tried < heads; share->heads_tried++) {
+        QueueHead *head = &queue->heads[(own + share->heads_tried) % queue->head_count];
+        if (claim[queue->order](queue, head, share, MIN(head->end, end)))
+            return true;
+    }
+    return false;
 }
 
 /* The other threads are taken to have as many claimed programs left as this one. */
 double queue_progress(const Queue *queue, const Share *share) {
     const uint64_t end = queue->order == QUEUE_COLUMNS ? queue->row : queue->end;
-    const double left = (double)(share->end - share->next) * queue->threads;
-    return MAX((double)(MIN(queue->heads->next, end) - queue->first) - left, 0.0) /
-           (double)(end - queue->first);
+    double left = (double)(share->end - share->next) * queue->threads;
+    for (unsigned i = 0; i < (queue->order == QUEUE_RANGES ? queue->head_count : 1); i++) {
+        const uint64_t last = MIN(queue->heads[i].end, end), next = queue->heads[i].next;
+        left += (double)(last - MIN(next, last));
+    }
+    return MAX(1 - left / (double)(end - queue->first), 0.0);
 }

@@ -385,7 +385,7 @@ void plan_launch(const Plan *plan, const LaunchParams *params, Outcome *outcome)
     outcome->warning_count = 0;
     if (params->first_program >= MIN(grid_size(params->grid), params->end_program))
         return;
-    QueueHead heads[MAX_THREADS];
+    QueueHead heads[MAX_HEADS];
     const Queue queue = queue_create(plan, params, heads);
     Team team = {.run = {.plan = plan, .params = params, .outcome = outcome, .end_program = queue.end},
                  .queue = queue,
