@@ -68,18 +68,31 @@ ALWAYS_INLINE void NAMED(reduce)(T *out, const T *in, AxisSplit split, T *scratc
     }
 }
 
+/* Each step waits for the one before, so several rows go side by side. */
+ALWAYS_INLINE void NAMED(scan_rows)(T *out, const T *in, size_t rows, size_t length, bool reverse,
+                                    NAMED(Combine) * combine) {
+    T running[SCANNED_ROWS];
+    ptrdiff_t at = reverse ? (ptrdiff_t)length - 1 : 0;
+    for (size_t row = 0; row < rows; row++)
+        running[row] = out[row * length + at] = in[row * length + at];
+    for (size_t i = 1; i < length; i++) {
+        at += reverse ? -1 : 1;
+        for (size_t row = 0; row < rows; row++)
+            out[row * length + at] = running[row] = combine(running[row], in[row * length + at], 0);
+    }
+}
+
 ALWAYS_INLINE void NAMED(scan)(T *out, const T *in, AxisSplit split, bool reverse, NAMED(Combine) * combine) {
-    ptrdiff_t inner = (ptrdiff_t)split.inner, step = reverse ? -inner : inner;
-    for (size_t row = 0; row < split.outer; row++) {
+    const ptrdiff_t inner = (ptrdiff_t)split.inner, step = reverse ? -inner : inner;
+    size_t row = 0;
+    for (; inner == 1 && row + SCANNED_ROWS <= split.outer; row += SCANNED_ROWS)
+        NAMED(scan_rows)
+        (out + row * split.length, in + row * split.length, SCANNED_ROWS, split.length, reverse, combine);
+    for (; inner == 1 && row < split.outer; row++)
+        NAMED(scan_rows)
+        (out + row * split.length, in + row * split.length, 1, split.length, reverse, combine);
+    for (; row < split.outer; row++) {
         ptrdiff_t at = (ptrdiff_t)(row * split.length + (reverse ? split.length - 1 : 0)) * inner;
-        if (inner == 1) {
-            T running = out[at] = in[at];
-            for (size_t i = 1; i < split.length; i++) {
-                at += step;
-                out[at] = running = combine(running, in[at], 0);
-            }
-            continue;
-        }
         memcpy(out + at, in + at, split.inner * sizeof(T));
         for (size_t i = 1; i < split.length; i++) {
             at += step;

@@ -2,6 +2,8 @@
 #include "cpu/lanewise.h"
 #include "cpu/tier.h"
 
+enum { SCANNED_ROWS = 4 };
+
 #define T U32
 #define NAMED(name) name##_U32
 #include "cpu/combiner_template.h"

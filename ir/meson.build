@@ -1,6 +1,7 @@
 sources += files(
   'combiner.c',
   'dependence.c',
+  'expand_block_pointers.c',
   'fold.c',
   'fold_dot_sums.c',
   'hoist.c',

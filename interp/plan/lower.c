@@ -265,9 +265,11 @@ const Plan *plan_kernel(IrModule *module, const IrFunction *kernel, PlanSettings
         !settings.has_events || (settings.choose_heard && !ir_has_op(&kernel->body, ir_has_hint));
     const bool may_pack =
         plan_uses(plan, FAST_PACKS) && plan_uses(plan, FAST_STRUCTURE) && suits_observer && !plan->may_wait;
-    const uint32_t programs = may_pack ? plan_choose_pack(kernel, &settings) : 1;
+    const IrFunction *packable =
+        may_pack && !settings.has_events ? plan_without_block_pointers(module, kernel) : kernel;
+    const uint32_t programs = may_pack ? plan_choose_pack(packable, &settings) : 1;
     if (programs > 1)
-        plan->packed = make_plan(module, plan_pack_kernel(module, kernel, programs), settings, programs);
+        plan->packed = make_plan(module, plan_pack_kernel(module, packable, programs), settings, programs);
     return plan;
 }
 

@@ -28,6 +28,16 @@ static bool may_be_packed(const IrOp *op) {
     return false;
 }
 
+static bool is_product(const IrOp *op) { return ir_family(op) == IR_PRODUCT; }
+
+const IrFunction *plan_without_block_pointers(IrModule *module, const IrFunction *kernel) {
+    if (!ir_has_op(&kernel->body, ir_may_expand) || ir_has_op(&kernel->body, is_product))
+        return kernel;
+    IrFunction *copy = ir_inline(module, kernel);
+    ir_expand_block_pointers(module, copy);
+    return copy;
+}
+
 static bool stays_scalar(const IrValue *value) {
     const IrOp *owner = value->block->region->owner;
     const bool is_shared =

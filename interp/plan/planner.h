@@ -134,6 +134,8 @@ void chain_finish_all(Planner *p);
 void plan_assign_storage(Planner *p);
 
 /* pack.c */
+/* A pack cannot have block pointers. This is `kernel` itself if a copy without them would not help. */
+const IrFunction *plan_without_block_pointers(IrModule *module, const IrFunction *kernel);
 /* How many programs of `kernel` to run at a time; 1 if they are large, or must run alone. */
 uint32_t plan_choose_pack(const IrFunction *kernel, const PlanSettings *settings);
 /* The kernel's last op, if it is an atomic that a pack may have; or NULL. */

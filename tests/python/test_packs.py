@@ -3,6 +3,8 @@
 Pieces, which packs lean on, have their corners here too.
 """
 
+import inspect
+
 import numpy as np
 import pytest
 import tilesim
@@ -230,3 +232,34 @@ def test_a_load_goes_straight_to_its_store_only_where_that_changes_nothing(how, 
         return out.tolist(), limits.tolist(), capfd.readouterr().err
 
     assert under("") == under("borrowing")
+
+
+@triton.jit
+def shifted(x, out, rows, shift, CHECKED: tl.constexpr, PADDING: tl.constexpr):
+    corner = (tl.program_id(0) * 4 + shift, tl.program_id(1) * 8 + shift)
+    source = tl.make_block_ptr(x, (rows, 13), (1, rows), corner, (4, 8), (0, 1))
+    target = tl.make_block_ptr(
+        out, (rows + 5, 16), (16, 1), (corner[0] - shift, corner[1] - shift), (4, 8), (1, 0)
+    )
+    tl.store(target, tl.load(source, boundary_check=CHECKED, padding_option=PADDING) + 1, boundary_check=(0,))
+
+
+@pytest.mark.parametrize("shift", [0, -3, 2])
+@pytest.mark.parametrize(
+    ("checked", "padding"), [((0, 1), "zero"), ((0, 1), "nan"), ((1,), "zero"), ((), "")]
+)
+def test_packs_take_block_pointers(checked, padding, shift, capfd):
+    if "NotImplementedError" in inspect.getsource(tl.make_block_ptr):
+        pytest.skip("this Triton has no block pointers")
+
+    def under(disable):
+        x, out = np.arange(13 * 1014, dtype=np.float32), np.zeros((1019, 16), np.float32)
+        tilesim.enable(threads=1, disable=disable)
+        try:
+            shifted[(256, 2)](x, out, 1014, shift, checked, padding)
+        finally:
+            tilesim.enable()
+        assert out[40, 4] == x[(4 + shift) * 1014 + 40 + shift] + 1
+        return out.tobytes(), capfd.readouterr().err
+
+    assert under("") == under("packs")
