@@ -41,16 +41,23 @@ static Trend trend_of(const Plan *plan, const LaunchParams *params, const IrValu
                    (a.step != 0 ? a.step * b.number : 0) + (b.step != 0 ? b.step * a.number : 0)};
 }
 
-/* Whether neighbours along y write the same cache lines, as with a program for each head of [time, heads]. */
-static bool rows_share_lines(const Plan *plan, const LaunchParams *params) {
+typedef struct {
+    unsigned sharing, apart;
+} StoreCounts;
+
+/* At which stores neighbours along y write the same cache lines, as with a program for each head of [time,
+ * heads]. */
+static StoreCounts count_stores(const Plan *plan, const LaunchParams *params) {
+    StoreCounts counts = {0};
     EACH (site, plan->sites) {
-        const double step =
-            (*site)->data ? fabs(trend_of(plan, params, ir_operand((*site)->op, 0), DEEPEST_ADDRESS).step)
-                          : 0;
-        if (step > 0 && step * ELEMENTS[(*site)->block->element].bytes < CACHE_LINE_BYTES)
-            return true;
+        if (!(*site)->data)
+            continue;
+        const double step = fabs(trend_of(plan, params, ir_operand((*site)->op, 0), DEEPEST_ADDRESS).step);
+        const bool shares = step > 0 && step * ELEMENTS[(*site)->block->element].bytes < CACHE_LINE_BYTES;
+        counts.sharing += shares;
+        counts.apart += !shares;
     }
-    return false;
+    return counts;
 }
 
 /* If `value` is made from the remainder of the program's number, the divisor; else 0. */
@@ -89,14 +96,18 @@ static QueueOrder choose_order(const Queue *queue, const Plan *plan, const Launc
      * in turn, a lock and what it guards stay in one core's cache. */
     if (plan->may_wait)
         return plan->has_atomics ? QUEUE_IN_TURN : QUEUE_NEIGHBOURS;
-    const bool has_loops = plan->lane_work >= UINT32_MAX,
-               has_columns =
-                   !queue->first && params->grid[1] > 1 && queue->row / queue->pack >= 2 * queue->threads;
     if (!plan_uses(plan, FAST_ORDER))
         return QUEUE_NEIGHBOURS;
+    const bool has_loops = plan->lane_work >= UINT32_MAX;
+    const StoreCounts stores =
+        params->grid[1] > 1 && !has_loops ? count_stores(plan, params) : (StoreCounts){0};
     /* PyTorch's ops divide a tensor into ranges too, so from one op or launch to the next it stays in a
      * core's cache. */
-    return has_columns && !has_loops && rows_share_lines(plan, params) ? QUEUE_COLUMNS : QUEUE_RANGES;
+    if (!stores.sharing)
+        return QUEUE_RANGES;
+    /* If every line is fought over, a few threads are quicker than all. */
+    const uint32_t least_columns = stores.apart ? 2 * queue->threads : MAX(queue->threads / 4, 2U);
+    return !queue->first && queue->row / queue->pack >= least_columns ? QUEUE_COLUMNS : QUEUE_NEIGHBOURS;
 }
 
 /* Where a pack would end, counted from the start of its row. */
