@@ -200,9 +200,9 @@ void ir_merge_common(IrModule *module, IrFunction *function);
 void ir_remove_dead(IrModule *module, IrFunction *function);
 void ir_hoist_invariants(IrModule *module, IrFunction *function);
 /* All the passes above. */
-void ir_simplify(IrModule *module,
-                 IrFunction *function); /* Whether it loads or stores through a block pointer that has not
-                                           been advanced or passed on. */
+void ir_simplify(IrModule *module, IrFunction *function);
+
+/* Whether it loads or stores through a block pointer that has not been advanced or passed on. */
 bool ir_may_expand(const IrOp *op);
 /* Gives those ops plain pointers and masks, which loses what reports say of a block pointer. */
 void ir_expand_block_pointers(IrModule *module, IrFunction *function);
