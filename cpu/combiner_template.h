@@ -84,17 +84,16 @@ ALWAYS_INLINE void NAMED(scan_rows)(T *out, const T *in, size_t rows, size_t len
 
 ALWAYS_INLINE void NAMED(scan)(T *out, const T *in, AxisSplit split, bool reverse, NAMED(Combine) * combine) {
     const ptrdiff_t inner = (ptrdiff_t)split.inner, step = reverse ? -inner : inner;
+    const size_t length = split.length;
     size_t row = 0;
     for (; inner == 1 && row + SCANNED_ROWS <= split.outer; row += SCANNED_ROWS)
-        NAMED(scan_rows)
-        (out + row * split.length, in + row * split.length, SCANNED_ROWS, split.length, reverse, combine);
+        NAMED(scan_rows)(out + row * length, in + row * length, SCANNED_ROWS, length, reverse, combine);
     for (; inner == 1 && row < split.outer; row++)
-        NAMED(scan_rows)
-        (out + row * split.length, in + row * split.length, 1, split.length, reverse, combine);
+        NAMED(scan_rows)(out + row * length, in + row * length, 1, length, reverse, combine);
     for (; row < split.outer; row++) {
-        ptrdiff_t at = (ptrdiff_t)(row * split.length + (reverse ? split.length - 1 : 0)) * inner;
+        ptrdiff_t at = (ptrdiff_t)(row * length + (reverse ? length - 1 : 0)) * inner;
         memcpy(out + at, in + at, split.inner * sizeof(T));
-        for (size_t i = 1; i < split.length; i++) {
+        for (size_t i = 1; i < length; i++) {
             at += step;
 #pragma omp simd
             for (ptrdiff_t j = 0; j < inner; j++)

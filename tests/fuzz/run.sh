@@ -10,6 +10,7 @@ cd "$(dirname "$0")/../.."
 build=build-fuzz
 
 flags="-fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=$PWD/tests/fuzz/uninstrumented.txt"
+flags="$flags -fsanitize-ignorelist=$PWD/tests/fuzz/unchecked.txt"
 [ -f $build/build.ninja ] || CC=${CLANG:-clang} meson setup $build -Doptimization=1 -Ddebug=true \
     -Db_sanitize=address,undefined -Db_lundef=false \
     -Dc_args="$flags -fno-sanitize-recover=all -gline-tables-only -Wno-pass-failed"
