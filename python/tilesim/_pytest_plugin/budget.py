@@ -12,9 +12,10 @@ REASON = "over the budget of"
 _SECONDS_BETWEEN_TRIES = 0.5
 
 
-def _is_importing(frame: FrameType | None) -> bool:
-    """A module that was stopped halfway would fail the tests that follow."""
-    return any("importlib._bootstrap" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame))
+def _must_finish(frame: FrameType) -> bool:
+    """An import that was stopped halfway would fail the tests that follow, and so would a `with`."""
+    code = frame.f_code
+    return "importlib._bootstrap" in code.co_filename or code.co_name in ("__enter__", "__exit__")
 
 
 @contextlib.contextmanager
@@ -22,7 +23,7 @@ def limited_to(seconds: float) -> Iterator[None]:
     """Of processor time, so that neither a busy machine nor a test that hangs causes a skip."""
 
     def skip(number: int, frame: FrameType | None) -> None:
-        if not _is_importing(frame):
+        if not any(_must_finish(each) for each, _ in traceback.walk_stack(frame)):
             pytest.skip(f"{REASON} {seconds:g} s")
 
     previous = signal.signal(signal.SIGPROF, skip)

@@ -175,8 +175,8 @@ def _recording(handler: Handler, function: Function, args: Arguments, kwargs: Ke
         result = handler(function, args, kwargs)
         recording.note_call(call, args, kwargs, result)
         return result
-    _C._push_on_torch_dispatch_stack(_RECORDER)
-    try:
+    try:  # Ctrl-C arrives just after a call, so the push is within it
+        _C._push_on_torch_dispatch_stack(_RECORDER)
         return handler(function, args, kwargs)
     finally:
         _C._pop_torch_dispatch_stack(None)
@@ -217,8 +217,8 @@ def _dispatching(function: Function, args: Arguments, kwargs: Keywords, mode: Op
         if marks.is_faking():
             return function(*args, **kwargs)
         return _beneath_other_modes(mode, function, args, kwargs)
-    _C._push_on_torch_dispatch_stack(mode)
     try:
+        _C._push_on_torch_dispatch_stack(mode)
         return function(*args, **kwargs)
     finally:
         _C._pop_torch_dispatch_stack(None)
