@@ -1,6 +1,7 @@
 sources += files(
   'memory/access.c',
   'memory/atomic.c',
+  'memory/copy.c',
   'memory/load_store.c',
   'memory/out_of_bounds.c',
   'memory/planes.c',

@@ -174,7 +174,7 @@ bool access_find_pieces(Frame *frame, const Access *access, Reach *reach) {
     return next == list || is_allowed(frame, access, reach->range);
 }
 
-static bool find_structured_reach(Frame *frame, const Access *access, Reach *reach) {
+bool access_find_structured_reach(Frame *frame, const Access *access, Reach *reach) {
     const bool has_pieces = !access->window && (is_in_pieces(frame, access->pointer.slot) ||
                                                 (access->has_mask && is_in_pieces(frame, access->mask.slot)));
     return (has_pieces && access_find_pieces(frame, access, reach)) ||
@@ -233,7 +233,7 @@ static bool leave_out_strays(Frame *frame, const Access *access, Reach *reach) {
 }
 
 bool access_find_reach(Frame *frame, const Access *access, Reach *reach) {
-    if (!access->may_be_regular || !find_structured_reach(frame, access, reach)) {
+    if (!access->may_be_regular || !access_find_structured_reach(frame, access, reach)) {
         access_list_lanes(frame, access, reach);
         reach->range = frame->cpu->find_range(reach->addresses, reach->mask, access->lanes);
         if (reach->range.low > reach->range.high)

@@ -70,6 +70,8 @@ bool access_find_reach(Frame *frame, const Access *access, Reach *reach);
 bool access_find_regular_reach(Frame *frame, const Access *access, Reach *reach);
 /* Another such step, for addresses and a mask of any structured form. */
 bool access_find_pieces(Frame *frame, const Access *access, Reach *reach);
+/* Whichever of the two suits. */
+bool access_find_structured_reach(Frame *frame, const Access *access, Reach *reach);
 /* Spells the addresses and the mask out, whatever their form. It checks nothing. */
 void access_list_lanes(Frame *frame, const Access *access, Reach *reach);
 /* Visits the lanes that touch memory, in order. Without `joins`, each scattered one is a run of its own. */

@@ -1,16 +1,10 @@
 /* Loads and stores, through pointers, block pointers and descriptors. */
-#include "interp/memory/access.h"
+#include "interp/memory/load_store.h"
+
 #include "interp/plan/deferral.h"
 #include "interp/plan/lower.h"
 
 #include <math.h>
-
-typedef struct {
-    Access access;
-    SlotId out;
-    View other;
-    SlotId nan; /* replaces `other` for a descriptor that says so */
-} Load;
 
 static Lanes other_lanes(Frame *frame, const Load *load) {
     const Access *access = &load->access;
@@ -40,8 +34,8 @@ static void fill_outside(const Frame *frame, const Access *access, const BoxMask
     fill(frame, lanes, other, first + box->to[dim] * pitch, first + count, access->lane_bytes);
 }
 
-static bool is_like_lanes(const Access *access, const Affine *affine) {
-    int64_t stride = access->lane_bytes;
+bool access_is_like_lanes(const Access *access, const Affine *affine) {
+    int64_t stride = access->element_bytes;
     bool is_alike = !(affine->base & (stride - 1));
     for (uint32_t dim = access->dims.rank; dim-- > 0; stride *= access->dims.sides[dim])
         is_alike &= affine->parts[dim].stride == stride;
@@ -97,7 +91,7 @@ static bool are_like_lanes(const Access *access, const Rows *rows) {
            (rows->rows == 1 || rows->memory_pitch == (ptrdiff_t)rows->lane_pitch);
 }
 
-static void load_reach(Frame *frame, const Load *load, const Reach *reach, void *lanes) {
+void access_load_reach(Frame *frame, const Load *load, const Reach *reach, void *lanes) {
     const Access *access = &load->access;
     if (reach->form == REACH_NOTHING)
         fill(frame, lanes, other_lanes(frame, load), 0, access->lanes, access->lane_bytes);
@@ -122,11 +116,11 @@ static bool load_in_general(Frame *frame, const Load *load) {
     if (!access_find_reach(frame, access, &reach))
         return false;
     if (reach.form == REACH_BOX && frame->slots[load->out].may_borrow &&
-        box_is_full(&reach.box, &access->dims) && is_like_lanes(access, &reach.affine)) {
+        box_is_full(&reach.box, &access->dims) && access_is_like_lanes(access, &reach.affine)) {
         frame->lanes[load->out] = memory_at((uint64_t)reach.affine.base);
         return true;
     }
-    load_reach(frame, load, &reach, frame->lanes[load->out] = own_lanes(frame, load->out));
+    access_load_reach(frame, load, &reach, frame->lanes[load->out] = own_lanes(frame, load->out));
     if (access->lanes < LANE_GROUP)
         pad_slot(frame, load->out);
     return true;
@@ -207,7 +201,7 @@ static const IrValue *optional_operand(const IrOp *op, uint32_t index) {
                                                                                    : NULL;
 }
 
-static const Load *emit_load(Planner *p) {
+const Load *plan_load(Planner *p) {
     const IrOp *op = p->op;
     const IrType *type = ir_result(op)->type;
     const Term zero = term_constant(p, lane_bytes(type->element), 0);
@@ -238,16 +232,9 @@ static const Load *emit_load(Planner *p) {
     return load;
 }
 
-void lower_load(Planner *p) { emit_load(p); }
+void lower_load(Planner *p) { plan_load(p); }
 
-typedef struct {
-    Access access;
-    View values;
-    bool is_aimed;
-} Store;
-
-/* Whether the store covers `range` with its lanes in order. */
-static bool stores_like_lanes(Frame *frame, const Access *access, AddressRange *range) {
+bool access_stores_like_lanes(Frame *frame, const Access *access, AddressRange *range) {
     Rows rows;
     if (find_rows(frame, access, &rows, range))
         return are_like_lanes(access, &rows);
@@ -255,7 +242,7 @@ static bool stores_like_lanes(Frame *frame, const Access *access, AddressRange *
     if (!access_find_regular_reach(frame, access, &reach) || reach.form != REACH_BOX)
         return false;
     *range = reach.range;
-    return box_is_full(&reach.box, &access->dims) && is_like_lanes(access, &reach.affine);
+    return box_is_full(&reach.box, &access->dims) && access_is_like_lanes(access, &reach.affine);
 }
 
 /* Whether a load lies just where `values` will be made, and each of its lanes is done with by then. */
@@ -271,7 +258,7 @@ static bool run_aim(Frame *frame, const Instruction *instruction) {
     const SlotId slot = store->values.slot;
     AddressRange range;
     frame->lanes[slot] = own_lanes(frame, slot);
-    if (frame->slots[slot].may_borrow && stores_like_lanes(frame, &store->access, &range)) {
+    if (frame->slots[slot].may_borrow && access_stores_like_lanes(frame, &store->access, &range)) {
         EACH (borrower, instruction->borrowers)
             if (!is_used_up_in_step(frame, *borrower, slot, range.low))
                 access_settle_borrower(frame, *borrower, range);
@@ -326,7 +313,7 @@ static bool run_store(Frame *frame, const Instruction *instruction) {
     return true;
 }
 
-static const Store *emit_store(Planner *p, const IrValue *values) {
+const Store *plan_store(Planner *p, const IrValue *values) {
     const Term term = term_of(p, values);
     Store *store = DETAIL(p, Store, .access = plan_access(p, optional_operand(p->op, 2), values, 0));
     store->is_aimed = may_aim(p, &store->access, term);
@@ -341,56 +328,11 @@ static const Store *emit_store(Planner *p, const IrValue *values) {
     return store;
 }
 
-/* A load whose result is only stored */
-
-typedef struct {
-    const Load *load;
-    const Store *store;
-    bool is_possible;
-} Copy;
-
-/* Loads straight into the store's memory and skips the two, if it can. */
-static bool run_copy(Frame *frame, const Instruction *instruction) {
-    const Copy *copy = instruction->detail;
-    const Access *from = &copy->load->access, *to = &copy->store->access;
-    AddressRange range;
-    Reach reach;
-    if (!copy->is_possible || access_sites_may_meet(frame->run->params, from->site, to->site) ||
-        !stores_like_lanes(frame, to, &range))
-        return true;
-    access_settle_borrowers(frame, instruction, range);
-    if (!access_find_reach(frame, from, &reach))
-        return false;
-    load_reach(frame, copy->load, &reach, memory_at(range.low));
-    frame->has_written = true;
-    frame->next = instruction->target;
-    return true;
-}
-
-static void lower_copy(Planner *p, const IrValue *values) {
-    const IrOp *store = p->op, *load = values->definition;
-    const Label done = plan_new_label(p);
-    Copy *copy = NEW(p->arena, Copy);
-    chain_flush_all(p);
-    emit_jump(p, run_copy, copy, done);
-    plan_note_write(p);
-    const uint32_t first = p->plan->code.count;
-    p->op = load;
-    copy->load = emit_load(p);
-    p->op = store;
-    copy->store = emit_store(p, values);
-    plan_place_label(p, done);
-    const Access *from = &copy->load->access, *to = &copy->store->access;
-    /* Any further instruction makes an input of theirs. */
-    copy->is_possible = p->plan->code.count == first + 2 && from->varying == to->varying &&
-                        from->lanes >= LANE_GROUP && to->may_be_regular;
-}
-
 void lower_store(Planner *p) {
     const IrValue *values = p->op->code == IR_STORE ? ir_operand(p->op, 1) : LAST(p->op->operands);
     plan_allow_updates(p);
     if (values->definition && plan_is_deferred(p, values->definition))
         lower_copy(p, values);
     else
-        emit_store(p, values);
+        plan_store(p, values);
 }

@@ -79,17 +79,16 @@ Term lower_integer_conversion(Planner *p) {
                                 p->op->code == IR_EXTSI);
 }
 
-/* Inductor widens whatever it loads, even if it only stores it again. */
-static bool undoes_widening(const IrOp *op) {
-    const IrOp *source = ir_operand(op, 0)->definition;
-    return op->code == IR_TRUNCF && source && source->code == IR_EXTF &&
-           ir_operand(op, 0)->type->element == ELEMENT_F32 &&
+bool plan_undoes_widening(const Planner *p, const IrOp *op) {
+    const IrOp *source = op->code == IR_TRUNCF ? ir_operand(op, 0)->definition : NULL;
+    return plan_uses(p->plan, FAST_FUSION) && !p->plan->settings.has_events && source &&
+           source->code == IR_EXTF && ir_operand(op, 0)->type->element == ELEMENT_F32 &&
            ir_operand(source, 0)->type == ir_result(op)->type &&
            ELEMENTS[ir_result(op)->type->element].bits == 16;
 }
 
 Term lower_float_conversion(Planner *p) {
-    if (undoes_widening(p->op) && plan_uses(p->plan, FAST_FUSION) && !p->plan->settings.has_events)
+    if (plan_undoes_widening(p, p->op))
         return operand_term(p, 0);
     return term_convert_float(p, operand_term(p, 0), operand_element(p, 0), result_element(p),
                               same_text(ir_text(p->op, "rounding"), "rtz"));

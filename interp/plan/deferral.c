@@ -1,5 +1,7 @@
 #include "interp/plan/deferral.h"
 
+#include "interp/plan/lower.h"
+
 /* All by value id */
 struct Deferral {
     uint32_t *uses, *uses_in_slice;
@@ -79,13 +81,25 @@ static FactorSlice find_slice(Planner *p, const IrBlock *block, IrOp *const *dot
     return is_wanted ? slice : (FactorSlice){0};
 }
 
-static void find_copied_load(const Deferral *deferral, const IrBlock *block, IrOp *const *store) {
-    const IrValue *values = ir_operand(*store, 1);
-    if (!values->definition || !is_plain_load(values->definition) || deferral->uses[values->id] > 1 ||
-        values->type->count < LANE_GROUP || ELEMENTS[values->type->element].bytes < 4)
-        return;
+static bool comes_after_last_write(const IrBlock *block, IrOp *const *store, const IrOp *load) {
     for (IrOp *const *op = store; op > block->ops.items && !holds_loads_back(op[-1]); op--)
-        deferral->is_deferred[values->id] |= op[-1] == values->definition;
+        if (op[-1] == load)
+            return true;
+    return false;
+}
+
+static void find_copied_load(const Planner *p, const IrBlock *block, IrOp *const *store) {
+    const IrValue *way[3] = {ir_operand(*store, 1)}; /* from the store back to the load */
+    const size_t count = way[0]->definition && plan_undoes_widening(p, way[0]->definition) ? 3 : 1;
+    bool is_copy = way[0]->type->count >= LANE_GROUP && way[0]->type->element != ELEMENT_I1;
+    for (size_t i = 1; i < count; i++)
+        way[i] = ir_operand(way[i - 1]->definition, 0);
+    for (size_t i = 0; i < count; i++)
+        is_copy &= p->deferral->uses[way[i]->id] == 1;
+    const IrOp *load = way[count - 1]->definition;
+    if (is_copy && load && is_plain_load(load) && comes_after_last_write(block, store, load))
+        for (size_t i = 0; i < count; i++)
+            p->deferral->is_deferred[way[i]->id] = true;
 }
 
 static void search_region(Planner *p, const IrRegion *region) {
@@ -96,7 +110,7 @@ static void search_region(Planner *p, const IrRegion *region) {
                 p->deferral->slices[ir_result(*op)->id] = arena_copy(p->arena, slices, sizeof slices);
             }
             if ((*op)->code == IR_STORE && plan_uses(p->plan, FAST_BORROWING))
-                find_copied_load(p->deferral, *block, op);
+                find_copied_load(p, *block, op);
             for (uint32_t i = 0; !ir_has_trait(*op, IR_COMBINES) && i < (*op)->regions.count; i++)
                 search_region(p, (*op)->regions.items[i]);
         }

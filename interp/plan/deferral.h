@@ -13,7 +13,7 @@ typedef struct {
 } FactorSlice;
 
 void plan_find_deferred(Planner *p);
-/* It is in such a slice, or is a load whose result is only stored. */
+/* It is in such a slice, or on the way from a load to a store that alone uses it. */
 bool plan_is_deferred(const Planner *p, const IrOp *op);
 /* For the current dot; 0 is the left side. It may be empty. */
 FactorSlice plan_factor_slice(const Planner *p, unsigned side);

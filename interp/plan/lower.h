@@ -33,6 +33,8 @@ static inline Term with_constant(Planner *p, LoopId loop32, Term a, int64_t lane
 /* convert.c */
 DenseLowering lower_integer_conversion, lower_float_conversion, lower_integer_to_float,
     lower_float_to_integer, lower_bitcast;
+/* Inductor widens whatever it loads, even if it only stores it again. */
+bool plan_undoes_widening(const Planner *p, const IrOp *op);
 Term term_convert_integer(Planner *p, Term term, Element from, Element to, bool is_signed);
 Term term_convert_float(Planner *p, Term term, Element from, Element to, bool toward_zero);
 Term term_integer_to_float(Planner *p, Term term, Element from, Element to, bool is_signed);

@@ -235,6 +235,42 @@ def test_a_load_goes_straight_to_its_store_only_where_that_changes_nothing(how, 
 
 
 @triton.jit
+def rearranged(x, out, rows, HOW: tl.constexpr, WIDENS: tl.constexpr):
+    index = tl.program_id(0) * 64 + tl.arange(0, 64)
+    source, target, mask = index % 24 + index // 24 * 7, index, index >= 0
+    if HOW == "rows":
+        source = tl.load(rows + tl.program_id(0)) * 64 + tl.arange(0, 64)
+        target = tl.load(rows + tl.program_id(0) + 1) * 64 + tl.arange(0, 64)
+    elif HOW == "pieces to rows":
+        target = tl.program_id(0) * 70 + tl.arange(0, 64)
+    elif HOW == "masked":
+        mask = index % 24 < 20
+    elif HOW == "spaced":
+        source = index * 2
+    elif HOW == "stray":
+        source = index + 5000
+    values = tl.load(x + source, mask, 3)
+    tl.store(out + target, values.to(tl.float32) if WIDENS else values)
+
+
+@pytest.mark.parametrize("disable", ["", "packs"])
+@pytest.mark.parametrize(("dtype", "widens"), [(np.int8, False), (np.float16, False), (np.float16, True)])
+@pytest.mark.parametrize("how", ["pieces", "rows", "pieces to rows", "masked", "spaced", "stray", "in place"])
+def test_narrow_elements_are_copied_as_they_would_be_loaded_and_stored(how, dtype, widens, disable, capfd):
+    def under(disable):
+        x, out = ((np.arange(9000) % 101 + start).astype(dtype) for start in (5, -110))
+        rows = np.random.default_rng(0).permutation(65).astype(np.int32)
+        tilesim.enable(threads=1, disable=disable)
+        try:
+            rearranged[(64,)](out if how == "in place" else x, out, rows, how, widens)
+        finally:
+            tilesim.enable()
+        return out.tolist(), capfd.readouterr().err
+
+    assert under(disable) == under("all")
+
+
+@triton.jit
 def shifted(x, out, rows, shift, CHECKED: tl.constexpr, PADDING: tl.constexpr):
     corner = (tl.program_id(0) * 4 + shift, tl.program_id(1) * 8 + shift)
     source = tl.make_block_ptr(x, (rows, 13), (1, rows), corner, (4, 8), (0, 1))
