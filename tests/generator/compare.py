@@ -106,6 +106,10 @@ class Comparer:
     def __init__(self, settings=FAST):
         self.settings, self.pool = settings, None
 
+    def __del__(self):
+        if self.pool:  # left to itself, it races with the end of the process
+            self.pool.shutdown()
+
     def __call__(self, case, seed):
         """Returns what is wrong, or None."""
         self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), silence)
