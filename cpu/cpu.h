@@ -60,7 +60,7 @@ typedef struct {
     char *lanes;
     size_t lane_pitch;
     size_t rows, length;
-    bool prefetches; /* only a store does: loads overlap by themselves */
+    bool prefetches; /* a few rows ahead. A load of a box does not: it was predicted whole */
 } Rows;
 typedef void RowCopy(const Rows *rows);
 
@@ -182,6 +182,8 @@ typedef struct {
     AddressRange (*find_range)(const uint64_t *addresses, const int32_t *mask, size_t count);
     void (*gather)(const Scattered *), (*scatter)(const Scattered *);
     void (*load_spaced)(const Spaced *), (*store_spaced)(const Spaced *);
+    /* Writes `count` packed elements of each, by turns. */
+    void (*interleave)(char *memory, const char *even, const char *odd, size_t count, unsigned bytes);
     /* Output lanes `first` to `first + count` go to the start of `out`. */
     void (*remap)(void *out, const void *in, const Remap *remap, size_t first, size_t count);
     void (*transpose)(void *out, const void *in, size_t rows, size_t columns, unsigned bytes);

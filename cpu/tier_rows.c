@@ -79,7 +79,7 @@ ALWAYS_INLINE void copy_rows(Rows rows, size_t bytes, GroupCopy *copy, bool is_s
     for (size_t row = 0; row < rows.rows;
          row++, rows.memory += rows.memory_pitch, rows.lanes += rows.lane_pitch) {
         char *to = is_store ? rows.memory : rows.lanes, *from = is_store ? rows.lanes : rows.memory;
-        if (is_store && rows.prefetches && row + ROWS_AHEAD < rows.rows)
+        if (rows.prefetches && row + ROWS_AHEAD < rows.rows)
             prefetch_row_start(rows.memory + ROWS_AHEAD * rows.memory_pitch, rows.length * bytes);
         if (bytes >= 4 && rows.length < LANE_GROUP)
             copy_short_row(to, from, bytes, rows.length);

@@ -159,6 +159,23 @@ ALWAYS_INLINE void move_spaced(const Spaced *spaced, bool is_store) {
 static void load_spaced(const Spaced *spaced) { move_spaced(spaced, false); }
 static void store_spaced(const Spaced *spaced) { move_spaced(spaced, true); }
 
+ALWAYS_INLINE void interleave_width(char *restrict memory, const char *restrict even,
+                                    const char *restrict odd, size_t count, size_t bytes) {
+    for (size_t i = 0; i < count; i++) {
+        memcpy(memory + 2 * i * bytes, even + i * bytes, bytes);
+        memcpy(memory + (2 * i + 1) * bytes, odd + i * bytes, bytes);
+    }
+}
+
+static void interleave(char *memory, const char *even, const char *odd, size_t count, unsigned bytes) {
+    switch (bytes) {
+    case 1: interleave_width(memory, even, odd, count, 1); break;
+    case 2: interleave_width(memory, even, odd, count, 2); break;
+    case 4: interleave_width(memory, even, odd, count, 4); break;
+    default: interleave_width(memory, even, odd, count, 8);
+    }
+}
+
 #define UPDATES(X)                                                                                           \
     X(ATOMIC_FADD32, F32)                                                                                    \
     X(FADD64, F64)                                                                                           \
@@ -185,6 +202,7 @@ void TIERED(cpu_fill_scattered)(Cpu *cpu) {
     cpu->find_range = find_range;
     cpu->load_spaced = load_spaced;
     cpu->store_spaced = store_spaced;
+    cpu->interleave = interleave;
     cpu->gather = gather;
     cpu->scatter = scatter;
 }

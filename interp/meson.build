@@ -5,6 +5,7 @@ sources += files(
   'memory/load_store.c',
   'memory/out_of_bounds.c',
   'memory/planes.c',
+  'memory/store_pairs.c',
   'memory/stretches.c',
   'memory/window.c',
   'ops/arithmetic.c',

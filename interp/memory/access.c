@@ -135,12 +135,29 @@ bool access_find_regular_reach(Frame *frame, const Access *access, Reach *reach)
     return is_allowed(frame, access, reach->range);
 }
 
-static void add_piece(Reach *reach, MemoryRun *place, int64_t base, uint32_t first, uint32_t end) {
-    const uint64_t start = (uint64_t)(base + reach->stride * first),
-                   last = (uint64_t)(base + reach->stride * (end - 1));
-    *place = (MemoryRun){start, first, end - first};
-    reach->range.low = MIN(reach->range.low, MIN(start, last));
-    reach->range.high = MAX(reach->range.high, MAX(start, last));
+/* Sets the reach's range, and returns the end of the list. */
+static MemoryRun *list_pieces(Reach *reach, MemoryRun *next, Pieces pointer, const Piece *choice,
+                              uint32_t lanes) {
+    AddressRange range = {UINT64_MAX, 0};
+    const Piece *address = pointer.items;
+    for (uint32_t first = 0, end; first < lanes; first = end) {
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the last piece has the last lane
+        end = MIN(address->end, choice->end);
+        const uint64_t start = (uint64_t)(address->base + pointer.stride * first),
+                       last = (uint64_t)(address->base + pointer.stride * (end - 1));
+        if (choice->base) {
+            *next++ = (MemoryRun){start, first, end - first};
+            range = (AddressRange){MIN(range.low, MIN(start, last)), MAX(range.high, MAX(start, last))};
+        }
+        if (end < choice->end) { /* as a branch, so that the next piece need not wait for this one */
+            address++;
+            continue;
+        }
+        address += address->end == end;
+        choice++;
+    }
+    reach->range = range;
+    return next;
 }
 
 bool access_find_pieces(Frame *frame, const Access *access, Reach *reach) {
@@ -152,18 +169,10 @@ bool access_find_pieces(Frame *frame, const Access *access, Reach *reach) {
                                         access_scratch(frame, access, SCRATCH_MORE_STAGING))) ||
         mask.stride)
         return false;
-    MemoryRun *const list = access_scratch(frame, access, SCRATCH_SAFE), *next = list;
+    MemoryRun *const list = access_scratch(frame, access, SCRATCH_SAFE), *const next = list_pieces(
+                                                                             reach, list, pointer, mask.items,
+                                                                             access->lanes);
     reach->stride = pointer.stride;
-    reach->range = (AddressRange){UINT64_MAX, 0};
-    const Piece *address = pointer.items, *choice = mask.items;
-    for (uint32_t first = 0, end; first < access->lanes; first = end) {
-        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the last piece has the last lane
-        end = MIN(address->end, choice->end);
-        if (choice->base)
-            add_piece(reach, next++, address->base, first, end);
-        address += address->end == end;
-        choice += choice->end == end;
-    }
     reach->mask = NULL;
     if (access->is_observed && (mask.count > 1 || !mask.items->base))
         reach->mask =

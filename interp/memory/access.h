@@ -136,9 +136,13 @@ ALWAYS_INLINE bool find_rows(Frame *frame, const Access *access, Rows *rows, Add
     const bool has_rows = access->dims.rank == 2 && pointer.outer != pointer.inner * access->dims.sides[1];
     const uint32_t count = has_rows ? access->dims.sides[0] : 1,
                    length = has_rows ? access->dims.sides[1] : access->lanes;
-    *rows = (Rows){memory_at((uint64_t)pointer.base),         pointer.outer, NULL,
-                   (size_t)length * access->lane_bytes,       count,         length,
-                   plan_uses(frame->run->plan, FAST_PREFETCH)};
+    *rows = (Rows){memory_at((uint64_t)pointer.base),
+                   pointer.outer,
+                   NULL,
+                   (size_t)length * access->lane_bytes,
+                   count,
+                   length,
+                   access->writes && plan_uses(frame->run->plan, FAST_PREFETCH)};
     const int64_t step = steady_step(frame, access, range->low);
     if (step && length > 1 && pointer.outer >= 0)
         prefetch_later(&frame->prefetcher, access->site->number, range->low + (uint64_t)step, pointer.outer,

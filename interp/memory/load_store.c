@@ -329,6 +329,11 @@ const Store *plan_store(Planner *p, const IrValue *values) {
 }
 
 void lower_store(Planner *p) {
+    const IrOp *first = plan_first_of_pair(p, p->op);
+    if (first) {
+        lower_store_pair(p, first);
+        return;
+    }
     const IrValue *values = p->op->code == IR_STORE ? ir_operand(p->op, 1) : LAST(p->op->operands);
     plan_allow_updates(p);
     if (values->definition && plan_is_deferred(p, values->definition))

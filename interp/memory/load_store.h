@@ -1,4 +1,4 @@
-/* What a copy needs of loads and stores. */
+/* What copies and pairs need of loads and stores. */
 #pragma once
 
 #include "interp/memory/access.h"
@@ -27,3 +27,5 @@ bool access_stores_like_lanes(Frame *frame, const Access *access, AddressRange *
 
 /* copy.c: for a store whose values come from a deferred load */
 void lower_copy(Planner *p, const IrValue *values);
+/* store_pairs.c: for the second store of a pair */
+void lower_store_pair(Planner *p, const IrOp *first);

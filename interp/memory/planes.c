@@ -33,7 +33,7 @@ static void move_contiguous(const Mover *m, int64_t base, char *lanes, const Axi
                  pitch,
                  across->count,
                  along->count,
-                 m->prefetches};
+                 m->is_store && m->prefetches};
     if (!across->table) {
         m->copy(&rows);
         return;
@@ -181,22 +181,44 @@ void access_move_box(Frame *frame, const Access *access, const Reach *reach, voi
     move_planes(&m, outer, count, reach->affine.base, lanes, (size_t)access->lanes * access->lane_bytes);
 }
 
+/* As many pieces as are equally long and equally far apart, in memory and in lanes. */
+ALWAYS_INLINE Rows rows_of_pieces(const Mover *m, const MemoryRun *first, const MemoryRun *end, char *lanes) {
+    const MemoryRun *next = first + 1;
+    const uint64_t pitch = next < end ? next->address - first->address : 0;
+    while (next < end && next->count == first->count && next->index == next[-1].index + first->count &&
+           next->address - next[-1].address == pitch)
+        next++;
+    const size_t bytes = m->access->lane_bytes;
+    return (Rows){memory_at(first->address),
+                  (ptrdiff_t)pitch,
+                  lanes + first->index * bytes,
+                  first->count * bytes,
+                  (size_t)(next - first),
+                  first->count,
+                  m->prefetches};
+}
+
+static void move_contiguous_pieces(const Mover *m, const MemoryRun *piece, const MemoryRun *end,
+                                   char *lanes) {
+    for (const MemoryRun *ahead = m->prefetches ? piece : end; piece < end;) {
+        for (ahead = MAX(ahead, piece); ahead < end && ahead - piece < ROWS_AHEAD; ahead++)
+            prefetch_row(ahead->address, ahead->count * m->access->element_bytes);
+        const Rows rows = rows_of_pieces(m, piece, end, lanes);
+        m->copy(&rows);
+        piece += rows.rows;
+    }
+}
+
 void access_move_pieces(Frame *frame, const Access *access, const Reach *reach, void *lanes) {
     Mover m;
     prepare_mover(&m, frame, access);
     const MemoryRun *const end = reach->pieces + reach->piece_count;
-    const bool is_contiguous = reach->stride == access->element_bytes;
-    const MemoryRun *ahead = m.prefetches && is_contiguous ? reach->pieces : end;
+    if (reach->stride == access->element_bytes) {
+        move_contiguous_pieces(&m, reach->pieces, end, lanes);
+        return;
+    }
     for (const MemoryRun *piece = reach->pieces; piece < end; piece++) {
-        for (; ahead < end && ahead - piece < ROWS_AHEAD; ahead++)
-            prefetch_row(ahead->address, ahead->count * access->element_bytes);
-        char *const first = (char *)lanes + (size_t)piece->index * access->lane_bytes;
-        if (is_contiguous) {
-            m.copy(&(Rows){
-                .memory = memory_at(piece->address), .lanes = first, .rows = 1, .length = piece->count});
-        } else {
-            m.columns = (Axis){.stride = reach->stride, .count = piece->count, .side = piece->count};
-            move_plane(&m, (int64_t)piece->address, first);
-        }
+        m.columns = (Axis){.stride = reach->stride, .count = piece->count, .side = piece->count};
+        move_plane(&m, (int64_t)piece->address, (char *)lanes + (size_t)piece->index * access->lane_bytes);
     }
 }

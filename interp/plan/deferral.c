@@ -2,11 +2,18 @@
 
 #include "interp/plan/lower.h"
 
-/* All by value id */
+enum { DEEPEST_INDEX = 10 };
+
+typedef struct {
+    const IrOp *first, *second;
+} StorePair;
+
+/* The arrays are by value id. */
 struct Deferral {
     uint32_t *uses, *uses_in_slice;
     bool *is_deferred;
     FactorSlice **slices; /* of a dot, two */
+    LIST(StorePair) pairs;
 };
 
 static void count_uses(const IrRegion *region, uint32_t *uses) {
@@ -102,6 +109,38 @@ static void find_copied_load(const Planner *p, const IrBlock *block, IrOp *const
             p->deferral->is_deferred[way[i]->id] = true;
 }
 
+static bool has_doubled_index(const IrValue *value, unsigned depth) {
+    const IrOp *op = value->definition;
+    if (!op || !depth || !value->type->rank || (ir_family(op) != IR_ELEMENTWISE && ir_family(op) != IR_MOVE))
+        return false;
+    EACH (operand, op->operands) {
+        const IrOp *source = (*operand)->definition;
+        const bool is_two = source && source->code == IR_CONSTANT && source->literals.items->bits == 2;
+        if ((op->code == IR_MULI && is_two) || has_doubled_index(*operand, depth - 1))
+            return true;
+    }
+    return false;
+}
+
+static bool may_store_every_other(const IrOp *op) {
+    return op->code == IR_STORE && ir_operand(op, 0)->type->kind == IR_BLOCK &&
+           has_doubled_index(ir_operand(op, 0), DEEPEST_INDEX);
+}
+
+/* Returns whether the store is in a pair. */
+static bool pair_store(const Planner *p, const IrBlock *block, IrOp *const *store) {
+    if (plan_first_of_pair(p, *store))
+        return true;
+    IrOp *const *next = store + 1;
+    while (*next != ir_terminator(block) && !ir_has_effects(*next))
+        next++;
+    const bool pairs = may_store_every_other(*store) && may_store_every_other(*next) &&
+                       ir_operand(*store, 1)->type == ir_operand(*next, 1)->type;
+    if (pairs)
+        PUSH(p->arena, p->deferral->pairs, (StorePair){*store, *next});
+    return pairs;
+}
+
 static void search_region(Planner *p, const IrRegion *region) {
     EACH (block, region->blocks) {
         EACH (op, (*block)->ops) {
@@ -109,7 +148,9 @@ static void search_region(Planner *p, const IrRegion *region) {
                 const FactorSlice slices[] = {find_slice(p, *block, op, 0), find_slice(p, *block, op, 1)};
                 p->deferral->slices[ir_result(*op)->id] = arena_copy(p->arena, slices, sizeof slices);
             }
-            if ((*op)->code == IR_STORE && plan_uses(p->plan, FAST_BORROWING))
+            const bool is_paired =
+                (*op)->code == IR_STORE && plan_uses(p->plan, FAST_RUNS) && pair_store(p, *block, op);
+            if ((*op)->code == IR_STORE && plan_uses(p->plan, FAST_BORROWING) && !is_paired)
                 find_copied_load(p, *block, op);
             for (uint32_t i = 0; !ir_has_trait(*op, IR_COMBINES) && i < (*op)->regions.count; i++)
                 search_region(p, (*op)->regions.items[i]);
@@ -130,7 +171,21 @@ void plan_find_deferred(Planner *p) {
 }
 
 bool plan_is_deferred(const Planner *p, const IrOp *op) {
-    return p->deferral && op->results.count && p->deferral->is_deferred[ir_result(op)->id];
+    if (!p->deferral)
+        return false;
+    if (op->results.count)
+        return p->deferral->is_deferred[ir_result(op)->id];
+    EACH (pair, p->deferral->pairs)
+        if (pair->first == op)
+            return true;
+    return false;
+}
+
+const IrOp *plan_first_of_pair(const Planner *p, const IrOp *second) {
+    for (uint32_t i = 0; p->deferral && i < p->deferral->pairs.count; i++)
+        if (p->deferral->pairs.items[i].second == second)
+            return p->deferral->pairs.items[i].first;
+    return NULL;
 }
 
 FactorSlice plan_factor_slice(const Planner *p, unsigned side) {
