@@ -84,7 +84,7 @@ def zipped(x, out, HOW: tl.constexpr):
     if HOW == "in place":
         a, b = tl.load(out + start + at), tl.load(out + start + at + 1)
     else:
-        source = (out if HOW == "borrowed" else x) + tl.program_id(0) * 128 + tl.arange(0, 64).reshape(2, 32)
+        source = (out if HOW == "borrowed" else x) + tl.program_id(0) * 128 + row * 32 + column
         a, b = tl.load(source), tl.load(source + 64)
     tl.store(out + start + at, b + 1, column < (20 if HOW == "masked" or HOW == "two masks" else 32))
     tl.store(out + start + at + gap, a, column < (20 if HOW == "masked" else 32))
