@@ -169,9 +169,8 @@ bool access_find_pieces(Frame *frame, const Access *access, Reach *reach) {
                                         access_scratch(frame, access, SCRATCH_MORE_STAGING))) ||
         mask.stride)
         return false;
-    MemoryRun *const list = access_scratch(frame, access, SCRATCH_SAFE), *const next = list_pieces(
-                                                                             reach, list, pointer, mask.items,
-                                                                             access->lanes);
+    MemoryRun *const list = access_scratch(frame, access, SCRATCH_SAFE);
+    const MemoryRun *next = list_pieces(reach, list, pointer, mask.items, access->lanes);
     reach->stride = pointer.stride;
     reach->mask = NULL;
     if (access->is_observed && (mask.count > 1 || !mask.items->base))
