@@ -40,6 +40,7 @@ class Editor:
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=clean_environment(), bufsize=0
         )
         self.output, self.changes = "", []
+        self.printed = ""  # stdout alone, as stderr may come between the words of one `print`
         self._events, self._is_checked = queue.Queue(), is_checked
         handlers = messaging.MessageHandlers(
             event=self._events.put, disconnect=lambda: self._events.put(None)
@@ -69,6 +70,7 @@ class Editor:
                 return event.body
             assert event.event not in ("stopped", "terminated"), (event.json, self.output)
             self.output += event.body.get("output", "")
+            self.printed += event.body["output"] if event.body.get("category") == "stdout" else ""
             self.changes += [event.body["breakpoint"]] if event.event == "breakpoint" else []
 
     def start(self, file=None, breakpoints=(), **configuration):

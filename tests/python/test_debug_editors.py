@@ -107,7 +107,7 @@ def test_a_session_on_a_script(script):
         assert editor.move("continue") == ("exception", STORE) and editor.value("pid") == "3"
         assert editor.exceptionInfo(threadId=1)["exceptionId"].startswith("error[out-of-bounds]: load")
         editor.move("continue")
-        assert editor.run_to_end() == 1 and "total 442.0\n" in editor.output
+        assert editor.run_to_end() == 1 and "total 442.0\n" in editor.printed
         editor.wait_for("terminated")
         editor.disconnect()
     assert editor.process.returncode == 0
@@ -269,4 +269,4 @@ def test_debugpy_stops_in_a_kernel(script):
         assert editor.move("stepIn")[1] == PRODUCT and editor.frames[1]["line"] == CALL
         assert [editor.move(way)[1] for way in ("stepOut", "next", "next")] == [CALL, CALL + 1, STORE]
         editor.set_breakpoints(script)
-        assert editor.run_to_end() == 1 and "total 442.0\n" in editor.output
+        assert editor.run_to_end() == 1 and "total 442.0\n" in editor.printed

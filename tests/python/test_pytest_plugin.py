@@ -259,38 +259,41 @@ def test_a_budget_skips_and_a_test_can_be_required_to_launch(tmp_path):
     assert "1 test went over the budget:\n  test_it.py::test_huge\n" in shown
 
 
-STOPPED_OFTEN = """
-import contextlib, signal, pytest, torch
-
-def work():
-    x = torch.randn(8, 64, device="cuda", requires_grad=True)
-    (x * 2).half().sum().backward()
+STOPPED = """
+import contextlib, signal, sys, pytest, torch
 
 @contextlib.contextmanager
-def late_without_gradients():
+def without_gradients():
     torch.set_grad_enabled(False)
     yield
     signal.raise_signal(signal.SIGPROF)
     torch.set_grad_enabled(True)
 
-@pytest.mark.parametrize("turn", range(200))
-def test_endless(turn):
-    with late_without_gradients():
+def test_at_the_end_of_a_with():
+    with without_gradients():
         pass
-    signal.setitimer(signal.ITIMER_PROF, 0.001, 0.004)
-    while True:
-        work()
+
+@pytest.mark.parametrize("pushes", [1, 2])
+def test_as_a_mode_is_pushed(pushes):
+    def watch(frame, event, function):
+        nonlocal pushes
+        if event == "c_return" and function is torch._C._push_on_torch_dispatch_stack:
+            pushes -= 1
+            if not pushes:
+                signal.raise_signal(signal.SIGPROF)
+
+    sys.setprofile(watch)
+    torch.randn(8, device="cuda")
 
 def test_later():
-    work()
-    assert torch.ones(2, device="cuda").is_cuda and not (torch.ones(2) + 1).is_cuda
+    assert torch.is_grad_enabled() and not torch._C._len_torch_dispatch_stack()
 """
 
 
 def test_a_test_that_the_budget_stops_leaves_the_next_unharmed(tmp_path):
-    write_script(tmp_path, STOPPED_OFTEN, "test_it.py")
+    write_script(tmp_path, STOPPED, "test_it.py")
     shown = tilesim("check", "-m", "pytest", "--tilesim-budget=100", cwd=tmp_path).stdout
-    assert "1 passed, 200 skipped" in shown, shown
+    assert "2 passed, 2 skipped" in shown, shown
 
 
 def test_a_run_that_does_not_ask_for_it_is_left_alone(tmp_path):
