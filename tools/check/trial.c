@@ -91,18 +91,19 @@ static TrialOutcome run_by_ranges(const Trial *trial, Observer *const *observers
 
 static TrialOutcome run_workers(Trial *trial, Checker *const *workers, const LaunchParams *params,
                                 Diagnostic *error) {
-    Observer *observers[OBSERVER_MOST_THREADS];
-    for (unsigned i = 0; i < trial->count; i++) {
+    const unsigned count = trial->count;
+    Observer *observers[OBSERVER_MOST_THREADS] = {&workers[0]->base};
+    for (unsigned i = 0; i < count; i++) {
         workers[i]->trial = trial; // NOLINT(clang-analyzer-core.NullDereference): trial_open keeps the count
         workers[i]->worker = i;
         observers[i] = &workers[i]->base;
     }
-    const TrialOutcome outcome =
-        (observer_can_run_in_parts(observers[0]->plan) ? run_by_ranges : run_by_locks)(trial, observers,
-                                                                                       params, error);
+    const TrialOutcome outcome = observer_can_run_in_parts(workers[0]->base.plan)
+                                     ? run_by_ranges(trial, observers, params, error)
+                                     : run_by_locks(trial, observers, params, error);
     if (outcome != TRIAL_CLEAN)
         return outcome;
-    for (unsigned i = 0; i < trial->count; i++)
+    for (unsigned i = 0; i < count; i++)
         if (observers[i]->is_done || observers[i]->has_failed)
             return TRIAL_UNDECIDED;
     return trial_are_workers_apart(trial, is_shared_chunk_safe, workers) ? TRIAL_CLEAN : TRIAL_UNDECIDED;
